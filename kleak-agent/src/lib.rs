@@ -1,0 +1,17 @@
+//! kleak tells which pod is leaking TCP connections, to where, and how fast.
+//!
+//! Data moves one way, through one module per stage:
+//! `kernel` → `snapshot` → `naming` → `history` → `findings` → `export`, `control` and `cluster`.
+//! The command line is the interface; this library only holds its entry point.
+
+#![allow(dead_code, unused_imports, reason = "stages are not wired together yet")]
+
+mod findings;
+mod naming;
+mod snapshot;
+mod text;
+
+/// Runs the `kleak` command with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}

@@ -1,0 +1,5 @@
+//! The `kleak` command.
+
+fn main() -> std::process::ExitCode {
+    kleak_agent::main()
+}

@@ -1,0 +1,32 @@
+//! Counts of what happened to sockets.
+
+use std::ops::{AddAssign, Index, IndexMut};
+
+pub use kleak_common::Event;
+use serde::{Deserialize, Serialize};
+
+/// A count for each [`Event`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Events(pub(super) [u64; Event::COUNT]);
+
+impl Index<Event> for Events {
+    type Output = u64;
+
+    fn index(&self, event: Event) -> &u64 {
+        &self.0[event as usize]
+    }
+}
+
+impl IndexMut<Event> for Events {
+    fn index_mut(&mut self, event: Event) -> &mut u64 {
+        &mut self.0[event as usize]
+    }
+}
+
+impl AddAssign<&Self> for Events {
+    fn add_assign(&mut self, other: &Self) {
+        for (sum, count) in self.0.iter_mut().zip(other.0) {
+            *sum += count;
+        }
+    }
+}

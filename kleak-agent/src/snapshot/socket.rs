@@ -1,0 +1,145 @@
+//! Held sockets and the processes that hold them.
+
+use std::{
+    fmt,
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+/// One run of a process. Pids are reused; the pair is not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ProcessId {
+    /// As the agent's `/proc` shows it. 0 stands for many short-lived processes counted together.
+    pub pid: u32,
+    /// The start time, in wrapping ticks of 10 ms since boot.
+    pub start: u32,
+}
+
+/// A live process and its headroom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub id: ProcessId,
+    /// Open descriptors of every kind.
+    pub descriptors: u32,
+    /// The soft `RLIMIT_NOFILE`.
+    pub descriptor_limit: u64,
+}
+
+/// Which side opened the connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Outbound,
+    Inbound,
+}
+
+impl Direction {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Outbound => "outbound",
+            Self::Inbound => "inbound",
+        }
+    }
+}
+
+/// The state of a held descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SocketState {
+    Established,
+    SynSent,
+    CloseWait,
+    /// We sent FIN and still hold the descriptor.
+    FinWait,
+    /// The connection is gone and the descriptor is held.
+    Dead,
+}
+
+impl SocketState {
+    /// Every state; `state as usize` indexes it.
+    pub const ALL: [Self; 5] = [Self::Established, Self::SynSent, Self::CloseWait, Self::FinWait, Self::Dead];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Established => "established",
+            Self::SynSent => "syn_sent",
+            Self::CloseWait => "close_wait",
+            Self::FinWait => "fin_wait",
+            Self::Dead => "dead",
+        }
+    }
+}
+
+/// An address and port, in under two thirds of the size of a `SocketAddr`. IPv4-mapped addresses are IPv4.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "SocketAddr", into = "SocketAddr")]
+pub struct Endpoint {
+    pub ip: IpAddr,
+    pub port: u16,
+}
+
+impl From<SocketAddr> for Endpoint {
+    fn from(address: SocketAddr) -> Self {
+        Self { ip: address.ip().to_canonical(), port: address.port() }
+    }
+}
+
+impl From<Endpoint> for SocketAddr {
+    fn from(endpoint: Endpoint) -> Self {
+        Self::new(endpoint.ip, endpoint.port)
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        SocketAddr::from(*self).fmt(formatter)
+    }
+}
+
+/// One held TCP descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Socket {
+    /// Identifies the socket from census to census, as in `socket:[inode]` under `/proc/PID/fd`.
+    pub inode: u32,
+    pub pid: u32,
+    pub fd: u32,
+    pub state: SocketState,
+    pub local: Endpoint,
+    /// Port 0 where the kernel has forgotten it.
+    pub peer: Endpoint,
+    /// Since the connect or the handshake; see `age_is_exact`.
+    pub age_ms: u64,
+    /// False for a socket older than the agent, whose age is a lower bound: since first sighting or last payload.
+    pub age_is_exact: bool,
+    /// Since the last payload either way; the age, for a socket that never connected.
+    pub idle_ms: u64,
+    /// Bytes received and never read, not counting the FIN.
+    pub unread: u32,
+    /// Bytes written and not yet acknowledged.
+    pub unacknowledged: u32,
+    /// How long the peer has left written data unanswered. 0 behind a closed window whose probes it answers.
+    pub unanswered_ms: u32,
+    /// The application has read the peer's EOF.
+    pub eof_read: bool,
+}
+
+impl Socket {
+    pub fn age(&self) -> Duration {
+        Duration::from_millis(self.age_ms)
+    }
+
+    pub fn idle(&self) -> Duration {
+        Duration::from_millis(self.idle_ms)
+    }
+}
+
+/// Connections waiting for a listener to accept them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AcceptQueue {
+    pub length: u32,
+    pub backlog: u32,
+    /// The kernel turns new connections away. For several listeners on one port: at any of them.
+    pub full: bool,
+}

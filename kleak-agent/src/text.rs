@@ -1,0 +1,55 @@
+//! Names and numbers as people read them.
+
+use std::time::Duration;
+
+/// Turns a name chosen by a process or a pod into text that is safe in a terminal, a log line and an Event.
+///
+/// Control and invisible formatting characters become escapes such as `\n` and `\u{1b}`.
+pub fn plain(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for character in String::from_utf8_lossy(name).chars() {
+        match character {
+            '"' | '\'' | '\\' => text.push(character),
+            _ => text.extend(character.escape_debug()),
+        }
+    }
+    text
+}
+
+/// A duration in its two largest units, such as `1h5m`, `45s` or `7.4s`.
+pub fn duration(duration: Duration) -> String {
+    const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3_600, "h"), (60, "m"), (1, "s")];
+    if duration < Duration::from_secs(1) {
+        return format!("{}ms", duration.as_millis());
+    }
+    if duration < Duration::from_secs(10) {
+        return format!("{}s", (duration.as_secs_f64() * 10.0).round() / 10.0);
+    }
+    let seconds = duration.saturating_add(Duration::from_millis(500)).as_secs();
+    let mut units = UNITS.iter().skip_while(|(size, _)| seconds < *size);
+    let (size, name) = units.next().unwrap_or(&UNITS[3]);
+    match units.next().map(|(next, name)| (seconds % size / next, name)) {
+        Some((rest, rest_name)) if rest > 0 => format!("{}{name}{rest}{rest_name}", seconds / size),
+        _ => format!("{}{name}", seconds / size),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_names_become_one_line_of_plain_text() {
+        assert_eq!(plain(b"a\n\x1b[31m\"b\xff"), "a\\n\\u{1b}[31m\"b\u{fffd}");
+        assert_eq!(plain("a\u{202e}b".as_bytes()), "a\\u{202e}b");
+        assert_eq!(plain("Web Content é".as_bytes()), "Web Content é");
+    }
+
+    #[test]
+    fn durations_keep_their_two_largest_units() {
+        let cases = [(250, "250ms"), (7_440, "7.4s"), (8_000, "8s"), (59_700, "1m"), (3_905_000, "1h5m")];
+        for (millis, text) in cases {
+            assert_eq!(duration(Duration::from_millis(millis)), text);
+        }
+    }
+}

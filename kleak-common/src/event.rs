@@ -1,0 +1,48 @@
+//! What the probes count.
+
+/// Something that happens to a socket at most once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Event {
+    /// The handshake completed.
+    Opened,
+    /// A socket that counted as opened was destroyed.
+    Closed,
+    /// Of the closed ones, this side sent the first FIN, so it keeps the port in `TIME_WAIT`.
+    ClosedFirst,
+    /// `tcp_close` on an established socket.
+    CloseEstablished,
+    /// `tcp_close` during the handshake.
+    CloseSynSent,
+    /// `tcp_close` after the peer's FIN.
+    CloseCloseWait,
+    /// `tcp_close` after a `shutdown`.
+    CloseFinWait,
+    /// `tcp_close` once the connection was gone.
+    CloseDead,
+    /// A write failed after the peer's FIN.
+    WriteBrokenPipe,
+    /// A write after the peer's FIN was never acknowledged, and none failed.
+    WriteUnnoticed,
+    /// A write after the peer's FIN was acknowledged.
+    WriteDelivered,
+    /// We reset the connection by closing with more than a goodbye unread.
+    SentUnreadData,
+    /// We reset the connection by closing with only a closing handshake unread.
+    SentGoodbye,
+    /// We reset the connection by closing with a linger time of 0.
+    SentAbort,
+    /// We reset the connection for another reason, such as data that arrived after the close.
+    SentOther,
+    /// A reset refused our connect.
+    ReceivedRefused,
+    /// A system call returned the peer's reset. Every broken pipe is one of these too.
+    ReceivedError,
+    /// The application never ran into the peer's reset.
+    ReceivedUnnoticed,
+}
+
+impl Event {
+    /// How many kinds of event there are.
+    pub const COUNT: usize = Self::ReceivedUnnoticed as usize + 1;
+}

@@ -1,0 +1,5 @@
+//! Developer tasks, and the lab that tests, demo and benchmarks share.
+
+pub mod build;
+pub mod shell;
+pub mod tools;

@@ -1,0 +1,63 @@
+//! Installs the programs that a task lacks, and says so.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use anyhow::{Context, Result};
+
+use crate::shell::{Run, as_root, target};
+
+/// A folder under `target/tools` that `install` fills once. An interrupted install starts again.
+pub fn cached(name: &str, install: impl FnOnce(&PathBuf) -> Result<()>) -> Result<PathBuf> {
+    let tools = target().join("tools");
+    fs::create_dir_all(&tools)?;
+    let lock = fs::File::create(tools.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    let folder = tools.canonicalize()?.join(name);
+    let done = folder.join(".installed");
+    if !done.exists() {
+        eprintln!("installing {name} into {}", folder.display());
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        install(&folder).with_context(|| format!("cannot install {name}"))?;
+        fs::write(done, "")?;
+    }
+    Ok(folder)
+}
+
+/// A conda-forge environment with these packages, such as `go-nocgo=1.26`.
+pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    cached(name, |folder| {
+        Command::new("micromamba")
+            .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+            .arg(folder)
+            .args(packages)
+            .run()
+            .context("it comes from conda-forge, through micromamba (https://mamba.readthedocs.io)")
+    })
+}
+
+/// Installs those of these Debian packages that are missing.
+pub fn apt(packages: &[&str]) -> Result<()> {
+    let installed = |package: &&str| {
+        let status =
+            Command::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}", package]).read();
+        status.is_ok_and(|status| status == "installed")
+    };
+    let missing: Vec<_> = packages.iter().filter(|package| !installed(package)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    eprintln!("installing Debian packages: {missing:?}");
+    apt_update().with_context(|| format!("this task needs Debian's {missing:?}"))?;
+    as_root("env")
+        .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--no-install-recommends"])
+        .args(missing)
+        .read()
+        .map(drop)
+}
+
+/// Refreshes apt's package lists.
+pub fn apt_update() -> Result<()> {
+    as_root("apt-get").args(["update", "-qq"]).run()
+}
