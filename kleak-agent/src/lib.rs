@@ -6,6 +6,7 @@
 
 #![allow(dead_code, unused_imports, reason = "stages are not wired together yet")]
 
+mod cluster;
 mod findings;
 mod naming;
 mod snapshot;

@@ -1,0 +1,148 @@
+//! The connection to the API server, and the one log line about its trouble.
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use futures_util::AsyncBufRead;
+use hyper::{
+    Request, StatusCode,
+    header::{HeaderValue, USER_AGENT},
+};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+    core::Status,
+};
+use rustc_hash::FxHashMap;
+use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
+
+use super::HostPort;
+use crate::text::plain;
+
+/// The server gives up on a request after a minute by default. Past that, nobody is listening.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+
+/// A client that never retries by itself.
+#[derive(Clone)]
+pub struct Api {
+    client: Client,
+    /// The purposes whose last call failed.
+    troubles: Arc<Mutex<FxHashMap<&'static str, Trouble>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trouble {
+    Forbidden,
+    Unavailable,
+}
+
+impl Api {
+    /// Finds the server's address and a way to call it, without contacting it.
+    pub async fn discover(kubeconfig: Option<&Path>) -> Result<(Option<HostPort>, Option<Self>)> {
+        if let Some(path) = kubeconfig {
+            let load = async {
+                let file = Kubeconfig::read_from(path)?;
+                let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+                let address =
+                    config.cluster_url.to_string().parse().map_err(|error| anyhow!("server: {error}"))?;
+                anyhow::Ok((Some(address), Some(Self::new(config)?)))
+            };
+            // kube's messages already include their causes.
+            return load
+                .await
+                .map_err(|error| anyhow!("cannot use the kubeconfig {}: {error}", path.display()));
+        }
+        let variables = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"].map(std::env::var);
+        let [Ok(host), Ok(port)] = variables else { return Ok((None, None)) };
+        let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        let api = Config::incluster().map_err(anyhow::Error::from).and_then(Self::new).inspect_err(|error| {
+            tracing::warn!("no Service names and no Events, for want of a service account: {error}");
+        });
+        Ok((address.parse().ok(), api.ok()))
+    }
+
+    fn new(mut config: Config) -> Result<Self> {
+        config.default_retry = false;
+        config
+            .headers
+            .push((USER_AGENT, HeaderValue::from_static(concat!("kleak/", env!("CARGO_PKG_VERSION")))));
+        Ok(Self { client: Client::try_from(config)?, troubles: Arc::default() })
+    }
+
+    /// Sends a request, and returns the body of a successful answer.
+    pub async fn call(&self, request: Request<Vec<u8>>) -> Result<impl AsyncBufRead + use<>> {
+        // kube logs every failed request as an error; `failed` speaks once for all of them.
+        let answer = self.client.request_stream(request).with_subscriber(NoSubscriber::new());
+        match tokio::time::timeout(REQUEST_TIMEOUT, answer).await.context("no answer in time")? {
+            Err(kube::Error::Api(status)) => Err(Refusal(status).into()),
+            answer => Ok(answer?),
+        }
+    }
+
+    /// Logs a failure, unless the same trouble has been logged and has lasted since.
+    pub fn failed(&self, purpose: &'static str, error: &anyhow::Error) {
+        let forbidden = Refusal::code(error) == Some(StatusCode::FORBIDDEN);
+        let trouble = if forbidden { Trouble::Forbidden } else { Trouble::Unavailable };
+        let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
+        let outage_is_known = troubles.values().any(|&known| known == Trouble::Unavailable);
+        let cause = plain(error.root_cause().to_string().as_bytes());
+        match (troubles.insert(purpose, trouble), trouble) {
+            (Some(Trouble::Forbidden), Trouble::Forbidden) => {}
+            (_, Trouble::Forbidden) => {
+                tracing::warn!("the API server forbids {purpose}; monitoring goes on without: {cause}");
+            }
+            (_, Trouble::Unavailable) if outage_is_known => {}
+            (_, Trouble::Unavailable) => {
+                tracing::warn!(
+                    "the API server is unavailable; monitoring goes on with the last known names: {cause}"
+                );
+            }
+        }
+    }
+
+    /// Logs the end of a trouble.
+    pub fn succeeded(&self, purpose: &'static str) {
+        let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
+        match troubles.remove(purpose) {
+            Some(Trouble::Forbidden) => tracing::info!("the API server now allows {purpose}"),
+            Some(Trouble::Unavailable) if !troubles.values().any(|&other| other == Trouble::Unavailable) => {
+                tracing::info!("the API server is available again");
+            }
+            _ => {}
+        }
+    }
+
+    /// Forgets that a purpose found the server unavailable, when it will not try again.
+    pub fn gave_up(&self, purpose: &'static str) {
+        let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
+        troubles.retain(|&known, &mut trouble| known != purpose || trouble == Trouble::Forbidden);
+    }
+}
+
+/// An error that the server itself gave.
+#[derive(Debug)]
+pub struct Refusal(pub Box<Status>);
+
+impl Refusal {
+    pub fn code(error: &anyhow::Error) -> Option<StatusCode> {
+        StatusCode::from_u16(error.downcast_ref::<Self>()?.0.code).ok()
+    }
+
+    /// How long the server asked us to stay away.
+    pub fn retry_after(error: &anyhow::Error) -> Duration {
+        let details = error.downcast_ref::<Self>().and_then(|refusal| refusal.0.details.as_ref());
+        Duration::from_secs(details.map_or(0, |details| details.retry_after_seconds.into()))
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} (status {})", self.0.message, self.0.code)
+    }
+}
+
+impl std::error::Error for Refusal {}

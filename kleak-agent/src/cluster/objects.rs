@@ -1,0 +1,125 @@
+//! The few fields of Services and their endpoints that give an address its name. The rest is never kept.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Instant,
+};
+
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::names::{Addresses, Directory};
+use crate::{snapshot::Endpoint, text::plain};
+
+/// A kind of object that the directory follows.
+pub trait Object: DeserializeOwned + Send + 'static {
+    fn metadata(&self) -> &Metadata;
+
+    /// Its TCP addresses.
+    fn endpoints(&self) -> Vec<Endpoint>;
+
+    /// Records the result of a list.
+    fn replace(directory: &Directory, all: Addresses);
+
+    /// Records one change. A deleted object has no endpoints.
+    fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>);
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    namespace: String,
+    name: String,
+    pub resource_version: String,
+}
+
+impl Metadata {
+    pub fn qualified_name(&self) -> Arc<str> {
+        plain(format!("{}/{}", self.namespace, self.name).as_bytes()).into()
+    }
+}
+
+#[derive(Deserialize)]
+struct Port {
+    port: Option<u16>,
+    protocol: Option<String>,
+}
+
+/// Every pair of an address and a TCP port. A headless Service's address, `None`, gives none.
+fn pairs<'a>(addresses: impl Iterator<Item = &'a String>, ports: Option<&[Port]>) -> Vec<Endpoint> {
+    let ports = ports.unwrap_or_default().iter();
+    let ports = ports.filter(|port| port.protocol.as_deref().is_none_or(|name| name == "TCP"));
+    addresses
+        .filter_map(|address| address.parse::<IpAddr>().ok())
+        .flat_map(|ip| ports.clone().filter_map(move |port| Some(SocketAddr::new(ip, port.port?).into())))
+        .collect()
+}
+
+#[derive(Deserialize)]
+pub struct Service {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: ServiceSpec,
+}
+
+#[derive(Default, Deserialize)]
+struct ServiceSpec {
+    #[serde(rename = "clusterIP")]
+    cluster_ip: Option<String>,
+    /// The first is `cluster_ip`; a second is of the other address family.
+    #[serde(rename = "clusterIPs")]
+    cluster_ips: Option<Vec<String>>,
+    ports: Option<Vec<Port>>,
+}
+
+impl Object for Service {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn endpoints(&self) -> Vec<Endpoint> {
+        let ServiceSpec { cluster_ip, cluster_ips, ports } = &self.spec;
+        pairs(cluster_ips.as_deref().unwrap_or(cluster_ip.as_slice()).iter(), ports.as_deref())
+    }
+
+    fn replace(directory: &Directory, all: Addresses) {
+        directory.replace_services(all);
+    }
+
+    fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>) {
+        directory.set_service(name, endpoints);
+    }
+}
+
+/// Only the API server's own is ever asked for.
+#[derive(Deserialize)]
+pub struct EndpointSlice {
+    metadata: Metadata,
+    endpoints: Option<Vec<Backend>>,
+    ports: Option<Vec<Port>>,
+}
+
+#[derive(Deserialize)]
+struct Backend {
+    addresses: Vec<String>,
+}
+
+impl Object for EndpointSlice {
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    fn endpoints(&self) -> Vec<Endpoint> {
+        pairs(self.endpoints.iter().flatten().flat_map(|backend| &backend.addresses), self.ports.as_deref())
+    }
+
+    fn replace(directory: &Directory, all: Addresses) {
+        for (name, endpoints) in all {
+            Self::set(directory, name, endpoints);
+        }
+    }
+
+    fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>) {
+        directory.set_apiserver(&name, endpoints, Instant::now());
+    }
+}
