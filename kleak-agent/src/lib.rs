@@ -8,6 +8,7 @@
 
 mod cluster;
 mod findings;
+mod goroutines;
 mod naming;
 mod snapshot;
 mod text;

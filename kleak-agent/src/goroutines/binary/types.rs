@@ -1,0 +1,124 @@
+//! The layout of `runtime.g`, from the type descriptions that the executable keeps for reflection.
+
+use super::{Image, image::address, module::Module};
+use crate::goroutines::{
+    bytes::{Fields, at_most},
+    unsupported::{Reason, Result},
+};
+
+/// `runtime.g` has about 60 fields in under 500 bytes.
+const MAX_FIELDS: u64 = 128;
+const MAX_SIZE: usize = 1024;
+/// `abi.Struct`, in the low five bits of a type's kind.
+const KIND_STRUCT: u8 = 25;
+
+/// Offsets in `runtime.g`. Each field ends within `size`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// How much of a `g` has to be read.
+    pub size: usize,
+    pub stack_low: usize,
+    pub stack_high: usize,
+    pub saved_sp: usize,
+    pub saved_pc: usize,
+    /// Points back at the `g`.
+    pub saved_g: usize,
+    pub syscall_sp: usize,
+    pub syscall_pc: usize,
+    pub status: usize,
+    pub id: usize,
+    pub wait_reason: usize,
+    /// `trackingSeq`: a byte that goes up each time the goroutine stops running.
+    pub runs: usize,
+    pub creator_pc: usize,
+    pub start_pc: usize,
+}
+
+impl Layout {
+    pub(super) fn find(image: &Image, module: &Module, candidates: &[u64]) -> Result<Self> {
+        let g = candidates
+            .iter()
+            .filter(|address| module.types.contains(address))
+            .filter_map(|&address| Struct::read(image, module, address).ok())
+            .find(|found| found.name == b"*runtime.g")
+            .ok_or_else(|| Reason::Binary.because("its code does not lead to the type runtime.g"))?;
+        // Go 1.18 shifts offsets left, to make room for a flag. The second field is at 16 in every release.
+        let shift = u32::from(g.field("stackguard0")?.offset == 32);
+        let mut size = 0;
+        let mut offset = |path: &[&str]| -> Result<usize> {
+            let outer = g.field(path[0])?;
+            let mut offset = at_most(outer.offset >> shift, MAX_SIZE);
+            if let Some(name) = path.get(1) {
+                offset += at_most(
+                    Struct::read(image, module, outer.of_type)?.field(name)?.offset >> shift,
+                    MAX_SIZE,
+                );
+            }
+            size = size.max(offset + 8);
+            Ok(offset)
+        };
+        let layout = Self {
+            stack_low: offset(&["stack", "lo"])?,
+            stack_high: offset(&["stack", "hi"])?,
+            saved_sp: offset(&["sched", "sp"])?,
+            saved_pc: offset(&["sched", "pc"])?,
+            saved_g: offset(&["sched", "g"])?,
+            syscall_sp: offset(&["syscallsp"])?,
+            syscall_pc: offset(&["syscallpc"])?,
+            status: offset(&["atomicstatus"])?,
+            id: offset(&["goid"])?,
+            wait_reason: offset(&["waitreason"])?,
+            runs: offset(&["trackingSeq"])?,
+            creator_pc: offset(&["gopc"])?,
+            start_pc: offset(&["startpc"])?,
+            size,
+        };
+        if size > at_most(g.size, MAX_SIZE) {
+            return Err(Reason::Binary.because("a field lies outside runtime.g"));
+        }
+        Ok(layout)
+    }
+}
+
+/// `abi.StructType`.
+struct Struct {
+    name: Vec<u8>,
+    size: u64,
+    fields: Vec<Field>,
+}
+
+struct Field {
+    name: Vec<u8>,
+    of_type: u64,
+    offset: u64,
+}
+
+impl Struct {
+    fn read(image: &Image, module: &Module, at: u64) -> Result<Self> {
+        let record = image.record::<72>(at)?;
+        let (first_field, count) = (address(record.word(7))?, record.word(8));
+        if record[23] & 31 != KIND_STRUCT || count > MAX_FIELDS {
+            return Err(Reason::Binary.because("a type of the runtime is not the expected struct"));
+        }
+        let fields = (0..count).map(|index| {
+            let field = image.record::<24>(first_field + index * 24)?;
+            Ok(Field { name: name(image, field.word(0))?, of_type: field.word(1), offset: field.word(2) })
+        });
+        Ok(Self {
+            name: name(image, module.types.start + u64::from(record.u32_at(40)))?,
+            size: record.word(0),
+            fields: fields.collect::<Result<_>>()?,
+        })
+    }
+
+    fn field(&self, name: &str) -> Result<&Field> {
+        let field = self.fields.iter().find(|field| field.name == name.as_bytes());
+        field.ok_or_else(|| Reason::Binary.because(format!("runtime.g lacks the field {name}")))
+    }
+}
+
+/// `abi.Name`: flags, a length and the text. The names of interest have a length of one byte.
+fn name(image: &Image, at: u64) -> Result<Vec<u8>> {
+    let bytes = image.array::<32>(at)?;
+    Ok(bytes[2..].iter().copied().take(bytes[1].into()).collect())
+}

@@ -1,0 +1,86 @@
+//! What leaves the reader: counts, and names from the executable's function table.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::Unsupported;
+use crate::{naming::Owner, snapshot::ProcessId};
+
+/// One look at every Go process in scope.
+#[derive(Clone, Debug, Default)]
+pub struct Pass {
+    /// The time of the observation that listed the processes.
+    pub at: Duration,
+    /// By pid. Processes that are not Go, or that ended meanwhile, are absent.
+    pub readings: Vec<Reading>,
+}
+
+/// One look at one process.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub process: ProcessId,
+    pub owner: Arc<Owner>,
+    pub census: Result<Census, Unsupported>,
+}
+
+/// The live goroutines of one process.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    /// All but the runtime's own, as `runtime.NumGoroutine` counts.
+    pub total: u32,
+    /// The largest groups, largest first.
+    pub groups: Vec<Group>,
+}
+
+/// Goroutines that have the same creator and wait in the same place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub site: Site,
+    pub count: u32,
+    /// A few frames around `site.blocked_in`, innermost first: those of the majority, where there is one.
+    pub stack: Vec<Frame>,
+    /// How many have run since the previous pass and are back at the same place.
+    pub resumed: u32,
+    /// How many long-lived members have ended since the previous pass.
+    pub departed: u32,
+}
+
+/// Identifies a group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Site {
+    /// The `go` statement.
+    pub created_by: Frame,
+    /// In the runtime's words, such as `chan send`; `running` or `syscall` for those that are not parked.
+    pub wait_reason: Arc<str>,
+    /// The innermost frame outside the standard library and generic starters, or else the outermost frame.
+    pub blocked_in: Frame,
+}
+
+/// A place in the source. Both names have been through [`crate::text::plain`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Frame {
+    /// With its import path, as in `net/http.(*conn).serve`.
+    pub function: Arc<str>,
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl Frame {
+    /// Code that the executable does not describe, such as a plugin's.
+    pub(super) fn unknown() -> Self {
+        Self { function: "unknown".into(), file: "".into(), line: 0 }
+    }
+
+    /// The function without the folders of its import path, as in `http.(*conn).serve`.
+    pub fn short_function(&self) -> &str {
+        self.function.rsplit_once('/').map_or(&self.function, |(_, name)| name)
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.rsplit_once('/').map_or(&*self.file, |(_, name)| name);
+        write!(formatter, "{} ({file}:{})", self.short_function(), self.line)
+    }
+}

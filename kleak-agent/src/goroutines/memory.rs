@@ -1,0 +1,61 @@
+//! Reads another process's memory.
+
+use std::io::IoSliceMut;
+
+use nix::{
+    sys::uio::{RemoteIoVec, process_vm_readv},
+    unistd::Pid,
+};
+
+use super::unsupported::{Reason, Result};
+
+/// A stretch of a process's address space.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub start: u64,
+    pub length: usize,
+}
+
+pub trait Memory {
+    /// Fills `buffer` with the spans, one after the other. There are at most 1,024 (`IOV_MAX`).
+    fn fill(&self, spans: &[Span], buffer: &mut [u8]) -> Result<()>;
+
+    /// The spans, one after the other, in `buffer`, which keeps its allocation for the next call.
+    fn gather<'a>(&self, spans: &[Span], buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        let length = spans.iter().map(|span| span.length).sum();
+        buffer.resize(buffer.len().max(length), 0);
+        self.fill(spans, &mut buffer[..length])?;
+        Ok(&buffer[..length])
+    }
+
+    fn word(&self, start: u64) -> Result<u64> {
+        let mut word = [0; 8];
+        self.fill(&[Span { start, length: 8 }], &mut word)?;
+        Ok(u64::from_le_bytes(word))
+    }
+}
+
+/// A running process.
+///
+/// `process_vm_readv` takes many spans in one call. Unlike `/proc/PID/mem`, which belongs to the process's
+/// user, it needs no capability besides `CAP_SYS_PTRACE`.
+pub struct Live(pub i32);
+
+impl Memory for Live {
+    fn fill(&self, spans: &[Span], buffer: &mut [u8]) -> Result<()> {
+        let remote = spans.iter().map(|span| RemoteIoVec {
+            base: usize::try_from(span.start).unwrap_or(usize::MAX),
+            len: span.length,
+        });
+        let length = buffer.len();
+        match process_vm_readv(
+            Pid::from_raw(self.0),
+            &mut [IoSliceMut::new(buffer)],
+            &remote.collect::<Vec<_>>(),
+        ) {
+            Ok(read) if read == length => Ok(()),
+            Ok(_) => Err(Reason::Memory.because("a pointer leads outside its memory")),
+            Err(errno) => Err(Reason::Memory.io("read its memory", &errno.into())),
+        }
+    }
+}

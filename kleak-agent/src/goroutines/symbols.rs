@@ -1,0 +1,129 @@
+//! Turns addresses in the code into frames, and remembers them.
+
+use std::{rc::Rc, sync::Arc};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    Frame,
+    binary::{Call, Functions, Image},
+    role::{self, Role},
+    unsupported::{Reason, Result},
+};
+use crate::text::plain;
+
+/// What one executable's cache may hold. kube-apiserver's takes about a tenth of it.
+pub const MAX_BYTES: usize = 4 << 20;
+/// A generous allowance for the allocation and the table slot behind each item.
+const ITEM_BYTES: usize = 64;
+
+/// What is known about a return address.
+#[derive(Debug)]
+pub struct Location {
+    /// Innermost first.
+    pub frames: Vec<(Frame, Role)>,
+    pub frame_size: Option<u32>,
+    /// The role that says most, among the frames.
+    pub role: Role,
+    /// This is `runtime.goexit`, which every stack ends in.
+    pub is_stack_end: bool,
+}
+
+/// What is known about a goroutine's first function.
+#[derive(Clone, Copy, Debug)]
+pub struct Start {
+    pub is_system: bool,
+    /// Stands for the function, or the one that it wraps, where a return address is expected.
+    pub pc: u64,
+}
+
+/// The addresses seen so far in one executable.
+#[derive(Debug, Default)]
+pub struct Cache {
+    locations: FxHashMap<u64, Option<Rc<Location>>>,
+    starts: FxHashMap<u64, Start>,
+    names: FxHashSet<Arc<str>>,
+    bytes: usize,
+}
+
+impl Cache {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += ITEM_BYTES + bytes;
+        if self.bytes > MAX_BYTES {
+            return Err(Reason::TooLarge.because("its goroutines are in too many different functions"));
+        }
+        Ok(())
+    }
+
+    fn intern(&mut self, name: &str) -> Result<Arc<str>> {
+        if let Some(known) = self.names.get(name) {
+            return Ok(known.clone());
+        }
+        self.charge(name.len())?;
+        let name = Arc::<str>::from(name);
+        self.names.insert(name.clone());
+        Ok(name)
+    }
+
+    fn frame(&mut self, call: &Call) -> Result<(Frame, Role)> {
+        self.charge(0)?;
+        let function = self.intern(&role::without_type_arguments(&plain(&call.function)))?;
+        let role = if call.is_wrapper { Role::Hidden } else { Role::of(&function) };
+        Ok((Frame { function, file: self.intern(&plain(&call.file))?, line: call.line }, role))
+    }
+}
+
+/// A cache together with the executable that fills it.
+pub struct Symbols<'a> {
+    pub image: Image<'a>,
+    pub functions: &'a Functions,
+    pub cache: &'a mut Cache,
+}
+
+impl Symbols<'_> {
+    /// `None` outside the executable's Go code.
+    pub fn location(&mut self, return_address: u64) -> Result<Option<Rc<Location>>> {
+        // The call is the instruction before the one that it returns to.
+        let pc = return_address.wrapping_sub(1);
+        if let Some(known) = self.cache.locations.get(&pc) {
+            return Ok(known.clone());
+        }
+        if !self.functions.covers(pc) {
+            return Ok(None);
+        }
+        self.cache.charge(size_of::<Location>())?;
+        let location = self.look_up(pc)?.map(Rc::new);
+        self.cache.locations.insert(pc, location.clone());
+        Ok(location)
+    }
+
+    fn look_up(&mut self, pc: u64) -> Result<Option<Location>> {
+        let Some(function) = self.functions.containing(&self.image, pc)? else { return Ok(None) };
+        let calls = self.functions.calls(&self.image, &function, pc)?;
+        let frames = calls.iter().map(|call| self.cache.frame(call)).collect::<Result<Vec<_>>>()?;
+        Ok(Some(Location {
+            frame_size: self.functions.frame_size(&self.image, &function, pc)?,
+            role: frames.iter().map(|(_, role)| *role).max().unwrap_or(Role::Hidden),
+            is_stack_end: calls.last().is_some_and(|call| call.function == b"runtime.goexit"),
+            frames,
+        }))
+    }
+
+    pub fn start(&mut self, entry: u64) -> Result<Start> {
+        if let Some(&known) = self.cache.starts.get(&entry) {
+            return Ok(known);
+        }
+        self.cache.charge(0)?;
+        let mut start = Start { is_system: false, pc: 0 };
+        if let Some(function) = self.functions.containing(&self.image, entry)? {
+            start.is_system = role::starts_system_goroutine(&self.functions.name(&self.image, &function)?);
+            start.pc = self.functions.wrapped(&self.image, &function)?.unwrap_or(entry) + 1;
+        }
+        self.cache.starts.insert(entry, start);
+        Ok(start)
+    }
+}

@@ -1,0 +1,139 @@
+//! Sorts goroutines into groups by address, and names the groups at the end.
+
+use std::{cmp::Reverse, collections::BTreeMap, hash::BuildHasher};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{
+    Census, Frame, Group, Site,
+    role::Role,
+    symbols::Symbols,
+    turnover::{PlaceId, Turnover},
+    unsupported::{Reason, Result},
+};
+
+/// kube-apiserver's goroutines wait in under 200 places.
+const MAX_PLACES: usize = 4096;
+/// The groups that leave the reader. A leak is among them long before it is large enough to report.
+const MAX_GROUPS: usize = 64;
+/// A group's stack shows this many frames, of which a few are the calls that the blamed function waits in.
+const STACK_FRAMES: usize = 8;
+const FRAMES_INSIDE_BLAMED: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Wait {
+    /// Or ready to.
+    Running,
+    Syscall,
+    /// With `g.waitreason`.
+    Parked(u8),
+}
+
+/// A [`Site`] by address. Inlining and generics give one site several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub creator_pc: u64,
+    pub wait: Wait,
+    pub pc: u64,
+}
+
+struct Bucket {
+    id: PlaceId,
+    count: u32,
+    /// The candidate of a running majority vote among the stacks, and its lead.
+    stack: Vec<u64>,
+    lead: u32,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    buckets: FxHashMap<Place, Bucket>,
+}
+
+impl Tally {
+    pub fn add(&mut self, place: Place, stack: &[u64]) -> Result<PlaceId> {
+        if self.buckets.len() > MAX_PLACES {
+            return Err(Reason::TooLarge.because("its goroutines wait in too many different places"));
+        }
+        let bucket = self.buckets.entry(place).or_insert_with(|| Bucket {
+            id: PlaceId::from_hash(FxBuildHasher.hash_one(place)),
+            count: 0,
+            stack: Vec::new(),
+            lead: 0,
+        });
+        bucket.count += 1;
+        if bucket.lead == 0 {
+            stack.clone_into(&mut bucket.stack);
+        }
+        bucket.lead = if bucket.stack == stack { bucket.lead + 1 } else { bucket.lead - 1 };
+        Ok(bucket.id)
+    }
+
+    pub fn finish(
+        self,
+        symbols: &mut Symbols,
+        wait_reasons: &[String],
+        turnover: &Turnover,
+    ) -> Result<Census> {
+        let mut buckets: Vec<_> = self.buckets.into_iter().collect();
+        buckets.sort_by_key(|(_, bucket)| Reverse(bucket.count));
+        let total = buckets.iter().map(|(_, bucket)| bucket.count).sum();
+        let mut groups = BTreeMap::<Site, Group>::new();
+        for (place, bucket) in buckets {
+            let wait_reason = match place.wait {
+                Wait::Running => "running",
+                Wait::Syscall => "syscall",
+                Wait::Parked(reason) => wait_reasons
+                    .get(usize::from(reason))
+                    .filter(|name| !name.is_empty())
+                    .map_or("waiting", |name| name),
+            };
+            let site = Site {
+                created_by: blamed(symbols, place.creator_pc)?,
+                wait_reason: wait_reason.into(),
+                blocked_in: blamed(symbols, place.pc)?,
+            };
+            let stack = short_stack(symbols, &bucket.stack, &site.blocked_in)?;
+            let group = groups.entry(site.clone()).or_insert(Group {
+                site,
+                count: 0,
+                stack,
+                resumed: 0,
+                departed: 0,
+            });
+            let moves = turnover.moves(bucket.id);
+            group.count += bucket.count;
+            group.resumed += moves.resumed;
+            group.departed += moves.departed;
+        }
+        let mut groups: Vec<_> = groups.into_values().collect();
+        groups.sort_by_key(|group| Reverse(group.count));
+        groups.truncate(MAX_GROUPS);
+        groups.shrink_to_fit();
+        Ok(Census { total, groups })
+    }
+}
+
+/// The frame that stands for an address: the program's innermost, or else the outermost that says most.
+fn blamed(symbols: &mut Symbols, pc: u64) -> Result<Frame> {
+    let Some(location) = symbols.location(pc)? else { return Ok(Frame::unknown()) };
+    let mut frames = location.frames.iter().filter(|(_, role)| *role == location.role);
+    let frame = if location.role == Role::Program { frames.next() } else { frames.next_back() };
+    Ok(frame.map_or_else(Frame::unknown, |(frame, _)| frame.clone()))
+}
+
+fn short_stack(symbols: &mut Symbols, pcs: &[u64], blamed: &Frame) -> Result<Vec<Frame>> {
+    let mut frames = Vec::new();
+    for &pc in pcs {
+        if let Some(location) = symbols.location(pc)? {
+            let shown = location.frames.iter().filter(|(_, role)| *role != Role::Hidden);
+            frames.extend(shown.map(|(frame, _)| frame.clone()));
+        }
+    }
+    Ok(match frames.iter().position(|frame| frame == blamed) {
+        Some(index) => {
+            frames[index.saturating_sub(FRAMES_INSIDE_BLAMED)..].iter().take(STACK_FRAMES).cloned().collect()
+        }
+        None => vec![blamed.clone()],
+    })
+}

@@ -1,0 +1,191 @@
+//! Walks the runtime's list of goroutines, and the stack of each that is parked.
+//!
+//! The process keeps running. The list only grows and a `g` is never freed, so the count is sound. A stack can
+//! change under the read, and then at worst puts its one goroutine in the wrong group for one pass.
+
+use super::{
+    Census,
+    binary::{Architecture, Binary, Layout},
+    bytes::{Fields, at_most},
+    memory::{Memory, Span},
+    role::Role,
+    symbols::Symbols,
+    tally::{Place, Tally, Wait},
+    turnover::{Sighting, Turnover},
+    unsupported::{Reason, Result},
+};
+
+/// Their stacks alone would take 8 GiB, and a pass several seconds.
+const MAX_GOROUTINES: u64 = 4_000_000;
+/// Goroutines per system call: enough to hide its cost, and few enough that their stacks take 1 MiB at most.
+const BATCH: usize = 256;
+/// The innermost part of a stack that is read. A JSON decoder on an HTTPS body takes about half of it.
+const STACK_BYTES: usize = 4096;
+const MAX_FRAMES: usize = 48;
+
+/// The values of `g.atomicstatus`, from `runtime/runtime2.go`.
+mod status {
+    pub const IDLE: u32 = 0;
+    pub const RUNNABLE: u32 = 1;
+    pub const RUNNING: u32 = 2;
+    pub const SYSCALL: u32 = 3;
+    pub const WAITING: u32 = 4;
+    pub const DEAD: u32 = 6;
+    pub const COPYING_STACK: u32 = 8;
+    pub const PREEMPTED: u32 = 9;
+    pub const LEAKED: u32 = 10;
+    pub const DEAD_EXTRA: u32 = 11;
+    /// Added to another while the collector scans the stack.
+    pub const SCAN: u32 = 0x1000;
+}
+
+/// The fields of a live `runtime.g` that matter here. Code addresses are as loaded.
+struct Goroutine {
+    id: u64,
+    runs: u8,
+    wait: Wait,
+    creator_pc: u64,
+    start_pc: u64,
+    /// Where it stopped, and the innermost part of its stack. Empty while it runs.
+    pc: u64,
+    stack: Span,
+}
+
+impl Goroutine {
+    /// `None` for a `g` that waits to be reused, or is being set up.
+    fn parse(layout: &Layout, address: u64, g: &[u8]) -> Result<Option<Self>> {
+        let (wait, pc, sp) = match g.u32_at(layout.status) & !status::SCAN {
+            status::IDLE | status::DEAD | status::DEAD_EXTRA => return Ok(None),
+            status::RUNNABLE | status::RUNNING | status::COPYING_STACK | status::PREEMPTED => {
+                (Wait::Running, 0, 0)
+            }
+            status::SYSCALL => (Wait::Syscall, g.u64_at(layout.syscall_pc), g.u64_at(layout.syscall_sp)),
+            status::WAITING | status::LEAKED => {
+                (Wait::Parked(g[layout.wait_reason]), g.u64_at(layout.saved_pc), g.u64_at(layout.saved_sp))
+            }
+            _ => return Err(Reason::Memory.because("a goroutine has an unknown status")),
+        };
+        match g.u64_at(layout.saved_g) {
+            0 => return Ok(None),
+            own if own == address => {}
+            _ => return Err(Reason::Memory.because("the list holds something other than goroutines")),
+        }
+        let bounds = g.u64_at(layout.stack_low)..g.u64_at(layout.stack_high);
+        let length = if sp != 0 && bounds.contains(&sp) { at_most(bounds.end - sp, STACK_BYTES) } else { 0 };
+        Ok(Some(Self {
+            id: g.u64_at(layout.id),
+            runs: g[layout.runs],
+            wait,
+            creator_pc: g.u64_at(layout.creator_pc),
+            start_pc: g.u64_at(layout.start_pc),
+            pc,
+            stack: Span { start: sp, length },
+        }))
+    }
+}
+
+/// One reading of one process.
+pub struct Walk<'a, M> {
+    pub memory: &'a M,
+    pub binary: &'a Binary,
+    /// What the loader added to the executable's addresses.
+    pub bias: u64,
+    pub symbols: Symbols<'a>,
+}
+
+impl<M: Memory> Walk<'_, M> {
+    /// `None` while the runtime has yet to start.
+    pub fn census(mut self, turnover: &mut Turnover) -> Result<Option<Census>> {
+        let length = self.memory.word(self.binary.list.length.wrapping_add(self.bias))?;
+        if length == 0 {
+            return Ok(None);
+        }
+        if length > MAX_GOROUTINES {
+            return Err(
+                Reason::TooLarge.because(format!("it has had over {MAX_GOROUTINES} goroutines at once"))
+            );
+        }
+        let length = at_most(length, usize::MAX);
+        let (mut tally, mut buffer, mut pcs) = (Tally::default(), Vec::new(), Vec::new());
+        turnover.reserve(length);
+        for first in (0..length).step_by(BATCH) {
+            let batch = self.batch(first, BATCH.min(length - first), &mut buffer)?;
+            let spans =
+                batch.iter().flatten().map(|goroutine| goroutine.stack).filter(|span| span.length > 0);
+            let mut stacks = self.memory.gather(&spans.collect::<Vec<_>>(), &mut buffer)?;
+            for (slot, goroutine) in (first..).zip(batch) {
+                let mut sighting = None;
+                if let Some(goroutine) = goroutine {
+                    let stack;
+                    (stack, stacks) = stacks.split_at(goroutine.stack.length);
+                    sighting = self.count(&goroutine, stack, &mut pcs, &mut tally)?;
+                }
+                turnover.see(slot, sighting);
+            }
+        }
+        let census = tally.finish(&mut self.symbols, &self.binary.wait_reasons, turnover)?;
+        Ok((census.total > 0).then_some(census))
+    }
+
+    fn batch(&self, first: usize, count: usize, buffer: &mut Vec<u8>) -> Result<Vec<Option<Goroutine>>> {
+        // Read anew each time: when the list grows, the old array goes to the garbage collector.
+        let list = self.memory.word(self.binary.list.pointer.wrapping_add(self.bias))?;
+        let entries = Span { start: list.wrapping_add(first as u64 * 8), length: count * 8 };
+        let layout = &self.binary.layout;
+        let pointers = self.memory.gather(&[entries], buffer)?.as_chunks::<8>().0;
+        let spans: Vec<_> =
+            pointers.iter().map(|pointer| Span { start: pointer.word(0), length: layout.size }).collect();
+        let records = self.memory.gather(&spans, buffer)?.chunks_exact(layout.size);
+        spans.iter().zip(records).map(|(span, g)| Goroutine::parse(layout, span.start, g)).collect()
+    }
+
+    fn count(
+        &mut self,
+        goroutine: &Goroutine,
+        stack: &[u8],
+        pcs: &mut Vec<u64>,
+        tally: &mut Tally,
+    ) -> Result<Option<Sighting>> {
+        let start = self.symbols.start(goroutine.start_pc.wrapping_sub(self.bias))?;
+        if start.is_system {
+            return Ok(None);
+        }
+        let place = Place {
+            creator_pc: goroutine.creator_pc.wrapping_sub(self.bias),
+            wait: goroutine.wait,
+            pc: self.unwind(goroutine.pc, stack, pcs)?.unwrap_or(start.pc),
+        };
+        Ok(Some(Sighting { id: goroutine.id, runs: goroutine.runs, place: tally.add(place, pcs)? }))
+    }
+
+    /// Fills `pcs` with the return addresses on a stack, and gives the one to blame.
+    ///
+    /// It goes by the frame sizes in the function table, because no frame pointer is saved for a system call
+    /// before Go 1.23.
+    fn unwind(&mut self, mut pc: u64, stack: &[u8], pcs: &mut Vec<u64>) -> Result<Option<u64>> {
+        pcs.clear();
+        let (mut offset, mut innermost_own, mut outermost) = (0, None, None);
+        while !stack.is_empty() && pcs.len() < MAX_FRAMES {
+            pc = pc.wrapping_sub(self.bias);
+            let Some(location) = self.symbols.location(pc)? else { break };
+            if location.is_stack_end {
+                return Ok(innermost_own.or(outermost));
+            }
+            pcs.push(pc);
+            match location.role {
+                Role::Hidden => {}
+                Role::Plumbing => outermost = Some(pc),
+                Role::Program => innermost_own = innermost_own.or(Some(pc)),
+            }
+            let Some(size) = location.frame_size.map(|size| at_most(size.into(), STACK_BYTES)) else { break };
+            // x86-64's call pushes the return address above the frame; arm64's prologue saves it at the bottom.
+            let (saved, next) = match self.binary.architecture {
+                Architecture::X86_64 => (offset + size, offset + size + 8),
+                Architecture::Arm64 => (offset, offset + size),
+            };
+            let Some(word) = stack.get(saved..saved + 8) else { break };
+            (pc, offset) = (word.word(0), next);
+        }
+        Ok(innermost_own)
+    }
+}

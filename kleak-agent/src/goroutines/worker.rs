@@ -1,0 +1,114 @@
+//! The reader's own thread. Reading a process can block, on its page faults for one; the census must not.
+
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::{
+    thread::{CapabilitySet, capabilities},
+    time::{ClockId, clock_gettime},
+};
+
+use super::{Pass, reader::Reader};
+use crate::{
+    naming::{Observation, Owner},
+    snapshot::ProcessId,
+};
+
+/// The thread rests this many times as long as it has worked, so it takes at most a quarter of a core.
+const REST_FACTOR: u32 = 3;
+
+type Request = (Duration, Vec<(ProcessId, Arc<Owner>)>);
+
+/// Fails, with the fix, unless this process may read the memory of others.
+pub fn check_privilege() -> Result<()> {
+    ensure!(
+        capabilities(None)?.effective.contains(CapabilitySet::SYS_PTRACE),
+        "--goroutines needs CAP_SYS_PTRACE: run as root, or add SYS_PTRACE to the container's capabilities"
+    );
+    Ok(())
+}
+
+/// The handle on the thread, which ends after the handle is dropped.
+pub struct Worker {
+    requests: mpsc::SyncSender<Request>,
+    passes: mpsc::Receiver<Pass>,
+    is_busy: bool,
+}
+
+impl Worker {
+    /// The end of a goroutine that has lived for `long_lived` counts in [`super::Group::departed`].
+    pub fn start(long_lived: Duration) -> Result<Self> {
+        check_privilege()?;
+        Self::spawn(move || {
+            let mut reader = Reader::new(long_lived);
+            move |(at, processes)| reader.pass(at, processes)
+        })
+    }
+
+    fn spawn<F: FnMut(Request) -> Pass>(make_reader: impl FnOnce() -> F + Send + 'static) -> Result<Self> {
+        let (requests, inbox) = mpsc::sync_channel(1);
+        let (outbox, passes) = mpsc::channel();
+        let work = move || {
+            let mut read = make_reader();
+            for request in inbox {
+                let before = cpu_time();
+                if outbox.send(read(request)).is_err() {
+                    return;
+                }
+                thread::sleep(cpu_time().saturating_sub(before) * REST_FACTOR);
+            }
+        };
+        thread::Builder::new().name("goroutines".into()).spawn(work).context("cannot start a thread")?;
+        Ok(Self { requests, passes, is_busy: false })
+    }
+
+    /// Asks for a pass over the observation's processes, unless one is under way. Never blocks.
+    pub fn request(&mut self, observation: &Observation) {
+        if !self.is_busy {
+            let processes =
+                observation.processes.values().map(|(owner, process)| (process.id, owner.clone()));
+            self.is_busy = self.requests.try_send((observation.at, processes.collect())).is_ok();
+        }
+    }
+
+    /// The requested pass, if it ends within `patience`. With none, it never blocks.
+    pub fn take(&mut self, patience: Duration) -> Option<Pass> {
+        let pass = self.is_busy.then(|| self.passes.recv_timeout(patience).ok())??;
+        self.is_busy = false;
+        Some(pass)
+    }
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_that_hangs_holds_up_nobody_and_gets_no_backlog() {
+        let (release, gate) = mpsc::channel::<()>();
+        let mut worker = Worker::spawn(move || {
+            move |(at, _)| {
+                gate.recv().unwrap_or_default();
+                Pass { at, readings: Vec::new() }
+            }
+        })
+        .unwrap();
+        let at = |second| Observation { at: Duration::from_secs(second), ..Observation::default() };
+        for second in 1..100 {
+            worker.request(&at(second));
+            assert!(worker.take(Duration::ZERO).is_none());
+        }
+        drop(release);
+        assert_eq!(worker.take(Duration::from_mins(1)).unwrap().at, Duration::from_secs(1));
+        worker.request(&at(100));
+        assert_eq!(worker.take(Duration::from_mins(1)).unwrap().at, Duration::from_secs(100));
+    }
+}
