@@ -6,14 +6,17 @@
 
 #![allow(dead_code, unused_imports, reason = "stages are not wired together yet")]
 
+mod cli;
 mod cluster;
 mod findings;
 mod goroutines;
+mod monitor;
 mod naming;
 mod snapshot;
 mod text;
+mod view;
 
 /// Runs the `kleak` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+    cli::main()
 }

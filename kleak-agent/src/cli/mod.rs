@@ -1,0 +1,120 @@
+//! The command line: one file per command.
+
+mod agent;
+mod doctor;
+mod options;
+pub mod pending;
+mod values;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{
+    Arg, ArgAction, Command, CommandFactory, FromArgMatches, Parser, Subcommand, builder::BoolishValueParser,
+};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use self::options::{AgentArgs, DoctorArgs, LogLevel, Usage};
+
+/// Tells which pod is leaking TCP connections, to where, and how fast
+#[derive(Parser)]
+#[command(name = "kleak", version, args_override_self = true, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    action: Action,
+    /// How much to log on standard error; debug includes the kernel programs [default: info for the agent, else warn]
+    #[arg(long, global = true, value_name = "LEVEL", ignore_case = true, display_order = 100)]
+    log_level: Option<LogLevel>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Watch this node: serve metrics and the control socket, and log findings
+    Agent(AgentArgs),
+    /// Tell what this machine and these privileges allow, and how to fix the rest
+    Doctor(DoctorArgs),
+    /// Print the completion script for a shell
+    Completions {
+        /// The shell that will load the script
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command that this process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let quiet = if matches!(cli.action, Action::Agent(_)) { LogLevel::Info } else { LogLevel::Warn };
+    start_logging(cli.log_level.unwrap_or(quiet).into());
+    run(cli.action).unwrap_or_else(|error| {
+        // Standard error may be closed too, and then there is nobody left to tell.
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    })
+}
+
+fn run(action: Action) -> Result<ExitCode> {
+    match action {
+        Action::Agent(args) => agent::run(&args),
+        Action::Doctor(args) => doctor::run(&args),
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "kleak", &mut script);
+            crate::view::print(&String::from_utf8(script)?)?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn command() -> Command {
+    Cli::command().mut_args(conventional).mut_subcommands(|command| command.mut_args(conventional))
+}
+
+/// Gives every flag its `KLEAK_*` variable, and lets every switch take a value, as in `--goroutines=false`.
+fn conventional(mut arg: Arg) -> Arg {
+    let Some(long) = arg.get_long() else { return arg };
+    let variable = format!("KLEAK_{}", long.to_uppercase().replace('-', "_"));
+    // Templates and unit files leave a variable empty to say that it is not set.
+    if std::env::var_os(&variable).is_none_or(|value| !value.is_empty()) {
+        arg = arg.env(&*variable.leak()).hide_env_values(true);
+    }
+    if matches!(arg.get_action(), ArgAction::SetTrue) {
+        arg = arg
+            .action(ArgAction::Set)
+            .value_parser(BoolishValueParser::new())
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_value("false")
+            .default_missing_value("true")
+            .hide_default_value(true)
+            .hide_possible_values(true);
+    }
+    arg
+}
+
+fn start_logging(level: LevelFilter) {
+    // The libraries' own chatter would drown ours, so they only get to warn.
+    let filter = Targets::new()
+        .with_default(level.min(LevelFilter::WARN))
+        .with_targets([("kleak", level), ("aya_log", level)]);
+    let format = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(filter).init();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_tree_is_consistent() {
+        command().debug_assert();
+    }
+}

@@ -1,0 +1,245 @@
+//! The flags that commands share, and their validation.
+
+use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum, ValueHint};
+use tracing::level_filters::LevelFilter;
+
+use super::values::{self, List};
+use crate::{cli::pending as findings, cluster, monitor, text};
+
+/// Below this, the census would take a noticeable share of a core.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// Rules judge each eighth of a window, and need two censuses in it.
+const FEWEST_CENSUSES_PER_WINDOW: u32 = 16;
+const USUAL_CENSUSES_PER_WINDOW: u32 = 60;
+
+/// A mistake in the command line that clap cannot see. Exits with status 2.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+}
+
+impl From<LogLevel> for LevelFilter {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Error => Self::ERROR,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Debug => Self::DEBUG,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// The form of the result
+    #[arg(long = "output", short = 'o', default_value = "table", ignore_case = true)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ControlSocket {
+    /// The agent's control socket
+    #[arg(long = "socket", default_value = "/run/kleak/kleak.sock")]
+    pub path: PathBuf,
+}
+
+#[derive(Args)]
+pub struct AgentArgs {
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:9747", value_parser = values::listen_address)]
+    pub listen: SocketAddr,
+    #[command(flatten)]
+    pub socket: ControlSocket,
+    /// Cap on this node's series; the rest are counted together as "other"
+    #[arg(long, value_name = "COUNT", default_value = "10000", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_series: usize,
+    /// Post no Kubernetes Events
+    #[arg(long)]
+    no_events: bool,
+    #[command(flatten)]
+    monitor: MonitorOptions,
+}
+
+impl AgentArgs {
+    pub fn settings(&self) -> Result<monitor::Settings> {
+        let mut settings = self.monitor.settings()?;
+        settings.cluster.events = !self.no_events;
+        Ok(settings)
+    }
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub monitor: MonitorOptions,
+}
+
+/// The flags of every command that loads the probes.
+#[derive(Args)]
+#[command(next_help_heading = "What to watch")]
+pub struct MonitorOptions {
+    /// Report only on processes in this cgroup v2 directory and below [default: the whole node]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    cgroup: Option<PathBuf>,
+    /// Also count the goroutines of Go processes; needs the ptrace capability
+    #[arg(long)]
+    goroutines: bool,
+    #[command(flatten)]
+    rules: RuleOptions,
+    #[command(flatten)]
+    names: NameOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Rules")]
+struct RuleOptions {
+    /// The time scale of every rule: most leaks are reported within two windows
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration, allow_hyphen_values = true)]
+    window: Duration,
+    /// Time between censuses, from 100ms to a 16th of the window [default: a 60th of the window]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    interval: Option<Duration>,
+    /// A socket with no payload either way for this long is stale [default: half the window]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    stale_after: Option<Duration>,
+    /// No healthy API server connection is silent for longer
+    #[arg(long, value_name = "DURATION", default_value = "70m", value_parser = values::duration, allow_hyphen_values = true)]
+    watch_timeout: Duration,
+    /// Mute findings, as in namespace=kube-system,pod=etcd-*,kind=churn; repeat it, or separate selectors with ";"
+    #[arg(long, value_name = "SELECTOR")]
+    ignore: Vec<List<findings::Selector, ';'>>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Names")]
+struct NameOptions {
+    /// The kubelet's container links, which name the pods
+    #[arg(long, value_name = "DIR", default_value = "/var/log/containers", value_hint = ValueHint::DirPath)]
+    container_links: PathBuf,
+    /// Also treat this as the API server, such as its load balancer; repeat it, or separate addresses with ","
+    #[arg(long, value_name = "HOST:PORT")]
+    apiserver: Vec<List<cluster::HostPort, ','>>,
+    /// The cluster that names destinations [default: in-cluster if present, else none]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Do not watch Services: destinations other than the API server and kubelets stay addresses
+    #[arg(long)]
+    no_service_names: bool,
+    /// The name of this node [default: the host name]
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+}
+
+impl MonitorOptions {
+    /// For a monitor that keeps history and posts no Events.
+    pub fn settings(&self) -> Result<monitor::Settings> {
+        let Self { cgroup, goroutines, rules, names } = self;
+        let host = rustix::system::uname();
+        let node = text::plain(
+            names.node.as_ref().map_or(host.nodename().to_bytes(), |name| name.trim().as_bytes()),
+        );
+        Ok(monitor::Settings {
+            findings: findings::Settings {
+                window: rules.window,
+                interval: interval(rules.window, rules.interval)?,
+                stale_after: rules.stale_after.unwrap_or(rules.window / 2),
+                watch_timeout: rules.watch_timeout,
+                ignore: List::join(&rules.ignore),
+                node: node.clone(),
+            },
+            cluster: cluster::Settings {
+                kubeconfig: names.kubeconfig.clone(),
+                apiservers: List::join(&names.apiserver),
+                service_names: !names.no_service_names,
+                events: false,
+                node,
+            },
+            cgroup: cgroup.clone(),
+            container_links: names.container_links.clone(),
+            goroutines: *goroutines,
+            one_look: false,
+        })
+    }
+}
+
+/// The interval that was asked for, if the window allows it, or else the window's default.
+fn interval(window: Duration, asked: Option<Duration>) -> Result<Duration> {
+    let exact = humantime::format_duration;
+    let longest = window / FEWEST_CENSUSES_PER_WINDOW;
+    ensure!(
+        longest >= SHORTEST_INTERVAL,
+        Usage(format!(
+            "--window {} is too short: it must hold {FEWEST_CENSUSES_PER_WINDOW} censuses {} apart, so at least {}",
+            exact(window),
+            exact(SHORTEST_INTERVAL),
+            text::duration(SHORTEST_INTERVAL * FEWEST_CENSUSES_PER_WINDOW),
+        ))
+    );
+    let interval = asked.unwrap_or((window / USUAL_CENSUSES_PER_WINDOW).max(SHORTEST_INTERVAL));
+    ensure!(
+        interval >= SHORTEST_INTERVAL,
+        Usage(format!(
+            "--interval {} is too short: the least is {}",
+            exact(interval),
+            exact(SHORTEST_INTERVAL)
+        ))
+    );
+    ensure!(
+        interval <= longest,
+        Usage(format!(
+            "--interval {} is too long for --window {}: the most is a {FEWEST_CENSUSES_PER_WINDOW}th of the window, {}",
+            exact(interval),
+            exact(window),
+            exact(longest),
+        ))
+    );
+    Ok(interval)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn millis(window: u64, asked: Option<u64>) -> Option<u128> {
+        interval(Duration::from_millis(window), asked.map(Duration::from_millis))
+            .ok()
+            .map(|it| it.as_millis())
+    }
+
+    #[test]
+    fn the_interval_defaults_to_a_sixtieth_of_the_window_and_at_least_100ms() {
+        assert_eq!(millis(600_000, None), Some(10_000));
+        assert_eq!(millis(1_600, None), Some(100));
+        assert_eq!(millis(1_599, None), None);
+    }
+
+    #[test]
+    fn the_interval_lies_between_100ms_and_a_sixteenth_of_the_window() {
+        let allowed = [99, 100, 500, 501].map(|asked| millis(8_000, Some(asked)));
+        assert_eq!(allowed, [None, Some(100), Some(500), None]);
+    }
+}

@@ -1,0 +1,74 @@
+//! Sentences, wrapped to the screen.
+
+use ratatui::{
+    style::Style,
+    text::{Line, Span},
+};
+use unicode_width::UnicodeWidthStr;
+
+/// Longer lines are hard to follow, however wide the screen.
+pub const WIDEST: usize = 110;
+
+/// `text` after `label`, with later lines indented to match. In a pipe it stays on one line, for `grep`.
+pub fn labelled(label: Span<'static>, text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
+    let indent = label.width();
+    let room = if width == usize::MAX { width } else { width.min(WIDEST).saturating_sub(indent).max(1) };
+    let options = textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let mut label = Some(label);
+    let line = |part: std::borrow::Cow<str>| {
+        let start = label.take().unwrap_or_else(|| Span::raw(" ".repeat(indent)));
+        Line::from(vec![start, Span::styled(part.into_owned(), style)])
+    };
+    textwrap::wrap(text, options).into_iter().map(line).collect()
+}
+
+pub fn paragraph(text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
+    labelled(Span::default(), text, style, width)
+}
+
+/// `1 socket`, `2 sockets`, `2 processes`.
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// Cuts the middle out of `text`, because pods differ in their last characters and addresses in their ports.
+pub fn shorten(text: &str, width: usize) -> String {
+    fn take(characters: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
+        let fits = |character: &char| {
+            let left = room.checked_sub(unicode_width::UnicodeWidthChar::width(*character).unwrap_or(0));
+            room = left.unwrap_or(0);
+            left.is_some()
+        };
+        characters.take_while(fits).collect()
+    }
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let Some(room) = width.checked_sub(1) else { return String::new() };
+    let tail = take(text.chars().rev(), room / 2);
+    take(text.chars(), room - room / 2).into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shortening_keeps_both_ends_and_counts_wide_characters_twice() {
+        assert_eq!(shorten("shop/checkout-7d9f-x2k4p", 14), "shop/ch…-x2k4p");
+        assert_eq!(shorten("日本語のプロセス", 8), "日本…ス");
+        assert_eq!(shorten("short", 5), "short");
+    }
+
+    #[test]
+    fn a_label_indents_the_lines_after_it() {
+        let lines = labelled("Next  ".into(), "close the kube-apiserver watch", Style::new(), 22);
+        let lines: Vec<_> = lines.iter().map(ToString::to_string).collect();
+        assert_eq!(lines, ["Next  close the", "      kube-apiserver", "      watch"]);
+    }
+}

@@ -1,0 +1,90 @@
+//! Writes styled lines to a terminal, a pipe or a file.
+
+use std::{
+    fmt::Write as _,
+    io::{self, ErrorKind, IsTerminal, Write},
+    os::fd::AsFd,
+};
+
+use anyhow::{Context, Result};
+use ratatui::{
+    style::{Color, Modifier, Style},
+    text::Line,
+};
+use serde::Serialize;
+
+/// What the place that output goes to can show.
+#[derive(Clone, Copy)]
+pub struct Screen {
+    /// [`usize::MAX`] for a pipe or a file, where no name is ever cut.
+    pub width: usize,
+    pub colour: bool,
+}
+
+impl Screen {
+    pub const FILE: Self = Self { width: usize::MAX, colour: false };
+
+    pub fn of(stream: &(impl AsFd + IsTerminal)) -> Self {
+        if !stream.is_terminal() {
+            return Self::FILE;
+        }
+        // A terminal that nobody has given a size, such as a serial console, reports 0.
+        let columns = rustix::termios::tcgetwinsize(stream).map(|size| size.ws_col).ok().filter(|&it| it > 0);
+        let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        Self { width: columns.unwrap_or(80).into(), colour }
+    }
+
+    pub fn render(self, lines: &[Line]) -> String {
+        let mut text = String::new();
+        for line in lines {
+            for span in &line.spans {
+                let codes = if self.colour { codes(line.style.patch(span.style)) } else { String::new() };
+                if codes.is_empty() {
+                    text.push_str(&span.content);
+                } else {
+                    let _ = write!(text, "\x1b[{codes}m{}\x1b[0m", span.content);
+                }
+            }
+            text.truncate(text.trim_end_matches(' ').len());
+            text.push('\n');
+        }
+        text
+    }
+}
+
+/// The SGR parameters of the few styles in [`super::style`].
+fn codes(style: Style) -> String {
+    let codes = [
+        (style.add_modifier.contains(Modifier::BOLD), "1"),
+        (style.add_modifier.contains(Modifier::DIM), "2"),
+        (style.fg == Some(Color::Red), "31"),
+        (style.fg == Some(Color::Green), "32"),
+        (style.fg == Some(Color::Yellow), "33"),
+        (style.fg == Some(Color::Cyan), "36"),
+    ];
+    codes.iter().filter(|(on, _)| *on).map(|(_, code)| *code).collect::<Vec<_>>().join(";")
+}
+
+/// Writes to standard output. A reader that has left, as `head` does, is not an error.
+pub fn print(text: &str) -> Result<()> {
+    write(io::stdout().lock(), text).context("cannot write to standard output")
+}
+
+/// Like [`print`], to any stream.
+pub fn write(mut stream: impl Write, text: &str) -> io::Result<()> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+/// Prints what `layout` makes for the width of standard output.
+pub fn show(layout: impl FnOnce(usize) -> Vec<Line<'static>>) -> Result<()> {
+    let screen = Screen::of(&io::stdout());
+    print(&screen.render(&layout(screen.width)))
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
