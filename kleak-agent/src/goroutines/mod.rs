@@ -12,6 +12,8 @@ mod reader;
 mod role;
 mod symbols;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod turnover;
 mod unsupported;
 mod walk;

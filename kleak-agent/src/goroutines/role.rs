@@ -21,7 +21,7 @@ const PLUMBING_MODULES: [&str; 6] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// The runtime and the compiler's wrappers, which Go's own tracebacks leave out too.
+    /// The runtime, and the wrappers that the compiler and cgo write.
     Hidden,
     /// The standard library and generic starters, which do what their caller asked for.
     Plumbing,
@@ -35,7 +35,8 @@ impl Role {
         let name = function[name_start..].split('.').next().unwrap_or_default();
         let package = &function[..name_start + name.len()];
         let root = package.split('/').next().unwrap_or_default();
-        if package == "runtime" || root == "internal" || function.starts_with("sync.runtime_") {
+        let is_glue = function.starts_with("sync.runtime_") || function.contains("._Cfunc_");
+        if package == "runtime" || root == "internal" || is_glue {
             Self::Hidden
         } else if STANDARD_LIBRARY.split(' ').any(|standard| standard == root)
             || STARTER_PACKAGES.contains(&name)
@@ -70,6 +71,7 @@ mod tests {
             ("runtime.gopark", Role::Hidden),
             ("internal/poll.(*FD).Read", Role::Hidden),
             ("sync.runtime_notifyListWait", Role::Hidden),
+            ("main._Cfunc_pause", Role::Hidden),
             ("sync.(*WaitGroup).Go.func1", Role::Plumbing),
             ("net/http.(*conn).serve", Role::Plumbing),
             ("k8s.io/apimachinery/pkg/util/wait.BackoffUntil", Role::Plumbing),

@@ -23,9 +23,8 @@ const BATCH: usize = 256;
 const STACK_BYTES: usize = 4096;
 const MAX_FRAMES: usize = 48;
 
-/// The values of `g.atomicstatus`, from `runtime/runtime2.go`.
+/// The values of `g.atomicstatus`, from `runtime/runtime2.go`. No `g` in the list is idle (0).
 mod status {
-    pub const IDLE: u32 = 0;
     pub const RUNNABLE: u32 = 1;
     pub const RUNNING: u32 = 2;
     pub const SYSCALL: u32 = 3;
@@ -55,7 +54,7 @@ impl Goroutine {
     /// `None` for a `g` that waits to be reused, or is being set up.
     fn parse(layout: &Layout, address: u64, g: &[u8]) -> Result<Option<Self>> {
         let (wait, pc, sp) = match g.u32_at(layout.status) & !status::SCAN {
-            status::IDLE | status::DEAD | status::DEAD_EXTRA => return Ok(None),
+            status::DEAD | status::DEAD_EXTRA => return Ok(None),
             status::RUNNABLE | status::RUNNING | status::COPYING_STACK | status::PREEMPTED => {
                 (Wait::Running, 0, 0)
             }

@@ -110,7 +110,11 @@ impl Functions {
                 high = middle;
             }
         }
-        Ok(Some(self.nth(image, low)?).filter(|function| function.code.contains(&pc)))
+        let function = self.nth(image, low)?;
+        if pc >= function.code.end {
+            return Err(Reason::Binary.because("the function table is out of order"));
+        }
+        Ok((pc >= function.code.start).then_some(function))
     }
 
     pub fn name(&self, image: &Image, function: &Function) -> Result<Vec<u8>> {

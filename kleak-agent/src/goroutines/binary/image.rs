@@ -17,6 +17,12 @@ const SCAN_CHUNK: usize = 64 << 10;
 /// `Elf64_Rela`: address, kind and addend.
 const RELOCATION_SIZE: u64 = 24;
 
+#[cfg(test)]
+thread_local! {
+    /// The offset and size of each read, so that tests can damage the bytes that matter.
+    pub static READS: std::cell::RefCell<Vec<(u64, usize)>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
 /// An open executable, for the length of one reading.
 pub struct Image<'a> {
     file: &'a File,
@@ -36,8 +42,11 @@ impl<'a> Image<'a> {
         let segment = self.elf.segments.iter().find(|segment| segment.addresses.contains(&address));
         let segment = segment.ok_or_else(|| Reason::Binary.because("a table points outside the file"))?;
         let mut bytes = vec![0; at_most(segment.addresses.end - address, limit)];
+        let offset = segment.offset + (address - segment.addresses.start);
+        #[cfg(test)]
+        READS.with_borrow_mut(|reads| reads.push((offset, bytes.len())));
         self.file
-            .read_exact_at(&mut bytes, segment.offset + (address - segment.addresses.start))
+            .read_exact_at(&mut bytes, offset)
             .map_err(|error| Reason::Binary.io("read the executable", &error))?;
         Ok(bytes)
     }

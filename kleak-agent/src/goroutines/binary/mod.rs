@@ -16,6 +16,8 @@ use std::fs::File;
 pub use elf::{Architecture, Elf};
 pub use functions::{Call, Functions};
 pub use image::Image;
+#[cfg(test)]
+pub use image::READS;
 pub use runtime::GoroutineList;
 pub use types::Layout;
 

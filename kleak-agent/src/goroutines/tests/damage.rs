@@ -1,0 +1,196 @@
+//! Seeded damage to real executables and real memory. Nothing may panic, hang or invent goroutines.
+
+use std::{
+    cell::{Cell, RefCell},
+    fs::{self, File},
+    os::unix::fs::FileExt,
+};
+
+use proptest::{
+    prelude::*,
+    sample::Index,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use xtask::go::{Link, NEWEST, OLDEST};
+
+use super::*;
+use crate::goroutines::{
+    Reason,
+    binary::{Binary, Image, READS},
+    memory::{Live, Memory, Span},
+    symbols::{Cache, Symbols},
+    turnover::{Marks, Turnover},
+    walk::Walk,
+};
+
+fn runner(cases: u32) -> TestRunner {
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })
+}
+
+/// Values at which lengths, offsets and pointers go wrong.
+fn hostile_word() -> impl Strategy<Value = u64> {
+    prop_oneof![Just(0), Just(u64::MAX), Just(1 << 63), Just(0xffff_ffff), 0..5000_u64, any::<u64>()]
+}
+
+fn walk(
+    (binary, file): (&Binary, &File),
+    cache: &mut Cache,
+    code_start: u64,
+    memory: &impl Memory,
+) -> Result<Option<Census>, Unsupported> {
+    let symbols = Symbols { image: Image::new(file, &binary.elf), functions: &binary.functions, cache };
+    let marks = &mut Marks::default();
+    Walk { memory, binary, bias: code_start.wrapping_sub(binary.elf.code_start), symbols }
+        .census(&mut Turnover::new(marks, 1000, Duration::ZERO, Duration::ZERO))
+}
+
+/// A running program, and a copy of its executable to damage.
+struct Subject {
+    program: Program,
+    count: u32,
+    bytes: Vec<u8>,
+    copy: File,
+}
+
+impl Subject {
+    fn new(build: Build) -> Self {
+        let (program, count) = parked(build, 20);
+        let (bytes, copy) = (fs::read(build.path().unwrap()).unwrap(), tempfile::tempfile().unwrap());
+        copy.write_all_at(&bytes, 0).unwrap();
+        Self { program, count, bytes, copy }
+    }
+
+    fn memory(&self) -> Live {
+        Live(self.program.pid().cast_signed())
+    }
+
+    fn read(&self) -> Result<Option<Census>, Unsupported> {
+        let Some(binary) = Binary::parse(&self.copy)? else { return Ok(None) };
+        walk((&binary, &self.copy), &mut Cache::default(), stat(&self.program).startcode, &self.memory())
+    }
+}
+
+#[test]
+fn a_truncated_executable_gives_the_right_count_or_none() {
+    let subject = Subject::new(Build::new("parked", NEWEST));
+    let lengths = prop_oneof![0..1000_u64, 0..subject.bytes.len() as u64];
+    let outcome = runner(200).run(&lengths, |length| {
+        subject.copy.write_all_at(&subject.bytes, 0).unwrap();
+        subject.copy.set_len(length).unwrap();
+        prop_assert!(subject.read().ok().flatten().is_none_or(|census| census.total == subject.count));
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn a_corrupted_executable_never_crashes_the_reader_or_adds_goroutines() {
+    for (release, link) in [(OLDEST, Link::Plain), (NEWEST, Link::CgoPieLld)] {
+        let subject = Subject::new(Build { link, ..Build::new("parked", release) });
+        READS.take();
+        subject.read().unwrap().unwrap();
+        // Damage goes where the reader looks, and as often to a kind of record that is read once as to one
+        // that is read a thousand times. Size stands for kind.
+        let mut kinds = std::collections::BTreeMap::from([(64, vec![0]), (700, vec![64])]);
+        for (offset, size) in READS.take() {
+            kinds.entry(size).or_default().push(offset);
+        }
+        let kinds: Vec<_> = kinds.into_iter().collect();
+        let refusals = Cell::new(0);
+        let damage = prop::collection::vec((any::<[Index; 3]>(), hostile_word(), 1..=8_usize), 1..8);
+        let outcome = runner(300).run(&damage, |damage| {
+            let writes = damage.iter().map(|([kind, read, byte], word, width)| {
+                let (size, offsets) = kind.get(&kinds);
+                (read.get(offsets) + (byte.index(*size) & !3) as u64, word.to_le_bytes()[..*width].to_vec())
+            });
+            for (offset, bytes) in writes.clone() {
+                subject.copy.write_all_at(&bytes, offset).unwrap();
+            }
+            let census = subject.read();
+            for (offset, _) in writes {
+                let original = &subject.bytes[usize::try_from(offset).unwrap()..];
+                subject.copy.write_all_at(&original[..original.len().min(8)], offset).unwrap();
+            }
+            match census {
+                // Damage to a name can make one of the runtime's own goroutines look like the program's.
+                Ok(Some(census)) => prop_assert!((subject.count..=subject.count + 2).contains(&census.total)),
+                _ => refusals.set(refusals.get() + 1),
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+        assert!(refusals.get() > 30, "the damage misses what matters: {} refusals", refusals.get());
+    }
+}
+
+/// Overwrites some words in what chosen calls read.
+struct Corrupted<'a> {
+    real: Live,
+    calls: RefCell<std::ops::RangeFrom<usize>>,
+    damage: &'a [(usize, Index, u64)],
+}
+
+impl Memory for Corrupted<'_> {
+    fn fill(&self, spans: &[Span], buffer: &mut [u8]) -> Result<(), Unsupported> {
+        self.real.fill(spans, buffer)?;
+        let (this_call, words) = (self.calls.borrow_mut().next(), buffer.as_chunks_mut::<8>().0);
+        for (_, index, word) in self.damage.iter().filter(|(call, ..)| Some(*call) == this_call) {
+            if !words.is_empty() {
+                *index.get_mut(words) = word.to_le_bytes();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The calls that a walk over a short list makes.
+const LENGTH: usize = 0;
+const LIST: usize = 1;
+const POINTERS: usize = 2;
+const RECORDS: usize = 3;
+const STACKS: usize = 4;
+
+/// Gives `check` the true count and the reading, for each of many ways to damage these calls.
+fn corrupt_memory(
+    calls: impl Strategy<Value = usize>,
+    most_words: usize,
+    check: impl Fn(u32, Result<Option<Census>, Unsupported>),
+) {
+    let subject = Subject::new(Build::new("parked", NEWEST));
+    let (binary, cache) = (Binary::parse(&subject.copy).unwrap().unwrap(), RefCell::default());
+    let code_start = stat(&subject.program).startcode;
+    // Addresses in the code make an unwinder go on, where others stop it.
+    let word = prop_oneof![hostile_word(), code_start..code_start + 500_000];
+    let damage = prop::collection::vec((calls, any::<Index>(), word), 1..=most_words);
+    let outcome = runner(500).run(&damage, |damage| {
+        let memory = Corrupted { real: subject.memory(), calls: RefCell::new(0..), damage: &damage };
+        check(subject.count, walk((&binary, &subject.copy), &mut cache.borrow_mut(), code_start, &memory));
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn corrupted_stacks_leave_the_count_right() {
+    corrupt_memory(Just(STACKS), 300, |count, census| assert_eq!(census.unwrap().unwrap().total, count));
+}
+
+#[test]
+fn a_corrupted_pointer_is_unsupported_and_never_a_wrong_count() {
+    corrupt_memory(prop_oneof![Just(LIST), Just(POINTERS)], 1, |count, census| match census {
+        Ok(census) => assert_eq!(census.unwrap().total, count),
+        Err(error) => assert_eq!(error.reason, Reason::Memory),
+    });
+}
+
+#[test]
+fn corrupted_lengths_and_records_add_no_more_goroutines_than_were_damaged() {
+    corrupt_memory(prop_oneof![1 => Just(LENGTH), 50 => Just(RECORDS)], 20, |count, census| {
+        assert!(census.ok().flatten().is_none_or(|census| census.total <= count + 20));
+    });
+}

@@ -1,0 +1,54 @@
+//! Processes that end or change while they are being read.
+
+use std::thread;
+
+use xtask::go::NEWEST;
+
+use super::*;
+
+#[test]
+fn a_process_that_keeps_executing_itself_is_never_miscounted_or_unsupported() {
+    let build = Build::new("parked", NEWEST);
+    // It has 50 more for a moment.
+    let most = parked(build, 2000).1 + 50;
+    let program = Program::start(Command::new(build.path().unwrap()).args(["2000", "exec"])).unwrap();
+    let (mut reader, process) = (reader(), id(&program));
+    let (mut counted, mut dropped) = (0, 0);
+    for _ in 0..1_000_000 {
+        match read(&mut reader, process) {
+            Some(census) => {
+                assert!(census.unwrap().total <= most);
+                counted += 1;
+            }
+            None => dropped += 1,
+        }
+        if counted >= 10 && dropped >= 100 {
+            return;
+        }
+    }
+    panic!("{counted} readings and {dropped} dropped");
+}
+
+#[test]
+fn a_process_that_is_killed_in_mid_read_is_counted_in_full_or_not_at_all() {
+    let mut reader = reader();
+    for delay in [1, 5, 20, 50] {
+        let (program, count) = parked(Build::new("parked", NEWEST), 10_000);
+        let process = id(&program);
+        let killer = thread::spawn(move || {
+            thread::sleep(Duration::from_millis(delay));
+            drop(program);
+        });
+        while let Some(census) = read(&mut reader, process) {
+            assert_eq!(census.unwrap().total, count);
+        }
+        killer.join().unwrap();
+    }
+}
+
+#[test]
+fn a_reused_pid_is_not_read() {
+    let (program, _) = parked(Build::new("parked", NEWEST), 1);
+    let earlier = ProcessId { start: id(&program).start - 1, ..id(&program) };
+    assert_eq!(read(&mut reader(), earlier), None);
+}

@@ -1,0 +1,36 @@
+//! The reader against real Go programs, which are children of the test and so need no capability.
+
+mod builds;
+mod damage;
+mod lifetime;
+
+use std::{process::Command, time::Duration};
+
+use xtask::go::{Build, Program};
+
+use super::{Census, Unsupported, reader::Reader};
+use crate::snapshot::ProcessId;
+
+/// Starts `parked` with this many senders, and gives what `runtime.NumGoroutine` says.
+fn parked(build: Build, senders: u32) -> (Program, u32) {
+    let mut program = Program::start(Command::new(build.path().unwrap()).arg(senders.to_string())).unwrap();
+    let count = program.ready().unwrap().parse().unwrap();
+    (program, count)
+}
+
+fn stat(program: &Program) -> procfs::process::Stat {
+    procfs::process::Process::new(program.pid().cast_signed()).unwrap().stat().unwrap()
+}
+
+fn id(program: &Program) -> ProcessId {
+    ProcessId { pid: program.pid(), start: (stat(program).starttime & 0xffff_ffff) as u32 }
+}
+
+fn reader() -> Reader {
+    Reader::new(Duration::from_secs(1))
+}
+
+fn read(reader: &mut Reader, process: ProcessId) -> Option<Result<Census, Unsupported>> {
+    let mut pass = reader.pass(Duration::ZERO, vec![(process, std::sync::Arc::default())]);
+    pass.readings.pop().map(|reading| reading.census)
+}

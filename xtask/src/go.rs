@@ -1,0 +1,151 @@
+//! Builds, starts and lints the Go programs under `xtask/go`.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{
+    shell::{Run, root, target},
+    tools,
+};
+
+/// The oldest release that kleak reads. It ships its standard library compiled, so it builds `net` in a second.
+pub const OLDEST: &str = "1.18";
+/// The newest release that kleak reads.
+pub const NEWEST: &str = "1.26";
+
+/// How a program is compiled and linked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// Pure Go at a fixed address.
+    Plain,
+    /// Pure Go, position-independent.
+    Pie,
+    /// With C code, by the system's linker.
+    Cgo,
+    /// With C code and position-independent, by the system's linker.
+    CgoPie,
+    /// The same by lld, which leaves every pointer in the file as zero.
+    CgoPieLld,
+    /// Pure Go for another `GOARCH`.
+    Cross(&'static str),
+}
+
+/// One executable.
+#[derive(Clone, Copy, Debug)]
+pub struct Build {
+    /// A folder under `xtask/go/src`.
+    pub program: &'static str,
+    /// Such as `1.26`.
+    pub release: &'static str,
+    /// How it is linked.
+    pub link: Link,
+    /// Without symbol table and DWARF.
+    pub stripped: bool,
+}
+
+impl Build {
+    /// A stripped, pure Go build.
+    pub fn new(program: &'static str, release: &'static str) -> Self {
+        Self { program, release, link: Link::Plain, stripped: true }
+    }
+
+    /// Builds it, unless Go finds it up to date.
+    pub fn path(self) -> Result<PathBuf> {
+        let Self { program, release, link, stripped } = self;
+        let variant: String = format!("{link:?}").chars().filter(char::is_ascii_alphanumeric).collect();
+        let folder =
+            target().join(format!("go/{release}-{variant}{}", if stripped { "" } else { "-symbols" }));
+        fs::create_dir_all(&folder)?;
+        // One at a time: builds that ran side by side would each compile the runtime.
+        let lock = fs::File::create(target().join("go/build.lock"))?;
+        lock.lock()?;
+        let mut go = tool(release, "go")?;
+        go.args(["build", "-o"]).arg(folder.join(program));
+        let mut flags = String::from(if stripped { "-s -w" } else { "-w" });
+        if matches!(link, Link::Pie | Link::CgoPie | Link::CgoPieLld) {
+            go.arg("-buildmode=pie");
+        }
+        if matches!(link, Link::Cgo | Link::CgoPie | Link::CgoPieLld) {
+            go.env("CGO_ENABLED", "1");
+            flags += " -linkmode=external";
+        }
+        if link == Link::CgoPieLld {
+            // Rust's toolchain brings one.
+            let libraries = Command::new("rustc").args(["--print", "target-libdir"]).read()?;
+            flags = format!("{flags} -extldflags '-fuse-ld=lld -B{}/../bin/gcc-ld'", libraries.trim());
+        }
+        if let Link::Cross(architecture) = link {
+            go.env("GOARCH", architecture);
+        }
+        go.args(["-ldflags", &flags, program]).read()?;
+        Ok(folder.join(program))
+    }
+}
+
+/// `go` or `gofmt` of one release, set up to use no network and no settings of the user's.
+pub fn tool(release: &str, name: &str) -> Result<Command> {
+    let toolchain = tools::conda(&format!("go-{release}"), &[&format!("go-nocgo={release}")])?;
+    // Debian 12 has spdystream 0.2.0, the release with the leak.
+    tools::apt(&["golang-github-docker-spdystream-dev", "golang-golang-x-sync-dev"])?;
+    let mut command = Command::new(toolchain.join("bin").join(name));
+    command
+        .current_dir(root().join("xtask/go/src"))
+        .env_remove("GOROOT")
+        .envs([
+            ("GOENV", "off"),
+            ("GOFLAGS", ""),
+            ("GO111MODULE", "off"),
+            ("CGO_ENABLED", "0"),
+            ("CC", "gcc"),
+        ])
+        .env("GOPATH", format!("{}:/usr/share/gocode", root().join("xtask/go").display()))
+        .env("GOCACHE", target().join("go/cache"));
+    Ok(command)
+}
+
+/// Runs `gofmt` and `go vet`.
+pub fn lint() -> Result<()> {
+    let unformatted = tool(NEWEST, "gofmt")?.args(["-l", "."]).read()?;
+    ensure!(unformatted.is_empty(), "gofmt would change these under xtask/go/src:\n{unformatted}");
+    // Each with a release that the tests build it with, whose standard library is then compiled only once.
+    tool(NEWEST, "go")?.args(["vet", "./kit/...", "./leaks", "./parked"]).env("CGO_ENABLED", "1").run()?;
+    tool(OLDEST, "go")?.args(["vet", "./network"]).run()
+}
+
+/// A running program, which is killed when this is dropped. It also ends by itself if we die.
+pub struct Program(Child);
+
+impl Program {
+    /// Starts the command.
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        child.map(Self).with_context(|| format!("cannot start {command:?}"))
+    }
+
+    /// Its pid.
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Waits for the one line that it prints when it is ready.
+    pub fn ready(&mut self) -> Result<String> {
+        let mut line = String::new();
+        BufReader::new(self.0.stdout.as_mut().context("its output is not a pipe")?).read_line(&mut line)?;
+        ensure!(!line.is_empty(), "the program ended before it was ready");
+        Ok(line.trim().to_owned())
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // It may have ended already.
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
