@@ -12,7 +12,7 @@ use super::{
 };
 use crate::text::plain;
 
-/// What one executable's cache may hold. kube-apiserver's takes about a tenth of it.
+/// What one executable's cache may hold.
 pub const MAX_BYTES: usize = 4 << 20;
 /// A generous allowance for the allocation and the table slot behind each item.
 const ITEM_BYTES: usize = 64;
@@ -32,6 +32,7 @@ pub struct Location {
 /// What is known about a goroutine's first function.
 #[derive(Clone, Copy, Debug)]
 pub struct Start {
+    pub is_main: bool,
     pub is_system: bool,
     /// Stands for the function, or the one that it wraps, where a return address is expected.
     pub pc: u64,
@@ -118,9 +119,11 @@ impl Symbols<'_> {
             return Ok(known);
         }
         self.cache.charge(0)?;
-        let mut start = Start { is_system: false, pc: 0 };
+        let mut start = Start { is_main: false, is_system: false, pc: 0 };
         if let Some(function) = self.functions.containing(&self.image, entry)? {
-            start.is_system = role::starts_system_goroutine(&self.functions.name(&self.image, &function)?);
+            let name = self.functions.name(&self.image, &function)?;
+            start.is_main = name == b"runtime.main";
+            start.is_system = role::starts_system_goroutine(&name);
             start.pc = self.functions.wrapped(&self.image, &function)?.unwrap_or(entry) + 1;
         }
         self.cache.starts.insert(entry, start);

@@ -12,7 +12,7 @@ use super::{
     unsupported::{Reason, Result},
 };
 
-/// kube-apiserver's goroutines wait in under 200 places.
+/// Far more than a program has `go` statements and blocking calls in use at once.
 const MAX_PLACES: usize = 4096;
 /// The groups that leave the reader. A leak is among them long before it is large enough to report.
 const MAX_GROUPS: usize = 64;

@@ -19,7 +19,7 @@ use super::{
 const MAX_GOROUTINES: u64 = 4_000_000;
 /// Goroutines per system call: enough to hide its cost, and few enough that their stacks take 1 MiB at most.
 const BATCH: usize = 256;
-/// The innermost part of a stack that is read. A JSON decoder on an HTTPS body takes about half of it.
+/// The innermost part of a stack that is read. It reaches the caller of a read through TLS and HTTP.
 const STACK_BYTES: usize = 4096;
 const MAX_FRAMES: usize = 48;
 
@@ -146,6 +146,10 @@ impl<M: Memory> Walk<'_, M> {
         tally: &mut Tally,
     ) -> Result<Option<Sighting>> {
         let start = self.symbols.start(goroutine.start_pc.wrapping_sub(self.bias))?;
+        // One known answer checks the layout, the bias and the function table together.
+        if goroutine.id == 1 && !start.is_main {
+            return Err(Reason::Memory.because("the first goroutine does not run runtime.main"));
+        }
         if start.is_system {
             return Ok(None);
         }

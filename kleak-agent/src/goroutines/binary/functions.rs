@@ -111,6 +111,10 @@ impl Functions {
             }
         }
         let function = self.nth(image, low)?;
+        // Its end comes from the next entry of the index, which reading that function checks.
+        if high < self.count() {
+            self.nth(image, high)?;
+        }
         if pc >= function.code.end {
             return Err(Reason::Binary.because("the function table is out of order"));
         }

@@ -9,7 +9,7 @@ use crate::goroutines::{
 };
 
 /// What one image may read, which bounds every loop over a hostile file to about a second.
-/// Naming every frame of a large program for the first time takes under a tenth of it.
+/// Naming every frame of kube-apiserver for the first time takes a sixteenth of it.
 const BUDGET_BYTES: usize = 256 << 20;
 /// A system call costs about as much as looking at this many bytes.
 const BYTES_PER_CALL: usize = 512;

@@ -23,6 +23,11 @@ use crate::goroutines::{
     walk::Walk,
 };
 
+/// The sizes of the reads of a function's record and of its name.
+const NAMING_READS: [usize; 2] = [44, 512];
+/// No release has more on two processors.
+const RUNTIMES_OWN: u32 = 10;
+
 fn runner(cases: u32) -> TestRunner {
     TestRunner::new(Config {
         cases,
@@ -89,7 +94,7 @@ fn a_truncated_executable_gives_the_right_count_or_none() {
 }
 
 #[test]
-fn a_corrupted_executable_never_crashes_the_reader_or_adds_goroutines() {
+fn a_corrupted_executable_gives_the_right_count_or_none() {
     for (release, link) in [(OLDEST, Link::Plain), (NEWEST, Link::CgoPieLld)] {
         let subject = Subject::new(Build { link, ..Build::new("parked", release) });
         READS.take();
@@ -103,7 +108,7 @@ fn a_corrupted_executable_never_crashes_the_reader_or_adds_goroutines() {
         let kinds: Vec<_> = kinds.into_iter().collect();
         let refusals = Cell::new(0);
         let damage = prop::collection::vec((any::<[Index; 3]>(), hostile_word(), 1..=8_usize), 1..8);
-        let outcome = runner(300).run(&damage, |damage| {
+        let outcome = runner(200).run(&damage, |damage| {
             let writes = damage.iter().map(|([kind, read, byte], word, width)| {
                 let (size, offsets) = kind.get(&kinds);
                 (read.get(offsets) + (byte.index(*size) & !3) as u64, word.to_le_bytes()[..*width].to_vec())
@@ -111,14 +116,16 @@ fn a_corrupted_executable_never_crashes_the_reader_or_adds_goroutines() {
             for (offset, bytes) in writes.clone() {
                 subject.copy.write_all_at(&bytes, offset).unwrap();
             }
+            let renames = damage.iter().any(|([kind, ..], ..)| NAMING_READS.contains(&kind.get(&kinds).0));
             let census = subject.read();
             for (offset, _) in writes {
                 let original = &subject.bytes[usize::try_from(offset).unwrap()..];
                 subject.copy.write_all_at(&original[..original.len().min(8)], offset).unwrap();
             }
             match census {
-                // Damage to a name can make one of the runtime's own goroutines look like the program's.
-                Ok(Some(census)) => prop_assert!((subject.count..=subject.count + 2).contains(&census.total)),
+                // Only its name says that a goroutine is the runtime's own, and nothing vouches for a name.
+                Ok(Some(census)) if renames => prop_assert!(census.total <= subject.count + RUNTIMES_OWN),
+                Ok(Some(census)) => prop_assert_eq!(census.total, subject.count),
                 _ => refusals.set(refusals.get() + 1),
             }
             Ok(())

@@ -13,7 +13,8 @@ use crate::snapshot::ProcessId;
 
 /// Starts `parked` with this many senders, and gives what `runtime.NumGoroutine` says.
 fn parked(build: Build, senders: u32) -> (Program, u32) {
-    let mut program = Program::start(Command::new(build.path().unwrap()).arg(senders.to_string())).unwrap();
+    let mut command = Command::new(build.path().unwrap());
+    let mut program = Program::start(command.arg(senders.to_string()).env("GOMAXPROCS", "2")).unwrap();
     let count = program.ready().unwrap().parse().unwrap();
     (program, count)
 }
