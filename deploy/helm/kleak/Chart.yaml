@@ -1,0 +1,8 @@
+apiVersion: v2
+name: kleak
+description: Tells which pod is leaking TCP connections, to where, and how fast
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.25.0-0"
+keywords: [ebpf, monitoring, prometheus, tcp]

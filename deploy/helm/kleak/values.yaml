@@ -1,0 +1,83 @@
+# No image is published. Build one with `cargo xtask image` or deploy/Dockerfile, push it, and name it here.
+image:
+  repository: localhost/kleak
+  # The chart's appVersion when empty. `TAG@sha256:DIGEST` pins the content.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The flags of `kleak agent`. An empty value leaves the agent's default.
+agent:
+  # "[::]:9747" where pods have IPv6 addresses first.
+  listen: 0.0.0.0:9747
+  # Its folder becomes the pod's only writable one.
+  socket: /run/kleak/kleak.sock
+  window: ""
+  interval: ""
+  staleAfter: ""
+  watchTimeout: ""
+  # Selectors of findings to mute, such as "namespace=kube-system,kind=dead_fd".
+  ignore: []
+  maxSeries: null
+  # A cgroup v2 folder of the node, which is then mounted read-only.
+  cgroup: ""
+  # A folder of the node.
+  containerLinks: /var/log/containers
+  # More addresses of the API server, such as its load balancer, as HOST:PORT.
+  apiserver: []
+  # A Secret whose key `kubeconfig` is used in place of the service account.
+  kubeconfigSecret: ""
+  # Name destinations after Services. Off, the agent may read no Service but `default/kubernetes`.
+  serviceNames: true
+  # Post an Event on the pod of each finding. Off, the agent may write nothing.
+  events: true
+  # Count the goroutines of Go processes. Adds SYS_PTRACE, which exposes the memory of every process on the node.
+  goroutines: false
+  # error, warn, info or debug.
+  logLevel: ""
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+  limits:
+    memory: 128Mi
+
+# Every node, the control plane included.
+tolerations:
+  - operator: Exists
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+# Where SELinux enforces: {type: spc_t}.
+seLinuxOptions: {}
+
+# For kube-prometheus-stack, give these two `labels: {release: NAME-OF-ITS-RELEASE}`.
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your people read docs/runbook.md.
+  runbookUrl: docs/runbook.md
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# Admits only `from` to the metrics port, and nobody to any other.
+networkPolicy:
+  enabled: false
+  from:
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/name: prometheus
