@@ -115,7 +115,7 @@ pub fn lint() -> Result<()> {
     ensure!(unformatted.is_empty(), "gofmt would change these under xtask/go/src:\n{unformatted}");
     // Each with a release that the tests build it with, whose standard library is then compiled only once.
     tool(NEWEST, "go")?.args(["vet", "./kit/...", "./leaks", "./parked"]).env("CGO_ENABLED", "1").run()?;
-    tool(OLDEST, "go")?.args(["vet", "./network"]).run()
+    tool(OLDEST, "go")?.args(["vet", "./kubeexec", "./network"]).run()
 }
 
 /// A running program, which is killed when this is dropped. It also ends by itself if we die.

@@ -1,0 +1,103 @@
+// Command kubeexec runs `echo` in a pod again and again, from inside a cluster, speaking SPDY as
+// client-go 0.21 does. The library under it, spdystream 0.2.0, strands a goroutine whenever closing fails.
+//
+// Usage: kubeexec NAMESPACE POD
+package main
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/moby/spdystream"
+)
+
+const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
+
+func read(name string) []byte {
+	content, err := os.ReadFile(account + name)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return content
+}
+
+func main() {
+	server := net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
+	url := fmt.Sprintf("https://%s/api/v1/namespaces/%s/pods/%s/exec?command=echo&stdout=true&stderr=true",
+		server, os.Args[1], os.Args[2])
+	request, err := http.NewRequest(http.MethodPost, url, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	request.Header = http.Header{
+		"Authorization":             {"Bearer " + string(read("token"))},
+		"Connection":                {"Upgrade"},
+		"Upgrade":                   {"SPDY/3.1"},
+		"X-Stream-Protocol-Version": {"v4.channel.k8s.io"},
+	}
+	trust := &tls.Config{RootCAs: x509.NewCertPool()}
+	trust.RootCAs.AppendCertsFromPEM(read("ca.crt"))
+	for {
+		if err := exec(request, trust); err != nil {
+			log.Print(err)
+			time.Sleep(time.Second)
+		}
+	}
+}
+
+func exec(request *http.Request, trust *tls.Config) error {
+	socket, err := tls.Dial("tcp", request.URL.Host, trust)
+	if err != nil {
+		return err
+	}
+	if err := upgrade(socket, request); err != nil {
+		socket.Close()
+		return err
+	}
+	connection, err := spdystream.NewConnection(socket, false)
+	if err != nil {
+		return err
+	}
+	go connection.Serve(spdystream.NoOpStreamHandler)
+	defer connection.Close()
+
+	ended := make(chan struct{}, 3)
+	for _, kind := range []string{"error", "stdout", "stderr"} {
+		stream, err := connection.CreateStream(http.Header{"Streamtype": {kind}}, nil, false)
+		if err != nil {
+			return err
+		}
+		defer stream.Reset()
+		if err := stream.WaitTimeout(30 * time.Second); err != nil {
+			return err
+		}
+		go func() {
+			io.Copy(io.Discard, stream)
+			ended <- struct{}{}
+		}()
+	}
+	for i := 0; i < cap(ended); i++ {
+		<-ended
+	}
+	return nil
+}
+
+// The server sends nothing after its answer until a stream is opened, so the buffer swallows no frame.
+func upgrade(socket net.Conn, request *http.Request) error {
+	if err := request.Write(socket); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(socket), request)
+	if err == nil && response.StatusCode != http.StatusSwitchingProtocols {
+		return fmt.Errorf("exec: %s", response.Status)
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+//! The agent as an operator sees it: through kubectl, the plugin and its log.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::PATIENCE;
+use crate::{cluster::kubectl, shell::eventually};
+
+/// Waits until exactly one agent runs, is ready, and has the current template.
+pub fn await_rollout() -> Result<()> {
+    kubectl(&format!("--namespace kleak rollout status daemonset/kleak --timeout={}s", PATIENCE.as_secs()))?;
+    eventually(PATIENCE, || {
+        ensure!(
+            kubectl("--namespace kleak get pods --output name")?.lines().count() == 1,
+            "an old agent lingers"
+        );
+        Ok(())
+    })
+}
+
+/// A field of the agent's pod, such as `status.podIP`.
+pub fn field(path: &str) -> Result<String> {
+    kubectl(&format!("--namespace kleak get pods --output jsonpath={{.items[0].{path}}}"))
+}
+
+/// The folder under `/proc` of the process that has this name and, if given, this first argument.
+pub fn process(name: &str, argument: &str) -> Result<PathBuf> {
+    let is_it = |folder: &PathBuf| {
+        let read = |file| fs::read_to_string(folder.join(file)).unwrap_or_default();
+        read("comm").trim_end() == name
+            && read("cmdline").split('\0').nth(1).unwrap_or_default().starts_with(argument)
+    };
+    let mut folders = fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
+    folders.find(is_it).with_context(|| format!("no {name} runs"))
+}
+
+/// The log of the newest agent, read from the node, since the API server may be down.
+pub fn log() -> Result<String> {
+    let links = fs::read_dir("/var/log/containers")?.flatten();
+    let newest = links
+        .filter(|link| link.file_name().to_string_lossy().contains("_kleak_kleak-") && link.path().exists())
+        .max_by_key(|link| link.metadata().and_then(|metadata| metadata.modified()).ok());
+    Ok(fs::read_to_string(newest.context("no agent has a log")?.path())?)
+}
+
+/// Every finding that the agent has had, open or not.
+pub fn findings() -> Result<Vec<Value>> {
+    let mut answer: Value = serde_json::from_str(&kubectl("kleak findings --all --output json")?)?;
+    Ok(serde_json::from_value(answer["findings"].take())?)
+}
+
+/// Whether the finding has every field of `pattern`.
+pub fn matches(finding: &Value, pattern: &Value) -> bool {
+    pattern.as_object().is_some_and(|fields| fields.iter().all(|(name, value)| finding[name] == *value))
+}
+
+/// Waits for a finding with every field of `pattern`, and prints its summary.
+pub fn await_finding(pattern: &Value) -> Result<Value> {
+    let finding = eventually(PATIENCE, || {
+        // Each look is an exec itself.
+        std::thread::sleep(Duration::from_secs(2));
+        let findings = findings()?;
+        let found = findings.iter().find(|finding| matches(finding, pattern)).cloned();
+        found.with_context(|| format!("no {pattern} among {}", Value::from(findings)))
+    })?;
+    let [pod, kind, summary] =
+        ["pod", "kind", "summary"].map(|name| finding[name].as_str().unwrap_or_default());
+    println!("        {pod} {kind}: {summary}");
+    Ok(finding)
+}
+
+/// Waits until the output of kubectl has every one of `parts`.
+pub fn await_output(arguments: &str, parts: &[&str]) -> Result<()> {
+    eventually(PATIENCE, || {
+        let output = kubectl(arguments)?;
+        ensure!(
+            parts.iter().all(|part| output.contains(part)),
+            "kubectl {arguments} lacks one of {parts:?}:\n{output}"
+        );
+        Ok(())
+    })
+}

@@ -1,0 +1,93 @@
+//! `cargo xtask e2e`: the built image and the chart on a real cluster, with real leaks and a real Prometheus.
+
+mod agent;
+mod goroutines;
+mod healthy;
+mod install;
+mod leaks;
+mod outage;
+mod pods;
+mod programs;
+mod prometheus;
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+
+use crate::{build, cluster, image, tools};
+
+/// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
+const WINDOW: Duration = Duration::from_secs(30);
+
+/// How long anything may take on a busy machine. Only a failing case waits this long.
+const PATIENCE: Duration = Duration::from_mins(3);
+
+/// Runs these functions side by side, and returns from the caller if one fails.
+macro_rules! stage {
+    ($($case:path),* $(,)?) => { side_by_side(&[$((stringify!($case), $case)),*])? };
+}
+
+/// Builds everything, and runs [`cases`] in a new cluster. `binary` is a static `kleak` to use as it is.
+pub fn run(binary: Option<PathBuf>) -> Result<()> {
+    tools::apt(&["prometheus"])?;
+    let programs = programs::install()?;
+    programs::lint()?;
+    let image = image::kleak(&binary.map_or_else(build::release, Ok)?, image::DEFAULT_TAG)?;
+    cluster::run(&[std::env::current_exe()?.into(), "e2e-cases".into(), image.into(), programs.into()])
+}
+
+/// Runs inside the node. The stages follow each other, because each changes what the next one sees.
+pub fn cases(image: &Path, programs: &Path) -> Result<()> {
+    cluster::import(image)?;
+    pods::offer(programs)?;
+    stage![install::the_plain_manifest_gives_a_ready_agent];
+    stage![install::the_chart_gives_a_confined_agent_that_prometheus_scrapes];
+    stage![
+        healthy::a_sound_cluster_with_probes_and_kubectl_exec_has_no_leak,
+        healthy::static_pods_host_networks_host_processes_and_services_are_named,
+        healthy::a_deleted_pods_series_go,
+    ];
+    stage![
+        leaks::the_old_informer_doubles_and_the_fixed_one_does_not,
+        leaks::spdystream_writes_after_fin,
+        leaks::failed_execs_make_the_api_server_leak,
+    ];
+    stage![leaks::nobody_else_was_accused];
+    stage![goroutines::the_chart_adds_one_capability_for_goroutines];
+    stage![
+        goroutines::counts_agree_with_the_api_servers_and_the_kubelets_own,
+        goroutines::spdystreams_stranded_goroutines_are_found,
+        leaks::descriptors_are_counted_after_ss_has_lost_them,
+    ];
+    stage![
+        goroutines::the_agent_stayed_within_its_memory_limit,
+        prometheus::every_dashboard_query_has_an_answer,
+    ];
+    stage![outage::the_agent_works_through_an_outage_of_the_api_server];
+    stage![install::the_least_permissions_suffice_and_none_are_survived];
+    Ok(())
+}
+
+type Case = (&'static str, fn() -> Result<()>);
+
+/// Prints a verdict for each case.
+fn side_by_side(cases: &[Case]) -> Result<()> {
+    let run = |(name, case): &Case| {
+        let start = Instant::now();
+        let result = case();
+        match &result {
+            Ok(()) => println!("ok      {name} ({:.0?})", start.elapsed()),
+            Err(error) => println!("FAILED  {name}: {error:#}"),
+        }
+        result.is_ok()
+    };
+    let passed = std::thread::scope(|scope| {
+        let threads: Vec<_> = cases.iter().map(|case| scope.spawn(move || run(case))).collect();
+        threads.into_iter().filter_map(|thread| thread.join().ok()).filter(|&passed| passed).count()
+    });
+    ensure!(passed == cases.len(), "a case failed. The agent's log:\n{}", agent::log().unwrap_or_default());
+    Ok(())
+}

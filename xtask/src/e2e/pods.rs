@@ -1,0 +1,77 @@
+//! Workloads: pods of one container, in the namespace `default`.
+
+use std::{fs, net::TcpStream, os::unix::fs::symlink, path::Path, time::Duration};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::PATIENCE;
+use crate::{
+    cluster::kubectl,
+    shell::{eventually, root},
+};
+
+/// Lets pods see the programs under `/programs`, and gives them their permissions.
+pub fn offer(programs: &Path) -> Result<()> {
+    symlink(programs, "/run/programs")?;
+    symlink(programs.join("clients"), "/run/clients")?;
+    symlink(root().join("xtask/e2e/setup.yaml"), "/run/setup.yaml")?;
+    kubectl("apply --filename /run/setup.yaml").map(drop)
+}
+
+/// A pod that runs a shell script as an ordinary user. The script can use `/programs` and `/clients`.
+pub fn pod(name: &str, script: &str) -> Value {
+    let folders = [("usr", "/usr"), ("programs", "/run/programs"), ("clients", "/run/clients")];
+    let mounts =
+        folders.map(|(name, _)| json!({"name": name, "mountPath": format!("/{name}"), "readOnly": true}));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": "default", "labels": {"app": name}},
+        "spec": {
+            "terminationGracePeriodSeconds": 1,
+            "securityContext": {"runAsUser": 1000},
+            "containers": [
+                {"name": "app", "image": "localhost/toolbox:1", "command": ["sh", "-c", script], "volumeMounts": mounts},
+            ],
+            "volumes": folders.map(|(name, path)| json!({"name": name, "hostPath": {"path": path}})),
+        },
+    })
+}
+
+/// A script that holds one connection open.
+pub fn holder(address: &str, port: u16) -> String {
+    format!("while true; do sleep 1000d | nc {address} {port}; sleep 1; done")
+}
+
+/// Creates or changes any object.
+pub fn apply(object: &Value) -> Result<()> {
+    let file = tempfile::NamedTempFile::new_in("/run")?;
+    fs::write(&file, object.to_string())?;
+    kubectl(&format!("apply --filename {}", file.path().display())).map(drop)
+}
+
+/// Creates a pod, and waits until it is ready.
+pub fn start(pod: &Value) -> Result<()> {
+    apply(pod)?;
+    let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+    kubectl(&format!("wait --for=condition=Ready --timeout={}s pod/{name}", PATIENCE.as_secs())).map(drop)
+}
+
+/// Deletes a pod, and waits until it has gone.
+pub fn delete(name: &str) -> Result<()> {
+    kubectl(&format!("delete pod {name}")).map(drop)
+}
+
+/// Starts a pod that accepts and keeps connections, behind a Service of the same name on port 80.
+pub fn serve(name: &str, cluster_ip: &str) -> Result<()> {
+    start(&pod(name, "exec nc -ll -p 8080 -e cat"))?;
+    apply(&json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name},
+        "spec": {"clusterIP": cluster_ip, "selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]},
+    }))?;
+    let address = format!("{cluster_ip}:80").parse()?;
+    eventually(PATIENCE, || Ok(TcpStream::connect_timeout(&address, Duration::from_secs(1))?)).map(drop)
+}
