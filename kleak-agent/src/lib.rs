@@ -10,6 +10,7 @@ mod cli;
 mod cluster;
 mod findings;
 mod goroutines;
+mod history;
 mod monitor;
 mod naming;
 mod snapshot;

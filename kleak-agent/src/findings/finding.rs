@@ -2,29 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::FindingKind;
 use crate::naming::Owner;
-
-/// The pattern that a finding is about.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
-)]
-#[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
-pub enum FindingKind {
-    Doubling,
-    Abandoned,
-    CloseWait,
-    DeadFd,
-    HalfClosed,
-    WriteAfterFin,
-    ResetStorm,
-    Stalled,
-    Unread,
-    AcceptQueue,
-    Unanswered,
-    Churn,
-    Goroutines,
-}
 
 /// Whether a finding accuses its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -32,6 +11,15 @@ pub enum FindingKind {
 pub enum Class {
     Leak,
     Symptom,
+}
+
+impl Class {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Leak => "leak",
+            Self::Symptom => "symptom",
+        }
+    }
 }
 
 /// A verdict and its evidence.
@@ -73,4 +61,16 @@ pub struct Cleared {
 pub enum ClearReason {
     Recovered,
     ProcessExited,
+    /// A `doubling` finding took its place.
+    Replaced,
+}
+
+impl ClearReason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Recovered => "recovered",
+            Self::ProcessExited => "process_exited",
+            Self::Replaced => "replaced",
+        }
+    }
 }

@@ -1,5 +1,19 @@
 //! Verdicts: pure rules over history, and the life of a finding from opening to clearing.
 
+mod docket;
 mod finding;
+mod judge;
+mod pile;
+mod report;
+mod rules;
+mod selector;
+mod subject;
+mod trend;
+mod verdict;
 
-pub use finding::{Class, ClearReason, Cleared, Finding, FindingKind};
+pub use docket::{Case, Change};
+pub use finding::{Class, ClearReason, Cleared, Finding};
+pub use judge::{Judge, Settings};
+pub use report::{Explanation, FindingDetail, GroupDetail, GroupSummary, Point, ProcessDetail, Target};
+pub use rules::FindingKind;
+pub use selector::Selector;

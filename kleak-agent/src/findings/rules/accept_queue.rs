@@ -1,0 +1,44 @@
+//! A listener whose queue stays full.
+
+use serde_json::json;
+
+use super::{Family, Rule, Test};
+use crate::findings::{
+    Class,
+    subject::Subject,
+    trend::{self, LASTING},
+    verdict::{Basis, Verdict, counted},
+};
+
+pub const RULE: Rule = Rule {
+    test: Test::Group(judge),
+    family: Family::Alone,
+    class: Class::Symptom,
+    inbound_class: Class::Symptom,
+    meaning: "The server does not accept connections as fast as they come, and the kernel turns new ones away.",
+    causes: &[
+        "The process is at its descriptor limit, so accept fails.",
+        "The accept loop is blocked, or every worker is busy.",
+        "The process is throttled or stopped.",
+    ],
+    next_step: "Check the descriptor headroom, then take a thread dump. A longer backlog helps only with bursts.",
+};
+
+/// The share of censuses that must find it full. A server that accepts slowly makes room for moments.
+const FULL: f32 = 0.8;
+
+fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
+    let (pid, queue) = subject.track.listener?;
+    let full = &subject.track.queue_full;
+    let lasts = if open.is_some() {
+        full.mean(0.0, LASTING) >= FULL / 2.0
+    } else {
+        queue.full && full.known() >= LASTING && trend::sustained(full, LASTING, FULL) && full.at(LASTING * 0.99) > 0.0
+    };
+    if !lasts {
+        return None;
+    }
+    let waiting = counted(queue.length, "connection");
+    let summary = format!("the accept queue {} stays full: {waiting} not yet accepted", subject.place());
+    Some(Verdict::new(summary, json!({"queued": queue.length, "backlog": queue.backlog})).held_by([pid]))
+}

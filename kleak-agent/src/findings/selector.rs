@@ -1,0 +1,118 @@
+//! The selectors of `--ignore`.
+
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::{Finding, FindingKind};
+
+/// Matches the findings for which every `FIELD=GLOB` of a comma-separated list holds.
+#[derive(Clone, Debug)]
+pub struct Selector(Vec<Term>);
+
+#[derive(Clone, Debug)]
+struct Term {
+    field: &'static Field,
+    text: String,
+    glob: GlobMatcher,
+}
+
+#[derive(Debug)]
+struct Field {
+    name: &'static str,
+    read: fn(&Finding) -> &str,
+}
+
+static FIELDS: [Field; 8] = [
+    Field { name: "namespace", read: |finding| &finding.owner.namespace },
+    Field { name: "pod", read: |finding| &finding.owner.pod },
+    Field { name: "container", read: |finding| &finding.owner.container },
+    Field { name: "process", read: |finding| &finding.owner.process },
+    Field { name: "direction", read: |finding| &finding.direction },
+    Field { name: "destination", read: |finding| &finding.destination },
+    Field { name: "kind", read: |finding| finding.kind.as_str() },
+    Field { name: "class", read: |finding| finding.class.as_str() },
+];
+
+impl Selector {
+    pub fn matches(&self, finding: &Finding) -> bool {
+        self.0.iter().all(|term| term.matches((term.field.read)(finding)))
+    }
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut terms: Vec<Term> = Vec::new();
+        for part in split(text).map(str::trim).filter(|part| !part.is_empty()) {
+            let term = Term::parse(part)?;
+            let name = term.field.name;
+            if terms.iter().any(|earlier| earlier.field.name == name) {
+                return Err(format!(
+                    "`{name}` is given twice; for either of two values write {name}={{a,b}}"
+                ));
+            }
+            terms.push(term);
+        }
+        if terms.is_empty() {
+            return Err("the selector is empty; write FIELD=GLOB, as in namespace=kube-system".into());
+        }
+        Ok(Self(terms))
+    }
+}
+
+/// Splits at the commas outside `{a,b}`.
+fn split(text: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0_u32;
+    text.split(move |character| {
+        match character {
+            '{' => depth += 1,
+            '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        character == ',' && depth == 0
+    })
+}
+
+impl Term {
+    fn parse(part: &str) -> Result<Self, String> {
+        let (name, value) = part.split_once('=').ok_or_else(|| format!("`{part}` is not FIELD=GLOB"))?;
+        let name = name.trim();
+        let field = FIELDS.iter().find(|field| field.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let names: Vec<_> = FIELDS.iter().map(|field| field.name).collect();
+            format!("unknown field `{name}`; the fields are {}", names.join(", "))
+        })?;
+        // `==` and quotes are how label selectors and PromQL spell the same thing.
+        let value = value.strip_prefix('=').unwrap_or(value).trim().trim_matches(['"', '\'']);
+        let mut text = value.split(',').map(str::trim).collect::<Vec<_>>().join(",");
+
+        let choices = match field.name {
+            "kind" => FindingKind::ALL.iter().map(|kind| kind.as_str()).collect(),
+            "direction" => vec!["outbound", "inbound"],
+            "class" => vec!["leak", "symptom"],
+            _ => Vec::new(),
+        };
+        if !choices.is_empty() {
+            text = text.to_lowercase().replace('-', "_");
+        }
+        // The brackets of an IPv6 address are no character class.
+        let pattern = match text.strip_prefix('[').filter(|_| field.name == "destination") {
+            Some(rest) => format!("\\[{}", rest.replacen(']', "\\]", 1)),
+            None => text.clone(),
+        };
+        let glob = GlobBuilder::new(&pattern).backslash_escape(true).build();
+        let glob =
+            glob.map_err(|error| format!("`{value}` is not a glob: {}", error.kind()))?.compile_matcher();
+        let term = Self { field, text, glob };
+        if !choices.is_empty() && !choices.iter().any(|choice| term.matches(choice)) {
+            return Err(format!("no {} is called `{value}`; there are {}", field.name, choices.join(", ")));
+        }
+        Ok(term)
+    }
+
+    /// A name that is copied from a finding matches even if it has a glob's special characters.
+    fn matches(&self, value: &str) -> bool {
+        self.text == value || self.glob.is_match(value)
+    }
+}
