@@ -8,6 +8,7 @@
 
 mod cli;
 mod cluster;
+mod control;
 mod findings;
 mod goroutines;
 mod history;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{cli::pending as findings, cluster};
+use crate::{cluster, findings};
 
 /// What to watch, and how to judge it.
 pub struct Settings {

@@ -2,8 +2,10 @@
 
 mod agent;
 mod doctor;
+mod explain;
+mod findings;
 mod options;
-pub mod pending;
+mod top;
 mod values;
 
 use std::{
@@ -35,6 +37,12 @@ struct Cli {
 enum Action {
     /// Watch this node: serve metrics and the control socket, and log findings
     Agent(AgentArgs),
+    /// List the running agent's findings
+    Findings(findings::Args),
+    /// Show the evidence on one pod or process: growth, sockets, likely causes and the next step
+    Explain(explain::Args),
+    /// Watch the running agent's groups live, worst first
+    Top(top::Args),
     /// Tell what this machine and these privileges allow, and how to fix the rest
     Doctor(DoctorArgs),
     /// Print the completion script for a shell
@@ -50,16 +58,24 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let quiet = if matches!(cli.action, Action::Agent(_)) { LogLevel::Info } else { LogLevel::Warn };
     start_logging(cli.log_level.unwrap_or(quiet).into());
+    let failure = 1;
     run(cli.action).unwrap_or_else(|error| {
-        // Standard error may be closed too, and then there is nobody left to tell.
-        let _ = writeln!(io::stderr(), "error: {error:#}");
-        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        complain(&error);
+        ExitCode::from(if error.is::<Usage>() { 2 } else { failure })
     })
+}
+
+fn complain(error: &anyhow::Error) {
+    // Standard error may be closed too, and then there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "error: {error:#}");
 }
 
 fn run(action: Action) -> Result<ExitCode> {
     match action {
         Action::Agent(args) => agent::run(&args),
+        Action::Findings(args) => findings::run(&args),
+        Action::Explain(args) => explain::run(&args),
+        Action::Top(args) => top::run(&args),
         Action::Doctor(args) => doctor::run(&args),
         Action::Completions { shell } => {
             let mut script = Vec::new();

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use tracing::level_filters::LevelFilter;
 
 use super::values::{self, List};
-use crate::{cli::pending as findings, cluster, monitor, text};
+use crate::{cluster, findings, monitor, text};
 
 /// Below this, the census would take a noticeable share of a core.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);

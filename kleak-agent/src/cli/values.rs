@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use crate::findings::FindingKind;
+
 /// Rules multiply durations, so they need a ceiling. No process is watched for longer.
 const LONGEST: Duration = Duration::from_hours(365 * 24);
 
@@ -31,6 +33,22 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let addresses =
         text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:9747"))?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the name has no address".into())
+}
+
+/// A kind of finding, in either case and with `-` or `_`.
+#[derive(Clone, Copy)]
+pub struct Kind(pub FindingKind);
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.to_lowercase().replace('-', "_");
+        FindingKind::ALL.iter().find(|kind| kind.as_str() == name).map(|&kind| Self(kind)).ok_or_else(|| {
+            let names: Vec<_> = FindingKind::ALL.iter().map(|kind| kind.as_str()).collect();
+            format!("no kind is called `{text}`; there are {}", names.join(", "))
+        })
+    }
 }
 
 /// The values that one use of a repeatable flag, or its variable, holds.

@@ -1,7 +1,11 @@
-//! Lays results out for people: as styled lines, which `top` draws and the other commands print.
+//! Lays results out for people, as styled lines that `top` draws and the other commands print, and as JSON.
 
+pub mod explain;
+pub mod findings;
+pub mod groups;
 pub mod plot;
 pub mod prose;
+pub mod schema;
 pub mod style;
 pub mod table;
 mod terminal;

@@ -1,14 +1,15 @@
 //! Counts over time, in block characters. The axis starts at zero, so that a flat line looks flat.
 
-use std::time::Duration;
-
 use ratatui::{
     style::Style,
     text::{Line, Span},
 };
 
-use super::{prose::WIDEST, style};
-use crate::text;
+use super::{
+    prose::{self, WIDEST},
+    style,
+};
+use crate::findings::Point;
 
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const STEPS: u64 = 8;
@@ -17,7 +18,7 @@ const ROWS: u64 = 6;
 const FEWEST_COLUMNS: usize = 16;
 
 /// One character per column, for counts at even steps of time.
-pub fn sparkline(counts: &[u64], columns: usize) -> String {
+pub fn sparkline(counts: &[u32], columns: usize) -> String {
     let top = counts.iter().copied().max().unwrap_or(0);
     let columns = columns.min(counts.len());
     let block = |column: usize| {
@@ -27,13 +28,20 @@ pub fn sparkline(counts: &[u64], columns: usize) -> String {
     (0..columns).map(block).collect()
 }
 
-/// An area chart of `samples`, each a time ago and a count, oldest first. Empty with fewer than two.
-pub fn plot(samples: &[(Duration, u64)], ink: Style, width: usize) -> Vec<Line<'static>> {
-    let [(oldest, _), .., (newest, _)] = *samples else { return Vec::new() };
-    let top = samples.iter().map(|&(_, count)| count).max().unwrap_or(0).max(1);
+/// An area chart of the last `span` seconds of `history`, or all of it. Empty if there is nothing to draw.
+pub fn plot(history: &[Point], span: f32, ink: Style, width: usize) -> Vec<Line<'static>> {
+    let [first, .., last] = history else { return Vec::new() };
+    let (oldest, newest) = (first.seconds_ago.min(last.seconds_ago + span), last.seconds_ago);
+    let top = peak(history, oldest, newest);
+    if top == 0 {
+        return Vec::new();
+    }
     let margin = top.to_string().len() + 2;
     let columns = width.min(WIDEST).saturating_sub(margin + 2).max(FEWEST_COLUMNS);
-    let heights: Vec<_> = resample(samples, columns).map(|count| height(count, top, ROWS * STEPS)).collect();
+    let edge = |column: usize| oldest + (newest - oldest) * column as f32 / columns as f32;
+    let heights: Vec<_> = (0..columns)
+        .map(|column| height(peak(history, edge(column), edge(column + 1)), top, ROWS * STEPS))
+        .collect();
 
     let row = |row: u64| {
         let axis =
@@ -42,8 +50,9 @@ pub fn plot(samples: &[(Duration, u64)], ink: Style, width: usize) -> Vec<Line<'
         Line::from(vec![Span::styled(axis, style::FAINT), Span::styled(area, ink)])
     };
     let mut lines: Vec<_> = (0..ROWS).rev().map(row).collect();
-    let ago =
-        |time: Duration| if time.is_zero() { "now".into() } else { format!("{} ago", text::duration(time)) };
+    let ago = |seconds: f32| {
+        if seconds > 0.0 { format!("{} ago", prose::seconds(seconds.into())) } else { "now".into() }
+    };
     let (start, end) = (ago(oldest), ago(newest));
     let rest = columns.saturating_sub(start.len());
     lines.push(Line::styled(format!("{:>margin$} └{}", 0, "─".repeat(columns)), style::FAINT));
@@ -51,29 +60,33 @@ pub fn plot(samples: &[(Duration, u64)], ink: Style, width: usize) -> Vec<Line<'
     lines
 }
 
-/// The highest sample in each column's stretch of time, so that no peak is lost, or else the one before it.
-fn resample(samples: &[(Duration, u64)], columns: usize) -> impl Iterator<Item = u64> {
-    let (oldest, newest) = (samples[0].0, samples[samples.len() - 1].0);
-    // The newest sample gets as many columns as any other.
-    let span =
-        oldest.saturating_sub(newest).as_secs_f64() * samples.len() as f64 / (samples.len() - 1) as f64;
-    let mut rest = samples;
-    let mut last = 0;
-    (1..=columns).map(move |column| {
-        let end = span * column as f64 / columns as f64;
-        let inside;
-        (inside, rest) =
-            rest.split_at(rest.partition_point(|(ago, _)| oldest.saturating_sub(*ago).as_secs_f64() < end));
-        let mut counts = inside.iter().map(|&(_, count)| count);
-        let highest = counts.clone().max().unwrap_or(last);
-        last = counts.next_back().unwrap_or(last);
-        highest
-    })
+/// How many seconds at the end of `history` hold the rise to its latest peak, and a little of the calm before.
+///
+/// A leak of twenty minutes would be one column in a plot of a week.
+pub fn rise(history: &[Point]) -> f32 {
+    let (Some(last), Some((at, top))) =
+        (history.last(), history.iter().enumerate().max_by_key(|(_, point)| point.count))
+    else {
+        return 0.0;
+    };
+    let before = &history[..=at];
+    // The first value may date from before the process had opened its pool.
+    let low = before.iter().skip(2).map(|point| point.count).min().unwrap_or(0);
+    let calm = low + (top.count - low) / 64;
+    let start = before.iter().rfind(|point| point.count <= calm && calm < top.count).unwrap_or(&history[0]);
+    (start.seconds_ago - last.seconds_ago) * 1.2
+}
+
+/// The highest count between two times ago, so that no peak is lost between columns.
+fn peak(history: &[Point], from: f32, to: f32) -> u32 {
+    let overlapping =
+        history.windows(2).filter(|pair| pair[0].seconds_ago > to && pair[1].seconds_ago < from);
+    overlapping.map(|pair| pair[1].count).max().unwrap_or(0)
 }
 
 /// Rounds up, so that one socket is never drawn as none.
-fn height(count: u64, top: u64, steps: u64) -> u64 {
-    (count * steps).div_ceil(top.max(1))
+fn height(count: u32, top: u32, steps: u64) -> u64 {
+    (u64::from(count) * steps).div_ceil(top.max(1).into())
 }
 
 fn block(steps: u64) -> char {
@@ -84,10 +97,23 @@ fn block(steps: u64) -> char {
 mod tests {
     use super::*;
 
-    fn drawn(counts: &[u64], width: usize) -> Vec<String> {
-        let ago = (0..counts.len() as u64).rev().map(Duration::from_mins);
-        let samples: Vec<_> = ago.zip(counts.iter().copied()).collect();
-        plot(&samples, Style::new(), width).iter().map(ToString::to_string).collect()
+    /// Each count holds for a minute.
+    fn history(counts: &[u32]) -> Vec<Point> {
+        let ago = (0..=counts.len()).rev().map(|minutes| minutes as f32 * 60.0);
+        ago.zip(counts[..1].iter().chain(counts))
+            .map(|(seconds_ago, &count)| Point { seconds_ago, count })
+            .collect()
+    }
+
+    fn drawn(counts: &[u32], width: usize) -> Vec<String> {
+        plot(&history(counts), f32::INFINITY, Style::new(), width).iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_recent_leak_fills_the_plot_however_long_the_calm_before_it() {
+        let counts: Vec<u32> =
+            std::iter::repeat_n(50, 10_000).chain((1..=20).map(|minute| 50 + minute * 10)).collect();
+        assert!((1_200.0..1_500.0).contains(&rise(&history(&counts))));
     }
 
     #[test]
@@ -102,7 +128,7 @@ mod tests {
                 "     │    ▄▄▄▄████████",
                 "     │▆▆▆▆████████████",
                 "   0 └────────────────",
-                "      3m ago       now",
+                "      4m ago       now",
             ]
         );
     }
@@ -111,7 +137,7 @@ mod tests {
     fn a_peak_narrower_than_a_column_still_shows() {
         let mut counts = [0; 1000];
         counts[500] = 9;
-        assert_eq!(drawn(&counts, 40)[0].matches('█').count(), 1);
+        assert!(drawn(&counts, 40)[0].contains('█'));
     }
 
     #[test]

@@ -1,10 +1,14 @@
 //! Sentences, wrapped to the screen.
 
+use std::time::Duration;
+
 use ratatui::{
     style::Style,
     text::{Line, Span},
 };
 use unicode_width::UnicodeWidthStr;
+
+use crate::{naming::Owner, text};
 
 /// Longer lines are hard to follow, however wide the screen.
 pub const WIDEST: usize = 110;
@@ -26,6 +30,33 @@ pub fn paragraph(text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
     labelled(Span::default(), text, style, width)
 }
 
+/// `text` beside `head` if it fits there, and else below it.
+pub fn headed(head: Span<'static>, text: &str, width: usize) -> Vec<Line<'static>> {
+    if head.width() + text.width() <= width {
+        return vec![Line::from(vec![head, Span::raw(text.to_owned())])];
+    }
+    [vec![head.into()], paragraph(text, super::style::PLAIN, width)].concat()
+}
+
+/// `subject` and then `verdict`, on one line if they fit.
+pub fn headline(subject: &str, verdict: Span<'static>, width: usize) -> Vec<Line<'static>> {
+    if subject.width() + verdict.width() <= width {
+        return vec![Line::from(vec![Span::styled(subject.to_owned(), super::style::STRONG), verdict])];
+    }
+    [paragraph(subject, super::style::STRONG, width), paragraph(&verdict.content, verdict.style, width)]
+        .concat()
+}
+
+/// Where a group leads, to follow a noun: ` to apiserver`, ` on port 8080`.
+pub fn place(direction: &str, destination: &str) -> String {
+    match (direction, destination) {
+        ("inbound", "*") => " on all its ports".into(),
+        ("inbound", port) => format!(" on port {}", port.trim_start_matches(':')),
+        (_, "*") => " to all destinations".into(),
+        _ => format!(" to {destination}"),
+    }
+}
+
 /// `1 socket`, `2 sockets`, `2 processes`.
 pub fn count(number: usize, noun: &str) -> String {
     let ending = match number {
@@ -34,6 +65,31 @@ pub fn count(number: usize, noun: &str) -> String {
         _ => "s",
     };
     format!("{number} {noun}{ending}")
+}
+
+pub fn seconds(seconds: f64) -> String {
+    text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+/// How long ago an RFC 3339 time was.
+pub fn age(timestamp: &str) -> String {
+    let elapsed = humantime::parse_rfc3339(timestamp).ok().and_then(|time| time.elapsed().ok());
+    // Timestamps have whole seconds.
+    text::duration(Duration::from_secs(elapsed.unwrap_or_default().as_secs().max(1)))
+}
+
+/// `4711`, or `4711+3` for it and three more.
+pub fn pids(pids: &[u32]) -> String {
+    match pids {
+        [] => String::new(),
+        [only] => only.to_string(),
+        [first, rest @ ..] => format!("{first}+{}", rest.len()),
+    }
+}
+
+/// `NAMESPACE/POD`, as `explain` takes it. Empty for a host process.
+pub fn pod(owner: &Owner) -> String {
+    if owner.pod.is_empty() { String::new() } else { format!("{}/{}", owner.namespace, owner.pod) }
 }
 
 /// Cuts the middle out of `text`, because pods differ in their last characters and addresses in their ports.

@@ -39,6 +39,14 @@ impl Column {
     }
 }
 
+/// A count, left blank at zero so that the others stand out.
+pub fn nonzero(count: impl Into<u64>) -> Span<'static> {
+    match count.into() {
+        0 => Span::default(),
+        count => count.to_string().into(),
+    }
+}
+
 /// The heading and one line per row. A column whose cells are all empty is left out.
 pub fn table(columns: &[Column], rows: &[Vec<Span<'static>>], width: usize) -> Vec<Line<'static>> {
     let shown = fit(columns, rows, width);

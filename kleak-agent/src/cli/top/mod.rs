@@ -1,0 +1,136 @@
+//! `kleak top`: the running agent's groups, live.
+
+mod draw;
+mod state;
+
+use std::{
+    io::{self, IsTerminal},
+    mem::ManuallyDrop,
+    path::Path,
+    process::ExitCode,
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use ratatui::{DefaultTerminal, crossterm::event};
+use signal_hook::iterator::Signals;
+
+use self::state::{State, Step};
+use super::options::ControlSocket;
+use crate::{
+    control::{self, Dossier, Overview, Request},
+    findings::Target,
+    view::{self, Screen, groups::Scope},
+};
+
+/// The view follows the agent's interval, between these. The longer one is how soon a lost agent is noticed.
+const FASTEST_REFRESH: Duration = Duration::from_secs(1);
+const SLOWEST_REFRESH: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    socket: ControlSocket,
+}
+
+/// Each source has its own thread, so that neither a stuck agent nor a lost terminal keeps us from leaving.
+enum Message {
+    Input(io::Result<event::Event>),
+    Signal(i32),
+    Overview(Result<Overview>),
+    Dossier(Target, Result<Dossier>),
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let overview: Overview = control::ask(&args.socket.path, &Request::Overview)?;
+    let pause = overview.interval.clamp(FASTEST_REFRESH, SLOWEST_REFRESH);
+    let mut state = State::new(overview);
+    if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+        view::show(|width| {
+            [vec![draw::title(&state)], view::groups::groups(&state.rows(), Scope::Node, width)].concat()
+        })?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let (sender, messages) = mpsc::channel();
+    let (follow, wishes) = mpsc::channel();
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+    let mut session = Session::open()?;
+    let (for_signals, for_input, path) = (sender.clone(), sender.clone(), args.socket.path.clone());
+    thread::spawn(move || {
+        signals.forever().try_for_each(|signal| for_signals.send(Message::Signal(signal)).ok())
+    });
+    thread::spawn(move || while for_input.send(Message::Input(event::read())).is_ok() {});
+    thread::spawn(move || refresh(&path, pause, &wishes, &sender));
+
+    let colour = Screen::of(&io::stdout()).colour;
+    loop {
+        session
+            .0
+            .draw(|frame| draw::draw(frame, &mut state, colour))
+            .context("cannot draw on the terminal")?;
+        // All that has queued up, such as a held key, costs one frame.
+        for message in std::iter::once(messages.recv()?).chain(messages.try_iter()) {
+            match message {
+                Message::Input(event) => match event
+                    .context("cannot read the terminal")?
+                    .as_key_press_event()
+                    .map(|key| state.press(key))
+                {
+                    Some(Step::Quit) => return Ok(ExitCode::SUCCESS),
+                    Some(Step::Follow(target)) => follow.send(target)?,
+                    Some(Step::Stay) | None => {}
+                },
+                Message::Signal(signal) => return Ok(u8::try_from(128 + signal)?.into()),
+                Message::Overview(overview) => state.update(overview),
+                Message::Dossier(target, dossier) => state.update_page(&target, dossier),
+            }
+        }
+    }
+}
+
+/// Asks again and again for the overview, or for the explanation that was last wished for.
+fn refresh(
+    path: &Path,
+    pause: Duration,
+    wishes: &Receiver<Option<Target>>,
+    sender: &Sender<Message>,
+) -> Option<()> {
+    let mut target = None;
+    loop {
+        match wishes.recv_timeout(pause) {
+            Ok(wish) => target = wish,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return None,
+        }
+        let message = match &target {
+            Some(target) => {
+                Message::Dossier(target.clone(), control::ask(path, &Request::Explain(target.clone())))
+            }
+            None => Message::Overview(control::ask(path, &Request::Overview)),
+        };
+        sender.send(message).ok()?;
+    }
+}
+
+/// The terminal in raw mode, on its alternate screen, until this is dropped.
+///
+/// The terminal's own drop would panic when it cannot report that the terminal has hung up.
+struct Session(ManuallyDrop<DefaultTerminal>);
+
+impl Session {
+    fn open() -> Result<Self> {
+        let terminal = ratatui::try_init().inspect_err(|_| drop(ratatui::try_restore()));
+        Ok(Self(ManuallyDrop::new(terminal.context("cannot take over the terminal")?)))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.0.show_cursor();
+        let _ = ratatui::try_restore();
+    }
+}

@@ -1,0 +1,48 @@
+//! The commands' end of the control socket.
+
+use std::{
+    io::{ErrorKind, Read, Write},
+    os::unix::net::UnixStream,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::net::SocketFlags;
+use serde::de::DeserializeOwned;
+
+use super::protocol::{self, Request};
+
+/// Long enough for the agent to work through a full backlog of clients that say nothing.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+/// Puts one request to the agent at `path`.
+pub fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
+    let shown = path.display();
+    let address = protocol::address(path).with_context(|| format!("cannot reach an agent at {shown}"))?;
+    let exchange = || -> std::io::Result<Vec<u8>> {
+        let mut stream = UnixStream::from(protocol::socket(SocketFlags::empty())?);
+        // The write timeout also bounds the wait in `connect`.
+        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        rustix::net::connect(&stream, &address)?;
+        stream.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
+        let mut answer = Vec::new();
+        stream.read_to_end(&mut answer)?;
+        Ok(answer)
+    };
+    let answer = exchange().map_err(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::ConnectionRefused => anyhow!(
+            "no agent is running at {shown}: start `kleak agent`, name its socket with --socket, \
+             or take one look without it: `kleak scan`"
+        ),
+        ErrorKind::PermissionDenied => {
+            anyhow!("permission denied on {shown}: run as the agent's user, usually with sudo")
+        }
+        ErrorKind::WouldBlock => anyhow!("the agent at {shown} did not answer within {PATIENCE:?}"),
+        _ => anyhow!("cannot reach an agent at {shown}: {error}"),
+    })?;
+    let answer: Result<T, String> = serde_json::from_slice(&answer)
+        .with_context(|| format!("cannot read the answer from {shown}; is it an agent of this version?"))?;
+    answer.map_err(anyhow::Error::msg)
+}

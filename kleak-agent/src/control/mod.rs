@@ -1,0 +1,9 @@
+//! The control socket, through which `findings`, `explain` and `top` ask the running agent.
+
+mod client;
+mod protocol;
+mod server;
+
+pub use client::ask;
+pub use protocol::{Dossier, Overview, Request};
+pub use server::Server;

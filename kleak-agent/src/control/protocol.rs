@@ -1,0 +1,115 @@
+//! One line of JSON from the client, one JSON `Result` from the agent, and the connection closes.
+//!
+//! Both ends are the same binary, so none of this is a public interface.
+
+use std::{os::fd::OwnedFd, path::Path, time::Duration};
+
+use anyhow::{Context, Result};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use serde::{Deserialize, Serialize};
+
+use crate::findings::{Explanation, Finding, GroupSummary, Judge, Target};
+
+/// Keeps an overview, which `top` asks for again and again, to about a megabyte.
+const MAX_GROUPS: usize = 2_000;
+const MAX_SUGGESTIONS: usize = 5;
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Answered with a list of [`Finding`].
+    Findings { all: bool },
+    /// Answered with an [`Overview`].
+    Overview,
+    /// Answered with a [`Dossier`].
+    Explain(Target),
+}
+
+/// The whole node, in brief.
+#[derive(Serialize, Deserialize)]
+pub struct Overview {
+    pub node: String,
+    pub interval: Duration,
+    pub findings: Vec<Finding>,
+    pub groups: Vec<GroupSummary>,
+    /// How many more groups there are, all smaller and without a finding.
+    pub omitted: usize,
+}
+
+/// One pod or process, in full.
+#[derive(Serialize, Deserialize)]
+pub struct Dossier {
+    pub target: Target,
+    pub node: String,
+    pub window: Duration,
+    pub explanation: Explanation,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Answer {
+    Findings(Vec<Finding>),
+    Overview(Overview),
+    Dossier(Dossier),
+}
+
+impl Request {
+    pub(super) fn answer(&self, judge: &Judge) -> Result<Answer, String> {
+        let settings = judge.settings();
+        let node = settings.node.clone();
+        Ok(match self {
+            Self::Findings { all } => Answer::Findings(if *all { judge.all() } else { judge.findings() }),
+            Self::Overview => {
+                let mut groups = judge.groups();
+                let omitted = groups.len().saturating_sub(MAX_GROUPS);
+                groups.truncate(MAX_GROUPS);
+                Answer::Overview(Overview {
+                    node,
+                    interval: settings.interval,
+                    findings: judge.findings(),
+                    groups,
+                    omitted,
+                })
+            }
+            Self::Explain(target) => {
+                let explanation =
+                    judge.explain(target).ok_or_else(|| unknown(target, &node, &judge.pods()))?;
+                Answer::Dossier(Dossier {
+                    target: target.clone(),
+                    node,
+                    window: settings.window,
+                    explanation,
+                })
+            }
+        })
+    }
+}
+
+fn unknown(target: &Target, node: &str, known: &[(String, String)]) -> String {
+    let (namespace, pod) = match target {
+        Target::Pid(pid) => {
+            return format!(
+                "no process with pid {pid} is known on node {node}; use the pid that the node sees, not the container"
+            );
+        }
+        Target::Pod { namespace, pod } => (namespace, pod),
+    };
+    // The pods of one workload differ only after the last dash.
+    let stem = pod.rsplit_once('-').map_or(pod.as_str(), |(stem, _)| stem);
+    let near = known.iter().filter(|(_, name)| name.contains(stem) || pod.contains(name));
+    let near: Vec<_> =
+        near.take(MAX_SUGGESTIONS).map(|(namespace, name)| format!("{namespace}/{name}")).collect();
+    let hint = if near.is_empty() {
+        "an agent knows only its own node's pods, and deleted ones that had a finding".to_owned()
+    } else {
+        format!("did you mean {}?", near.join(" or "))
+    };
+    format!("no pod {namespace}/{pod} is known on node {node}; {hint}")
+}
+
+pub(super) fn address(path: &Path) -> Result<SocketAddrUnix> {
+    SocketAddrUnix::new(path).ok().context("a socket's path is at most 108 bytes long")
+}
+
+pub(super) fn socket(flags: SocketFlags) -> rustix::io::Result<OwnedFd> {
+    rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags | SocketFlags::CLOEXEC, None)
+}

@@ -1,0 +1,141 @@
+//! The agent's end of the control socket.
+
+use std::{
+    fs::{self, File},
+    io::ErrorKind,
+    os::unix::{
+        fs::{FileTypeExt, MetadataExt},
+        net::UnixListener,
+    },
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::{fs::Mode, io::Errno, net::SocketFlags};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::UnixStream,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use super::protocol::{self, Answer, Request};
+use crate::findings::Judge;
+
+/// Each connection holds one answer in memory. Further clients wait in the backlog, which costs us nothing.
+const MAX_CONNECTIONS: usize = 16;
+const BACKLOG: i32 = 64;
+/// The longest request holds a namespace and a pod name, 317 bytes together.
+const MAX_REQUEST_BYTES: u64 = 4096;
+/// A client writes its request as soon as it has connected.
+const REQUEST_WAIT: Duration = Duration::from_secs(2);
+/// For the census to release its history, and again for the client to read the answer.
+const ANSWER_WAIT: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
+
+/// A listening control socket. Dropping it removes the socket's file.
+pub struct Server {
+    listener: UnixListener,
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Server {
+    /// Takes over a socket that a killed agent left behind, and refuses one that a live agent serves.
+    pub fn bind(path: &Path) -> Result<Self> {
+        Self::listen(path).with_context(|| format!("cannot serve the control socket {}", path.display()))
+    }
+
+    fn listen(path: &Path) -> Result<Self> {
+        let address = protocol::address(path)?;
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().context("it is not a file name")?;
+        fs::create_dir_all(folder).context("cannot create its folder; choose another with --socket")?;
+        // Two agents that start together must not both find the socket stale.
+        let turn = File::open(folder)?;
+        turn.lock()?;
+        match fs::symlink_metadata(&path) {
+            Ok(existing) => {
+                ensure!(
+                    existing.file_type().is_socket(),
+                    "it exists and is not a socket; choose another --socket"
+                );
+                match rustix::net::connect(protocol::socket(SocketFlags::NONBLOCK)?, &address) {
+                    Ok(()) | Err(Errno::AGAIN) => {
+                        bail!(
+                            "another agent is already running on it; stop that one, or choose another --socket"
+                        )
+                    }
+                    Err(Errno::CONNREFUSED) => fs::remove_file(&path)?,
+                    Err(error) => {
+                        return Err(error).context("cannot tell whether another agent is running on it");
+                    }
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error.into()),
+        }
+        let socket = protocol::socket(SocketFlags::NONBLOCK)?;
+        // `unix_bind` gives the file the socket's own mode, so it is never open to others.
+        rustix::fs::fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
+        rustix::net::bind(&socket, &address)?;
+        rustix::net::listen(&socket, BACKLOG)?;
+        Ok(Self { listener: socket.into(), inode: fs::metadata(&path)?.ino(), path })
+    }
+
+    /// Answers clients until the future is dropped.
+    pub async fn serve(&self, judge: Arc<Mutex<Judge>>) -> Result<()> {
+        let listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some(ended) = connections.join_next() => {
+                    if let Err(error) = ended? {
+                        tracing::debug!("dropped a control connection: {error:#}");
+                    }
+                }
+                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                    Ok((stream, _)) => drop(connections.spawn(converse(stream, judge.clone()))),
+                    // Out of descriptors or memory, which may pass.
+                    Err(_) => sleep(RETRY_PAUSE).await,
+                },
+            }
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Somebody may have deleted our file and started another agent in its place.
+        if fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+async fn converse(mut stream: UnixStream, judge: Arc<Mutex<Judge>>) -> Result<()> {
+    let mut line = Vec::new();
+    let mut reader = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES));
+    timeout(REQUEST_WAIT, reader.read_until(b'\n', &mut line)).await??;
+    let answer = match serde_json::from_slice(&line) {
+        Ok(request) => timeout(ANSWER_WAIT, answer(&request, &judge))
+            .await
+            .unwrap_or_else(|_| Err("the agent's census is stuck; look at its log".into())),
+        Err(_) => Err("the agent cannot read the request; ask with the same version of kleak".into()),
+    };
+    let bytes = serde_json::to_vec(&answer)?;
+    drop(answer);
+    Ok(timeout(ANSWER_WAIT, stream.write_all(&bytes)).await??)
+}
+
+/// Polls for the lock: blocking on it would stop the health checks, which share this thread.
+async fn answer(request: &Request, judge: &Mutex<Judge>) -> Result<Answer, String> {
+    loop {
+        if let Ok(judge) = judge.try_lock() {
+            return request.answer(&judge);
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}

@@ -1,0 +1,122 @@
+//! One finding in full: what, since when, how fast, how long is left, and what to do.
+
+use ratatui::text::Span;
+use serde_json::Value;
+
+use super::{Section, captioned, join, sockets};
+use crate::{
+    findings::{Finding, FindingDetail},
+    view::{
+        findings::status,
+        plot::{plot, rise},
+        prose, style,
+    },
+};
+
+pub fn case(detail: &FindingDetail, width: usize) -> Section {
+    let finding = &detail.finding;
+    let mut sections = vec![facts(detail, width)];
+    sections.extend(exhibits(detail, width));
+    sections.push(advice(finding, width));
+    join(sections)
+}
+
+/// What stands between the facts and the advice. A kind whose evidence is not sockets adds its sections here.
+fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
+    // A rate has no sockets behind it, and the few that are held say nothing about it.
+    if detail.samples.is_empty() {
+        return Vec::new();
+    }
+    let finding = &detail.finding;
+    let chart = plot(&detail.history, rise(&detail.history), style::of_class(finding.class), width);
+    let caption = format!("Sockets held{}", prose::place(&finding.direction, &finding.destination));
+    vec![captioned(&caption, chart, width), sockets::samples(&detail.samples, width)]
+}
+
+fn facts(detail: &FindingDetail, width: usize) -> Section {
+    let finding = &detail.finding;
+    let verdict = format!("{} {}  ", finding.class.as_str().to_uppercase(), finding.kind.as_str());
+    let mut lines = prose::headed(Span::styled(verdict, style::of_finding(finding)), &finding.summary, width);
+    let mut add = |label, text: &str| lines.extend(field(label, text, width));
+
+    let pids: Vec<_> = finding.pids.iter().map(u32::to_string).collect();
+    let mut holder = format!("{}, pid {}", finding.owner.process, pids.join(", "));
+    if !finding.owner.container.is_empty() {
+        holder = format!("{holder}, in container {}", finding.owner.container);
+    }
+    add("Process", &holder);
+    add("Reported", &format!("{} ago, at {}", prose::age(&finding.since), finding.since));
+    if let Some(status) = status(finding) {
+        add("Status", &status);
+    }
+    if let Some(headroom) = headroom(detail) {
+        add("Headroom", &headroom);
+    }
+    if let Some(evidence) = evidence(finding) {
+        add("Evidence", &evidence);
+    }
+    for (label, key) in [("Clients", "top_clients"), ("Peers", "top_destinations")] {
+        if let Some(peers) = finding.evidence.get(key).and_then(Value::as_array) {
+            let peer = |peer: &Value| {
+                format!("{} ({})", peer["address"].as_str().unwrap_or_default(), peer["sockets"])
+            };
+            add(label, &peers.iter().map(peer).collect::<Vec<_>>().join(", "));
+        }
+    }
+    lines
+}
+
+/// Of the process that has the least.
+fn headroom(detail: &FindingDetail) -> Option<String> {
+    let process =
+        detail.processes.iter().min_by_key(|it| it.descriptor_limit.saturating_sub(it.descriptors.into()))?;
+    let percent = u64::from(process.descriptors) * 100 / process.descriptor_limit.max(1);
+    let used =
+        format!("{} of {} descriptors in use ({percent}%)", process.descriptors, process.descriptor_limit);
+    Some(match detail.finding.exhaustion_seconds {
+        Some(left) if left > 0.0 => format!("{used}; {} left at this pace", prose::seconds(left)),
+        _ if detail.finding.cleared.is_some() => format!("{used} when last seen"),
+        _ => used,
+    })
+}
+
+/// Every count in the evidence, whatever the rule, under the name of its JSON key.
+fn evidence(finding: &Finding) -> Option<String> {
+    let mut items = Vec::new();
+    let states = finding.evidence.get("states").and_then(Value::as_object);
+    items.extend(states.into_iter().flatten().map(|(state, count)| format!("{count} {state}")));
+    for (key, value) in &finding.evidence {
+        let Some(number) = value.as_f64().filter(|&it| it != 0.0 && !(key == "sockets" && states.is_some()))
+        else {
+            continue;
+        };
+        items.push(match key.strip_suffix("_seconds") {
+            Some(name) => format!("{} {}", name.replace('_', " "), prose::seconds(number)),
+            None if number >= 10.0 => format!("{number:.0} {}", key.replace('_', " ")),
+            None => format!("{} {}", (number * 10.0).round() / 10.0, key.replace('_', " ")),
+        });
+    }
+    (!items.is_empty()).then(|| items.join(", "))
+}
+
+fn advice(finding: &Finding, width: usize) -> Section {
+    let mut lines = field("Meaning", finding.kind.meaning(), width);
+    // A cause that is marked for the other direction would mislead.
+    let causes = finding
+        .kind
+        .causes()
+        .iter()
+        .filter(|it| finding.direction == "inbound" || !it.starts_with("Inbound:"));
+    for (index, cause) in causes.enumerate() {
+        let label = format!("{:LABEL$}- ", if index == 0 { "Causes" } else { "" });
+        lines.extend(prose::labelled(Span::styled(label, style::STRONG), cause, style::PLAIN, width));
+    }
+    lines.extend(field("Next step", finding.kind.next_step(), width));
+    lines
+}
+
+const LABEL: usize = "Next step  ".len();
+
+fn field(label: &str, text: &str, width: usize) -> Section {
+    prose::labelled(Span::styled(format!("{label:LABEL$}"), style::STRONG), text, style::PLAIN, width)
+}

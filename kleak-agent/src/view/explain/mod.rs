@@ -1,0 +1,172 @@
+//! All that is known of one pod or process, the verdict first.
+
+mod case;
+mod sockets;
+
+use std::cmp::Reverse;
+
+pub use case::case;
+use ratatui::text::{Line, Span};
+
+use super::{
+    findings::{findings, tally},
+    groups::{self, Scope},
+    plot::plot,
+    prose, style,
+    table::{Column, table},
+};
+use crate::{
+    control::Dossier,
+    findings::{FindingDetail, ProcessDetail, Target},
+    text,
+};
+
+/// Each takes about a screen. Further findings get a line each.
+const MAX_CASES: usize = 2;
+const MAX_ROWS: usize = 8;
+/// Enough of a healthy group's past to show that it levels off or comes back down.
+const HEALTHY_WINDOWS: f32 = 12.0;
+
+type Section = Vec<Line<'static>>;
+
+pub fn explain(dossier: &Dossier, width: usize) -> Vec<Line<'static>> {
+    let known = &dossier.explanation;
+    let (cases, others) = choose(&known.findings);
+    let mut sections = vec![title(dossier, width)];
+    if !known.findings.iter().any(|detail| detail.finding.cleared.is_none()) && !known.processes.is_empty() {
+        sections.extend(health(dossier, cases.is_empty(), width));
+    }
+    sections.extend(cases.iter().map(|detail| case(detail, width)));
+    sections.push(listing("Other findings", &others, width, |others| {
+        findings(&others.iter().map(|detail| &detail.finding).collect::<Vec<_>>(), width)
+    }));
+    sections.push(listing("Connections", &known.groups, width, |details| {
+        groups::groups(&details.iter().map(|detail| &detail.summary).collect::<Vec<_>>(), Scope::One, width)
+    }));
+    let mut busiest: Vec<_> = known.processes.iter().collect();
+    busiest.sort_by_key(|detail| Reverse(detail.process.descriptors));
+    sections.push(listing("Processes", &busiest, width, |busiest| processes(busiest, width)));
+    join(sections)
+}
+
+/// The findings to show in full, and the rest. They come worst first, and the cleared ones last.
+fn choose(findings: &[FindingDetail]) -> (Vec<&FindingDetail>, Vec<&FindingDetail>) {
+    let (mut cases, mut others) = (Vec::<&FindingDetail>::new(), Vec::new());
+    for detail in findings {
+        let finding = &detail.finding;
+        let adds = finding.cleared.is_none()
+            && !finding.muted
+            && cases.iter().all(|it| it.finding.kind != finding.kind);
+        if cases.is_empty() || (adds && cases.len() < MAX_CASES) { &mut cases } else { &mut others }
+            .push(detail);
+    }
+    (cases, others)
+}
+
+fn title(dossier: &Dossier, width: usize) -> Section {
+    let known = &dossier.explanation;
+    let name = match &dossier.target {
+        Target::Pod { namespace, pod } => format!("{namespace}/{pod}"),
+        Target::Pid(pid) => {
+            let mut owners = known
+                .processes
+                .iter()
+                .map(|it| &it.owner)
+                .chain(known.findings.iter().map(|it| &it.finding.owner));
+            match owners.next().map(prose::pod).filter(|pod| !pod.is_empty()) {
+                Some(pod) => format!("pid {pid} of {pod}"),
+                None => format!("pid {pid}"),
+            }
+        }
+    };
+    let open =
+        known.findings.iter().map(|detail| &detail.finding).filter(|it| it.cleared.is_none() && !it.muted);
+    let verdict = if known.processes.is_empty() {
+        Span::styled("no longer running", style::STRONG)
+    } else if open.clone().next().is_none() && !known.findings.is_empty() {
+        Span::styled("only muted or cleared findings", style::HEALTHY)
+    } else {
+        tally(open)
+    };
+    prose::headline(&format!("{name} on {}: ", dossier.node), verdict, width)
+}
+
+/// Why there is nothing to report, with the largest group to show for it.
+fn health(dossier: &Dossier, illustrated: bool, width: usize) -> Vec<Section> {
+    let details = &dossier.explanation.groups;
+    let Some(largest) = details.first() else {
+        return vec![prose::paragraph("It holds no TCP connection.", style::PLAIN, width)];
+    };
+    let summaries: Vec<_> = details.iter().map(|detail| detail.summary.clone()).collect();
+    let watched = details
+        .iter()
+        .filter_map(|detail| detail.history.first())
+        .map(|point| point.seconds_ago)
+        .fold(0.0, f32::max);
+    let (holds, seen, needed) =
+        (groups::totals(&summaries), prose::seconds(watched.into()), dossier.window * 2);
+    let mut words = if watched < needed.as_secs_f32() {
+        format!(
+            "It holds {holds}. kleak has seen them for {seen}, and growth takes up to {} to judge.",
+            text::duration(needed)
+        )
+    } else {
+        format!(
+            "It holds {holds}. kleak has watched them for {seen}, and no rule finds a leak or a symptom now."
+        )
+    };
+    if summaries.iter().any(|group| groups::stale(group) > 0) {
+        words += " Stale sockets alone are no leak: a pool is idle too.";
+    }
+    let mut sections = vec![prose::paragraph(&words, style::PLAIN, width)];
+    if illustrated {
+        let group = &largest.summary;
+        let span = dossier.window.as_secs_f32() * HEALTHY_WINDOWS;
+        let chart = plot(&largest.history, span, style::NEUTRAL, width);
+        let place = prose::place(group.direction.as_str(), &group.destination);
+        sections.push(captioned(&format!("Sockets that {} holds{place}", group.owner.process), chart, width));
+        sections.push(sockets::samples(&largest.samples, width));
+    }
+    sections
+}
+
+fn processes(details: &[&ProcessDetail], width: usize) -> Section {
+    const COLUMNS: [Column; 5] = [
+        Column::name("CONTAINER").spare(1),
+        Column::name("PROCESS"),
+        Column::number("PID"),
+        Column::number("DESCRIPTORS"),
+        Column::number("LIMIT"),
+    ];
+    let row = |ProcessDetail { owner, process }: &&ProcessDetail| {
+        let numbers = [process.id.pid.into(), process.descriptors.into(), process.descriptor_limit];
+        let cells = [owner.container.clone(), owner.process.clone()]
+            .into_iter()
+            .chain(numbers.map(|it| it.to_string()));
+        cells.map(Span::raw).collect()
+    };
+    table(&COLUMNS, &details.iter().map(row).collect::<Vec<_>>(), width)
+}
+
+/// The first few `items` under a caption.
+fn listing<T>(caption: &str, items: &[T], width: usize, lay_out: impl FnOnce(&[T]) -> Section) -> Section {
+    match items.len() {
+        0 => Vec::new(),
+        1..=MAX_ROWS => captioned(caption, lay_out(items), width),
+        all => {
+            let caption = format!("{caption} ({MAX_ROWS} of {all}; --output json has all)");
+            captioned(&caption, lay_out(&items[..MAX_ROWS]), width)
+        }
+    }
+}
+
+/// Empty if `body` is.
+fn captioned(caption: &str, body: Section, width: usize) -> Section {
+    if body.is_empty() { body } else { [prose::paragraph(caption, style::STRONG, width), body].concat() }
+}
+
+/// With a blank line between those that are not empty.
+fn join(mut sections: Vec<Section>) -> Section {
+    sections.retain(|section| !section.is_empty());
+    sections.join(&Line::default())
+}

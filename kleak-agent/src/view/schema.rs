@@ -1,0 +1,125 @@
+//! The JSON of the commands. Its keys are public, unlike those that cross the control socket.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{
+    control::Dossier,
+    findings::{Finding, GroupSummary, Point},
+    naming::Owner,
+    snapshot::{Direction, Endpoint, Socket, SocketState},
+};
+
+#[derive(Serialize)]
+pub struct Findings<'a> {
+    pub findings: &'a [Finding],
+}
+
+#[derive(Serialize)]
+pub struct Check<'a> {
+    pub findings: &'a [Finding],
+    pub too_short: bool,
+}
+
+#[derive(Serialize)]
+pub struct Scan<'a> {
+    findings: &'a [Finding],
+    groups: Vec<Group<'a>>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(findings: &'a [Finding], groups: &'a [GroupSummary]) -> Self {
+        Self { findings, groups: groups.iter().map(Group::new).collect() }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Explain<'a> {
+    findings: Vec<Detailed<'a, &'a Finding>>,
+    groups: Vec<Detailed<'a, Group<'a>>>,
+    processes: Vec<Process<'a>>,
+}
+
+impl<'a> Explain<'a> {
+    pub fn new(dossier: &'a Dossier) -> Self {
+        let known = &dossier.explanation;
+        let findings = known.findings.iter().map(|it| Detailed::new(&it.finding, &it.history, &it.samples));
+        let groups =
+            known.groups.iter().map(|it| Detailed::new(Group::new(&it.summary), &it.history, &it.samples));
+        let processes = known.processes.iter().map(|it| Process {
+            owner: &it.owner,
+            pid: it.process.id.pid,
+            descriptors: it.process.descriptors,
+            descriptor_limit: it.process.descriptor_limit,
+        });
+        Self { findings: findings.collect(), groups: groups.collect(), processes: processes.collect() }
+    }
+}
+
+#[derive(Serialize)]
+struct Group<'a> {
+    #[serde(flatten)]
+    owner: &'a Owner,
+    direction: Direction,
+    destination: &'a str,
+    pids: &'a [u32],
+    sockets: &'a BTreeMap<SocketState, u32>,
+    stale: &'a BTreeMap<SocketState, u32>,
+}
+
+impl<'a> Group<'a> {
+    fn new(group: &'a GroupSummary) -> Self {
+        let GroupSummary { owner, direction, destination, pids, sockets, stale, .. } = group;
+        Self { owner, direction: *direction, destination, pids, sockets, stale }
+    }
+}
+
+#[derive(Serialize)]
+struct Detailed<'a, T> {
+    #[serde(flatten)]
+    subject: T,
+    history: &'a [Point],
+    samples: Vec<Sample>,
+}
+
+impl<'a, T> Detailed<'a, T> {
+    fn new(subject: T, history: &'a [Point], samples: &[Socket]) -> Self {
+        let sample = |socket: &Socket| Sample {
+            pid: socket.pid,
+            fd: socket.fd,
+            state: socket.state,
+            local: socket.local,
+            peer: socket.peer,
+            age_seconds: socket.age_ms as f64 / 1e3,
+            age_is_exact: socket.age_is_exact,
+            idle_seconds: socket.idle_ms as f64 / 1e3,
+            unread_bytes: socket.unread,
+            unacknowledged_bytes: socket.unacknowledged,
+        };
+        Self { subject, history, samples: samples.iter().map(sample).collect() }
+    }
+}
+
+#[derive(Serialize)]
+struct Sample {
+    pid: u32,
+    fd: u32,
+    state: SocketState,
+    local: Endpoint,
+    peer: Endpoint,
+    age_seconds: f64,
+    age_is_exact: bool,
+    idle_seconds: f64,
+    unread_bytes: u32,
+    unacknowledged_bytes: u32,
+}
+
+#[derive(Serialize)]
+struct Process<'a> {
+    #[serde(flatten)]
+    owner: &'a Owner,
+    pid: u32,
+    descriptors: u32,
+    descriptor_limit: u64,
+}
