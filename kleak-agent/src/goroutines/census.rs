@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::Unsupported;
+use super::{Unsupported, role::Role};
 use crate::{naming::Owner, snapshot::ProcessId};
 
 /// One look at every Go process in scope.
@@ -14,6 +14,8 @@ pub struct Pass {
     pub at: Duration,
     /// By pid. Processes that are not Go, or that ended meanwhile, are absent.
     pub readings: Vec<Reading>,
+    /// There will be no history: this pass has been compared with one a moment before, and is the last.
+    pub is_only_look: bool,
 }
 
 /// One look at one process.
@@ -40,10 +42,23 @@ pub struct Group {
     pub count: u32,
     /// A few frames around `site.blocked_in`, innermost first: those of the majority, where there is one.
     pub stack: Vec<Frame>,
-    /// How many have run since the previous pass and are back at the same place.
+    /// How many have run and come back to the same place, within the time that counts as long-lived.
     pub resumed: u32,
     /// How many long-lived members have ended since the previous pass.
     pub departed: u32,
+}
+
+impl Group {
+    /// The program's outermost function on the stack, if the site does not name it already.
+    /// It tells who is at work when the wait is inside a shared queue or helper.
+    pub fn caller(&self) -> Option<&Frame> {
+        let Site { created_by, blocked_in, .. } = &self.site;
+        let is_named = |frame: &Frame| {
+            let is_closure = frame.function.strip_prefix(&*created_by.function).is_some_and(|rest| rest.starts_with('.'));
+            is_closure || frame.function == blocked_in.function
+        };
+        self.stack.iter().rfind(|frame| Role::of(&frame.function) == Role::Program && !is_named(frame))
+    }
 }
 
 /// Identifies a group.
@@ -55,6 +70,12 @@ pub struct Site {
     pub wait_reason: Arc<str>,
     /// The innermost frame outside the standard library and generic starters, or else the outermost frame.
     pub blocked_in: Frame,
+}
+
+impl Site {
+    pub fn is_channel_send(&self) -> bool {
+        self.wait_reason.starts_with("chan send")
+    }
 }
 
 /// A place in the source. Both names have been through [`crate::text::plain`].

@@ -21,4 +21,4 @@ mod worker;
 
 pub use census::{Census, Frame, Group, Pass, Reading, Site};
 pub use unsupported::{Reason, Unsupported};
-pub use worker::{Worker, check_privilege};
+pub use worker::{SECOND_LOOK, Worker, check_privilege};

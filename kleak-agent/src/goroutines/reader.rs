@@ -91,7 +91,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// The end of a goroutine that has lived for `long_lived` counts in [`super::Group::departed`].
+    /// `long_lived` is the time behind [`super::Group::resumed`] and [`super::Group::departed`].
     pub fn new(long_lived: Duration) -> Self {
         Self { long_lived, executables: FxHashMap::default(), marks: FxHashMap::default() }
     }
@@ -108,7 +108,7 @@ impl Reader {
         if self.executables.values().filter(|known| known.last_used != at).count() > MAX_IDLE_EXECUTABLES {
             self.executables.retain(|_, known| known.last_used == at);
         }
-        Pass { at, readings }
+        Pass { at, readings, is_only_look: false }
     }
 
     /// `None` for a process that is not Go, or not there any more.

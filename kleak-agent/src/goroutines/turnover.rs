@@ -29,11 +29,14 @@ struct Mark {
     id: u16,
     runs: u8,
     place: PlaceId,
-    /// In wrapping tenths of a second.
+    /// In wrapping tenths of a second, as is `resumed_at`.
     first_seen: u32,
+    /// It has run and come back to the same place. An `Option` would make a mark a quarter larger.
+    has_resumed: bool,
+    resumed_at: u32,
 }
 
-/// What happened at one place since the previous pass.
+/// The turnover of one place: see the fields of [`super::Group`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Moves {
     pub resumed: u32,
@@ -60,8 +63,7 @@ pub struct Turnover<'a> {
 }
 
 impl<'a> Turnover<'a> {
-    /// Only goroutines that have been seen for `long_lived` count as departed. The marks may grow by
-    /// `spare_slots`; goroutines in later slots are not followed.
+    /// The marks may grow by `spare_slots`; goroutines in later slots are not followed.
     pub fn new(marks: &'a mut Marks, spare_slots: usize, now: Duration, long_lived: Duration) -> Self {
         #[expect(clippy::cast_possible_truncation, reason = "only differences are used, and those wrap")]
         let tenths = |time: Duration| (time.as_millis() / 100) as u32;
@@ -82,12 +84,19 @@ impl<'a> Turnover<'a> {
             runs,
             place,
             first_seen: self.now,
+            has_resumed: false,
+            resumed_at: self.now,
         });
         match (*mark, &mut new) {
             (Some(old), Some(new)) if old.id == new.id => {
                 new.first_seen = old.first_seen;
                 if old.place == new.place && old.runs != new.runs {
-                    self.moves.entry(old.place).or_default().resumed += 1;
+                    new.has_resumed = true;
+                } else if old.has_resumed && self.now.wrapping_sub(old.resumed_at) <= self.long_lived {
+                    (new.has_resumed, new.resumed_at) = (true, old.resumed_at);
+                }
+                if new.has_resumed {
+                    self.moves.entry(new.place).or_default().resumed += 1;
                 }
             }
             (Some(old), _) if self.now.wrapping_sub(old.first_seen) > self.long_lived => {
@@ -128,11 +137,13 @@ mod tests {
     }
 
     #[test]
-    fn a_goroutine_that_ran_and_came_back_has_resumed() {
+    fn a_goroutine_that_ran_and_came_back_counts_as_resumed_for_a_while() {
         let marks = &mut Marks::default();
         pass(marks, 0, &[Some((1, 5)), Some((2, 5)), Some((3, 5))]);
         let moves = pass(marks, 1, &[Some((1, 5)), Some((2, 6)), Some((4, 9))]);
         assert_eq!(moves, Moves { resumed: 1, departed: 0 });
+        assert_eq!(pass(marks, 11, &[Some((1, 5)), Some((2, 6)), Some((4, 9))]).resumed, 1);
+        assert_eq!(pass(marks, 12, &[Some((1, 5)), Some((2, 6)), Some((4, 9))]).resumed, 0);
     }
 
     #[test]
@@ -140,5 +151,6 @@ mod tests {
         let marks = &mut Marks::default();
         pass(marks, 0, &[Some((1, 0)); 100]);
         assert_eq!(marks.slots(), 3);
+        assert_eq!(size_of::<Option<Mark>>(), 16);
     }
 }

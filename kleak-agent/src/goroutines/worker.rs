@@ -12,7 +12,7 @@ use rustix::{
     time::{ClockId, clock_gettime},
 };
 
-use super::{Pass, reader::Reader};
+use super::{Group, Pass, reader::Reader};
 use crate::{
     naming::{Observation, Owner},
     snapshot::ProcessId,
@@ -20,6 +20,10 @@ use crate::{
 
 /// The thread rests this many times as long as it has worked, so it takes at most a quarter of a core.
 const REST_FACTOR: u32 = 3;
+/// Many times what a node full of large programs takes.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Long enough for any pipeline that flows to have moved, and short enough to wait for at a terminal.
+pub const SECOND_LOOK: Duration = Duration::from_secs(1);
 
 type Request = (Duration, Vec<(ProcessId, Arc<Owner>)>);
 
@@ -40,7 +44,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// The end of a goroutine that has lived for `long_lived` counts in [`super::Group::departed`].
+    /// `long_lived` is the time behind [`super::Group::resumed`] and [`super::Group::departed`].
     pub fn start(long_lived: Duration) -> Result<Self> {
         check_privilege()?;
         Self::spawn(move || {
@@ -66,8 +70,31 @@ impl Worker {
         Ok(Self { requests, passes, is_busy: false })
     }
 
-    /// Asks for a pass over the observation's processes, unless one is under way. Never blocks.
-    pub fn request(&mut self, observation: &Observation) {
+    /// Gives the pass that has finished since the last call, if any, and asks for the next. Never blocks.
+    pub fn exchange(&mut self, observation: &Observation) -> Option<Pass> {
+        let pass = self.take(Duration::ZERO);
+        self.request(observation);
+        pass
+    }
+
+    /// Waits for a pass, for a command that takes one look. Where `deserves_second` says so of a group,
+    /// it looks again a moment later, to see whether the group's goroutines move.
+    pub fn look(&mut self, observation: &Observation, deserves_second: impl Fn(&Group) -> bool) -> Result<Pass> {
+        let mut read = || {
+            self.request(observation);
+            self.take(PATIENCE).context("reading the Go processes takes too long; one may be stuck on a file system")
+        };
+        let mut pass = read()?;
+        let censuses = pass.readings.iter().filter_map(|reading| reading.census.as_ref().ok());
+        if censuses.flat_map(|census| &census.groups).any(deserves_second) {
+            thread::sleep(SECOND_LOOK);
+            pass = Pass { is_only_look: true, ..read()? };
+        }
+        Ok(pass)
+    }
+
+    /// Asks for a pass over the observation's processes, unless one is under way.
+    fn request(&mut self, observation: &Observation) {
         if !self.is_busy {
             let processes =
                 observation.processes.values().map(|(owner, process)| (process.id, owner.clone()));
@@ -75,8 +102,8 @@ impl Worker {
         }
     }
 
-    /// The requested pass, if it ends within `patience`. With none, it never blocks.
-    pub fn take(&mut self, patience: Duration) -> Option<Pass> {
+    /// The requested pass, if it ends within `patience`.
+    fn take(&mut self, patience: Duration) -> Option<Pass> {
         let pass = self.is_busy.then(|| self.passes.recv_timeout(patience).ok())??;
         self.is_busy = false;
         Some(pass)
@@ -97,14 +124,13 @@ mod tests {
         let mut worker = Worker::spawn(move || {
             move |(at, _)| {
                 gate.recv().unwrap_or_default();
-                Pass { at, readings: Vec::new() }
+                Pass { at, ..Pass::default() }
             }
         })
         .unwrap();
         let at = |second| Observation { at: Duration::from_secs(second), ..Observation::default() };
         for second in 1..100 {
-            worker.request(&at(second));
-            assert!(worker.take(Duration::ZERO).is_none());
+            assert!(worker.exchange(&at(second)).is_none());
         }
         drop(release);
         assert_eq!(worker.take(Duration::from_mins(1)).unwrap().at, Duration::from_secs(1));
