@@ -9,7 +9,7 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Case, Change, Class, Finding, FindingKind, Selector,
+    Case, Change, Class, Finding, FindingKind, Goroutines, Selector,
     docket::{Docket, Pass},
     rules::{Family, Test},
     subject::Subject,
@@ -41,6 +41,7 @@ pub struct Judge {
     started: bool,
     pub(super) history: History,
     pub(super) docket: Docket,
+    pub(super) goroutines: Goroutines,
     pub(super) processes: Vec<(Arc<Owner>, Process)>,
     /// See [`Subject::acquitted`].
     acquitted: FxHashMap<GroupKey, Duration>,
@@ -55,6 +56,7 @@ impl Judge {
             started: false,
             history: History::default(),
             docket: Docket::default(),
+            goroutines: Goroutines::default(),
             processes: Vec::new(),
             acquitted: FxHashMap::default(),
         }
@@ -95,6 +97,7 @@ impl Judge {
             };
             hear(&mut self.docket, &pass, &subject);
         }
+        self.goroutines.hear(&mut self.docket, &pass);
 
         for case in self.docket.finish(&pass, &self.history) {
             let still_held = |key: &GroupKey| {
@@ -128,7 +131,10 @@ impl Judge {
 
     /// How often a census found no room for something, by reason.
     pub fn dropped(&self) -> [(&'static str, u64); 2] {
-        [("history", self.history.refused()), ("findings", self.docket.refused())]
+        [
+            ("history", self.history.refused() + self.goroutines.history.refused()),
+            ("findings", self.docket.refused()),
+        ]
     }
 }
 

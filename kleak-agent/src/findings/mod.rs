@@ -15,5 +15,8 @@ pub use docket::{Case, Change};
 pub use finding::{Class, ClearReason, Cleared, Finding};
 pub use judge::{Judge, Settings};
 pub use report::{Explanation, FindingDetail, GroupDetail, GroupSummary, Point, ProcessDetail, Target};
-pub use rules::FindingKind;
+pub use rules::{
+    FindingKind,
+    goroutines::{self, GoDetail, Goroutines},
+};
 pub use selector::Selector;

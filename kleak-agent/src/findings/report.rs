@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, FindingKind, Judge, judge::worst_first};
+use super::{Finding, FindingKind, GoDetail, Judge, judge::worst_first};
 use crate::{
-    history::{Clock, Tally, Track, Windows, nearest},
+    history::{Clock, Series, Tally, Track, Windows, nearest},
     naming::{Destination, GroupKey, Observation, Owner},
     snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
 };
@@ -85,10 +85,13 @@ pub struct Explanation {
     pub groups: Vec<GroupDetail>,
     /// The open ones, worst first and muted last, then the cleared ones, newest first.
     pub findings: Vec<FindingDetail>,
+    /// With `--goroutines`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub goroutines: Vec<GoDetail>,
 }
 
 impl Target {
-    fn includes(&self, owner: &Owner, pids: &[u32]) -> bool {
+    pub(super) fn includes(&self, owner: &Owner, pids: &[u32]) -> bool {
         match self {
             Self::Pod { namespace, pod } => owner.namespace == *namespace && owner.pod == *pod,
             Self::Pid(pid) => pids.contains(pid),
@@ -150,7 +153,8 @@ impl Judge {
             detail.history.iter_mut().for_each(|point| point.seconds_ago += since);
             findings.push(detail);
         }
-        Some(Explanation { processes, groups, findings }).filter(|known| *known != Explanation::default())
+        Some(Explanation { processes, groups, findings, goroutines: self.go_processes(Some(target)) })
+            .filter(|known| *known != Explanation::default())
     }
 
     /// The namespace and name of every pod that [`Self::explain`] knows, sorted.
@@ -213,9 +217,13 @@ fn order(group: &GroupSummary) -> impl Ord {
 
 /// All of a group's count history, oldest first.
 pub(super) fn plot(clock: &Clock, track: &Track) -> Vec<Point> {
+    plot_of(clock, &track.count)
+}
+
+pub(super) fn plot_of(clock: &Clock, counts: &Series) -> Vec<Point> {
     let point = |age, count| Point { seconds_ago: clock.seconds(age), count: nearest(count) };
-    let mut points: Vec<_> = track.count.stretches().map(|(from, _, count)| point(from, count)).collect();
-    let oldest = track.count.stretches().last().filter(|(from, to, _)| to > from);
+    let mut points: Vec<_> = counts.stretches().map(|(from, _, count)| point(from, count)).collect();
+    let oldest = counts.stretches().last().filter(|(from, to, _)| to > from);
     points.extend(oldest.map(|(_, to, count)| point(to, count)));
     points.reverse();
     points

@@ -54,7 +54,8 @@ impl Group {
     pub fn caller(&self) -> Option<&Frame> {
         let Site { created_by, blocked_in, .. } = &self.site;
         let is_named = |frame: &Frame| {
-            let is_closure = frame.function.strip_prefix(&*created_by.function).is_some_and(|rest| rest.starts_with('.'));
+            let is_closure =
+                frame.function.strip_prefix(&*created_by.function).is_some_and(|rest| rest.starts_with('.'));
             is_closure || frame.function == blocked_in.function
         };
         self.stack.iter().rfind(|frame| Role::of(&frame.function) == Role::Program && !is_named(frame))

@@ -79,10 +79,15 @@ impl Worker {
 
     /// Waits for a pass, for a command that takes one look. Where `deserves_second` says so of a group,
     /// it looks again a moment later, to see whether the group's goroutines move.
-    pub fn look(&mut self, observation: &Observation, deserves_second: impl Fn(&Group) -> bool) -> Result<Pass> {
+    pub fn look(
+        &mut self,
+        observation: &Observation,
+        deserves_second: impl Fn(&Group) -> bool,
+    ) -> Result<Pass> {
         let mut read = || {
             self.request(observation);
-            self.take(PATIENCE).context("reading the Go processes takes too long; one may be stuck on a file system")
+            self.take(PATIENCE)
+                .context("reading the Go processes takes too long; one may be stuck on a file system")
         };
         let mut pass = read()?;
         let censuses = pass.readings.iter().filter_map(|reading| reading.census.as_ref().ok());

@@ -2,6 +2,7 @@
 
 mod admission;
 mod floor;
+mod goroutines;
 mod runs;
 mod series;
 mod stays;
@@ -12,6 +13,7 @@ mod track;
 use std::time::Duration;
 
 pub use floor::Floor;
+pub use goroutines::{GoHistory, GoProcess, GroupTrack};
 pub use series::Series;
 pub use stays::Stays;
 pub use store::{History, Present};

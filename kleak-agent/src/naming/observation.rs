@@ -16,6 +16,8 @@ pub struct Observation {
     pub groups: Vec<Group>,
     /// Every live process in scope that has a descriptor open, TCP or not, by pid.
     pub processes: FxHashMap<u32, (Arc<Owner>, Process)>,
+    /// With `--goroutines`, the reader's pass, if one has finished since the previous observation.
+    pub goroutines: Option<crate::goroutines::Pass>,
 }
 
 /// The sockets of one group now, and its events since the previous observation.

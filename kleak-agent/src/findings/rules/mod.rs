@@ -50,7 +50,7 @@ macro_rules! kinds {
             $($kind,)*
         }
 
-        $(pub(super) mod $module;)*
+        $(pub mod $module;)*
 
         impl FindingKind {
             pub const ALL: &[Self] = &[$(Self::$kind,)*];
