@@ -34,7 +34,7 @@ pub enum Event {
     SentAbort,
     /// We reset the connection for another reason, such as data that arrived after the close.
     SentOther,
-    /// A reset refused our connect.
+    /// A reset, or an ICMP port-unreachable in its place, refused our connect.
     ReceivedRefused,
     /// A system call returned the peer's reset. Every broken pipe is one of these too.
     ReceivedError,

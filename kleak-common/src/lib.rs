@@ -5,6 +5,11 @@
 #![no_std]
 #![doc(hidden)]
 
+pub mod census;
+pub mod config;
 mod event;
+pub mod field;
+pub mod maps;
+pub mod tcp;
 
 pub use event::Event;

@@ -1,0 +1,79 @@
+//! What the census program writes: entries of one size, told apart by their first word.
+//!
+//! A process's sockets follow a [`ProcessEntry`] for it. Another one, with the count of its descriptors, ends it.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::maps::{Address, Holder};
+
+/// The size of every entry.
+pub const ENTRY_BYTES: usize = size_of::<SocketEntry>();
+const _: () = assert!(size_of::<ProcessEntry>() == ENTRY_BYTES);
+
+/// A process.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct ProcessEntry {
+    /// [`Self::KIND`].
+    pub kind: u32,
+    /// Descriptors of every kind seen so far.
+    pub descriptors: u32,
+    /// Its soft `RLIMIT_NOFILE`.
+    pub descriptor_limit: u64,
+    /// Who it is.
+    pub holder: Holder,
+    /// Zero.
+    pub padding: [u64; 4],
+}
+
+impl ProcessEntry {
+    /// The first word of such an entry.
+    pub const KIND: u32 = 1;
+}
+
+/// A TCP descriptor that listens or was ever given a peer. Durations are in jiffies.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct SocketEntry {
+    /// [`Self::KIND`].
+    pub kind: u32,
+    /// The descriptor's number.
+    pub fd: u32,
+    /// Its connect or handshake, in nanoseconds since boot; 0 if the probes did not see that.
+    pub born: u64,
+    /// Our address.
+    pub local: Address,
+    /// The peer's address.
+    pub peer: Address,
+    /// Our port.
+    pub local_port: u16,
+    /// The peer's port, or 0 if nothing remembers it.
+    pub peer_port: u16,
+    /// The socket's inode number.
+    pub inode: u32,
+    /// Since the last payload either way, or [`Self::NEVER_CONNECTED`]. For a listener, the longest wait.
+    pub idle: u32,
+    /// Bytes unread. For a listener, connections waiting.
+    pub receive_queue: u32,
+    /// Bytes unacknowledged. For a listener, its backlog.
+    pub send_queue: u32,
+    /// For how long the peer has answered neither retransmissions nor probes, at most.
+    pub unanswered: u32,
+    /// Milliseconds since the first of the current retransmissions, or `u32::MAX`: a second bound on the same.
+    pub retransmitting_ms: u32,
+    /// One of [`crate::tcp`].
+    pub state: u8,
+    /// 1 for an accepted socket.
+    pub inbound: u8,
+    /// 1 once the application has read the peer's EOF.
+    pub eof_read: u8,
+    /// 1 if it has a record.
+    pub recorded: u8,
+}
+
+impl SocketEntry {
+    /// The first word of such an entry.
+    pub const KIND: u32 = 2;
+    /// The handshake never completed.
+    pub const NEVER_CONNECTED: u32 = u32::MAX;
+}

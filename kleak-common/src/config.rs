@@ -1,0 +1,33 @@
+//! What the agent tells the kernel programs.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::field::MEMBERS;
+
+/// `PROC_PID_INIT_INO`: the inode number of the pid namespace that holds every process.
+pub const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+/// Fixed when the programs load.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Config {
+    /// The id of the cgroup whose subtree is in scope, or 0 for every cgroup.
+    pub scope: u64,
+    /// The inode number of the agent's pid namespace. Processes outside it are out of scope.
+    pub pid_namespace: u64,
+    /// Byte offsets, by [`crate::field::Field`].
+    pub offsets: [u16; MEMBERS.len().next_multiple_of(4)],
+}
+
+/// Set before each census.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Control {
+    /// Counts the censuses. Its lowest bit chooses the counter map that the probes write to,
+    /// which leaves the other for the agent to empty.
+    pub epoch: u32,
+    /// How many records of `crowding_cgroup` this census removes, to keep room for everybody else.
+    pub evictions: u32,
+    /// While the record map is nearly full, the cgroup that holds most of it; else 0.
+    pub crowding_cgroup: u64,
+}

@@ -1,0 +1,94 @@
+//! The kernel structure members that the programs read.
+//!
+//! rustc emits no CO-RE relocations, so the agent looks each one up in the running kernel's BTF and hands the
+//! offsets over as read-only data, which the verifier treats as constants.
+
+/// Where to find a member, and the size that the programs read it with.
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    /// The name of the `struct`.
+    pub structure: &'static str,
+    /// Member names from there, with dots between them.
+    pub path: &'static str,
+    /// In bytes; 0 where only the address matters.
+    pub size: usize,
+    /// Kernels built without IPv6 or MPTCP lack it, and then have no socket that needs it.
+    pub optional: bool,
+}
+
+macro_rules! fields {
+    (@optional) => { false };
+    (@optional optional) => { true };
+    ($($name:ident = $structure:literal $path:literal $size:literal $($optional:ident)?,)*) => {
+        /// Indexes [`MEMBERS`] and the table of offsets.
+        #[derive(Clone, Copy, Debug)]
+        pub enum Field {
+            $(#[doc = concat!("`", $structure, ".", $path, "`")] $name,)*
+        }
+
+        /// Every [`Field`], in order.
+        pub const MEMBERS: &[Member] = &[
+            $(Member { structure: $structure, path: $path, size: $size, optional: fields!(@optional $($optional)?) },)*
+        ];
+    };
+}
+
+fields! {
+    PeerV4 = "sock_common" "skc_daddr" 4,
+    LocalV4 = "sock_common" "skc_rcv_saddr" 4,
+    PeerV6 = "sock_common" "skc_v6_daddr" 16 optional,
+    LocalV6 = "sock_common" "skc_v6_rcv_saddr" 16 optional,
+    PeerPort = "sock_common" "skc_dport" 2,
+    BoundPort = "sock_common" "skc_num" 2,
+    Family = "sock_common" "skc_family" 2,
+    State = "sock_common" "skc_state" 1,
+    Net = "sock_common" "skc_net" 8,
+    Flags = "sock_common" "skc_flags" 8,
+    Type = "sock" "sk_type" 2,
+    Protocol = "sock" "sk_protocol" 2,
+    Error = "sock" "sk_err" 4,
+    Shutdown = "sock" "sk_shutdown" 1,
+    LingerTime = "sock" "sk_lingertime" 8,
+    AcceptQueue = "sock" "sk_ack_backlog" 4,
+    Backlog = "sock" "sk_max_ack_backlog" 4,
+    SocketCgroup = "sock" "sk_cgrp_data.cgroup" 8,
+    LocalPort = "inet_sock" "inet_sport" 2,
+    LastReceived = "inet_connection_sock" "icsk_ack.lrcvtime" 4,
+    Retransmits = "inet_connection_sock" "icsk_retransmits" 1,
+    ProbesOut = "inet_connection_sock" "icsk_probes_out" 1,
+    ProbingSince = "inet_connection_sock" "icsk_probes_tstamp" 4,
+    AcceptHead = "inet_connection_sock" "icsk_accept_queue.rskq_accept_head" 8,
+    RequestSock = "request_sock" "sk" 8,
+    LastSent = "tcp_sock" "lsndtime" 4,
+    LastAck = "tcp_sock" "rcv_tstamp" 4,
+    RetransmittingSince = "tcp_sock" "retrans_stamp" 4,
+    WriteSeq = "tcp_sock" "write_seq" 4,
+    SndUna = "tcp_sock" "snd_una" 4,
+    RcvNxt = "tcp_sock" "rcv_nxt" 4,
+    CopiedSeq = "tcp_sock" "copied_seq" 4,
+    FirstSubflow = "mptcp_sock" "first" 8 optional,
+    Sock = "socket" "sk" 8,
+    Inode = "file" "f_inode" 8,
+    InodeNumber = "inode" "i_ino" 8,
+    TaskFlags = "task_struct" "flags" 4,
+    Tid = "task_struct" "pid" 4,
+    Tgid = "task_struct" "tgid" 4,
+    Leader = "task_struct" "group_leader" 8,
+    Comm = "task_struct" "comm" 16,
+    StartTime = "task_struct" "start_boottime" 8,
+    ThreadPid = "task_struct" "thread_pid" 8,
+    Cgroups = "task_struct" "cgroups" 8,
+    Signal = "task_struct" "signal" 8,
+    DescriptorLimit = "signal_struct" "rlim[7].rlim_cur" 8,
+    PidLevel = "pid" "level" 4,
+    PidNumbers = "pid" "numbers" 0,
+    PidNumber = "upid" "nr" 4,
+    PidNamespace = "upid" "ns" 8,
+    NamespaceInode = "pid_namespace" "ns.inum" 4,
+    UnifiedCgroup = "css_set" "dfl_cgrp" 8,
+    CgroupNode = "cgroup" "kn" 8,
+    CgroupParent = "cgroup" "self.parent" 8,
+    StateCgroup = "cgroup_subsys_state" "cgroup" 8,
+    NodeId = "kernfs_node" "id" 8,
+    NodeName = "kernfs_node" "name" 8,
+}

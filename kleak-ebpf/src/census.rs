@@ -1,0 +1,248 @@
+//! The census: one visit to every open descriptor, in every network namespace.
+//!
+//! It writes an entry for each TCP socket, gives those older than the agent a record, tells each record who
+//! holds it now, and settles the resets that applications have run into.
+
+use core::ffi::c_void;
+
+use aya_ebpf::{
+    helpers::generated::{bpf_ktime_get_ns, bpf_seq_write, bpf_sock_from_file},
+    macros::map,
+    maps::Array,
+};
+use bytemuck::{Pod, Zeroable};
+use kleak_common::{
+    census::{ProcessEntry, SocketEntry},
+    config::Control,
+    field::Field,
+    maps::{Holder, Tally},
+    tcp::{CLOSE, CLOSE_WAIT, FIN_WAIT1, FIN_WAIT2, LISTEN},
+};
+
+use crate::{
+    kernel::{Object, Socket, Task, Typed, Untyped, jiffies},
+    maps::{
+        cgroups::holder_in_scope,
+        control,
+        counters::Counter,
+        listeners,
+        records::{self, Record},
+        tally, value,
+    },
+    outcome,
+};
+
+/// `struct bpf_iter__task_file`. After the last descriptor it comes once more, with no task.
+#[repr(C)]
+struct Context {
+    meta: *const Meta,
+    task: usize,
+    fd: u32,
+    file: usize,
+}
+
+/// `struct bpf_iter_meta`.
+#[repr(C)]
+struct Meta {
+    seq: *mut c_void,
+}
+
+/// The task being visited. The agent reads in pieces smaller than the kernel's buffer, so no visit is repeated.
+#[repr(C)]
+struct Cursor {
+    epoch: u32,
+    tid: u32,
+    in_scope: bool,
+    announced: bool,
+    process: ProcessEntry,
+}
+
+#[map]
+static CURSOR: Array<Cursor> = Array::with_max_entries(1, 0);
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task_file")]
+extern "C" fn kleak_census(context: &Context) -> i32 {
+    let _ = visit(context);
+    0
+}
+
+#[inline(always)]
+fn write<T: Pod>(context: &Context, entry: &T) {
+    // SAFETY: the verifier checks the context's pointers, and `entry` has the size given.
+    unsafe {
+        bpf_seq_write((*context.meta).seq.cast(), core::ptr::from_ref(entry).cast(), size_of::<T>() as u32)
+    };
+}
+
+#[inline(always)]
+fn visit(context: &Context) -> Option<()> {
+    let (cursor, control) = (value(CURSOR.get_ptr_mut(0))?, control()?);
+    let (task, file) = (Task(Typed(context.task)), Typed(context.file));
+    let tid = if task.0.0 == 0 { 0 } else { task.0.read(Field::Tid) };
+    if cursor.epoch != control.epoch || cursor.tid != tid {
+        if cursor.epoch == control.epoch && cursor.in_scope {
+            write(context, &cursor.process);
+        }
+        (cursor.epoch, cursor.tid, cursor.in_scope, cursor.announced) = (control.epoch, tid, false, false);
+        if task.0.0 == 0 {
+            return None;
+        }
+        cursor.process.holder = holder_in_scope(task)?;
+        cursor.process.kind = ProcessEntry::KIND;
+        cursor.process.descriptors = 0;
+        cursor.process.descriptor_limit = task.descriptor_limit();
+        cursor.in_scope = true;
+    }
+    if !cursor.in_scope || file.0 == 0 {
+        return None;
+    }
+    cursor.process.descriptors += 1;
+
+    // SAFETY: the verifier checks that the argument is a file.
+    let socket = Typed(unsafe { bpf_sock_from_file(file.0 as *mut _) } as usize);
+    if socket.0 == 0 {
+        return None;
+    }
+    let socket = Socket::from_descriptor(socket.follow(Field::Sock))?;
+    let mut entry = SocketEntry {
+        kind: SocketEntry::KIND,
+        fd: context.fd,
+        inode: file.follow(Field::Inode).read::<u64>(Field::InodeNumber) as u32,
+        state: socket.state(),
+        local: socket.local(),
+        local_port: socket.local_port(),
+        peer: socket.peer(),
+        peer_port: socket.peer_port(),
+        ..SocketEntry::zeroed()
+    };
+    if entry.state == LISTEN {
+        listeners::remember(socket, &cursor.process.holder);
+        entry.receive_queue = socket.word(Field::AcceptQueue);
+        entry.send_queue = socket.word(Field::Backlog);
+        let first = Untyped::behind(Untyped::behind(socket.0, Field::AcceptHead), Field::RequestSock);
+        if first.0 != 0 {
+            // Nobody has written to it, so this is the time of its handshake.
+            entry.idle = since(first.read(Field::LastSent));
+        }
+    } else {
+        let [a, b, c, d] = entry.peer;
+        if entry.local_port == 0 || a | b | d == 0 && (c == 0 || c == 0xffff_u32.to_be()) {
+            // Made, perhaps bound, and never given a peer.
+            return None;
+        }
+        measure(socket, &mut entry);
+        keep_record(socket, &cursor.process.holder, control, &mut entry);
+    }
+    if !cursor.announced {
+        cursor.announced = true;
+        write(context, &cursor.process);
+    }
+    write(context, &entry);
+    Some(())
+}
+
+/// The clock is read after the stamp, which therefore never lies in its future.
+#[inline(always)]
+fn since(stamp: u32) -> u32 {
+    (jiffies() as u32).wrapping_sub(stamp)
+}
+
+#[inline(always)]
+fn measure(socket: Socket<Untyped>, entry: &mut SocketEntry) {
+    let (received, sent) = (socket.word(Field::LastReceived), socket.word(Field::LastSent));
+    // The handshake sets `lrcvtime`. Keepalives move neither stamp.
+    if received == 0 {
+        entry.idle = SocketEntry::NEVER_CONNECTED;
+        return;
+    }
+    entry.idle = since(received).min(since(sent));
+    let (unread, eof_read) = socket.unread();
+    entry.eof_read = eof_read.into();
+    entry.receive_queue = unread;
+    if entry.state == CLOSE {
+        return;
+    }
+    let acknowledged = socket.word(Field::SndUna);
+    entry.send_queue = socket.word(Field::WriteSeq).wrapping_sub(acknowledged);
+    if entry.send_queue == 0 {
+        return;
+    }
+    let silence = since(socket.word(Field::LastAck));
+    entry.retransmitting_ms = u32::MAX;
+    if socket.0.read::<u8>(Field::Retransmits) > 0 {
+        // A reader that shrank its window is sent retransmissions too, but answers each.
+        if silence > since(sent) {
+            // SAFETY: the helper takes no argument.
+            let now_ms = (unsafe { bpf_ktime_get_ns() } / 1_000_000) as u32;
+            entry.unanswered = silence;
+            entry.retransmitting_ms = now_ms.wrapping_sub(socket.word(Field::RetransmittingSince));
+        }
+    } else if socket.0.read::<u8>(Field::ProbesOut) > 1 {
+        // Any answer resets the count, and one probe may simply be on its way.
+        entry.unanswered = silence.min(since(socket.word(Field::ProbingSince)));
+    }
+}
+
+#[inline(always)]
+fn keep_record(socket: Socket<Untyped>, holder: &Holder, control: &mut Control, entry: &mut SocketEntry) {
+    let crowding = control.crowding_cgroup == holder.cgroup;
+    if let Some(record) = records::get(socket) {
+        let port = if record.key.inbound == 0 { entry.peer_port } else { entry.local_port };
+        // A different port means that we missed a destruction, and this is another socket at the same address.
+        if port == 0 || record.key.port == u32::from(port) {
+            report(socket, record, holder, control.epoch, entry);
+            if crowding && control.evictions > 0 {
+                control.evictions -= 1;
+                entry.recorded = 0;
+                records::remove(socket);
+                tally(Tally::RecordsLost, 1);
+            }
+            return;
+        }
+        records::remove(socket);
+    }
+
+    // An accepted socket inherits its listener's backlog, which can be 0.
+    let inbound = socket.word(Field::Backlog) != 0 || listeners::holder(socket).is_some();
+    entry.inbound = inbound.into();
+    if !crowding {
+        let mut record =
+            if inbound { Record::inbound(socket, *holder) } else { Record::outbound(socket, *holder) };
+        record.epoch = control.epoch as u8;
+        record.outlived_connection = entry.state == CLOSE;
+        record.peer_closed_first = entry.state == CLOSE_WAIT;
+        record.we_closed_first = matches!(entry.state, FIN_WAIT1 | FIN_WAIT2);
+        record.seq_at_fin = socket.word(Field::WriteSeq);
+        record.seq_after_fin = record.seq_at_fin;
+        entry.recorded = records::insert(socket, &record).is_ok().into();
+    }
+}
+
+#[inline(always)]
+fn report(
+    socket: Socket<Untyped>,
+    record: &mut Record,
+    holder: &Holder,
+    epoch: u32,
+    entry: &mut SocketEntry,
+) {
+    // Of several holders, the first one visited is the one that the agent reports.
+    if record.epoch != epoch as u8 {
+        record.epoch = epoch as u8;
+        record.key.holder = *holder;
+    }
+    entry.recorded = 1;
+    entry.inbound = record.key.inbound as u8;
+    if record.key.inbound == 0 {
+        entry.peer_port = record.key.port as u16;
+    }
+    entry.born = record.born;
+    // Into the map that the agent empties right after this census.
+    if entry.state == CLOSE
+        && outcome::ran_into_reset(socket, record)
+        && let Some(mut counter) = Counter::open(&record.key, epoch.wrapping_sub(1))
+    {
+        outcome::count_error(record, &mut counter);
+    }
+}

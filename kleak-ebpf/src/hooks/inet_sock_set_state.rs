@@ -1,0 +1,116 @@
+//! State changes, which fire before the new state is stored. Makes records, and counts opened
+//! connections and those that ICMP refused.
+
+use aya_ebpf::{
+    helpers::generated::bpf_ktime_get_boot_ns, macros::btf_tracepoint, programs::BtfTracePointContext,
+};
+use aya_log_ebpf::debug;
+use kleak_common::{
+    Event,
+    field::Field,
+    maps::Tally,
+    tcp::{CLOSE, CLOSE_WAIT, ESTABLISHED, FIN_WAIT1, LAST_ACK, LISTEN, SYN_RECV, SYN_SENT},
+};
+
+use crate::{
+    kernel::{Socket, Task, Typed},
+    maps::{
+        cgroups::holder_in_scope,
+        counters::count,
+        listeners,
+        records::{self, Record, Reset},
+        tally,
+    },
+};
+
+const ECONNREFUSED: u32 = 111;
+
+#[btf_tracepoint(function = "inet_sock_set_state")]
+fn kleak_state(context: BtfTracePointContext) -> i32 {
+    let _ = on_change(&context, context.arg(1), context.arg(2));
+    0
+}
+
+#[inline(always)]
+fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
+    let socket = || Socket::from_hook(context.arg(0));
+    match (old, new) {
+        (CLOSE, LISTEN) => {
+            let (socket, holder) = (socket()?, holder_in_scope(Task::current())?);
+            debug!(context, "the listener of pid {} on port {} is in scope", holder.pid, socket.local_port());
+            listeners::remember(socket, &holder);
+        }
+        (CLOSE, SYN_SENT) => {
+            let socket = socket()?;
+            begin(context, socket, Record::outbound(socket, holder_in_scope(Task::current())?));
+        }
+        (SYN_RECV, ESTABLISHED) => {
+            let socket = socket()?;
+            let record = Record { opened: true, ..Record::inbound(socket, *listeners::holder(socket)?) };
+            if begin(context, socket, record) {
+                count(&record.key, Event::Opened);
+            }
+        }
+        // The second is a simultaneous open, which has no listener to match when it goes on to ESTABLISHED.
+        (SYN_SENT, ESTABLISHED | SYN_RECV) => {
+            let record = records::get(socket()?)?;
+            record.opened = true;
+            count(&record.key, Event::Opened);
+        }
+        (_, CLOSE_WAIT) => {
+            let socket = socket()?;
+            let record = records::get(socket)?;
+            record.peer_closed_first = true;
+            record.seq_at_fin = socket.word(Field::WriteSeq);
+            record.seq_after_fin = record.seq_at_fin;
+        }
+        (ESTABLISHED, FIN_WAIT1) | (CLOSE_WAIT, LAST_ACK) => {
+            let socket = socket()?;
+            let record = records::get(socket)?;
+            if old == CLOSE_WAIT {
+                // Our FIN is queued after this, so it is not counted as a write.
+                record.seq_after_fin = socket.word(Field::WriteSeq);
+            } else {
+                record.we_closed_first = true;
+            }
+            record.pass_to_current();
+        }
+        (_, CLOSE) => {
+            let socket = socket()?;
+            if !socket.is_orphan() {
+                let record = records::get(socket)?;
+                record.outlived_connection = true;
+                if old == CLOSE_WAIT {
+                    record.seq_after_fin = socket.word(Field::WriteSeq);
+                } else if old == SYN_SENT
+                    && record.reset == Reset::None
+                    && socket.word(Field::Error) == ECONNREFUSED
+                {
+                    // Refused by ICMP, as kube-proxy does for a Service without endpoints.
+                    count(&record.key, Event::ReceivedRefused);
+                }
+            }
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+/// Stores the record of a new connection, and says whether there was room.
+#[inline(always)]
+fn begin(context: &BtfTracePointContext, socket: Socket<Typed>, mut record: Record) -> bool {
+    // SAFETY: the helper takes no argument.
+    record.born = unsafe { bpf_ktime_get_boot_ns() };
+    let Err(errno) = records::insert(socket, &record) else { return true };
+    // A socket can connect again, and an address is reused after a destruction that we missed.
+    if let Some(earlier) = records::get(socket) {
+        if earlier.opened {
+            count(&earlier.key, Event::Closed);
+        }
+        *earlier = record;
+        return true;
+    }
+    debug!(context, "no record for a socket of pid {}: errno {}", record.key.holder.pid, errno);
+    tally(Tally::RecordsLost, 1);
+    false
+}

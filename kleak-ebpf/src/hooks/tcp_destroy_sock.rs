@@ -1,0 +1,43 @@
+//! The end of a socket: no descriptor and no connection is left. Counts closed connections and final outcomes.
+
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use kleak_common::Event;
+
+use crate::{
+    kernel::Socket,
+    maps::{
+        counters::Counter,
+        epoch,
+        records::{self, Reset},
+        tombstones,
+    },
+    outcome,
+};
+
+#[btf_tracepoint(function = "tcp_destroy_sock")]
+fn kleak_destroy(context: BtfTracePointContext) -> i32 {
+    let Some(socket) = Socket::from_hook(context.arg(0)) else { return 0 };
+    let Some(record) = records::get(socket) else { return 0 };
+    if record.outlived_connection {
+        record.pass_to_current();
+    }
+    let epoch = epoch();
+    // A connect that never completed has nothing left to count.
+    if (record.opened || matches!(record.reset, Reset::Pending | Reset::Orphaned) || record.peer_closed_first)
+        && let Some(mut counter) = Counter::open(&record.key, epoch)
+    {
+        if record.opened {
+            counter.add(Event::Closed, 1);
+            if record.we_closed_first {
+                counter.add(Event::ClosedFirst, 1);
+            }
+        }
+        outcome::count_final(socket, record, &mut counter);
+    }
+    if record.we_closed_first {
+        record.epoch = epoch as u8;
+        tombstones::bury(socket, record);
+    }
+    records::remove(socket);
+    0
+}

@@ -1,0 +1,110 @@
+//! Reading kernel structures at the offsets that the agent found.
+
+mod socket;
+mod task;
+
+use aya_ebpf::helpers::{bpf_probe_read_kernel, generated::bpf_jiffies64};
+use bytemuck::Pod;
+use kleak_common::{config::Config, field::Field};
+pub use socket::Socket;
+pub use task::Task;
+
+/// The agent overwrites this before loading, so every read of it has to be volatile.
+#[unsafe(no_mangle)]
+static CONFIG: Config = Config { scope: 0, pid_namespace: 0, offsets: [0; _] };
+
+#[inline(always)]
+fn setting<T: Copy>(place: &'static T) -> T {
+    // SAFETY: a reference is valid to read.
+    unsafe { core::ptr::read_volatile(place) }
+}
+
+#[inline(always)]
+fn offset(field: Field) -> usize {
+    setting(&CONFIG.offsets[field as usize]).into()
+}
+
+/// The cgroup whose subtree is in scope, or 0.
+#[inline(always)]
+pub fn scope() -> u64 {
+    setting(&CONFIG.scope)
+}
+
+#[inline(always)]
+pub fn jiffies() -> u64 {
+    // SAFETY: the helper takes no argument.
+    unsafe { bpf_jiffies64() }
+}
+
+/// The address of a kernel structure. A read from a bad address gives zero.
+pub trait Object: Copy {
+    fn address(self) -> usize;
+
+    fn read_at<T: Pod>(self, offset: usize) -> T;
+
+    #[inline(always)]
+    fn read<T: Pod>(self, field: Field) -> T {
+        self.read_at(offset(field))
+    }
+}
+
+/// A pointer whose type the verifier knows. A read is one instruction, and has to stay within that type.
+#[derive(Clone, Copy)]
+pub struct Typed(pub usize);
+
+impl Object for Typed {
+    #[inline(always)]
+    fn address(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    fn read_at<T: Pod>(self, offset: usize) -> T {
+        // SAFETY: the verifier checks the access against the kernel's BTF, and the kernel catches faults.
+        unsafe { core::ptr::read_volatile((self.0 + offset) as *const T) }
+    }
+}
+
+impl Typed {
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        Self(self.read(field))
+    }
+}
+
+/// Any other pointer. A read is a helper call.
+#[derive(Clone, Copy)]
+pub struct Untyped(pub usize);
+
+impl Object for Untyped {
+    #[inline(always)]
+    fn address(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    fn read_at<T: Pod>(self, offset: usize) -> T {
+        // SAFETY: the helper checks the address, and any bytes are a valid `Pod`.
+        unsafe { bpf_probe_read_kernel((self.0 + offset) as *const T) }.unwrap_or(T::zeroed())
+    }
+}
+
+impl Untyped {
+    /// The pointer in `field` of `object`, without the type that the verifier may have known.
+    #[inline(always)]
+    pub fn behind(object: impl Object, field: Field) -> Self {
+        Self(Self(object.address()).read(field))
+    }
+
+    /// A hook's argument. The verifier takes some that can be null for never null, and would drop the check.
+    #[inline(always)]
+    pub fn argument(context: &impl aya_ebpf::EbpfContext, index: usize) -> Self {
+        let mut value = 0_usize;
+        // SAFETY: the helper checks the source, and the destination has the size given.
+        unsafe {
+            let source = context.as_ptr().cast::<u64>().add(index);
+            aya_ebpf::helpers::generated::bpf_probe_read_kernel((&raw mut value).cast(), 8, source.cast());
+        }
+        Self(value)
+    }
+}

@@ -1,0 +1,74 @@
+//! `struct task_struct`.
+
+use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
+use kleak_common::{config::INITIAL_PID_NAMESPACE, field::Field, maps::Holder};
+
+use super::{CONFIG, Object, Typed, Untyped, offset, setting};
+
+const PF_KTHREAD: u32 = 0x0020_0000;
+/// `MAX_PID_NS_LEVEL`.
+const MAX_PID_LEVEL: usize = 32;
+/// `sizeof(struct upid)`: a number and a pointer.
+const UPID_BYTES: usize = 16;
+const NANOSECONDS_PER_TICK: u64 = 10_000_000;
+
+#[derive(Clone, Copy)]
+pub struct Task(pub Typed);
+
+impl Task {
+    /// Only meaningful in a system call: packets are processed in whatever task they interrupt.
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper takes no argument.
+        Self(Typed(unsafe { bpf_get_current_task_btf() } as usize))
+    }
+
+    #[inline(always)]
+    pub fn cgroup(self) -> Typed {
+        self.0.follow(Field::Cgroups).follow(Field::UnifiedCgroup)
+    }
+
+    /// Its process, unless it is a kernel thread or outside the agent's pid namespace.
+    #[inline(always)]
+    pub fn holder(self) -> Option<Holder> {
+        if self.0.read::<u32>(Field::TaskFlags) & PF_KTHREAD != 0 {
+            return None;
+        }
+        let leader = self.0.follow(Field::Leader);
+        let comm = offset(Field::Comm);
+        Some(Holder {
+            pid: visible_pid(leader)?,
+            cgroup: self.cgroup().follow(Field::CgroupNode).read(Field::NodeId),
+            start: (leader.read::<u64>(Field::StartTime) / NANOSECONDS_PER_TICK) as u32,
+            comm: [leader.read_at(comm), leader.read_at(comm + 8)],
+        })
+    }
+
+    #[inline(always)]
+    pub fn descriptor_limit(self) -> u64 {
+        self.0.follow(Field::Signal).read(Field::DescriptorLimit)
+    }
+}
+
+/// As `pid_nr_ns` does: a task has one number in each namespace from the initial one down to its own.
+#[inline(always)]
+fn visible_pid(leader: Typed) -> Option<u32> {
+    let namespace = setting(&CONFIG.pid_namespace);
+    if namespace == INITIAL_PID_NAMESPACE {
+        return Some(leader.read(Field::Tgid));
+    }
+    let pid = Untyped::behind(leader, Field::ThreadPid);
+    let deepest = pid.read::<u32>(Field::PidLevel) as usize;
+    for level in 1..=MAX_PID_LEVEL {
+        if level > deepest {
+            break;
+        }
+        let number = Untyped(pid.0 + offset(Field::PidNumbers) + level * UPID_BYTES);
+        if u64::from(Untyped::behind(number, Field::PidNamespace).read::<u32>(Field::NamespaceInode))
+            == namespace
+        {
+            return Some(number.read(Field::PidNumber));
+        }
+    }
+    None
+}

@@ -1,0 +1,83 @@
+//! Event counts by process and destination.
+//!
+//! There are two maps. The probes write to one while the agent empties the other, so a key lives for one interval.
+
+use aya_ebpf::{
+    bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
+    macros::map,
+    maps::HashMap,
+};
+use kleak_common::{
+    Event,
+    maps::{COUNTERS_PER_CGROUP, CounterKey, Counts, MAX_COUNTERS, Tally},
+};
+
+use super::{add, cgroups, epoch, tally, value};
+
+#[map]
+static COUNTERS_EVEN: HashMap<CounterKey, Counts> =
+    HashMap::with_max_entries(MAX_COUNTERS, BPF_F_NO_PREALLOC);
+#[map]
+static COUNTERS_ODD: HashMap<CounterKey, Counts> = HashMap::with_max_entries(MAX_COUNTERS, BPF_F_NO_PREALLOC);
+
+static ZERO: Counts = [0; _];
+
+/// One entry of a counter map.
+pub struct Counter(&'static mut Counts);
+
+impl Counter {
+    /// The entry for `key` in `epoch`, made if need be.
+    #[inline(always)]
+    pub fn open(key: &CounterKey, epoch: u32) -> Option<Self> {
+        let map = if epoch.is_multiple_of(2) { &COUNTERS_EVEN } else { &COUNTERS_ODD };
+        if let Some(counts) = value(map.get_ptr_mut(key)) {
+            return Some(Self(counts));
+        }
+        let mut key = *key;
+        let mut cgroup = cgroups::get(key.holder.cgroup);
+        if let Some(cgroup) = &mut cgroup {
+            // The census counts into the epoch before the probes', and must not renew the share.
+            if epoch.wrapping_sub(cgroup.counted).cast_signed() > 0 {
+                (cgroup.counted, cgroup.counters) = (epoch, 0);
+            }
+            fold(&mut key, cgroup.counters);
+        }
+        if map.insert(&key, &ZERO, BPF_NOEXIST.into()).is_ok()
+            && let Some(cgroup) = cgroup
+        {
+            add(&mut cgroup.counters, 1);
+        }
+        let counts = value(map.get_ptr_mut(&key));
+        if counts.is_none() {
+            tally(Tally::EventsLost, 1);
+        }
+        counts.map(Self)
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, event: Event, amount: i32) {
+        add(&mut self.0[event as usize], amount);
+    }
+}
+
+#[inline(always)]
+pub fn count(key: &CounterKey, event: Event) {
+    if let Some(mut counter) = Counter::open(key, epoch()) {
+        counter.add(event, 1);
+    }
+}
+
+/// Blurs the key of a cgroup that has `used` more than its share, so that it cannot crowd out the others.
+#[inline(always)]
+fn fold(key: &mut CounterKey, used: u32) {
+    if used >= COUNTERS_PER_CGROUP {
+        (key.holder.pid, key.holder.start) = (0, 0);
+        tally(Tally::EventsFolded, 1);
+    }
+    if used >= 2 * COUNTERS_PER_CGROUP {
+        (key.address, key.port, key.folded) = ([0; 4], 0, 1);
+    }
+    if used >= 3 * COUNTERS_PER_CGROUP {
+        key.holder.comm = [u64::from_ne_bytes(*b"other\0\0\0"), 0];
+    }
+}

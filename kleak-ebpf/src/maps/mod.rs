@@ -1,0 +1,51 @@
+//! The maps, each with the code that keeps it.
+
+pub mod cgroups;
+pub mod counters;
+pub mod listeners;
+pub mod records;
+pub mod tombstones;
+
+use aya_ebpf::{
+    macros::map,
+    maps::{Array, PerCpuArray},
+};
+use kleak_common::{config::Control, maps::Tally};
+
+#[map]
+static CONTROL: Array<Control> = Array::with_max_entries(1, 0);
+
+#[map]
+static TALLIES: PerCpuArray<i64> = PerCpuArray::with_max_entries(Tally::COUNT, 0);
+
+/// A map's value, to change in place.
+#[inline(always)]
+pub fn value<'a, T>(pointer: Option<*mut T>) -> Option<&'a mut T> {
+    // SAFETY: RCU keeps a map value allocated while a program runs, and all of ours are plain data.
+    pointer.map(|pointer| unsafe { &mut *pointer })
+}
+
+#[inline(always)]
+pub fn control() -> Option<&'static mut Control> {
+    value(CONTROL.get_ptr_mut(0))
+}
+
+#[inline(always)]
+pub fn epoch() -> u32 {
+    control().map_or(0, |control| control.epoch)
+}
+
+#[inline(always)]
+fn add<T: Copy>(counter: &mut T, amount: T) {
+    // SAFETY: `T` is an integer at every call, and a reference is aligned.
+    unsafe {
+        core::intrinsics::atomic_xadd::<_, _, { core::intrinsics::AtomicOrdering::Relaxed }>(counter, amount)
+    };
+}
+
+#[inline(always)]
+pub fn tally(tally: Tally, amount: i64) {
+    if let Some(total) = value(TALLIES.get_ptr_mut(tally as u32)) {
+        add(total, amount);
+    }
+}

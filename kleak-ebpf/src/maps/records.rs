@@ -1,0 +1,101 @@
+//! What we remember of each socket, from its birth or first sighting until it is destroyed.
+
+use aya_ebpf::{bindings::BPF_F_NO_PREALLOC, macros::map, maps::HashMap};
+use kleak_common::maps::{CounterKey, Holder, MAX_RECORDS, Tally};
+
+use super::{cgroups, tally, value};
+use crate::kernel::{Object, Socket, Task};
+
+/// Keyed by the socket's address, which is never followed and never leaves the kernel.
+/// Not an LRU map: that would evict the idle sockets, which are the leaks.
+#[map]
+static RECORDS: HashMap<u64, Record> = HashMap::with_max_entries(MAX_RECORDS, BPF_F_NO_PREALLOC);
+
+/// Where a reset from the peer stands.
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+#[repr(u8)]
+pub enum Reset {
+    #[default]
+    None,
+    /// It reached a socket that the application holds, which may yet run into it.
+    Pending,
+    /// It reached an orphan.
+    Orphaned,
+    /// Its outcome has been counted.
+    Counted,
+}
+
+/// Each fact has a byte of its own, so that the census and a probe never overwrite each other.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Record {
+    pub key: CounterKey,
+    /// In nanoseconds since boot; 0 for a socket older than the agent.
+    pub born: u64,
+    /// `write_seq` on entering `CLOSE_WAIT`, and on leaving it.
+    pub seq_at_fin: u32,
+    pub seq_after_fin: u32,
+    /// The low byte of the epoch in which the census or the destruction last touched it.
+    pub epoch: u8,
+    pub reset: Reset,
+    /// It has been counted as opened.
+    pub opened: bool,
+    pub peer_closed_first: bool,
+    pub we_closed_first: bool,
+    /// It reached CLOSE with a descriptor, so it will be destroyed by that descriptor's `close`.
+    pub outlived_connection: bool,
+    pub sent_reset: bool,
+    pub broke_pipe: bool,
+}
+
+impl Record {
+    #[inline(always)]
+    pub fn outbound(socket: Socket<impl Object>, holder: Holder) -> Self {
+        let key = CounterKey {
+            holder,
+            address: socket.peer(),
+            port: socket.peer_port().into(),
+            inbound: 0,
+            folded: 0,
+        };
+        Self { key, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn inbound(socket: Socket<impl Object>, holder: Holder) -> Self {
+        let key =
+            CounterKey { holder, address: [0; 4], port: socket.local_port().into(), inbound: 1, folded: 0 };
+        Self { key, ..Self::default() }
+    }
+
+    /// Hands the socket to the running process. Only for `close` and `shutdown`, which run in the holder.
+    #[inline(always)]
+    pub fn pass_to_current(&mut self) {
+        let task = Task::current();
+        if let Some(holder) = task.holder()
+            && (holder.cgroup == self.key.holder.cgroup || cgroups::in_scope(task, holder.cgroup))
+        {
+            self.key.holder = holder;
+        }
+    }
+}
+
+#[inline(always)]
+pub fn get(socket: Socket<impl Object>) -> Option<&'static mut Record> {
+    value(RECORDS.get_ptr_mut(socket.id()))
+}
+
+/// Stores a new record. Gives the errno on failure: `EEXIST` if the socket's address has one.
+#[inline(always)]
+pub fn insert(socket: Socket<impl Object>, record: &Record) -> Result<(), i32> {
+    RECORDS.insert(socket.id(), record, aya_ebpf::bindings::BPF_NOEXIST.into()).map_err(i32::wrapping_neg)?;
+    tally(Tally::Records, 1);
+    Ok(())
+}
+
+#[inline(always)]
+pub fn remove(socket: Socket<impl Object>) {
+    if RECORDS.remove(socket.id()).is_ok() {
+        tally(Tally::Records, -1);
+    }
+}
