@@ -9,9 +9,11 @@
 mod cli;
 mod cluster;
 mod control;
+mod export;
 mod findings;
 mod goroutines;
 mod history;
+mod kernel;
 mod monitor;
 mod naming;
 mod snapshot;

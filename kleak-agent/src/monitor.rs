@@ -1,8 +1,21 @@
 //! Joins the stages: one pass goes from a census to findings.
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Instant, SystemTime},
+};
 
-use crate::{cluster, findings};
+use anyhow::{Context, Result};
+
+use crate::{
+    cluster::{self, Cluster},
+    export::{Metrics, PassReport},
+    findings::{self, Case, Change, Judge},
+    kernel::{Probe, ProbeStatus},
+    naming::{Namer, Observation},
+    snapshot::{self, Source},
+};
 
 /// What to watch, and how to judge it.
 pub struct Settings {
@@ -14,4 +27,82 @@ pub struct Settings {
     pub goroutines: bool,
     /// There will be one census only.
     pub one_look: bool,
+}
+
+pub struct Monitor {
+    source: Source,
+    namer: Namer,
+    cluster: Cluster,
+    judge: Arc<Mutex<Judge>>,
+    metrics: Option<Arc<Metrics>>,
+}
+
+impl Monitor {
+    /// Loads the probes, which count from now on.
+    pub fn start(settings: Settings) -> Result<Self> {
+        let source = Source::start(settings.cgroup.as_deref())?;
+        for (probe, status) in source.probes() {
+            if let ProbeStatus::Refused(cause) = status {
+                tracing::info!("{}", probe.refusal(cause));
+            }
+        }
+        Ok(Self {
+            source,
+            namer: Namer::new(settings.container_links, settings.one_look),
+            cluster: join_cluster(settings.cluster)?,
+            judge: Arc::new(Mutex::new(Judge::new(settings.findings))),
+            metrics: None,
+        })
+    }
+
+    pub fn probes(&self) -> &[(Probe, ProbeStatus)] {
+        self.source.probes()
+    }
+
+    pub fn judge(&self) -> Arc<Mutex<Judge>> {
+        self.judge.clone()
+    }
+
+    /// Makes every later pass update `metrics`.
+    pub fn export_to(&mut self, metrics: Arc<Metrics>) {
+        self.metrics = Some(metrics);
+    }
+
+    /// Takes a census and judges it. Returns the findings that opened or cleared.
+    pub fn pass(&mut self) -> Result<Vec<Change>> {
+        Ok(self.look()?.1)
+    }
+
+    /// The same, with everything that the census saw.
+    pub fn look(&mut self) -> Result<(Observation, Vec<Change>)> {
+        let (began, at, names) = (Instant::now(), snapshot::now(), self.cluster.names());
+        let observation =
+            self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
+
+        let mut judge = self.judge.lock().unwrap_or_else(PoisonError::into_inner);
+        let changes = judge.observe(&observation, SystemTime::now());
+        for change in &changes {
+            if let Change::Opened(finding) = change {
+                self.cluster.announce(finding, self.namer.pod_uid(&finding.owner));
+            }
+        }
+        if let Some(metrics) = &self.metrics {
+            let mut usage = self.source.usage()?;
+            usage.dropped.push(("destinations", self.namer.folded()));
+            usage.dropped.extend(judge.dropped());
+            let findings = judge.open().map(|case| case.finding.clone()).collect();
+            let accused = judge.open().filter_map(Case::key).collect();
+            metrics.record(PassReport { observation: &observation, findings, accused, usage, began });
+        }
+        Ok((observation, changes))
+    }
+}
+
+/// The cluster's tasks get a thread of their own, so that no slow API server can delay a census or a probe of our health.
+fn join_cluster(settings: cluster::Settings) -> Result<Cluster> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let cluster = runtime.block_on(Cluster::start(settings))?;
+    let thread = std::thread::Builder::new().name("cluster".into());
+    thread.spawn(move || runtime.block_on(std::future::pending::<()>())).context("cannot start a thread")?;
+    Ok(cluster)
 }

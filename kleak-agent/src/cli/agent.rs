@@ -1,12 +1,105 @@
-//! `kleak agent`.
+//! `kleak agent`: a census every interval on one thread, and the servers on another.
 
-use std::process::ExitCode;
+use std::{
+    process::ExitCode,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    task::spawn_blocking,
+};
 
 use super::options::AgentArgs;
+use crate::{
+    control,
+    export::{Metrics, http},
+    findings::{Change, Finding},
+    kernel::requirements,
+    monitor::{Monitor, Settings},
+};
 
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {
-    args.settings()?;
-    bail!("this command is not wired to the monitor yet")
+    let settings = args.settings()?;
+    // Missing privileges would otherwise first show as a refusal to make the control socket.
+    requirements::enforce()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            _ = terminate.recv() => Ok(ExitCode::SUCCESS),
+            _ = interrupt.recv() => Ok(ExitCode::SUCCESS),
+            failure = serve(args, settings) => failure,
+        }
+    });
+    // The census never ends by itself, and may be wedged. The kernel unloads the programs when we exit.
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve(args: &AgentArgs, settings: Settings) -> Result<ExitCode> {
+    let listener = TcpListener::bind(args.listen).await.with_context(|| {
+        format!(
+            "cannot listen on {}: is another agent running? --listen chooses another address",
+            args.listen
+        )
+    })?;
+    let control = control::Server::bind(&args.socket.path)?;
+
+    let judging = settings.findings.clone();
+    let mut monitor = spawn_blocking(|| Monitor::start(settings)).await??;
+    let metrics = Arc::new(Metrics::new(&judging, args.max_series, monitor.probes()));
+    monitor.export_to(metrics.clone());
+    let judge = monitor.judge();
+    tracing::info!("serving http://{}/metrics and {}", listener.local_addr()?, args.socket.path.display());
+
+    tokio::select! {
+        never = http::serve(listener, metrics) => match never {},
+        failure = control.serve(judge) => Err(failure.err().unwrap_or_else(|| anyhow!("the control socket closed"))),
+        failure = spawn_blocking(move || watch(monitor, judging.interval)) => bail!("the census stopped: {failure:?}"),
+    }
+}
+
+fn watch(mut monitor: Monitor, interval: Duration) {
+    let mut due = Instant::now();
+    let mut failing = false;
+    loop {
+        match monitor.pass() {
+            Ok(changes) => {
+                failing = false;
+                changes.iter().for_each(log);
+            }
+            // `/healthz` fails if this goes on.
+            Err(error) if !std::mem::replace(&mut failing, true) => {
+                tracing::error!("the census failed: {error:#}")
+            }
+            Err(_) => {}
+        }
+        // After a slow pass, rest instead of catching up: the node is busy enough.
+        due = (due + interval).max(Instant::now() + interval / 2);
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+    }
+}
+
+fn log(change: &Change) {
+    let (Change::Opened(finding) | Change::Cleared(finding)) = change;
+    let Finding { owner, direction, destination, pids, summary, .. } = finding;
+    let (kind, class) = (finding.kind.as_str(), finding.class.as_str());
+    macro_rules! line {
+        ($level:ident, $($rest:tt)*) => {
+            tracing::$level!(
+                kind, class, namespace = owner.namespace, pod = owner.pod, container = owner.container,
+                process = owner.process, direction, destination, ?pids, $($rest)*
+            )
+        };
+    }
+    match &finding.cleared {
+        _ if finding.muted => line!(debug, "muted finding: {summary}"),
+        None => line!(warn, "finding opened: {summary}"),
+        Some(cleared) => line!(info, reason = cleared.reason.as_str(), "finding cleared: {summary}"),
+    }
 }

@@ -74,7 +74,7 @@ impl Case {
             .is_some_and(|(direction, place)| *direction == key.direction && *place == key.destination)
     }
 
-    pub(super) fn key(&self) -> Option<GroupKey> {
+    pub fn key(&self) -> Option<GroupKey> {
         let (direction, destination) = self.group.clone()?;
         Some(GroupKey { owner: Arc::clone(&self.owner), direction, destination })
     }

@@ -1,7 +1,13 @@
 //! What the kernel reports, once per interval, as plain Rust values.
 
+mod ages;
+mod decode;
 mod events;
+mod room;
 mod socket;
+mod source;
 
 pub use events::{Event, Events};
+pub use kleak_common::maps::Holder;
 pub use socket::{AcceptQueue, Direction, Endpoint, Process, ProcessId, Socket, SocketState};
+pub use source::{Item, Source, Target, Usage, now};

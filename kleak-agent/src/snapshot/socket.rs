@@ -17,6 +17,12 @@ pub struct ProcessId {
     pub start: u32,
 }
 
+impl From<&super::Holder> for ProcessId {
+    fn from(holder: &super::Holder) -> Self {
+        Self { pid: holder.pid, start: holder.start }
+    }
+}
+
 /// A live process and its headroom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
@@ -142,4 +148,6 @@ pub struct AcceptQueue {
     pub backlog: u32,
     /// The kernel turns new connections away. For several listeners on one port: at any of them.
     pub full: bool,
+    /// How long the first in the queue has waited.
+    pub waiting_ms: u64,
 }

@@ -1,0 +1,223 @@
+//! Everything that `/metrics` shows, and the agent's health.
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::Result;
+use hyper::body::Bytes;
+use prometheus::{
+    Encoder, TextEncoder,
+    core::Collector,
+    process_collector::ProcessCollector,
+    proto::{
+        MetricFamily,
+        MetricType::{COUNTER, GAUGE},
+    },
+};
+use rustc_hash::FxHashSet;
+
+use super::{
+    catalog::METRICS,
+    family::{family, group_labels},
+    series::Series,
+};
+use crate::{
+    findings::{self, Finding},
+    kernel::{Probe, ProbeStatus},
+    naming::{GroupKey, Observation},
+    snapshot::Usage,
+};
+
+/// Set aside, out of `--max-series`, for the agent's own metrics.
+const OWN_SERIES: usize = 48;
+/// The census loop is taken for wedged when it is this much later than three intervals.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// What one pass gives the metrics.
+pub struct PassReport<'a> {
+    pub observation: &'a Observation,
+    /// The open findings that are not muted.
+    pub findings: Vec<Finding>,
+    /// Their groups.
+    pub accused: FxHashSet<GroupKey>,
+    pub usage: Usage,
+    pub began: Instant,
+}
+
+pub struct Metrics {
+    probes: Vec<(Probe, ProbeStatus)>,
+    patience: Duration,
+    started: Instant,
+    state: Mutex<State>,
+}
+
+struct State {
+    series: Series,
+    findings: Vec<Finding>,
+    usage: Usage,
+    last: Option<LastPass>,
+}
+
+#[derive(Clone, Copy)]
+struct LastPass {
+    number: u64,
+    took: Duration,
+    ended: Instant,
+    wall: SystemTime,
+}
+
+impl Metrics {
+    pub fn new(settings: &findings::Settings, max_series: usize, probes: &[(Probe, ProbeStatus)]) -> Self {
+        let series =
+            Series::new(settings.window, settings.stale_after, max_series.saturating_sub(OWN_SERIES));
+        Self {
+            probes: probes.to_vec(),
+            patience: settings.interval * 3 + GRACE,
+            started: Instant::now(),
+            state: Mutex::new(State { series, findings: Vec::new(), usage: Usage::default(), last: None }),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn record(&self, report: PassReport) {
+        let state = &mut *self.state();
+        state.series.update(report.observation, &report.accused);
+        state.findings = report.findings;
+        state.usage = report.usage;
+        state.usage.dropped.push(("series", state.series.dropped));
+        let number = state.last.map_or(1, |last| last.number + 1);
+        state.last = Some(LastPass {
+            number,
+            took: report.began.elapsed(),
+            ended: Instant::now(),
+            wall: SystemTime::now(),
+        });
+    }
+
+    pub fn unready(&self) -> Option<String> {
+        self.state().last.is_none().then(|| "the first census has not finished".into())
+    }
+
+    pub fn unhealthy(&self) -> Option<String> {
+        let silence = self.state().last.map_or(self.started, |last| last.ended).elapsed();
+        (silence > self.patience)
+            .then(|| format!("no census has finished for {}", crate::text::duration(silence)))
+    }
+
+    /// One scrape. It is encoded a family at a time, because a family takes several times the memory of its text.
+    pub fn text(&self) -> Result<Bytes> {
+        let mut text = Vec::new();
+        let mut write = |family: MetricFamily| {
+            if family.get_metric().is_empty() {
+                Ok(())
+            } else {
+                TextEncoder::new().encode(&[family], &mut text)
+            }
+        };
+        let state = self.state();
+        let mut rows: Vec<_> =
+            state.series.rows().map(|(key, row)| (key, key.destination.to_string(), row)).collect();
+        rows.sort_unstable_by_key(|(key, ..)| *key);
+        let mut first = 0;
+        for metric in &METRICS {
+            let samples = rows.iter().flat_map(|(key, destination, row)| {
+                metric.series.iter().zip(&row.cells[first..]).filter_map(|((detail, _), value)| {
+                    let value = (*value)? as f64;
+                    let mut labels = group_labels(&key.owner, key.direction.as_str(), destination);
+                    labels.extend(Some((metric.label, *detail)).filter(|(label, _)| !label.is_empty()));
+                    Some((labels, value))
+                })
+            });
+            write(family(metric.name, metric.help, metric.kind(), samples))?;
+            first += metric.series.len();
+        }
+        finding_families(&state.findings)
+            .into_iter()
+            .chain(self.own_families(&state))
+            .try_for_each(&mut write)?;
+        drop(state);
+        ProcessCollector::for_self().collect().into_iter().try_for_each(write)?;
+        Ok(text.into())
+    }
+
+    fn own_families(&self, state: &State) -> [MetricFamily; 8] {
+        let last = |value: fn(LastPass) -> f64| state.last.map(|last| (Vec::new(), value(last)));
+        let probes = self.probes.iter();
+        let (maps, dropped) = (&state.usage.maps, &state.usage.dropped);
+        [
+            family(
+                "kleak_build_info",
+                "The agent's version.",
+                GAUGE,
+                [(vec![("version", env!("CARGO_PKG_VERSION"))], 1.0)],
+            ),
+            family(
+                "kleak_probe_attached",
+                "1 for a probe that runs, 0 for one that the kernel refused.",
+                GAUGE,
+                probes.map(|(probe, status)| {
+                    (vec![("probe", probe.name())], (*status == ProbeStatus::Attached).into())
+                }),
+            ),
+            family("kleak_censuses_total", "Passes finished.", COUNTER, last(|last| last.number as f64)),
+            family(
+                "kleak_census_duration_seconds",
+                "How long the last pass took: census, naming, history and rules.",
+                GAUGE,
+                last(|last| last.took.as_secs_f64()),
+            ),
+            family(
+                "kleak_last_census_timestamp_seconds",
+                "When the last pass finished.",
+                GAUGE,
+                last(|last| {
+                    last.wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+                }),
+            ),
+            family(
+                "kleak_map_entries",
+                "Entries in a kernel map.",
+                GAUGE,
+                maps.iter().map(|(map, entries, _)| (vec![("map", *map)], *entries as f64)),
+            ),
+            family(
+                "kleak_map_capacity",
+                "The most entries that a kernel map takes.",
+                GAUGE,
+                maps.iter().map(|(map, _, capacity)| (vec![("map", *map)], f64::from(*capacity))),
+            ),
+            family(
+                "kleak_dropped_total",
+                "Times that a bound cost data or detail, by reason.",
+                COUNTER,
+                dropped.iter().map(|(reason, count)| (vec![("reason", *reason)], *count as f64)),
+            ),
+        ]
+    }
+}
+
+fn finding_families(findings: &[Finding]) -> [MetricFamily; 2] {
+    fn labels<'a>(finding: &'a Finding, last: (&'static str, &'a str)) -> super::family::Labels<'a> {
+        let mut labels = group_labels(&finding.owner, &finding.direction, &finding.destination);
+        labels.extend([("kind", finding.kind.as_str()), last]);
+        labels
+    }
+    let open = findings.iter().map(|finding| (labels(finding, ("class", finding.class.as_str())), 1.0));
+    let forecasts = findings
+        .iter()
+        .filter_map(|finding| Some((labels(finding, ("resource", "fds")), finding.exhaustion_seconds?)));
+    [
+        family("kleak_finding", "1 while a finding is open.", GAUGE, open),
+        family(
+            "kleak_finding_exhaustion_seconds",
+            "Forecast, by the fitted growth, until the process reaches its descriptor limit.",
+            GAUGE,
+            forecasts,
+        ),
+    ]
+}

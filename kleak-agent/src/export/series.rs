@@ -1,0 +1,215 @@
+//! Decides which series exist, within the bounds, and keeps their values.
+//!
+//! A value that gets no series of its own is added to its process's `other`, or failing that to the node's,
+//! so totals stay right. The choice is kept while the group is in use: a count that moved would look like a leak.
+
+use std::{sync::Arc, time::Duration};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::catalog::{self, CELLS, Source};
+use crate::{
+    naming::{Destination, Group, GroupKey, Observation, Owner},
+    snapshot::Direction,
+};
+
+/// Bare addresses or ports that a process gets names for, in each direction.
+const ADDRESSES_PER_OWNER: usize = 10;
+/// With its two `other` groups, a process stays under 300 series.
+const SERIES_PER_OWNER: usize = 240;
+/// A process with no name left gives up one that has been unused for this many windows.
+const IDLE_WINDOWS: u32 = 6;
+
+/// The values of one group's series. A series exists from its first value until the group goes.
+pub struct Row {
+    pub cells: [Option<u64>; CELLS],
+    active: Duration,
+}
+
+/// How far a value has been folded.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Own,
+    Owner,
+    Node,
+}
+
+pub struct Series {
+    window: Duration,
+    stale_after: Duration,
+    budget: usize,
+    rows: FxHashMap<GroupKey, Row>,
+    /// The groups of the last pass that had values folded, and where each went.
+    folded: FxHashMap<GroupKey, [Level; CELLS]>,
+    node: Arc<Owner>,
+    /// How often a series was refused for want of room. An address past its process's ten is routine, and not counted.
+    pub dropped: u64,
+}
+
+impl Series {
+    pub fn new(window: Duration, stale_after: Duration, budget: usize) -> Self {
+        let node = Arc::new(Owner { process: "other".into(), ..Owner::default() });
+        Self {
+            window,
+            stale_after,
+            budget,
+            rows: FxHashMap::default(),
+            folded: FxHashMap::default(),
+            node,
+            dropped: 0,
+        }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = (&GroupKey, &Row)> {
+        self.rows.iter()
+    }
+
+    /// `accused` are the groups with a finding, which always get their own series.
+    pub fn update(&mut self, observation: &Observation, accused: &FxHashSet<GroupKey>) {
+        let mut usage = self.expire(observation);
+        let previous = std::mem::take(&mut self.folded);
+        // The largest newcomers get the names.
+        let mut groups: Vec<&Group> = observation.groups.iter().collect();
+        groups.sort_by_key(|group| std::cmp::Reverse(group.sockets.len()));
+
+        for group in groups {
+            let (key, accused) = (&group.key, accused.contains(&group.key));
+            let earlier = previous.get(key).filter(|_| !accused);
+            let named =
+                accused || self.rows.contains_key(key) || earlier.is_none() && usage.has_name_for(key);
+            let mut levels =
+                earlier.copied().unwrap_or([if named { Level::Own } else { Level::Owner }; CELLS]);
+
+            for (cell, value) in catalog::measure(group, self.stale_after).into_iter().enumerate() {
+                let Some(value) = value else { continue };
+                while !self.add(key, levels[cell], cell, value, observation.at, accused, &mut usage) {
+                    self.dropped += 1;
+                    levels[cell] = if levels[cell] == Level::Own { Level::Owner } else { Level::Node };
+                }
+            }
+            if levels != [Level::Own; CELLS] {
+                self.folded.insert(key.clone(), levels);
+            }
+        }
+    }
+
+    /// Adds to a series of `key` at that level, unless it would be a new one that there is no room for.
+    #[expect(clippy::too_many_arguments, reason = "one step of `update`")]
+    fn add(
+        &mut self,
+        key: &GroupKey,
+        level: Level,
+        cell: usize,
+        value: u64,
+        at: Duration,
+        accused: bool,
+        usage: &mut Usage,
+    ) -> bool {
+        let other = |owner: &Arc<Owner>| GroupKey {
+            owner: owner.clone(),
+            direction: key.direction,
+            destination: Destination::Other,
+        };
+        let key = match level {
+            Level::Own => key,
+            Level::Owner => &other(&key.owner),
+            Level::Node => &other(&self.node),
+        };
+        if let Some(row) = self.rows.get_mut(key)
+            && let Some(total) = &mut row.cells[cell]
+        {
+            *total += value;
+            row.active = at;
+            return true;
+        }
+        if !accused && !usage.has_room(&key.owner, level, self.budget) {
+            return false;
+        }
+        usage.count(key, !self.rows.contains_key(key), 1);
+        let row = self.rows.entry(key.clone()).or_insert(Row { cells: [None; CELLS], active: at });
+        (row.cells[cell], row.active) = (Some(value), at);
+        true
+    }
+
+    /// Drops the rows whose time has come, zeroes the gauges of the rest, and counts them.
+    fn expire(&mut self, observation: &Observation) -> Usage {
+        let live: FxHashSet<&Owner> = observation.processes.values().map(|(owner, _)| &**owner).collect();
+        let mut before = Usage::default();
+        self.rows.keys().for_each(|key| before.count(key, true, 0));
+
+        let mut usage = Usage::default();
+        self.rows.retain(|key, row| {
+            let idle = observation.at.saturating_sub(row.active);
+            // Long enough for the last increase to be scraped, and over within a window of a pod's deletion.
+            let kept = idle < self.window / 4 * 3
+                || live.contains(&*key.owner)
+                    && (idle < self.window * IDLE_WINDOWS || before.has_name_for(key));
+            if kept {
+                for (cell, source) in row.cells.iter_mut().zip(catalog::sources()) {
+                    if let (Some(level), false) = (cell, matches!(source, Source::Count(_))) {
+                        *level = 0;
+                    }
+                }
+                usage.count(key, true, row.cells.iter().flatten().count());
+            }
+            kept
+        });
+        usage
+    }
+}
+
+/// The series in use.
+#[derive(Default)]
+struct Usage {
+    node: usize,
+    pods: FxHashMap<(String, String), usize>,
+    owners: FxHashMap<Arc<Owner>, usize>,
+    addresses: FxHashMap<(Arc<Owner>, Direction), usize>,
+}
+
+fn is_bare(key: &GroupKey) -> bool {
+    matches!(key.destination, Destination::Address(_) | Destination::Port(_))
+}
+
+fn pod(owner: &Owner) -> (String, String) {
+    (owner.namespace.clone(), owner.pod.clone())
+}
+
+impl Usage {
+    fn count(&mut self, key: &GroupKey, new_row: bool, series: usize) {
+        if new_row && is_bare(key) {
+            *self.addresses.entry((key.owner.clone(), key.direction)).or_default() += 1;
+        }
+        if series > 0 {
+            self.node += series;
+            *self.pods.entry(pod(&key.owner)).or_default() += series;
+            *self.owners.entry(key.owner.clone()).or_default() += series;
+        }
+    }
+
+    fn has_name_for(&self, key: &GroupKey) -> bool {
+        !is_bare(key)
+            || self
+                .addresses
+                .get(&(key.owner.clone(), key.direction))
+                .is_none_or(|used| *used < ADDRESSES_PER_OWNER)
+    }
+
+    /// Own series may take 70% of the budget and `other` ones 15% more. The rest is for findings and their groups.
+    /// No pod gets more than a third of either.
+    fn has_room(&self, owner: &Arc<Owner>, level: Level, budget: usize) -> bool {
+        let percent = match level {
+            Level::Own if self.owners.get(owner).is_some_and(|used| *used >= SERIES_PER_OWNER) => {
+                return false;
+            }
+            Level::Own => 70,
+            Level::Owner => 85,
+            Level::Node => return true,
+        };
+        let limit = budget.saturating_mul(percent) / 100;
+        self.node < limit && self.pods.get(&pod(owner)).is_none_or(|used| *used < limit / 3)
+    }
+}
+
+#[cfg(test)]
+mod tests;

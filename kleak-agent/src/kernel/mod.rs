@@ -1,0 +1,115 @@
+//! Loads the kernel programs and reads their maps. Nothing is pinned, so they end with the process.
+
+mod btf;
+mod maps;
+mod probe;
+pub mod requirements;
+mod sys;
+
+use std::{
+    io::{ErrorKind, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use aya::{Btf, Ebpf, EbpfLoader, programs::Iter};
+use aya_log::EbpfLogger;
+use kleak_common::{
+    census::{ENTRY_BYTES, ProcessEntry, SocketEntry},
+    config::Config,
+};
+pub use maps::{CgroupPaths, Maps};
+pub use probe::{Probe, ProbeStatus};
+use sys::Plain;
+pub use sys::release_free_memory;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/kleak.o");
+
+/// The iterator's buffer is 8 pages. Asking for less keeps it from overflowing, which would repeat a visit.
+const READ_BYTES: usize = 300 * ENTRY_BYTES;
+
+/// What the census program writes.
+pub enum Entry<'a> {
+    Process(&'a ProcessEntry),
+    Socket(&'a SocketEntry),
+}
+
+/// The loaded and attached programs.
+pub struct Kernel {
+    programs: Ebpf,
+    probes: Vec<(Probe, ProbeStatus)>,
+    log: Option<EbpfLogger<&'static dyn log::Log>>,
+    pub maps: Maps,
+}
+
+impl Kernel {
+    /// Starts watching `cgroup` and below, or everything in our pid namespace.
+    pub fn load(cgroup: Option<&Path>) -> Result<(Self, CgroupPaths)> {
+        requirements::enforce()?;
+        let scope = cgroup.map(requirements::cgroup_id).transpose()?.unwrap_or(0);
+        // Three parsers read the kernel's BTF in turn. Each one's memory goes back before the next starts.
+        let layout = btf::Layout::of_running_kernel()?;
+        release_free_memory();
+
+        let config =
+            Plain(Config { scope, pid_namespace: requirements::pid_namespace()?, offsets: layout.offsets });
+        // With level 0 the verifier removes the log statements as dead code.
+        let debug = tracing::enabled!(tracing::Level::DEBUG);
+        let level = if debug { u8::MAX } else { 0 };
+        let mut programs = EbpfLoader::new()
+            .btf(None)
+            .override_global("CONFIG", &config, true)
+            .override_global(aya_log::LEVEL, &level, true)
+            .load(OBJECT)
+            .map_err(|error| requirements::refusal("create kleak's maps", &error.into()))?;
+
+        let btf = Btf::from_sys_fs().context("cannot parse the kernel's BTF")?;
+        let probes = probe::attach_all(&mut programs, &btf, &layout)?;
+        drop(btf);
+        release_free_memory();
+
+        let log = debug.then(|| EbpfLogger::init(&mut programs)).transpose()?;
+        let (maps, paths) = maps::take(&mut programs)?;
+        Ok((Self { programs, probes, log, maps }, paths))
+    }
+
+    pub fn probes(&self) -> &[(Probe, ProbeStatus)] {
+        &self.probes
+    }
+
+    /// How often a probe was skipped because it was already running on that CPU.
+    pub fn skipped_runs(&self) -> u64 {
+        self.programs.programs().filter_map(|(_, program)| probe::skipped_runs(program)).sum()
+    }
+
+    /// Runs the census program over every open descriptor.
+    pub fn census(&mut self, mut visit: impl FnMut(Entry)) -> Result<()> {
+        if let Some(log) = &mut self.log {
+            log.flush();
+        }
+        let program: &mut Iter = probe::program(&mut self.programs, probe::CENSUS)?;
+        let link = program.attach()?;
+        let mut file = program.take_link(link)?.into_file()?;
+
+        let mut words = vec![0_u64; READ_BYTES / size_of::<u64>()];
+        let buffer: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+        loop {
+            // The program writes whole entries, so a read returns whole entries.
+            let length = match file.read(buffer) {
+                Ok(0) => return Ok(()),
+                Ok(length) => length,
+                // EAGAIN follows a million descriptors without output.
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    continue;
+                }
+                Err(error) => return Err(error).context("cannot read the census"),
+            };
+            for entry in bytemuck::cast_slice::<_, SocketEntry>(&buffer[..length]) {
+                visit(match entry.kind {
+                    SocketEntry::KIND => Entry::Socket(entry),
+                    _ => Entry::Process(bytemuck::cast_ref(entry)),
+                });
+            }
+        }
+    }
+}

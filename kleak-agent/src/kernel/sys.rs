@@ -1,0 +1,88 @@
+//! The agent's only unsafe code: what neither aya nor rustix wraps.
+
+#![expect(unsafe_code, reason = "system calls with no safe wrapper")]
+
+use std::{
+    io,
+    os::fd::{AsRawFd, BorrowedFd},
+};
+
+use bytemuck::Pod;
+
+/// Lets aya take any plain data as a key, value or global.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: `bytemuck::Pod` promises what `aya::Pod` asks for: no padding, and valid for any bytes.
+unsafe impl<T: Pod> aya::Pod for Plain<T> {}
+
+/// Gives freed heap pages back to the kernel, which glibc does not do for pages below a live allocation.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and has no precondition.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Removes every entry of a hash map, and shows each to `visit`.
+pub fn drain<K: Pod, V: Pod>(
+    map: &aya::maps::HashMap<aya::maps::MapData, Plain<K>, Plain<V>>,
+    mut visit: impl FnMut(&K, &V),
+) -> io::Result<()> {
+    use std::os::fd::AsFd;
+
+    use aya::maps::IterableMap;
+
+    const BPF_MAP_LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
+    const BATCH: u32 = 256;
+
+    /// The `batch` member of `union bpf_attr`.
+    #[repr(C)]
+    struct Attributes {
+        in_batch: u64,
+        out_batch: u64,
+        keys: u64,
+        values: u64,
+        count: u32,
+        map_fd: i32,
+        flags: [u64; 2],
+    }
+
+    let fd: BorrowedFd = map.map().fd().as_fd();
+    let (mut keys, mut values) = (vec![K::zeroed(); BATCH as usize], vec![V::zeroed(); BATCH as usize]);
+    // A hash map's position is a bucket number.
+    let mut bucket = 0_u32;
+    loop {
+        let position = (&raw mut bucket).expose_provenance() as u64;
+        let mut attributes = Attributes {
+            in_batch: position,
+            out_batch: position,
+            keys: keys.as_mut_ptr().expose_provenance() as u64,
+            values: values.as_mut_ptr().expose_provenance() as u64,
+            count: BATCH,
+            map_fd: fd.as_raw_fd(),
+            flags: [0; 2],
+        };
+        // SAFETY: both buffers hold `count` elements, and aya has checked their sizes against the map's.
+        let status = unsafe {
+            libc::syscall(
+                libc::SYS_bpf,
+                BPF_MAP_LOOKUP_AND_DELETE_BATCH,
+                &raw mut attributes,
+                size_of::<Attributes>(),
+            )
+        };
+        // ENOENT marks the last batch, which may still have entries.
+        let error = (status != 0).then(io::Error::last_os_error);
+        let last = error.is_some();
+        if let Some(error) = error.filter(|error| error.kind() != io::ErrorKind::NotFound) {
+            return Err(error);
+        }
+        keys.iter().zip(&values).take(attributes.count as usize).for_each(|(key, value)| visit(key, value));
+        if last {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Finds container ids and the pod's uid in a cgroup path, whatever the runtime and the cgroup driver.
+
+pub const CONTAINER_ID_LENGTH: usize = 64;
+
+/// What a cgroup path says about its processes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// Nearest first. There are several under kind, where a node is a container, and for Docker in a pod.
+    pub container_ids: Vec<String>,
+    /// Without dashes or underscores, and only if a container lies below the pod.
+    pub pod_uid: Option<String>,
+}
+
+impl Place {
+    pub fn parse(path: &str) -> Self {
+        let mut place = Self::default();
+        let mut uid = None;
+        // CRI-O's monitor runs beside the container, in a cgroup named after it.
+        for name in path.split('/').filter(|name| !name.contains("conmon")) {
+            uid = pod_uid(name).or(uid);
+            let mut words = name.split(|character: char| !character.is_ascii_alphanumeric());
+            if let Some(id) = words.find(|word| word.len() == CONTAINER_ID_LENGTH && is_hex(word)) {
+                place.container_ids.insert(0, id.to_owned());
+                place.pod_uid.clone_from(&uid);
+            }
+        }
+        place
+    }
+}
+
+pub fn is_hex(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// A uid is spelled with dashes, with underscores under systemd, or bare for a static pod.
+pub fn bare_uid(uid: &str) -> String {
+    uid.replace(['-', '_'], "")
+}
+
+fn pod_uid(name: &str) -> Option<String> {
+    name.match_indices("pod").find_map(|(at, prefix)| {
+        let uid = bare_uid(name[at + prefix.len()..].split(['.', ':']).next()?);
+        (uid.len() == 32 && is_hex(&uid)).then_some(uid)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: &str = "8f1c0d6e5b4a39281706f5e4d3c2b1a08f1c0d6e5b4a39281706f5e4d3c2b1a0";
+    const NODE: &str = "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff";
+    const UID: &str = "3b5d1c9e-7a2f-4c60-9d18-e0f1a2b3c4d5";
+
+    #[test]
+    fn every_runtime_and_driver_gives_the_container_and_its_pod() {
+        let (slice, bare) = (format!("kubepods-burstable-pod{}.slice", UID.replace('-', "_")), bare_uid(UID));
+        let paths = [
+            format!("/kubepods/burstable/pod{UID}/{ID}"),
+            format!("/kubepods/pod{UID}/crio-{ID}"),
+            format!("/kubepods/burstable/pod{bare}/{ID}"),
+            format!("/kubepods.slice/kubepods-burstable.slice/{slice}/cri-containerd-{ID}.scope"),
+            format!("/kubepods.slice/{slice}/docker-{ID}.scope"),
+            format!("/kubepods.slice/{slice}/crio-{ID}.scope/container"),
+            format!("/system.slice/containerd.service/{slice}:cri-containerd:{ID}"),
+            format!(
+                "/system.slice/docker-{NODE}.scope/kubelet.slice/kubelet-{slice}/cri-containerd-{ID}.scope"
+            ),
+            format!("/../../kubepods-burstable.slice/{slice}/cri-containerd-{ID}.scope"),
+        ];
+        for path in paths {
+            let place = Place::parse(&path);
+            assert_eq!(
+                (place.container_ids[0].as_str(), place.pod_uid.as_ref()),
+                (ID, Some(&bare)),
+                "{path}"
+            );
+        }
+    }
+
+    #[test]
+    fn monitors_and_host_services_are_in_no_pod() {
+        for path in [
+            format!("/kubepods/pod{UID}/crio-conmon-{ID}.scope"),
+            "/system.slice/podman.service".into(),
+            "/".into(),
+        ] {
+            assert_eq!(Place::parse(&path), Place::default(), "{path}");
+        }
+        assert_eq!(Place::parse(&format!("/docker/{NODE}/system.slice/kubelet.service")).pod_uid, None);
+    }
+}

@@ -1,0 +1,115 @@
+//! Names destinations, keeps each name while it is in use, and bounds how many a process gets.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Destination, GroupKey, Owner};
+use crate::snapshot::{Direction, Endpoint, Target};
+
+const KUBELET_PORT: u16 = 10250;
+/// More than the kubelets of the largest supported cluster, at 5,000 nodes.
+const MAX_PER_OWNER: usize = 8192;
+const MAX_PER_NODE: usize = 32_768;
+/// What a process may still have when others have used up the node's share.
+const ALWAYS_PER_OWNER: usize = 16;
+
+/// An interned owner's address. The key that is stored beside it keeps the allocation alive.
+type OwnerId = usize;
+
+#[derive(Default)]
+pub struct Destinations {
+    /// Each name, and whether this pass has used it.
+    names: FxHashMap<(OwnerId, Target), (GroupKey, bool)>,
+    per_owner: FxHashMap<OwnerId, usize>,
+    /// Times that a socket or a process's events went to `other`.
+    pub folded: u64,
+}
+
+impl Destinations {
+    /// Lets go of the names that the last pass did not use.
+    pub fn begin(&mut self) {
+        self.names.retain(|_, (_, used)| std::mem::take(used));
+        self.names.shrink_to(2 * self.names.len());
+        self.per_owner.clear();
+        for (owner, _) in self.names.keys() {
+            *self.per_owner.entry(*owner).or_default() += 1;
+        }
+    }
+
+    /// A name stays while it is used, even if the cluster's name for the address changes:
+    /// counts that moved to another group would look like a release there and a burst here.
+    pub fn key(
+        &mut self,
+        owner: &Arc<Owner>,
+        target: Target,
+        cluster: impl Fn(Endpoint) -> Option<Destination>,
+    ) -> GroupKey {
+        let id = Arc::as_ptr(owner).addr();
+        if let Some((key, used)) = self.names.get_mut(&(id, target)) {
+            *used = true;
+            return key.clone();
+        }
+        let (direction, destination) = match target {
+            Target::Outbound(peer) if peer.port == 0 => (Direction::Outbound, Destination::Unknown),
+            Target::Outbound(peer) => {
+                let bare =
+                    if peer.port == KUBELET_PORT { Destination::Kubelet } else { Destination::Address(peer) };
+                (Direction::Outbound, cluster(peer).unwrap_or(bare))
+            }
+            Target::Inbound(port) => (Direction::Inbound, Destination::Port(port)),
+            Target::Folded(direction) => (direction, Destination::Other),
+        };
+        let mut key = GroupKey { owner: owner.clone(), direction, destination };
+        let count = self.per_owner.entry(id).or_default();
+        if *count < ALWAYS_PER_OWNER || *count < MAX_PER_OWNER && self.names.len() < MAX_PER_NODE {
+            *count += 1;
+            self.names.insert((id, target), (key.clone(), true));
+        } else if matches!(key.destination, Destination::Address(_) | Destination::Port(_)) {
+            self.folded += 1;
+            key.destination = Destination::Other;
+        }
+        key
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    fn to(host: u32, port: u16) -> Target {
+        Target::Outbound(Endpoint { ip: Ipv4Addr::from(host).into(), port })
+    }
+
+    #[test]
+    fn a_name_changes_only_after_it_has_fallen_out_of_use() {
+        let (mut destinations, owner) = (Destinations::default(), Arc::default());
+        let service = |_| Some(Destination::Service("shop/db".into(), 5432));
+        assert_eq!(destinations.key(&owner, to(1, 5432), service).destination.to_string(), "shop/db:5432");
+        destinations.begin();
+        assert_eq!(destinations.key(&owner, to(1, 5432), |_| None).destination.to_string(), "shop/db:5432");
+        destinations.begin();
+        destinations.begin();
+        assert_eq!(destinations.key(&owner, to(1, 5432), |_| None).destination.to_string(), "0.0.0.1:5432");
+    }
+
+    #[test]
+    fn scanners_fold_into_other_and_leave_a_quiet_process_its_names() {
+        let mut destinations = Destinations::default();
+        for scanner in (0..5).map(|_| Arc::default()) {
+            let keys = (0..10_000).map(|host| destinations.key(&scanner, to(host, 80), |_| None));
+            assert!(keys.filter(|key| key.destination != Destination::Other).count() <= MAX_PER_OWNER);
+            assert_eq!(
+                destinations.key(&scanner, to(1, KUBELET_PORT), |_| None).destination,
+                Destination::Kubelet
+            );
+        }
+        assert!(destinations.folded > 50_000 - MAX_PER_NODE as u64 - 100);
+        assert_eq!(
+            destinations.key(&Arc::default(), to(1, 80), |_| None).destination.to_string(),
+            "0.0.0.1:80"
+        );
+    }
+}

@@ -1,0 +1,166 @@
+//! Sorts a snapshot into groups as it streams by.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Destination, Group, GroupKey, Observation, Owner, destinations::Destinations, owners::Owners};
+use crate::snapshot::{AcceptQueue, Endpoint, Events, Holder, Item, Process, Target};
+
+type Paths<'a> = &'a dyn Fn(u64) -> Option<String>;
+
+pub struct Namer {
+    owners: Owners,
+    destinations: Destinations,
+    /// Events of containers that had no name yet in the last pass.
+    waiting: Vec<(Holder, Target, Events)>,
+    /// How many sockets the last pass had.
+    sockets: usize,
+}
+
+impl Namer {
+    /// Unless it takes only `one_look`, it leaves a brand-new container out until its link appears.
+    pub fn new(container_links: PathBuf, one_look: bool) -> Self {
+        let owners = Owners::new(container_links, !one_look);
+        Self { owners, destinations: Destinations::default(), waiting: Vec::new(), sockets: 0 }
+    }
+
+    /// Names what `snapshot` shows to the function that it is given.
+    pub fn observe(
+        &mut self,
+        at: Duration,
+        cluster: &dyn Fn(Endpoint) -> Option<Destination>,
+        snapshot: impl FnOnce(&mut dyn FnMut(Item, Paths)) -> Result<()>,
+    ) -> Result<Observation> {
+        self.destinations.begin();
+        self.owners.begin(at);
+        let waiting = std::mem::take(&mut self.waiting);
+        let mut pass = Pass {
+            seen: FxHashSet::with_capacity_and_hasher(self.sockets, rustc_hash::FxBuildHasher),
+            namer: self,
+            cluster,
+            observation: Observation { at, ..Observation::default() },
+            indexes: FxHashMap::default(),
+            containers: FxHashMap::default(),
+            current: None,
+        };
+        snapshot(&mut |item, paths| pass.add(item, paths))?;
+        for (holder, target, events) in waiting {
+            pass.add(Item::Events(holder, target, events), &|_| None);
+        }
+        let Pass { observation, seen, .. } = pass;
+        self.sockets = seen.len();
+        Ok(observation)
+    }
+
+    pub fn pod_uid(&self, owner: &Owner) -> Option<&str> {
+        self.owners.pod_uid(owner)
+    }
+
+    /// How often a destination was past the bound, and went to `other`.
+    pub fn folded(&self) -> u64 {
+        self.destinations.folded
+    }
+}
+
+struct Pass<'a> {
+    namer: &'a mut Namer,
+    cluster: &'a dyn Fn(Endpoint) -> Option<Destination>,
+    observation: Observation,
+    indexes: FxHashMap<GroupKey, usize>,
+    /// Numbers the containers, by namespace, pod and name.
+    containers: FxHashMap<[String; 3], u32>,
+    /// Container and inode: a socket behind several descriptors counts once per container.
+    seen: FxHashSet<(u32, u32)>,
+    current: Option<Current>,
+}
+
+/// The process whose sockets are streaming by.
+struct Current {
+    holder: Holder,
+    owner: Arc<Owner>,
+    container: u32,
+    /// Neighbouring descriptors mostly lead to the same place.
+    last: Option<(Target, usize)>,
+}
+
+impl Pass<'_> {
+    fn add(&mut self, item: Item, paths: Paths) {
+        match item {
+            Item::Process(holder, process) => self.enter(holder, process, paths),
+            Item::Socket(target, socket) => {
+                if let Some(group) = self.first_sight(socket.inode, target) {
+                    // A vector starts with room for four, and most groups of a wide fan-out have one socket.
+                    group.sockets.reserve_exact(group.sockets.is_empty().into());
+                    group.sockets.push(socket);
+                }
+            }
+            Item::Listener { port, inode, queue } => {
+                let pid = self.current.as_ref().map_or(0, |current| current.holder.pid);
+                if let Some(group) = self.first_sight(inode, Target::Inbound(port)) {
+                    let (blamed, total) = group.listener.get_or_insert((pid, AcceptQueue::default()));
+                    if queue.full && !total.full {
+                        (*blamed, total.full) = (pid, true);
+                    }
+                    total.waiting_ms = total.waiting_ms.max(queue.waiting_ms);
+                    total.length = total.length.saturating_add(queue.length);
+                    total.backlog = total.backlog.saturating_add(queue.backlog);
+                }
+            }
+            Item::Events(holder, target, events) => match self.namer.owners.name(&holder, paths) {
+                Some(owner) => {
+                    let index = self.index(&owner, target);
+                    let by_process = &mut self.observation.groups[index].events;
+                    by_process.reserve_exact(by_process.is_empty().into());
+                    by_process.push(((&holder).into(), events));
+                }
+                None => self.namer.waiting.push((holder, target, events)),
+            },
+        }
+    }
+
+    fn enter(&mut self, holder: Holder, process: Process, paths: Paths) {
+        if self.current.as_ref().is_none_or(|current| current.holder != holder) {
+            self.current = self.namer.owners.name(&holder, paths).map(|owner| {
+                let names = [&owner.namespace, &owner.pod, &owner.container].map(String::clone);
+                let next = self.containers.len().try_into().unwrap_or(u32::MAX);
+                Current {
+                    holder,
+                    container: *self.containers.entry(names).or_insert(next),
+                    owner,
+                    last: None,
+                }
+            });
+        }
+        if let Some(current) = &self.current {
+            let (_, known) =
+                self.observation.processes.entry(holder.pid).or_insert((current.owner.clone(), process));
+            known.descriptors = known.descriptors.max(process.descriptors);
+        }
+    }
+
+    /// The group for a descriptor of the current process, unless its container has already shown that socket.
+    fn first_sight(&mut self, inode: u32, target: Target) -> Option<&mut Group> {
+        let current = self.current.as_ref()?;
+        if !self.seen.insert((current.container, inode)) {
+            return None;
+        }
+        let index = match current.last {
+            Some((last, index)) if last == target => index,
+            _ => self.index(&current.owner.clone(), target),
+        };
+        self.current.as_mut()?.last = Some((target, index));
+        self.observation.groups.get_mut(index)
+    }
+
+    fn index(&mut self, owner: &Arc<Owner>, target: Target) -> usize {
+        let groups = &mut self.observation.groups;
+        *self.indexes.entry(self.namer.destinations.key(owner, target, self.cluster)).or_insert_with_key(
+            |key| {
+                groups.push(Group::new(key.clone()));
+                groups.len() - 1
+            },
+        )
+    }
+}

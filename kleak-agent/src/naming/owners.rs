@@ -1,0 +1,135 @@
+//! Which namespace, pod and container a process belongs to.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    Owner,
+    cgroup::Place,
+    links::{Container, Links},
+};
+use crate::{snapshot::Holder, text::plain};
+
+/// The kubelet links a container just after starting it. For this long, its processes wait for their names.
+const LINK_DELAY: Duration = Duration::from_secs(3);
+/// A closed socket can outlive its pod by a couple of minutes of retransmissions, and its last events need names.
+const AFTERLIFE: Duration = Duration::from_mins(3);
+const TICK: Duration = Duration::from_millis(10);
+
+/// A cgroup, or a process whose pod shows only in the cgroup v1 hierarchies.
+struct Located {
+    place: Place,
+    /// Kept after its link is deleted.
+    container: Option<Arc<Container>>,
+    seen: Duration,
+}
+
+pub struct Owners {
+    links: Links,
+    /// There is a folder of links, and so a kubelet.
+    on_node: bool,
+    wait_for_links: bool,
+    now: Duration,
+    cgroups: FxHashMap<u64, Located>,
+    processes: FxHashMap<Holder, Located>,
+    /// One allocation for each owner, so that later stages can compare addresses.
+    interned: FxHashSet<Arc<Owner>>,
+}
+
+impl Owners {
+    pub fn new(links: PathBuf, wait_for_links: bool) -> Self {
+        Self {
+            links: Links::new(links),
+            on_node: false,
+            wait_for_links,
+            now: Duration::ZERO,
+            cgroups: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            interned: FxHashSet::default(),
+        }
+    }
+
+    pub fn begin(&mut self, now: Duration) {
+        let previous = std::mem::replace(&mut self.now, now);
+        self.on_node = self.links.refresh().is_ok();
+        self.cgroups.retain(|_, cgroup| previous.saturating_sub(cgroup.seen) < AFTERLIFE);
+        self.processes.retain(|_, process| process.seen == previous);
+        self.interned.retain(|owner| Arc::strong_count(owner) > 1);
+    }
+
+    /// `None` for a new container that has no link yet: naming it a host process would move its counts later.
+    pub fn name(&mut self, holder: &Holder, path: &dyn Fn(u64) -> Option<String>) -> Option<Arc<Owner>> {
+        let located = |place| Located { place, container: None, seen: self.now };
+        let mut nowhere = located(Place::default());
+        let mut found = match self.cgroups.entry(holder.cgroup) {
+            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
+            std::collections::hash_map::Entry::Vacant(new) => match path(holder.cgroup) {
+                Some(path) => new.insert(located(Place::parse(&path))),
+                None => &mut nowhere,
+            },
+        };
+        found.resolve(&self.links, self.now);
+        if self.on_node && found.container.is_none() && found.place.pod_uid.is_none() {
+            found = self
+                .processes
+                .entry(*holder)
+                .or_insert_with(|| located(legacy_place(holder).unwrap_or_default()));
+            found.resolve(&self.links, self.now);
+        }
+
+        let comm: [u8; 16] = bytemuck::cast(holder.comm);
+        let mut owner = Owner { process: plain(comm.split(|byte| *byte == 0).next()?), ..Owner::default() };
+        if let Some(container) = &found.container {
+            owner.namespace.clone_from(&container.namespace);
+            owner.pod.clone_from(&container.pod);
+            owner.container.clone_from(&container.name);
+        } else if self.wait_for_links
+            && self.on_node
+            && found.place.pod_uid.is_some()
+            && is_new(holder, self.now)
+        {
+            return None;
+        }
+        Some(self.interned.get(&owner).cloned().unwrap_or_else(|| {
+            let owner = Arc::new(owner);
+            self.interned.insert(owner.clone());
+            owner
+        }))
+    }
+
+    /// The uid of the newest pod of that name.
+    pub fn pod_uid(&self, owner: &Owner) -> Option<&str> {
+        let known = self.cgroups.values().chain(self.processes.values());
+        let containers = known.filter_map(|located| Some((located.seen, located.container.as_ref()?)));
+        let of_pod = containers
+            .filter(|(_, container)| container.namespace == owner.namespace && container.pod == owner.pod);
+        of_pod.max_by_key(|(seen, _)| *seen)?.1.pod_uid.as_deref()
+    }
+}
+
+impl Located {
+    fn resolve(&mut self, links: &Links, now: Duration) {
+        self.seen = now;
+        if self.container.is_none() {
+            self.container = links.find(&self.place);
+        }
+    }
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "start times wrap")]
+fn is_new(holder: &Holder, now: Duration) -> bool {
+    let age = ((now.as_millis() / TICK.as_millis()) as u32).wrapping_sub(holder.start).cast_signed();
+    TICK * age.try_into().unwrap_or(0) < LINK_DELAY
+}
+
+/// On a hybrid host the runtime may place a pod in the v1 hierarchies only, which `/proc` shows while it lives.
+fn legacy_place(holder: &Holder) -> Option<Place> {
+    let process = procfs::process::Process::new(holder.pid.try_into().ok()?).ok()?;
+    let places = process.cgroups().ok()?.into_iter().map(|cgroup| Place::parse(&cgroup.pathname));
+    let place = places.max_by_key(|place| (place.pod_uid.is_some(), place.container_ids.len()))?;
+    // The pid may have gone to another process.
+    let same =
+        || process.stat().is_ok_and(|stat| stat.starttime & u64::from(u32::MAX) == u64::from(holder.start));
+    (!place.container_ids.is_empty() && same()).then_some(place)
+}

@@ -1,0 +1,93 @@
+//! Turns the kernel programs' entries into values.
+
+use std::net::Ipv6Addr;
+
+use kleak_common::{
+    census::{ProcessEntry, SocketEntry},
+    maps::{Address, CounterKey, Counts},
+    tcp,
+};
+use rustix::time::{ClockId, clock_getres};
+
+use super::{
+    AcceptQueue, Direction, Endpoint, Events, Item, Process, ProcessId, Socket, SocketState, Target,
+};
+
+/// The length of the kernel's tick, in microseconds.
+#[derive(Clone, Copy)]
+pub struct Jiffy(u64);
+
+impl Jiffy {
+    /// The coarse clock moves once per tick. `CLK_TCK` is a different, fixed unit.
+    pub fn of_running_kernel() -> Self {
+        Self(clock_getres(ClockId::MonotonicCoarse).tv_nsec.unsigned_abs() / 1000)
+    }
+
+    fn millis(self, jiffies: impl Into<u64>) -> u64 {
+        jiffies.into() * self.0 / 1000
+    }
+}
+
+fn endpoint(address: Address, port: u16) -> Endpoint {
+    Endpoint { ip: Ipv6Addr::from(bytemuck::cast::<_, [u8; 16]>(address)).to_canonical(), port }
+}
+
+pub fn process(entry: &ProcessEntry) -> Process {
+    Process {
+        id: ProcessId::from(&entry.holder),
+        descriptors: entry.descriptors,
+        descriptor_limit: entry.descriptor_limit,
+    }
+}
+
+pub fn listener(entry: &SocketEntry, jiffy: Jiffy) -> Item {
+    let (length, backlog) = (entry.receive_queue, entry.send_queue);
+    // As `sk_acceptq_is_full` has it: the queue takes one more than the backlog.
+    let queue = AcceptQueue { length, backlog, full: length > backlog, waiting_ms: jiffy.millis(entry.idle) };
+    Item::Listener { port: entry.local_port, inode: entry.inode, queue }
+}
+
+pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Target, Socket) {
+    let idle_ms = if entry.idle == SocketEntry::NEVER_CONNECTED { 0 } else { jiffy.millis(entry.idle) };
+    let age_is_exact = entry.born != 0;
+    let unanswered_ms = u32::try_from(jiffy.millis(entry.unanswered)).unwrap_or(u32::MAX);
+    let socket = Socket {
+        inode: entry.inode,
+        pid,
+        fd: entry.fd,
+        state: match entry.state {
+            tcp::ESTABLISHED | tcp::SYN_RECV => SocketState::Established,
+            tcp::SYN_SENT => SocketState::SynSent,
+            tcp::CLOSE_WAIT => SocketState::CloseWait,
+            tcp::CLOSE => SocketState::Dead,
+            _ => SocketState::FinWait,
+        },
+        local: endpoint(entry.local, entry.local_port),
+        peer: endpoint(entry.peer, entry.peer_port),
+        age_ms: if age_is_exact { now_ms.saturating_sub(entry.born / 1_000_000) } else { idle_ms },
+        age_is_exact,
+        idle_ms,
+        unread: entry.receive_queue,
+        unacknowledged: entry.send_queue,
+        unanswered_ms: unanswered_ms.min(entry.retransmitting_ms),
+        eof_read: entry.eof_read != 0,
+    };
+    (
+        if entry.inbound == 0 { Target::Outbound(socket.peer) } else { Target::Inbound(entry.local_port) },
+        socket,
+    )
+}
+
+pub fn target(key: &CounterKey) -> Target {
+    let port = u16::try_from(key.port).unwrap_or(0);
+    match (key.folded, key.inbound) {
+        (0, 0) => Target::Outbound(endpoint(key.address, port)),
+        (0, _) => Target::Inbound(port),
+        (_, 0) => Target::Folded(Direction::Outbound),
+        (_, _) => Target::Folded(Direction::Inbound),
+    }
+}
+
+pub fn events(counts: &Counts) -> Events {
+    Events(counts.map(|count| count.try_into().unwrap_or(0)))
+}

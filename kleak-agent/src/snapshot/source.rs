@@ -1,0 +1,155 @@
+//! Takes a snapshot: a census, then the events since the last one.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use kleak_common::{
+    census::SocketEntry,
+    config::Control,
+    maps::{MAX_CGROUPS, MAX_COUNTERS, MAX_RECORDS, Tally},
+    tcp,
+};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{AcceptQueue, Endpoint, Events, Holder, Process, Socket, ages::Ages, decode, room::Room};
+use crate::kernel::{CgroupPaths, Entry, Kernel, Probe, ProbeStatus};
+
+/// Censuses between two sweeps of the kernel's cgroup map, and that an entry outlasts its processes.
+const SWEEP_EVERY: u32 = 16;
+
+/// Time since boot, on the clock that process start times use.
+pub fn now() -> Duration {
+    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
+}
+
+/// Where connections lead, before naming.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    /// Port 0 where the kernel has forgotten it.
+    Outbound(Endpoint),
+    /// The listening port.
+    Inbound(u16),
+    /// Several, counted together in the kernel.
+    Folded(super::Direction),
+}
+
+/// One piece of a snapshot. A snapshot is streamed, so that its sockets are held in memory only once.
+#[derive(Debug)]
+pub enum Item {
+    /// The holder of the sockets and listeners that follow. It may come again, with more descriptors counted.
+    Process(Holder, Process),
+    Socket(Target, Socket),
+    Listener {
+        port: u16,
+        inode: u32,
+        queue: AcceptQueue,
+    },
+    Events(Holder, Target, Events),
+}
+
+/// How full the kernel's maps are, and what they have lost since the start.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    /// Name, entries and capacity.
+    pub maps: Vec<(&'static str, u64, u32)>,
+    pub dropped: Vec<(&'static str, u64)>,
+}
+
+pub struct Source {
+    kernel: Kernel,
+    paths: CgroupPaths,
+    jiffy: decode::Jiffy,
+    epoch: u32,
+    ages: Ages,
+    room: Room,
+    counters: u64,
+    cgroups: usize,
+}
+
+impl Source {
+    pub fn start(cgroup: Option<&Path>) -> Result<Self> {
+        let (kernel, paths) = Kernel::load(cgroup)?;
+        let jiffy = decode::Jiffy::of_running_kernel();
+        Ok(Self {
+            kernel,
+            paths,
+            jiffy,
+            epoch: 0,
+            ages: Ages::default(),
+            room: Room::default(),
+            counters: 0,
+            cgroups: 0,
+        })
+    }
+
+    pub fn probes(&self) -> &[(Probe, ProbeStatus)] {
+        self.kernel.probes()
+    }
+
+    /// Shows `visit` the snapshot of time `at`, with a way to find the path of a holder's cgroup.
+    pub fn take(
+        &mut self,
+        at: Duration,
+        mut visit: impl FnMut(Item, &dyn Fn(u64) -> Option<String>),
+    ) -> Result<()> {
+        let ended = self.epoch;
+        self.epoch = ended.wrapping_add(1);
+        let (crowding_cgroup, evictions) = self.room.make(self.kernel.maps.tally(Tally::Records)?);
+        // The census gives the probes that are still writing to the ended epoch ample time to finish.
+        self.kernel.maps.set_control(Control { epoch: self.epoch, evictions, crowding_cgroup })?;
+
+        let paths = |id| self.paths.get(id);
+        let now_ms = at.as_millis().try_into()?;
+        let mut holder = Holder::default();
+        self.kernel.census(|entry| match entry {
+            Entry::Process(entry) => {
+                holder = entry.holder;
+                self.room.visit(holder.cgroup);
+                visit(Item::Process(holder, decode::process(entry)), &paths);
+            }
+            Entry::Socket(entry) if entry.state == tcp::LISTEN => {
+                visit(decode::listener(entry, self.jiffy), &paths)
+            }
+            Entry::Socket(entry) => {
+                self.room.count(entry.recorded != 0);
+                let (target, mut socket) = decode::socket(entry, holder.pid, now_ms, self.jiffy);
+                if !socket.age_is_exact {
+                    socket.age_ms = self.ages.at_least(socket.inode, socket.age_ms, now_ms);
+                }
+                if entry.idle == SocketEntry::NEVER_CONNECTED {
+                    socket.idle_ms = socket.age_ms;
+                }
+                visit(Item::Socket(target, socket), &paths);
+            }
+        })?;
+        self.ages.end_census();
+
+        self.counters = 0;
+        self.kernel.maps.drain_counters(ended, |key, counts| {
+            self.counters += 1;
+            visit(Item::Events(key.holder, decode::target(key), decode::events(counts)), &paths);
+        })?;
+        if ended.is_multiple_of(SWEEP_EVERY) {
+            self.cgroups = self.paths.sweep(self.epoch, SWEEP_EVERY);
+        }
+        Ok(())
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        let tally = |tally| self.kernel.maps.tally(tally);
+        Ok(Usage {
+            maps: vec![
+                ("sockets", tally(Tally::Records)?, MAX_RECORDS),
+                ("counters", self.counters, MAX_COUNTERS),
+                ("cgroups", self.cgroups as u64, MAX_CGROUPS),
+            ],
+            dropped: vec![
+                ("socket_map_full", tally(Tally::RecordsLost)?),
+                ("counter_map_full", tally(Tally::EventsLost)?),
+                ("counter_share", tally(Tally::EventsFolded)?),
+                ("cgroup_map_full", tally(Tally::CgroupsLost)?),
+                ("probe_busy", self.kernel.skipped_runs()),
+            ],
+        })
+    }
+}
