@@ -1,6 +1,9 @@
 //! Builds the `kleak` binary.
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::Result;
 
@@ -15,4 +18,28 @@ pub fn release() -> Result<PathBuf> {
         .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
         .run()?;
     Ok(target().join(triple).join("release/kleak"))
+}
+
+/// The `kleak` that tests run: the one that `LAB_KLEAK` names, or else a fresh development build.
+pub fn under_test() -> Result<PathBuf> {
+    static BUILT: Mutex<bool> = Mutex::new(false);
+    if let Some(path) = std::env::var_os("LAB_KLEAK") {
+        return Ok(path.into());
+    }
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    if !*built {
+        cargo().args(["build", "--quiet", "--bin", "kleak"]).run()?;
+        *built = true;
+    }
+    Ok(target().join("debug/kleak"))
+}
+
+/// The `xtask` binary, which is also the lab's workloads. Cargo puts it one folder above the test binaries.
+pub fn xtask() -> Result<PathBuf> {
+    let mut path = std::env::current_exe()?;
+    path.pop();
+    if path.ends_with("deps") {
+        path.pop();
+    }
+    Ok(path.join("xtask"))
 }

@@ -3,11 +3,39 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::Parser;
-use xtask::{cluster, deploy, e2e, image};
+use xtask::{
+    cluster, deploy, e2e, ebpf, image,
+    lab::Janitor,
+    run, test,
+    vm::{self, Architecture},
+    workload::Workload,
+};
 
 #[derive(Parser)]
 #[command(name = "cargo xtask", about = "Developer tasks of kleak")]
 enum Task {
+    /// Build kleak and run it on this machine, through sudo unless root
+    Run {
+        /// Flags of `kleak agent`, or another command of kleak
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    #[command(hide = true)]
+    Narrate(run::Narrate),
+    /// Run the unit tests, the tests on this kernel, and the kernel tests in VMs
+    Test {
+        /// Give these to `cargo test`, and start no VM
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Run the kernel tests on Debian's kernels under QEMU
+    Vm {
+        /// The guest's processor [default: this machine's]
+        #[arg(long)]
+        arch: Option<Architecture>,
+        /// Only the tests whose names contain this
+        filter: Option<String>,
+    },
     /// Build the container image, without a container engine
     Image {
         /// The image's name
@@ -38,10 +66,30 @@ enum Task {
     },
     #[command(hide = true)]
     E2eCases { image: PathBuf, programs: PathBuf },
+    /// Rebuild the committed eBPF object from kleak-ebpf
+    BuildEbpf {
+        /// Change nothing: lint the kernel crate, and fail if the object differs from its sources
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run inside a sandbox pod, as a process with this name
+    #[command(hide = true)]
+    Workload {
+        name: OsString,
+        #[command(subcommand)]
+        workload: Workload,
+    },
+    /// Clean up after a lab when standard input ends
+    #[command(hide = true)]
+    Janitor { cgroup: PathBuf, folder: PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Run { arguments } => run::run(&arguments),
+        Task::Narrate(narrate) => narrate.run(),
+        Task::Test { arguments } => test::run(&arguments),
+        Task::Vm { arch, filter } => vm::run(arch.unwrap_or(Architecture::HOST), &filter.unwrap_or_default()),
         Task::Image { tag } => image::run(&tag),
         Task::Deploy { check: false } => deploy::render(),
         Task::Deploy { check: true } => deploy::check(),
@@ -49,5 +97,9 @@ fn main() -> anyhow::Result<()> {
         Task::ClusterInit { command } => cluster::init(&command),
         Task::E2e { binary } => e2e::run(binary),
         Task::E2eCases { image, programs } => e2e::cases(&image, &programs),
+        Task::BuildEbpf { check: false } => ebpf::build(),
+        Task::BuildEbpf { check: true } => ebpf::check(),
+        Task::Workload { name, workload } => workload.run(&name),
+        Task::Janitor { cgroup, folder } => Janitor::work(&cgroup, &folder),
     }
 }

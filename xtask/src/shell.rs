@@ -8,6 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
+/// How long to wait for something that should take moments. Only a failing test waits it out; emulation is slow.
+pub const PATIENCE: Duration = Duration::from_mins(1);
+
 /// The checkout.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")

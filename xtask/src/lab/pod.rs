@@ -1,0 +1,121 @@
+//! A sandbox container, and the processes that run in it.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::Write,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+};
+
+use anyhow::Result;
+use rustix::process::{Pid, Signal};
+
+use super::{Network, remove_cgroup};
+use crate::workload::Puppet;
+
+/// A cgroup, a network and, unless it stands for the host, a container link. It lasts as long as its lab.
+pub struct Pod {
+    cgroup: PathBuf,
+    link: Option<PathBuf>,
+    network: Network,
+}
+
+impl Pod {
+    pub(super) fn new(cgroup: PathBuf, link: Option<PathBuf>, network: Network) -> Result<Self> {
+        fs::create_dir_all(&cgroup)?;
+        Ok(Self { cgroup, link, network })
+    }
+
+    /// Its cgroup's directory.
+    pub fn cgroup(&self) -> &Path {
+        &self.cgroup
+    }
+
+    /// Its container link.
+    pub fn link(&self) -> Option<&Path> {
+        self.link.as_deref()
+    }
+
+    /// Its network, to share or to enter.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// `program`, to be run inside.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
+        let mut command = Command::new(program);
+        confine(&mut command, &self.cgroup, Some(self.network.clone()))?;
+        Ok(command)
+    }
+
+    /// One of [`crate::workload::Workload`], to be run inside as a process called `name`.
+    pub fn workload(&self, name: impl AsRef<OsStr>, arguments: &[&str]) -> Result<Command> {
+        let mut command = self.command(crate::build::xtask()?)?;
+        command.arg("workload").arg(name).args(arguments).stdin(Stdio::null());
+        Ok(command)
+    }
+
+    /// Starts a process called `name` that does with its sockets exactly what it is told.
+    pub fn puppet(&self, name: impl AsRef<OsStr>) -> Result<Puppet> {
+        Puppet::start(&mut self.workload(name, &["puppet"])?)
+    }
+
+    /// Kills its processes and removes its cgroup. The link stays, as it does until the kubelet collects it.
+    pub fn stop(&self) -> Result<()> {
+        remove_cgroup(&self.cgroup)?;
+        // The pod's own cgroup goes with its last container.
+        let _ = self.cgroup.parent().filter(|parent| !parent.ends_with("node")).map(fs::remove_dir);
+        Ok(())
+    }
+
+    /// Stops it and removes its link.
+    pub fn delete(self) -> Result<()> {
+        self.stop()?;
+        Ok(self.link.map_or(Ok(()), fs::remove_file)?)
+    }
+}
+
+/// Makes the process enter `cgroup` and `network` before it runs its program.
+#[expect(unsafe_code, reason = "only `pre_exec` runs between fork and exec")]
+pub(super) fn confine(command: &mut Command, cgroup: &Path, network: Option<Network>) -> Result<()> {
+    let mut processes = fs::OpenOptions::new().write(true).open(cgroup.join("cgroup.procs"))?;
+    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    unsafe {
+        command.pre_exec(move || {
+            processes.write_all(b"0")?;
+            network.as_ref().map_or(Ok(()), Network::join)
+        });
+    }
+    Ok(())
+}
+
+/// A child that is killed and reaped when dropped.
+pub struct Running(pub Child);
+
+impl Running {
+    /// Starts `command`.
+    pub fn start(command: &mut Command) -> Result<Self> {
+        Ok(Self(command.spawn()?))
+    }
+
+    /// Its pid.
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Sends it `signal`, and waits for its end.
+    pub fn end(&mut self, signal: Signal) -> Result<ExitStatus> {
+        rustix::process::kill_process(Pid::from_child(&self.0), signal)?;
+        Ok(self.0.wait()?)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,100 @@
+//! `cargo xtask vm`: the kernel tests on Debian's kernels, under QEMU's software emulation.
+
+mod architecture;
+mod debian;
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+pub use architecture::Architecture;
+
+use crate::{
+    lab::Running,
+    shell::{Run, target},
+    tools,
+};
+
+const INIT: &str = include_str!("init.sh");
+/// What the init script prints last if every test passed.
+const PASSED: &str = "kleak-vm: passed";
+/// The kernel's own ways of saying that something went wrong.
+const SPLATS: [&str; 4] = ["BUG:", "WARNING: CPU", "Kernel panic", "Call Trace"];
+
+/// Runs the tests whose names contain `filter` on each kernel, side by side.
+pub fn run(architecture: Architecture, filter: &str) -> Result<()> {
+    tools::apt(&[architecture.emulator().0, "cpio"])?;
+    let initramfs = initramfs(architecture, filter)?;
+    let kernels = architecture.kernels().iter().map(|package| debian::kernel(architecture, package));
+    let kernels = kernels.collect::<Result<Vec<_>>>()?;
+    let verdicts: Vec<_> = std::thread::scope(|scope| {
+        let machines: Vec<_> =
+            kernels.iter().map(|kernel| scope.spawn(|| boot(architecture, kernel, &initramfs))).collect();
+        machines.into_iter().map(|machine| machine.join().expect("a VM's thread does not panic")).collect()
+    });
+    verdicts.into_iter().collect()
+}
+
+fn initramfs(architecture: Architecture, filter: &str) -> Result<PathBuf> {
+    let folder = target().join("vm").join(architecture.debian());
+    let (root, archive) = (folder.join("root"), folder.join("initramfs.cpio"));
+    let binaries = architecture.build()?;
+    if root.exists() {
+        fs::remove_dir_all(&root)?;
+    }
+    fs::create_dir_all(&folder)?;
+    Command::new("cp").arg("--archive").args([&debian::userland(architecture)?, &root]).run()?;
+    fs::create_dir_all(root.join("lab"))?;
+    for (name, binary) in binaries {
+        fs::copy(binary, root.join("lab").join(name))?;
+    }
+    fs::write(root.join("lab/filter"), filter)?;
+    fs::write(root.join("init"), INIT)?;
+    fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
+    let pack = "find . | cpio --quiet --create --format=newc --owner=0:0";
+    Command::new("sh").args(["-c", pack]).current_dir(&root).stdout(fs::File::create(&archive)?).run()?;
+    Ok(archive)
+}
+
+fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<()> {
+    let name = kernel.file_name().unwrap_or_default().to_string_lossy().replace("vmlinuz-", "");
+    let mut qemu = Command::new("timeout");
+    qemu.args(["--foreground", "30m"]).args(architecture.emulator().1);
+    qemu.args([
+        "-accel",
+        "tcg",
+        "-smp",
+        "2",
+        "-m",
+        "2G",
+        "-nic",
+        "none",
+        "-nographic",
+        "-monitor",
+        "none",
+        "-no-reboot",
+    ]);
+    qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
+    qemu.args([
+        "-append",
+        &format!("console={} loglevel=5 panic=-1 mitigations=off", architecture.console()),
+    ]);
+    let mut machine = Running::start(qemu.stdin(Stdio::null()).stdout(Stdio::piped()))?;
+
+    let (mut passed, mut splat) = (false, None);
+    for line in BufReader::new(machine.0.stdout.take().context("no pipe")?).split(b'\n') {
+        // The firmware clears the screen, which is ours too.
+        let line = String::from_utf8_lossy(&line?).replace(char::is_control, "");
+        println!("[{name}] {line}");
+        passed |= line == PASSED;
+        splat = splat.or(SPLATS.into_iter().find(|splat| line.contains(splat)));
+    }
+    ensure!(splat.is_none(), "Linux {name} reported a fault: {splat:?}");
+    ensure!(passed, "the kernel tests did not pass on Linux {name}");
+    Ok(())
+}

@@ -1,0 +1,214 @@
+//! The inside of a puppet: one step at a time, on named sets of sockets.
+
+use std::{
+    collections::HashMap,
+    io::{self, Read},
+    net::{Shutdown, SocketAddr},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use socket2::{Domain, Protocol, Socket, TcpKeepalive, Type};
+
+use super::{deafen, rename};
+use crate::shell::PATIENCE;
+
+/// What a puppet can do. It answers each step with a number: how many of the calls failed, unless stated.
+#[derive(Debug, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Step {
+    /// Listens, and answers with the port. Later `Accept`s use the newest listener.
+    Listen { address: SocketAddr, backlog: i32, mptcp: bool },
+    /// Accepts `count` connections into `set`.
+    Accept { set: String, count: usize },
+    /// Connects `count` sockets into `set`, and keeps those that fail too. Unless it is to `wait`, it only starts to.
+    Connect { set: String, to: SocketAddr, count: usize, wait: bool },
+    /// Connects to its own listener `count` times, at `spread` loopback addresses in turn.
+    /// Both ends go into `set`; without one, each connection is closed at once.
+    Loop { set: Option<String>, count: u32, spread: u32 },
+    /// Makes `count` sockets, binds every other one, and connects none.
+    Unconnected { count: usize },
+    /// Does the same to each socket of `set`.
+    Each { set: String, action: Action },
+    /// Closes `set`. The listeners are the set `listeners`.
+    Close { set: String },
+    /// Starts a child called `name` that holds every socket and does nothing, and answers with its pid.
+    Fork { name: String },
+    /// Connects once from a thread with another name, into `set`.
+    ConnectFromThread { set: String, to: SocketAddr },
+}
+
+/// Something to do to a socket.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Action {
+    /// Writes this many bytes.
+    Write(usize),
+    /// Writes until the peer's window and the send buffer are full.
+    Flood,
+    /// Reads exactly this many bytes.
+    Read(usize),
+    /// Reads up to the EOF.
+    ReadToEnd,
+    /// Waits for data, an EOF or a reset, and consumes nothing.
+    AwaitInput,
+    /// Waits for the connection's end, and leaves its error in place.
+    AwaitHangUp,
+    /// Sends FIN.
+    Shutdown,
+    /// Makes `close` send a reset.
+    LingerZero,
+    /// Sends a keepalive every second.
+    Keepalive,
+    /// See [`deafen`].
+    Deafen,
+    /// Opens a second descriptor for it, for good.
+    Duplicate,
+}
+
+pub(super) fn obey() -> Result<()> {
+    let mut sets = Sets::default();
+    for line in io::stdin().lines() {
+        println!("{}", sets.take(serde_json::from_str(&line?)?)?);
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Sets(HashMap<String, Vec<Socket>>);
+
+impl Sets {
+    fn set(&mut self, name: &str) -> &mut Vec<Socket> {
+        self.0.entry(name.to_owned()).or_default()
+    }
+
+    fn listener(&self) -> Result<&Socket> {
+        self.0.get("listeners").and_then(|listeners| listeners.last()).context("the puppet has no listener")
+    }
+
+    fn take(&mut self, step: Step) -> Result<usize> {
+        let mut failures = 0;
+        match step {
+            Step::Listen { address, backlog, mptcp } => {
+                let listener = Socket::new(
+                    Domain::for_address(address),
+                    Type::STREAM,
+                    mptcp.then_some(Protocol::MPTCP),
+                )?;
+                listener.set_read_timeout(Some(PATIENCE))?;
+                listener.bind(&address.into())?;
+                listener.listen(backlog)?;
+                let port = port(&listener)?;
+                self.set("listeners").push(listener);
+                return Ok(port.into());
+            }
+            Step::Accept { set, count } => {
+                for _ in 0..count {
+                    let socket = self.listener()?.accept()?.0;
+                    self.set(&set).push(socket);
+                }
+            }
+            Step::Connect { set, to, count, wait } => {
+                for _ in 0..count {
+                    let (socket, result) = connect(to, wait)?;
+                    failures += usize::from(wait && result.is_err());
+                    self.set(&set).push(socket);
+                }
+            }
+            Step::Loop { set, count, spread } => {
+                let port = port(self.listener()?)?;
+                for index in 0..count {
+                    let (client, result) = connect(
+                        SocketAddr::new(std::net::Ipv4Addr::from(0x7f00_0001 + index % spread).into(), port),
+                        true,
+                    )?;
+                    result?;
+                    let ends = [client, self.listener()?.accept()?.0];
+                    set.iter().zip([ends]).for_each(|(set, ends)| self.set(set).extend(ends));
+                }
+            }
+            Step::Unconnected { count } => {
+                for index in 0..count {
+                    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+                    if index % 2 == 0 {
+                        socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into())?;
+                    }
+                    self.set("unconnected").push(socket);
+                }
+            }
+            Step::Each { set, action } => {
+                failures = self.set(&set).iter().filter(|socket| action.apply(socket).is_err()).count();
+            }
+            Step::Close { set } => self.set(&set).clear(),
+            Step::Fork { name } => return fork(&name),
+            Step::ConnectFromThread { set, to } => {
+                let thread = std::thread::Builder::new()
+                    .name("worker-thread".into())
+                    .spawn(move || connect(to, true))?;
+                let (socket, result) = thread.join().ok().context("the thread panicked")??;
+                failures = result.is_err().into();
+                self.set(&set).push(socket);
+            }
+        }
+        Ok(failures)
+    }
+}
+
+impl Action {
+    fn apply(self, mut socket: &Socket) -> io::Result<()> {
+        let wait = |events| {
+            let mut watched = [rustix::event::PollFd::new(&socket, events)];
+            let ready = rustix::event::poll(&mut watched, PATIENCE.try_into().ok().as_ref())?;
+            if ready == 1 { Ok(()) } else { Err(io::ErrorKind::TimedOut.into()) }
+        };
+        match self {
+            Self::Write(bytes) => io::Write::write_all(&mut socket, &vec![b'x'; bytes]),
+            Self::Flood => {
+                let block = vec![b'x'; 1 << 16];
+                while socket.send_with_flags(&block, libc::MSG_DONTWAIT).is_ok() {}
+                Ok(())
+            }
+            Self::Read(bytes) => socket.read_exact(&mut vec![0; bytes]),
+            Self::ReadToEnd => io::copy(&mut socket, &mut io::sink()).map(drop),
+            Self::AwaitInput => wait(rustix::event::PollFlags::IN),
+            Self::AwaitHangUp => wait(rustix::event::PollFlags::empty()),
+            Self::Shutdown => socket.shutdown(Shutdown::Write),
+            Self::LingerZero => socket.set_linger(Some(Duration::ZERO)),
+            Self::Keepalive => {
+                let second = Duration::from_secs(1);
+                socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(second).with_interval(second))
+            }
+            Self::Deafen => deafen(socket),
+            Self::Duplicate => socket.try_clone().map(std::mem::forget),
+        }
+    }
+}
+
+fn port(socket: &Socket) -> Result<u16> {
+    Ok(socket.local_addr()?.as_socket().context("not an IP socket")?.port())
+}
+
+/// The socket, and how its `connect` went.
+fn connect(to: SocketAddr, wait: bool) -> io::Result<(Socket, io::Result<()>)> {
+    let kind = if wait { Type::STREAM } else { Type::STREAM.nonblocking() };
+    let socket = Socket::new(Domain::for_address(to), kind, None)?;
+    let result = socket.connect(&to.into());
+    Ok((socket, result))
+}
+
+#[expect(unsafe_code, reason = "inheriting sockets without an exec takes a fork")]
+fn fork(name: &str) -> Result<usize> {
+    let (mut renamed, writer) = io::pipe()?;
+    // SAFETY: a puppet has one thread between steps.
+    let pid = unsafe { libc::fork() };
+    if pid == 0 {
+        rename(name.as_bytes())?;
+        drop(writer);
+        loop {
+            std::thread::park();
+        }
+    }
+    drop(writer);
+    io::copy(&mut renamed, &mut io::sink())?;
+    pid.try_into().context("cannot fork")
+}

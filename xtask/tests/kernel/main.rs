@@ -1,0 +1,10 @@
+//! The kernel programs, on the real kernel, with known numbers of sockets and events.
+//!
+//! `cargo xtask vm` runs these on other kernels too, along with the ones in `vm_only`.
+
+mod attribution;
+mod events;
+mod privileges;
+mod scene;
+mod states;
+mod vm_only;

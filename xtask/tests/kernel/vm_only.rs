@@ -1,0 +1,59 @@
+//! Tests that need a kernel of their own: they depend on its build, or change it for good.
+
+use std::{fs, process::Command};
+
+use anyhow::Result;
+use xtask::{lab::Lab, shell::Run};
+
+use crate::{
+    attribution::{Backend, holding},
+    events::check_closes_by_state,
+    privileges::{assert_refused, without},
+    scene::{QUICK, expect},
+};
+
+/// The VM's init script sets this, so that `--include-ignored` cannot change a real machine.
+fn lab_in_vm() -> Result<Lab> {
+    anyhow::ensure!(std::env::var_os("LAB_VM").is_some(), "this test runs only under `cargo xtask vm`");
+    Lab::new()
+}
+
+#[test]
+#[ignore = "`cargo xtask vm` runs it"]
+fn the_function_probes_attach() -> Result<()> {
+    let lab = lab_in_vm()?;
+    let agent = lab.agent(&QUICK)?;
+    assert!(check_closes_by_state(&lab, &agent)?);
+    assert!(agent.metrics()?.select("kleak_probe_attached", &[]).all(|probe| probe.value > 0.0));
+    Ok(())
+}
+
+#[test]
+#[ignore = "`cargo xtask vm` runs it"]
+fn a_pod_that_is_only_in_a_cgroup_v1_hierarchy_is_named() -> Result<()> {
+    let lab = lab_in_vm()?;
+    let agent = lab.agent(&QUICK)?;
+    let mut backend = Backend::new(&lab)?;
+    let pod = lab.pod_on(&backend.network, "legacy/pod")?;
+    fs::create_dir("/v1")?;
+    Command::new("mount").args(["-t", "cgroup", "-o", "none,name=legacy", "none", "/v1"]).run()?;
+    let legacy = std::path::Path::new("/v1").join(pod.cgroup().strip_prefix(lab.cgroup())?);
+    fs::create_dir_all(&legacy)?;
+
+    let mut command = lab.host(&backend.network)?.command("sh")?;
+    command
+        .args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$1" workload app puppet"#])
+        .arg(legacy)
+        .arg(xtask::build::xtask()?);
+    let _client = backend.serve(xtask::workload::Puppet::start(&mut command)?, 3)?;
+    expect(&agent, &[("namespace", "legacy"), ("pod", "pod")], &holding(3))
+}
+
+#[test]
+#[ignore = "`cargo xtask vm` runs it, last and alone"]
+fn lockdown_is_named_even_where_its_file_is_hidden() -> Result<()> {
+    let lab = lab_in_vm()?;
+    fs::write("/sys/kernel/security/lockdown", "confidentiality")?;
+    assert_refused(|| lab.kleak(&[]), &["lockdown in confidentiality mode"])?;
+    assert_refused(|| without(&lab, "/sys/kernel/security"), &["lockdown in confidentiality mode"])
+}
