@@ -69,16 +69,18 @@ pub async fn follow<K: Object>(
     directory: Arc<Directory>,
     answered: oneshot::Sender<()>,
 ) {
-    let mut watcher = Watcher { api, collection, directory, version: None, answered: Some(answered) };
+    let mut watcher =
+        Watcher { api, collection, directory, version: None, watching_since: None, answered: Some(answered) };
     let mut backoff = Backoff::default();
     loop {
-        let start = Instant::now();
+        let outcome = watcher.round::<K>().await;
+        let steady = watcher.watching_since.take().is_some_and(|since| since.elapsed() > STEADY);
+        if steady {
+            backoff = Backoff::default();
+        }
         let mut pause = Duration::ZERO;
-        match watcher.round::<K>().await {
-            Ok(()) if start.elapsed() > STEADY => {
-                backoff = Backoff::default();
-                continue;
-            }
+        match outcome {
+            Ok(()) if steady => continue,
             Ok(()) => {}
             Err(error) if must_list_again(&error) => watcher.version = None,
             Err(error) => {
@@ -102,6 +104,7 @@ struct Watcher {
     directory: Arc<Directory>,
     /// Where the next watch resumes. It outlives an outage, so that the server's return brings no wave of lists.
     version: Option<String>,
+    watching_since: Option<Instant>,
     answered: Option<oneshot::Sender<()>>,
 }
 
@@ -146,6 +149,7 @@ impl Watcher {
         let parameters = WatchParams { field_selector, ..WatchParams::default() }.timeout(seconds);
         let answer = self.api.call(Request::new(self.collection.path).watch(&parameters, version)?).await?;
         self.api.succeeded(self.collection.purpose);
+        self.watching_since = Some(Instant::now());
         let mut lines = pin!(answer.lines());
         while let Some(line) = lines.try_next().await? {
             let (object, endpoints) = match serde_json::from_str::<WatchEvent<K>>(&line)? {
