@@ -144,6 +144,9 @@ impl Case {
     }
 
     fn history(&self, clock: &Clock, history: &History) -> Vec<Point> {
+        if let Basis::Plotted(points) = &self.basis {
+            return points.clone();
+        }
         self.key()
             .and_then(|key| history.get(&key))
             .map(|track| report::plot(clock, track))

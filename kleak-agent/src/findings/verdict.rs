@@ -40,6 +40,8 @@ pub enum Basis {
     Present,
     Pile(Pile),
     Doubling(Doubling),
+    /// The history of something other than a group of sockets.
+    Plotted(Vec<super::Point>),
 }
 
 /// How fast the sockets behind a verdict grow.

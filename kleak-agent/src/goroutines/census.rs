@@ -94,6 +94,11 @@ impl Frame {
         Self { function: "unknown".into(), file: "".into(), line: 0 }
     }
 
+    /// `FILE:LINE`.
+    pub fn position(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+
     /// The function without the folders of its import path, as in `http.(*conn).serve`.
     pub fn short_function(&self) -> &str {
         self.function.rsplit_once('/').map_or(&self.function, |(_, name)| name)

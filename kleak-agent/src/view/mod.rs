@@ -2,6 +2,7 @@
 
 pub mod explain;
 pub mod findings;
+pub mod goroutines;
 pub mod groups;
 pub mod plot;
 pub mod prose;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     control::Dossier,
-    findings::{Finding, GroupSummary, Point},
+    findings::{Finding, GoDetail, GroupSummary, Point},
     naming::Owner,
     snapshot::{Direction, Endpoint, Socket, SocketState},
 };
@@ -39,6 +39,8 @@ pub struct Explain<'a> {
     findings: Vec<Detailed<'a, &'a Finding>>,
     groups: Vec<Detailed<'a, Group<'a>>>,
     processes: Vec<Process<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    goroutines: &'a [GoDetail],
 }
 
 impl<'a> Explain<'a> {
@@ -53,7 +55,12 @@ impl<'a> Explain<'a> {
             descriptors: it.process.descriptors,
             descriptor_limit: it.process.descriptor_limit,
         });
-        Self { findings: findings.collect(), groups: groups.collect(), processes: processes.collect() }
+        Self {
+            findings: findings.collect(),
+            groups: groups.collect(),
+            processes: processes.collect(),
+            goroutines: &known.goroutines,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-pub use self::report::{GoDetail, GoGroupDetail};
+pub use self::{report::{GoDetail, GoGroupDetail}, wording::GroupEvidence};
 use super::{Family, Rule, Test};
 use crate::{
     findings::{

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::{Section, captioned, join, sockets};
 use crate::{
-    findings::{Finding, FindingDetail},
+    findings::{Finding, FindingDetail, FindingKind},
     view::{
         findings::status,
+        goroutines,
         plot::{plot, rise},
         prose, style,
     },
@@ -23,6 +24,9 @@ pub fn case(detail: &FindingDetail, width: usize) -> Section {
 
 /// What stands between the facts and the advice. A kind whose evidence is not sockets adds its sections here.
 fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
+    if detail.finding.kind == FindingKind::Goroutines {
+        return goroutines::exhibits(detail, width);
+    }
     // A rate has no sockets behind it, and the few that are held say nothing about it.
     if detail.samples.is_empty() {
         return Vec::new();
@@ -49,7 +53,7 @@ fn facts(detail: &FindingDetail, width: usize) -> Section {
     if let Some(status) = status(finding) {
         add("Status", &status);
     }
-    if let Some(headroom) = headroom(detail) {
+    if let Some(headroom) = headroom(detail).filter(|_| finding.kind != FindingKind::Goroutines) {
         add("Headroom", &headroom);
     }
     if let Some(evidence) = evidence(finding) {

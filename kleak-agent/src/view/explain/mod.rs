@@ -10,6 +10,7 @@ use ratatui::text::{Line, Span};
 
 use super::{
     findings::{findings, tally},
+    goroutines,
     groups::{self, Scope},
     plot::plot,
     prose, style,
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     control::Dossier,
-    findings::{FindingDetail, ProcessDetail, Target},
+    findings::{FindingDetail, FindingKind, ProcessDetail, Target},
     text,
 };
 
@@ -43,6 +44,8 @@ pub fn explain(dossier: &Dossier, width: usize) -> Vec<Line<'static>> {
     sections.push(listing("Connections", &known.groups, width, |details| {
         groups::groups(&details.iter().map(|detail| &detail.summary).collect::<Vec<_>>(), Scope::One, width)
     }));
+    let leaks_shown = cases.iter().any(|it| it.finding.kind == FindingKind::Goroutines);
+    sections.extend(goroutines::processes(&known.goroutines, leaks_shown, width));
     let mut busiest: Vec<_> = known.processes.iter().collect();
     busiest.sort_by_key(|detail| Reverse(detail.process.descriptors));
     sections.push(listing("Processes", &busiest, width, |busiest| processes(busiest, width)));

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Goroutines;
 use crate::{
-    findings::{Judge, Point, Target, report::plot_of, trend::QUIET},
+    findings::{Judge, Target, trend::QUIET},
     goroutines::{Frame, Unsupported},
-    history::Clock,
     naming::Owner,
 };
 
@@ -40,9 +39,6 @@ pub struct GoGroupDetail {
     pub blocked_in: Frame,
     pub created_by: Frame,
     pub stack: Vec<Frame>,
-    /// Only for a leaking group.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub history: Vec<Point>,
 }
 
 impl Judge {
@@ -52,12 +48,12 @@ impl Judge {
 
     /// The Go processes of `target`, or all. Those with the most goroutines come first.
     pub fn go_processes(&self, target: Option<&Target>) -> Vec<GoDetail> {
-        self.goroutines.details(&self.clock, target)
+        self.goroutines.details(target)
     }
 }
 
 impl Goroutines {
-    fn details(&self, clock: &Clock, target: Option<&Target>) -> Vec<GoDetail> {
+    fn details(&self, target: Option<&Target>) -> Vec<GoDetail> {
         let processes = self.history.iter();
         let chosen = processes.filter(|(id, process)| target.is_none_or(|target| target.includes(&process.owner, &[id.pid])));
         let details = chosen.map(|(id, process)| {
@@ -75,7 +71,6 @@ impl Goroutines {
                 blocked_in: site.blocked_in.clone(),
                 created_by: site.created_by.clone(),
                 stack: track.latest.stack.clone(),
-                history: if leaking { plot_of(clock, &track.count) } else { Vec::new() },
             });
             GoDetail {
                 owner: Owner::clone(&process.owner),

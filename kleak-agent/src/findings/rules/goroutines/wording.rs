@@ -2,15 +2,17 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Charge, Culprit};
 use crate::{
     findings::{
+        report::plot_of,
         trend::{LASTING, Slots},
-        verdict::{Verdict, counted, rate, rounded},
+        verdict::{Basis, Verdict, counted, rate, rounded},
     },
-    goroutines::{Frame, SECOND_LOOK},
+    goroutines::{Frame, Group, SECOND_LOOK},
     history::Clock,
     text,
 };
@@ -18,6 +20,21 @@ use crate::{
 /// One leak often strands two or three goroutines, and any of them may be the one that names the cause.
 const GROUPS_IN_SUMMARY: usize = 3;
 const GROUPS_IN_EVIDENCE: usize = 10;
+
+/// An item of `evidence.groups`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GroupEvidence {
+    pub pid: u32,
+    pub count: u32,
+    pub wait_reason: String,
+    pub blocked_in: String,
+    pub blocked_at: String,
+    pub created_by: String,
+    pub created_at: String,
+    pub stack: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth_per_minute: Option<f64>,
+}
 
 /// `total` is the number of all goroutines in the culprits' processes.
 pub(super) fn verdict(clock: &Clock, total: u32, mut culprits: Vec<Culprit>) -> Verdict {
@@ -28,7 +45,9 @@ pub(super) fn verdict(clock: &Clock, total: u32, mut culprits: Vec<Culprit>) -> 
     }
     let groups: Vec<_> = culprits.iter().take(GROUPS_IN_EVIDENCE).map(|culprit| evidence(clock, culprit)).collect();
     let pids: BTreeSet<_> = culprits.iter().map(|culprit| culprit.pid).collect();
+    let history = culprits.first().map(|largest| plot_of(clock, &largest.track.count));
     Verdict {
+        basis: Basis::Plotted(history.unwrap_or_default()),
         size: culprits.iter().map(|culprit| culprit.track.floor.count()).sum(),
         ..Verdict::new(clauses.join("; "), json!({ "goroutines": total, "groups": groups })).held_by(pids)
     }
@@ -64,21 +83,17 @@ fn clause(clock: &Clock, culprit: &Culprit) -> String {
     )
 }
 
-fn evidence(clock: &Clock, culprit: &Culprit) -> Value {
-    let group = &culprit.track.latest;
-    let line = |frame: &Frame| format!("{}:{}", frame.file, frame.line);
-    let mut evidence = json!({
-        "pid": culprit.pid,
-        "count": culprit.track.floor.count(),
-        "wait_reason": group.site.wait_reason,
-        "blocked_in": group.site.blocked_in.function,
-        "blocked_at": line(&group.site.blocked_in),
-        "created_by": group.site.created_by.function,
-        "created_at": line(&group.site.created_by),
-        "stack": group.stack,
-    });
-    if let Some(per_second) = per_second(clock, culprit) {
-        evidence["growth_per_minute"] = rounded(per_second * 60.0).into();
+fn evidence(clock: &Clock, culprit: &Culprit) -> GroupEvidence {
+    let Group { site, stack, .. } = &culprit.track.latest;
+    GroupEvidence {
+        pid: culprit.pid,
+        count: culprit.track.floor.count(),
+        wait_reason: site.wait_reason.to_string(),
+        blocked_in: site.blocked_in.function.to_string(),
+        blocked_at: site.blocked_in.position(),
+        created_by: site.created_by.function.to_string(),
+        created_at: site.created_by.position(),
+        stack: stack.clone(),
+        growth_per_minute: per_second(clock, culprit).map(|per_second| rounded(per_second * 60.0)),
     }
-    evidence
 }
