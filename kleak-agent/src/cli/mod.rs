@@ -1,10 +1,12 @@
 //! The command line: one file per command.
 
 mod agent;
+mod check;
 mod doctor;
 mod explain;
 mod findings;
 mod options;
+mod scan;
 mod top;
 mod values;
 
@@ -37,12 +39,16 @@ struct Cli {
 enum Action {
     /// Watch this node: serve metrics and the control socket, and log findings
     Agent(AgentArgs),
+    /// Take one census, without an agent: who holds what, and what one look can find
+    Scan(scan::Args),
     /// List the running agent's findings
     Findings(findings::Args),
     /// Show the evidence on one pod or process: growth, sockets, likely causes and the next step
     Explain(explain::Args),
     /// Watch the running agent's groups live, worst first
     Top(top::Args),
+    /// Run a command, and fail if it or its children leak connections
+    Check(check::Args),
     /// Tell what this machine and these privileges allow, and how to fix the rest
     Doctor(DoctorArgs),
     /// Print the completion script for a shell
@@ -58,7 +64,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let quiet = if matches!(cli.action, Action::Agent(_)) { LogLevel::Info } else { LogLevel::Warn };
     start_logging(cli.log_level.unwrap_or(quiet).into());
-    let failure = 1;
+    let failure = if matches!(cli.action, Action::Check(_)) { check::KLEAK_FAILED } else { 1 };
     run(cli.action).unwrap_or_else(|error| {
         complain(&error);
         ExitCode::from(if error.is::<Usage>() { 2 } else { failure })
@@ -73,9 +79,11 @@ fn complain(error: &anyhow::Error) {
 fn run(action: Action) -> Result<ExitCode> {
     match action {
         Action::Agent(args) => agent::run(&args),
+        Action::Scan(args) => scan::run(&args),
         Action::Findings(args) => findings::run(&args),
         Action::Explain(args) => explain::run(&args),
         Action::Top(args) => top::run(&args),
+        Action::Check(args) => check::run(&args),
         Action::Doctor(args) => doctor::run(&args),
         Action::Completions { shell } => {
             let mut script = Vec::new();

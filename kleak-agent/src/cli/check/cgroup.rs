@@ -1,0 +1,143 @@
+//! A cgroup that holds the command and everything it starts, however they detach themselves.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use procfs::process::Process;
+
+use crate::kernel::requirements;
+
+const PREFIX: &str = "kleak-check-";
+/// Killed processes are gone in milliseconds, unless they sleep in the kernel or free a lot of memory.
+const KILL_WAIT: Duration = Duration::from_secs(10);
+
+/// Dropping it kills what is left inside and removes it.
+pub struct Cgroup {
+    path: PathBuf,
+    /// Tells other runs that this one is alive.
+    _lock: File,
+}
+
+impl Cgroup {
+    /// Below `parent`, or else below our own cgroup, whose limits then still apply to the command.
+    pub fn create(parent: Option<&Path>) -> Result<Self> {
+        let parent = match parent {
+            Some(parent) => parent.to_owned(),
+            None => own()?,
+        };
+        requirements::cgroup_id(&parent)?;
+        let create = || -> io::Result<Self> {
+            let turn = File::open(&parent)?;
+            turn.lock()?;
+            sweep(&parent)?;
+            let path = parent.join(format!("{PREFIX}{:08x}", fastrand::u32(..)));
+            fs::create_dir(&path)?;
+            let lock = File::open(&path)?;
+            lock.lock()?;
+            Ok(Self { path, _lock: lock })
+        };
+        create().with_context(|| {
+            format!(
+                "cannot create a cgroup in {} (it takes root, and a writable cgroup mount)",
+                parent.display()
+            )
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `start` with this process inside, so that what it spawns is there from its first instruction.
+    pub fn inside<T>(&self, start: impl FnOnce() -> T) -> Result<T> {
+        let enter = |cgroup: &Path| {
+            fs::write(cgroup.join("cgroup.procs"), "0")
+                .with_context(|| format!("cannot enter the cgroup {}", cgroup.display()))
+        };
+        let home = own()?;
+        enter(&self.path)?;
+        let started = start();
+        enter(&home)?;
+        Ok(started)
+    }
+
+    /// The processes inside, at any depth.
+    pub fn processes(&self) -> io::Result<Vec<u32>> {
+        let mut pids = Vec::new();
+        for cgroup in deepest_first(&self.path)? {
+            // A threaded cgroup has no list of its own: its processes are in its parent's.
+            let list = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
+            pids.extend(list.lines().filter_map(|pid| pid.parse::<u32>().ok()));
+        }
+        Ok(pids)
+    }
+
+    fn destroy(&self) -> Result<()> {
+        ensure!(!self.processes()?.contains(&std::process::id()), "kleak itself is still inside");
+        fs::write(self.path.join("cgroup.kill"), "1")?;
+        let start = Instant::now();
+        loop {
+            match remove(&self.path) {
+                Err(_) if start.elapsed() < KILL_WAIT => thread::sleep(Duration::from_millis(5)),
+                removed => return Ok(removed?),
+            }
+        }
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        if let Err(error) = self.destroy() {
+            tracing::warn!("cannot remove the cgroup {}: {error:#}", self.path.display());
+        }
+    }
+}
+
+/// Removes the empty cgroups of runs that were killed before they could.
+fn sweep(parent: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(parent)? {
+        let entry = entry?;
+        let ours = entry.file_name().to_string_lossy().starts_with(PREFIX);
+        if ours && File::open(entry.path()).is_ok_and(|cgroup| cgroup.try_lock().is_ok()) {
+            // One that still has processes stays, for a later run to try again.
+            let _ = remove(&entry.path());
+        }
+    }
+    Ok(())
+}
+
+fn remove(cgroup: &Path) -> io::Result<()> {
+    deepest_first(cgroup)?.iter().try_for_each(fs::remove_dir)
+}
+
+fn deepest_first(cgroup: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut cgroups = Vec::new();
+    for entry in fs::read_dir(cgroup)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            cgroups.extend(deepest_first(&entry.path())?);
+        }
+    }
+    cgroups.push(cgroup.to_owned());
+    Ok(cgroups)
+}
+
+/// The directory of our own cgroup, wherever cgroup v2 is mounted: alone, or beside v1 on a hybrid host.
+fn own() -> Result<PathBuf> {
+    let process = Process::myself()?;
+    let cgroups = process.cgroups()?.0;
+    let mounts = process.mountinfo()?.0;
+    let unified = cgroups.iter().find(|cgroup| cgroup.hierarchy == 0);
+    let mut candidates = mounts.iter().filter(|mount| mount.fs_type == "cgroup2").filter_map(|mount| {
+        Some(mount.mount_point.join(Path::new(&unified?.pathname).strip_prefix(&mount.root).ok()?))
+    });
+    candidates
+        .find(|folder| folder.join("cgroup.procs").exists())
+        .context("no cgroup v2 mount shows this process's cgroup; add one with `mount -t cgroup2 none DIR`")
+}

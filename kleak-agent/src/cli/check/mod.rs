@@ -1,0 +1,135 @@
+//! `kleak check`: a leak gate around any command.
+
+mod cgroup;
+mod child;
+mod report;
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io,
+    path::PathBuf,
+    process::{Command, ExitCode},
+    sync::PoisonError,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use clap::ValueHint;
+
+use self::{
+    cgroup::Cgroup,
+    child::{Child, Signals},
+    report::Report,
+};
+use super::{
+    complain,
+    options::{Format, MonitorOptions, Output},
+    values::{self, List},
+};
+use crate::{
+    findings::FindingKind,
+    kernel::requirements,
+    monitor::Monitor,
+    text,
+    view::{self, Screen},
+};
+
+const LEAK_FOUND: u8 = 3;
+/// As `env`, `timeout` and `docker run` have it.
+pub const KLEAK_FAILED: u8 = 125;
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("window", |arg| arg.default_value("10s")),
+    mut_arg("cgroup", |arg| arg.help("Create the command's cgroup in this cgroup v2 directory [default: kleak's own]")),
+    after_help = "Exit status: the command's own if it fails, else 3 on a leak, or 125 if kleak itself failed."
+)]
+pub struct Args {
+    /// Fail on these kinds of finding, and only on these [default: every finding of class leak]
+    #[arg(long, value_name = "KIND,...")]
+    fail_on: Vec<List<values::Kind, ','>>,
+    /// Write the result to this file instead of standard error
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    /// The command to run, with its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    monitor: MonitorOptions,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut settings = args.monitor.settings()?;
+    let (window, interval) = (settings.findings.window, settings.findings.interval);
+    requirements::enforce()?;
+    // Before the run, so that a wrong path does not cost an hour of tests.
+    let create =
+        |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
+    let file = args.report.as_ref().map(create).transpose()?;
+
+    let mut signals = Signals::catch()?;
+    let cgroup = Cgroup::create(settings.cgroup.as_deref())?;
+    settings.cgroup = Some(cgroup.path().to_owned());
+    let mut monitor = Monitor::start(settings)?;
+    // History starts from an empty cgroup, so all that the command opens is growth.
+    monitor.pass()?;
+    if let Some(status) = signals.interruption() {
+        return Ok(status.into());
+    }
+    let (program, arguments) = args.command.split_first().context("name a command")?;
+    let child = match cgroup.inside(|| Command::new(program).args(arguments).spawn())? {
+        Ok(process) => Child::supervise(process, signals)?,
+        Err(error) => {
+            complain(&anyhow!("cannot run {}: {error}", text::plain(program.as_encoded_bytes())));
+            return Ok(child::not_started(&error).into());
+        }
+    };
+
+    let start = Instant::now();
+    let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
+    let mut report = Report::new(window, fail_on);
+    // If watching fails, the command still gets to finish.
+    let watched = watch(&child, &mut monitor, interval, &mut report);
+    let status = child.wait()?;
+    report.finish(start.elapsed(), cgroup.processes().map_or(0, |pids| pids.len()));
+    drop(cgroup);
+
+    let delivered = watched.and_then(|()| deliver(&report, args.output.format, file));
+    let verdict = match delivered.inspect_err(complain) {
+        Err(_) => KLEAK_FAILED,
+        Ok(()) if report.fails() => LEAK_FOUND,
+        Ok(()) => 0,
+    };
+    Ok(if status == 0 { verdict } else { status }.into())
+}
+
+fn watch(child: &Child, monitor: &mut Monitor, interval: Duration, report: &mut Report) -> Result<()> {
+    let judge = monitor.judge();
+    let mut took = Duration::ZERO;
+    while !child.exits_within(interval.saturating_sub(took))? {
+        let start = Instant::now();
+        let changes = monitor.pass()?;
+        report.record(&changes, &judge.lock().unwrap_or_else(PoisonError::into_inner));
+        took = start.elapsed();
+    }
+    Ok(())
+}
+
+fn deliver(report: &Report, format: Format, file: Option<File>) -> Result<()> {
+    let terminal = Screen::of(&io::stderr());
+    let whole = |screen: Screen| match format {
+        Format::Json => view::json(&report.json()),
+        Format::Table => Ok(screen.render(&report.lines(screen.width))),
+    };
+    let said = match file {
+        Some(file) => {
+            view::write(file, &whole(Screen::FILE)?).context("cannot write the report")?;
+            terminal.render(&report.verdict(terminal.width))
+        }
+        None => whole(terminal)?,
+    };
+    view::write(io::stderr(), &said).context("cannot write to standard error")
+}

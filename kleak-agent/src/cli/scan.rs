@@ -1,0 +1,68 @@
+//! `kleak scan`: one census, with no agent.
+
+use std::{process::ExitCode, sync::PoisonError};
+
+use anyhow::Result;
+use ratatui::text::Line;
+
+use super::options::{Format, MonitorOptions, Output};
+use crate::{
+    findings::{Finding, GroupSummary},
+    monitor::{self, Monitor},
+    view::{self, groups::Scope, prose, schema, style},
+};
+
+/// On a terminal, more rows would push the worst ones off the screen.
+const MAX_ROWS: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    monitor: MonitorOptions,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let settings = monitor::Settings { one_look: true, ..args.monitor.settings()? };
+    let mut monitor = Monitor::start(settings)?;
+    let (observation, _) = monitor.look()?;
+    let judge = monitor.judge();
+    let judge = judge.lock().unwrap_or_else(PoisonError::into_inner);
+    let (findings, mut groups) = (judge.findings(), judge.groups_in(&observation));
+    view::groups::worst_first(&mut groups, &findings);
+    match args.output.format {
+        Format::Json => view::print(&view::json(&schema::Scan::new(&findings, &groups))?)?,
+        Format::Table => view::show(|width| lay_out(&findings, &groups, width))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn lay_out(findings: &[Finding], groups: &[GroupSummary], width: usize) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    if !groups.is_empty() {
+        let shown: Vec<_> =
+            groups.iter().take(if width == usize::MAX { usize::MAX } else { MAX_ROWS }).collect();
+        lines.extend(view::groups::groups(&shown, Scope::Node, width));
+        if shown.len() < groups.len() {
+            let more = format!("and {} more: `kleak scan | less -S` shows all", groups.len() - shown.len());
+            lines.extend(prose::paragraph(&more, style::FAINT, width));
+        }
+        lines.push(Line::default());
+    }
+    if !findings.is_empty() {
+        lines.extend(view::findings::findings(&findings.iter().collect::<Vec<_>>(), width));
+        lines.push(Line::default());
+    }
+    lines.extend(prose::headline(
+        &format!("{}: ", view::groups::totals(groups)),
+        view::findings::tally(findings),
+        width,
+    ));
+    lines.extend(prose::paragraph(
+        "One look cannot see growth or rates; `kleak agent` does.",
+        style::FAINT,
+        width,
+    ));
+    lines
+}
