@@ -10,8 +10,9 @@ use anyhow::{Context, Result};
 
 use crate::{
     cluster::{self, Cluster},
-    export::{Metrics, PassReport},
+    export::{GoroutineSeries, Metrics, PassReport},
     findings::{self, Case, Change, Judge},
+    goroutines::Worker,
     kernel::{Probe, ProbeStatus},
     naming::{Namer, Observation},
     snapshot::{self, Source},
@@ -33,6 +34,8 @@ pub struct Monitor {
     source: Source,
     namer: Namer,
     cluster: Cluster,
+    goroutines: Option<Worker>,
+    one_look: bool,
     judge: Arc<Mutex<Judge>>,
     metrics: Option<Arc<Metrics>>,
 }
@@ -46,7 +49,10 @@ impl Monitor {
                 tracing::info!("{}", probe.refusal(cause));
             }
         }
+        let long_lived = settings.findings.window.mul_f32(findings::goroutines::LONG_LIVED);
         Ok(Self {
+            goroutines: settings.goroutines.then(|| Worker::start(long_lived)).transpose()?,
+            one_look: settings.one_look,
             source,
             namer: Namer::new(settings.container_links, settings.one_look),
             cluster: join_cluster(settings.cluster)?,
@@ -76,8 +82,13 @@ impl Monitor {
     /// The same, with everything that the census saw.
     pub fn look(&mut self) -> Result<(Observation, Vec<Change>)> {
         let (began, at, names) = (Instant::now(), snapshot::now(), self.cluster.names());
-        let observation =
+        let mut observation =
             self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
+        observation.goroutines = match &mut self.goroutines {
+            Some(worker) if self.one_look => worker.look(&observation, findings::goroutines::is_crowd),
+            Some(worker) => worker.exchange(&observation),
+            None => None,
+        };
 
         let mut judge = self.judge.lock().unwrap_or_else(PoisonError::into_inner);
         let changes = judge.observe(&observation, SystemTime::now());
@@ -92,7 +103,16 @@ impl Monitor {
             usage.dropped.extend(judge.dropped());
             let findings = judge.open().map(|case| case.finding.clone()).collect();
             let accused = judge.open().filter_map(Case::key).collect();
-            metrics.record(PassReport { observation: &observation, findings, accused, usage, began });
+            let goroutines =
+                GoroutineSeries::new(judge.goroutines(), at.saturating_sub(judge.settings().window));
+            metrics.record(PassReport {
+                observation: &observation,
+                findings,
+                accused,
+                goroutines,
+                usage,
+                began,
+            });
         }
         Ok((observation, changes))
     }

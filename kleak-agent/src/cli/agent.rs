@@ -50,9 +50,9 @@ async fn serve(args: &AgentArgs, settings: Settings) -> Result<ExitCode> {
     })?;
     let control = control::Server::bind(&args.socket.path)?;
 
-    let judging = settings.findings.clone();
+    let (judging, goroutines) = (settings.findings.clone(), settings.goroutines);
     let mut monitor = spawn_blocking(|| Monitor::start(settings)).await??;
-    let metrics = Arc::new(Metrics::new(&judging, args.max_series, monitor.probes()));
+    let metrics = Arc::new(Metrics::new(&judging, args.max_series, goroutines, monitor.probes()));
     monitor.export_to(metrics.clone());
     let judge = monitor.judge();
     tracing::info!("serving http://{}/metrics and {}", listener.local_addr()?, args.socket.path.display());

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::options::{DoctorArgs, Format};
 use crate::{
+    goroutines,
     kernel::{ProbeStatus, requirements},
     monitor::{Monitor, Settings},
     naming::Links,
@@ -73,6 +74,10 @@ fn examine(settings: Settings) -> Vec<Check> {
         requirements::ALL.iter().map(|(name, check)| Check::new(name, check(), Status::Failed)).collect();
     checks.push(Check::new("pid namespace", requirements::sees_every_process(), Status::Warning));
     checks.push(Check::new("container links", links(&settings), Status::Warning));
+    if settings.goroutines {
+        let privilege = goroutines::check_privilege().map(|()| "CAP_SYS_PTRACE is held".into());
+        checks.push(Check::new("goroutines", privilege, Status::Failed));
+    }
     if !can_run(&checks) {
         return checks;
     }

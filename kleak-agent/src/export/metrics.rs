@@ -21,6 +21,7 @@ use rustc_hash::FxHashSet;
 use super::{
     catalog::METRICS,
     family::{family, group_labels},
+    goroutines::GoroutineSeries,
     series::Series,
 };
 use crate::{
@@ -32,6 +33,8 @@ use crate::{
 
 /// Set aside, out of `--max-series`, for the agent's own metrics.
 const OWN_SERIES: usize = 48;
+/// With `--goroutines`, one in this many of `--max-series` is theirs.
+const GOROUTINE_SHARE: usize = 10;
 /// The census loop is taken for wedged when it is this much later than three intervals.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -42,6 +45,7 @@ pub struct PassReport<'a> {
     pub findings: Vec<Finding>,
     /// Their groups.
     pub accused: FxHashSet<GroupKey>,
+    pub goroutines: GoroutineSeries,
     pub usage: Usage,
     pub began: Instant,
 }
@@ -49,6 +53,7 @@ pub struct PassReport<'a> {
 pub struct Metrics {
     probes: Vec<(Probe, ProbeStatus)>,
     patience: Duration,
+    goroutine_budget: usize,
     started: Instant,
     state: Mutex<State>,
 }
@@ -56,6 +61,8 @@ pub struct Metrics {
 struct State {
     series: Series,
     findings: Vec<Finding>,
+    goroutines: GoroutineSeries,
+    goroutines_cut: u64,
     usage: Usage,
     last: Option<LastPass>,
 }
@@ -69,14 +76,31 @@ struct LastPass {
 }
 
 impl Metrics {
-    pub fn new(settings: &findings::Settings, max_series: usize, probes: &[(Probe, ProbeStatus)]) -> Self {
-        let series =
-            Series::new(settings.window, settings.stale_after, max_series.saturating_sub(OWN_SERIES));
+    pub fn new(
+        settings: &findings::Settings,
+        max_series: usize,
+        goroutines: bool,
+        probes: &[(Probe, ProbeStatus)],
+    ) -> Self {
+        let goroutine_budget = if goroutines { max_series / GOROUTINE_SHARE } else { 0 };
+        let series = Series::new(
+            settings.window,
+            settings.stale_after,
+            max_series.saturating_sub(OWN_SERIES + goroutine_budget),
+        );
         Self {
             probes: probes.to_vec(),
             patience: settings.interval * 3 + GRACE,
+            goroutine_budget,
             started: Instant::now(),
-            state: Mutex::new(State { series, findings: Vec::new(), usage: Usage::default(), last: None }),
+            state: Mutex::new(State {
+                series,
+                findings: Vec::new(),
+                goroutines: GoroutineSeries::default(),
+                goroutines_cut: 0,
+                usage: Usage::default(),
+                last: None,
+            }),
         }
     }
 
@@ -88,8 +112,10 @@ impl Metrics {
         let state = &mut *self.state();
         state.series.update(report.observation, &report.accused);
         state.findings = report.findings;
+        state.goroutines = report.goroutines;
+        state.goroutines_cut += state.goroutines.limit(self.goroutine_budget) as u64;
         state.usage = report.usage;
-        state.usage.dropped.push(("series", state.series.dropped));
+        state.usage.dropped.push(("series", state.series.dropped + state.goroutines_cut));
         let number = state.last.map_or(1, |last| last.number + 1);
         state.last = Some(LastPass {
             number,
@@ -138,6 +164,7 @@ impl Metrics {
         }
         finding_families(&state.findings)
             .into_iter()
+            .chain(state.goroutines.families())
             .chain(self.own_families(&state))
             .try_for_each(&mut write)?;
         drop(state);

@@ -2,8 +2,10 @@
 
 mod catalog;
 mod family;
+mod goroutines;
 pub mod http;
 mod metrics;
 mod series;
 
+pub use goroutines::GoroutineSeries;
 pub use metrics::{Metrics, PassReport};

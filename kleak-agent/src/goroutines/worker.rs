@@ -83,11 +83,15 @@ impl Worker {
         &mut self,
         observation: &Observation,
         deserves_second: impl Fn(&Group) -> bool,
-    ) -> Result<Pass> {
+    ) -> Option<Pass> {
         let mut read = || {
             self.request(observation);
-            self.take(PATIENCE)
-                .context("reading the Go processes takes too long; one may be stuck on a file system")
+            self.take(PATIENCE).or_else(|| {
+                tracing::warn!(
+                    "no goroutines were counted: reading a process hangs, as on a dead file system"
+                );
+                None
+            })
         };
         let mut pass = read()?;
         let censuses = pass.readings.iter().filter_map(|reading| reading.census.as_ref().ok());
@@ -95,7 +99,7 @@ impl Worker {
             thread::sleep(SECOND_LOOK);
             pass = Pass { is_only_look: true, ..read()? };
         }
-        Ok(pass)
+        Some(pass)
     }
 
     /// Asks for a pass over the observation's processes, unless one is under way.

@@ -1,0 +1,115 @@
+//! The goroutine metrics.
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
+
+use prometheus::proto::{MetricFamily, MetricType::GAUGE};
+
+use super::family::{family, owner_labels};
+use crate::{findings::Goroutines, goroutines::Reason, naming::Owner};
+
+/// The largest groups of each process name. Those in a finding come on top.
+const GROUPS_PER_OWNER: usize = 5;
+
+/// What one series counts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Total,
+    Unsupported(Reason),
+    Group { function: Arc<str>, created_by: Arc<str> },
+}
+
+#[derive(Debug)]
+struct Row {
+    owner: Arc<Owner>,
+    subject: Subject,
+    value: u32,
+    is_accused: bool,
+}
+
+/// The series of one pass.
+#[derive(Debug, Default)]
+pub struct GoroutineSeries(Vec<Row>);
+
+impl GoroutineSeries {
+    /// Leaves out what was last read before `since`: a reader that hangs must not look like a flat line.
+    pub fn new(goroutines: &Goroutines, since: Duration) -> Self {
+        let mut owners = BTreeMap::<_, BTreeMap<Subject, (u32, bool)>>::new();
+        for (id, process) in goroutines.history.iter().filter(|(_, process)| process.read_at >= since) {
+            let sums = owners.entry(&process.owner).or_default();
+            let mut add = |subject, value, is_accused| {
+                let sum = sums.entry(subject).or_default();
+                *sum = (sum.0.saturating_add(value), sum.1 || is_accused);
+            };
+            match &process.total {
+                Err(unsupported) => add(Subject::Unsupported(unsupported.reason), 1, false),
+                Ok(total) => {
+                    add(Subject::Total, *total, false);
+                    for (site, track) in &process.groups {
+                        let (function, created_by) =
+                            (site.blocked_in.function.clone(), site.created_by.function.clone());
+                        add(
+                            Subject::Group { function, created_by },
+                            track.now(),
+                            goroutines.accuses(*id, site),
+                        );
+                    }
+                }
+            }
+        }
+        let mut rows = Vec::new();
+        for (owner, sums) in owners {
+            let own = sums.into_iter().map(|(subject, (value, is_accused))| Row {
+                owner: Arc::clone(owner),
+                subject,
+                value,
+                is_accused,
+            });
+            let (mut optional, kept): (Vec<_>, Vec<_>) = own.partition(Row::is_optional);
+            optional.sort_by_key(|row| Reverse(row.value));
+            rows.extend(kept.into_iter().chain(optional.into_iter().take(GROUPS_PER_OWNER)));
+        }
+        Self(rows)
+    }
+
+    /// Keeps the groups in a finding, then the totals, then the largest groups.
+    /// Gives the number of series that it cut, not counting the last kind.
+    pub fn limit(&mut self, budget: usize) -> usize {
+        self.0.sort_by_key(|row| (!row.is_accused, row.is_optional(), Reverse(row.value)));
+        self.0.drain(budget.min(self.0.len())..).filter(|row| !row.is_optional()).count()
+    }
+
+    pub fn families(&self) -> [MetricFamily; 3] {
+        let (mut totals, mut groups, mut unsupported) = (Vec::new(), Vec::new(), Vec::new());
+        for row in &self.0 {
+            let (samples, more) = match &row.subject {
+                Subject::Total => (&mut totals, Vec::new()),
+                Subject::Unsupported(reason) => (&mut unsupported, vec![("reason", reason.as_str())]),
+                Subject::Group { function, created_by } => {
+                    (&mut groups, vec![("function", &**function), ("created_by", &**created_by)])
+                }
+            };
+            samples.push(([owner_labels(&row.owner), more].concat(), f64::from(row.value)));
+        }
+        [
+            family("kleak_goroutines", "Live goroutines, without the Go runtime's own.", GAUGE, totals),
+            family(
+                "kleak_goroutine_group",
+                "Goroutines by the function that they wait in and their creator, for the largest groups.",
+                GAUGE,
+                groups,
+            ),
+            family(
+                "kleak_goroutines_unsupported",
+                "Processes whose goroutines cannot be counted, by reason.",
+                GAUGE,
+                unsupported,
+            ),
+        ]
+    }
+}
+
+impl Row {
+    fn is_optional(&self) -> bool {
+        matches!(self.subject, Subject::Group { .. }) && !self.is_accused
+    }
+}

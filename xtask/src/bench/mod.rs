@@ -1,0 +1,5 @@
+//! Benchmarks.
+
+mod goroutines;
+
+pub use goroutines::goroutines;

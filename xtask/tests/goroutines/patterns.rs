@@ -1,0 +1,112 @@
+//! Three leaks and their healthy twins, side by side under one agent.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use xtask::{
+    go::{Build, NEWEST, OLDEST, Program},
+    lab::{Agent, Lab, Network},
+    shell::{PATIENCE, Run, eventually},
+};
+
+const WINDOW: Duration = Duration::from_secs(6);
+/// How long the healthy programs are watched, in windows: twice as long as a leak may take to show.
+const WATCHED: u32 = 4;
+
+/// The pod, and the wait reason, blamed function and creator of its leak.
+const LEAKS: [[&str; 4]; 3] = [
+    ["kept-handlers", "chan receive", "main.(*listener).run.func1", "kit/wait.(*Group).Start"],
+    ["undrained-watches", "chan send", "main.(*watcher).receive", "golang.org/x/sync/errgroup.(*Group).Go"],
+    [
+        "exec-client",
+        "chan send",
+        "github.com/moby/spdystream.(*Connection).shutdown",
+        "github.com/moby/spdystream.(*Connection).Close",
+    ],
+];
+
+#[test]
+fn leaks_are_named_by_their_function_and_healthy_programs_get_no_finding() -> Result<()> {
+    let (leaks, network) = (Build::new("leaks", NEWEST).path()?, Build::new("network", OLDEST).path()?);
+    let (lab, shared) = (Lab::new()?, Network::new()?);
+    let window = humantime::format_duration(WINDOW).to_string();
+    let agent = lab.agent(&["--goroutines", "--window", &window, "--interval", "200ms"])?;
+
+    let start = |program, arguments: &[&str]| {
+        Program::start(
+            lab.pod_on(&shared, &format!("go/{}", arguments[0]))?.command(program)?.args(arguments),
+        )
+    };
+    let mut programs = Vec::new();
+    for pattern in ["kept-handlers", "removed-handlers", "undrained-watches", "drained-watches", "busy-pool"]
+    {
+        programs.push(start(&leaks, &[pattern, "100ms"])?);
+    }
+    let (mut exec_server, mut chat_server) =
+        (start(&network, &["exec-server"])?, start(&network, &["chat-server"])?);
+    let exec_client = start(&network, &["exec-client", &exec_server.ready()?, "100ms"])?;
+    // Each stays for two windows on average, so the server fills up throughout.
+    programs.push(start(&network, &["chat-clients", &chat_server.ready()?, "40ms", "12s"])?);
+    std::thread::sleep(WINDOW * WATCHED);
+
+    for leak in LEAKS {
+        eventually(PATIENCE, || is_reported(&lab, &agent, leak))?;
+    }
+    let mut accused: Vec<_> =
+        findings(&lab, &["findings", "--all"])?.iter().map(|it| it["pod"].to_string()).collect();
+    accused.sort();
+    assert_eq!(accused, [r#""exec-client""#, r#""kept-handlers""#, r#""undrained-watches""#]);
+    // The healthy ones were read, and had enough goroutines to be mistaken.
+    let metrics = agent.metrics()?;
+    for (pod, least) in
+        [("busy-pool", 600), ("chat-server", 200), ("removed-handlers", 15), ("drained-watches", 2)]
+    {
+        assert!(metrics.count("kleak_goroutines", &[("pod", pod)]) >= least, "{pod}");
+    }
+
+    let explanation = lab.kleak(&["explain", "go/exec-client"])?.read()?;
+    for expected in
+        ["LEAK goroutines", "SYMPTOM write_after_fin", "> github.com/moby/spdystream", "connection.go:"]
+    {
+        assert!(explanation.contains(expected), "no {expected:?} in:\n{explanation}");
+    }
+    println!("{explanation}");
+
+    drop(exec_client);
+    eventually(PATIENCE, || {
+        let all = findings(&lab, &["findings", "--all"])?;
+        ensure!(all.iter().any(|it| it["cleared"]["reason"] == "process_exited"), "{all:?}");
+        ensure!(agent.metrics()?.select("kleak_goroutines", &[("pod", "exec-client")]).count() == 0);
+        Ok(())
+    })?;
+    let afterwards = lab.kleak(&["explain", "go/exec-client"])?.read()?;
+    assert!(afterwards.contains("created by github.com/moby/spdystream.(*Connection).Close"), "{afterwards}");
+    Ok(())
+}
+
+fn findings(lab: &Lab, command: &[&str]) -> Result<Vec<Value>> {
+    let all = lab.json(command)?["findings"].as_array().cloned().context("no list of findings")?;
+    Ok(all.into_iter().filter(|finding| finding["kind"] == "goroutines").collect())
+}
+
+fn is_reported(lab: &Lab, agent: &Agent, [pod, wait_reason, function, creator]: [&str; 4]) -> Result<()> {
+    let open = findings(lab, &["findings"])?;
+    let finding =
+        open.iter().find(|it| it["pod"] == pod).with_context(|| format!("none for {pod}: {open:?}"))?;
+    let group = &finding["evidence"]["groups"][0];
+    ensure!(
+        [&group["wait_reason"], &group["blocked_in"], &group["created_by"]]
+            == [wait_reason, function, creator],
+        "{finding}"
+    );
+    for name in [function, creator] {
+        let short = name.rsplit('/').next().unwrap_or(name);
+        ensure!(finding["summary"].as_str().is_some_and(|summary| summary.contains(short)), "{finding}");
+    }
+    let metrics = agent.metrics()?;
+    ensure!(metrics.count("kleak_finding", &[("pod", pod), ("kind", "goroutines"), ("class", "leak")]) == 1);
+    let labels = [("pod", pod), ("function", function), ("created_by", creator)];
+    ensure!(metrics.count("kleak_goroutine_group", &labels) >= 30, "no series for {labels:?}");
+    Ok(())
+}
