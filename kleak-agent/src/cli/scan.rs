@@ -7,7 +7,7 @@ use ratatui::text::Line;
 
 use super::options::{Format, MonitorOptions, Output};
 use crate::{
-    findings::{Finding, GroupSummary},
+    findings::{Finding, GoDetail, GroupSummary},
     monitor::{self, Monitor},
     view::{self, groups::Scope, prose, schema, style},
 };
@@ -31,14 +31,20 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let judge = judge.lock().unwrap_or_else(PoisonError::into_inner);
     let (findings, mut groups) = (judge.findings(), judge.groups_in(&observation));
     view::groups::worst_first(&mut groups, &findings);
+    let go = judge.go_processes(None);
     match args.output.format {
-        Format::Json => view::print(&view::json(&schema::Scan::new(&findings, &groups))?)?,
-        Format::Table => view::show(|width| lay_out(&findings, &groups, width))?,
+        Format::Json => view::print(&view::json(&schema::Scan::new(&findings, &groups, &go))?)?,
+        Format::Table => view::show(|width| lay_out(&findings, &groups, &go, width))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn lay_out(findings: &[Finding], groups: &[GroupSummary], width: usize) -> Vec<Line<'static>> {
+fn lay_out(
+    findings: &[Finding],
+    groups: &[GroupSummary],
+    go: &[GoDetail],
+    width: usize,
+) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     if !groups.is_empty() {
         let shown: Vec<_> =
@@ -48,6 +54,10 @@ fn lay_out(findings: &[Finding], groups: &[GroupSummary], width: usize) -> Vec<L
             let more = format!("and {} more: `kleak scan | less -S` shows all", groups.len() - shown.len());
             lines.extend(prose::paragraph(&more, style::FAINT, width));
         }
+        lines.push(Line::default());
+    }
+    if !go.is_empty() {
+        lines.extend(view::goroutines::overview(go, width));
         lines.push(Line::default());
     }
     if !findings.is_empty() {

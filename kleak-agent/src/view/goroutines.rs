@@ -104,11 +104,7 @@ pub fn overview(processes: &[GoDetail], width: usize) -> Section {
         let names = [prose::pod(&process.owner), process.owner.process.clone(), process.pid.to_string()];
         names.into_iter().map(Span::raw).chain([nonzero(process.count.unwrap_or_default()), words]).collect()
     };
-    if processes.is_empty() {
-        Vec::new()
-    } else {
-        table(&COLUMNS, &processes.iter().map(row).collect::<Vec<_>>(), width)
-    }
+    table(&COLUMNS, &processes.iter().map(row).collect::<Vec<_>>(), width)
 }
 
 fn groups(groups: &[GoGroupDetail], width: usize) -> Section {

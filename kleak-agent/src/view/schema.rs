@@ -26,11 +26,13 @@ pub struct Check<'a> {
 pub struct Scan<'a> {
     findings: &'a [Finding],
     groups: Vec<Group<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    goroutines: &'a [GoDetail],
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(findings: &'a [Finding], groups: &'a [GroupSummary]) -> Self {
-        Self { findings, groups: groups.iter().map(Group::new).collect() }
+    pub fn new(findings: &'a [Finding], groups: &'a [GroupSummary], goroutines: &'a [GoDetail]) -> Self {
+        Self { findings, groups: groups.iter().map(Group::new).collect(), goroutines }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    net::TcpStream,
     os::unix::fs::PermissionsExt,
     process::{Command, Stdio},
 };
@@ -133,15 +134,15 @@ fn the_count_of_prometheus_agrees_with_its_own() -> Result<()> {
     tools::apt(&["prometheus"])?;
     let lab = Lab::new()?;
     let (pod, config) = (lab.pod("go/prometheus")?, lab.folder().join("prometheus.yml"));
-    // Each job has goroutines of its own, though it has no target.
-    let jobs = (0..50)
-        .map(|job| serde_json::json!({ "job_name": job.to_string(), "static_configs": [{ "targets": [] }] }));
-    fs::write(&config, serde_json::json!({ "scrape_configs": jobs.collect::<Vec<_>>() }).to_string())?;
+    fs::write(&config, "{}")?;
     let mut command = pod.command("prometheus")?;
     command.arg("--config.file").arg(config).arg("--storage.tsdb.path").arg(lab.folder().join("data"));
     let _prometheus =
         Running::start(command.arg("--web.listen-address=127.0.0.1:9090").stderr(Stdio::null()))?;
     let agent = lab.agent(&FAST)?;
+    // Each gets a goroutine.
+    let connect = || (0..200).map(|_| Ok(TcpStream::connect("127.0.0.1:9090")?)).collect::<Result<Vec<_>>>();
+    let _clients = eventually(PATIENCE, || pod.network().enter(connect))?;
     eventually(PATIENCE, || {
         let scrape = || {
             anyhow::Ok(
@@ -157,7 +158,7 @@ fn the_count_of_prometheus_agrees_with_its_own() -> Result<()> {
         let own = Metrics::parse(&pod.network().enter(scrape)?)?.count("go_goroutines", &[]);
         let counted = agent.fresh_metrics()?.count("kleak_goroutines", &[]);
         ensure!(
-            counted > 50 && (counted..=counted + SCRAPE).contains(&own),
+            counted > 200 && (counted..=counted + SCRAPE).contains(&own),
             "kleak says {counted}, Prometheus {own}"
         );
         Ok(())
