@@ -52,7 +52,8 @@ impl From<Metadata> for FileId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Run {
     process: ProcessId,
-    file: FileId,
+    /// Device and inode. The file's times can change under a running program, as when it is unlinked.
+    file: (u64, u64),
     code_start: u64,
     stack_start: u64,
 }
@@ -61,11 +62,11 @@ impl Run {
     /// `None` if the process has ended, is in the middle of an `exec`, or its pid has gone to another.
     fn of(process: ProcessId) -> Option<Self> {
         let stat = procfs::process::Process::new(process.pid.cast_signed()).ok()?.stat().ok()?;
-        let file = fs::metadata(executable(process)).ok()?.into();
+        let file = fs::metadata(executable(process)).ok()?;
         let is_same = stat.starttime & u64::from(u32::MAX) == u64::from(process.start);
         (is_same && stat.startcode > 1).then_some(Self {
             process,
-            file,
+            file: (file.dev(), file.ino()),
             code_start: stat.startcode,
             stack_start: stat.startstack,
         })
@@ -129,11 +130,10 @@ impl Reader {
 
     fn read_run(&mut self, at: Duration, run: Run) -> Result<Option<Census>> {
         let Some(file) = unless_gone(File::open(executable(run.process)))? else { return Ok(None) };
-        if unless_gone(file.metadata())?.map(FileId::from) != Some(run.file) {
-            return Ok(None);
-        }
+        let id = unless_gone(file.metadata())?.map(FileId::from);
+        let Some(id) = id.filter(|id| (id.device, id.inode) == run.file) else { return Ok(None) };
         let cached: usize = self.executables.values().map(|known| known.names.bytes()).sum();
-        let known = self.executables.entry(run.file).or_insert_with(|| Executable {
+        let known = self.executables.entry(id).or_insert_with(|| Executable {
             binary: Binary::parse(&file).map(|binary| binary.map(Box::new)),
             names: Cache::default(),
             last_used: at,

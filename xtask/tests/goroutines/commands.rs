@@ -50,7 +50,6 @@ fn scan_counts_exactly_and_reports_a_crowd_but_not_a_busy_pool() -> Result<()> {
     assert_eq!(findings.iter().map(|finding| &finding["pod"]).collect::<Vec<_>>(), ["crowd"]);
     let table = lab.kleak(&["scan", "--goroutines"])?.read()?;
     assert!(table.contains("700 in chan send at main.mailbox.post (main.go:"), "{table}");
-    println!("{table}");
     Ok(())
 }
 

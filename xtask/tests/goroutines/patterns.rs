@@ -51,7 +51,7 @@ fn leaks_are_named_by_their_function_and_healthy_programs_get_no_finding() -> Re
     }
     let (mut exec_server, mut chat_server) =
         (start(&network, &["exec-server"])?, start(&network, &["chat-server"])?);
-    let exec_client = start(&network, &["exec-client", &exec_server.ready()?, "100ms"])?;
+    programs.push(start(&network, &["exec-client", &exec_server.ready()?, "100ms"])?);
     // Each stays for two windows on average, so the server fills up throughout.
     programs.push(start(&network, &["chat-clients", &chat_server.ready()?, "40ms", "12s"])?);
     std::thread::sleep(WINDOW * WATCHED);
@@ -77,17 +77,18 @@ fn leaks_are_named_by_their_function_and_healthy_programs_get_no_finding() -> Re
     {
         assert!(explanation.contains(expected), "no {expected:?} in:\n{explanation}");
     }
-    println!("{explanation}");
 
-    drop(exec_client);
+    drop(programs.remove(0));
     eventually(PATIENCE, || {
         let all = findings(&lab, &["findings", "--all"])?;
         ensure!(all.iter().any(|it| it["cleared"]["reason"] == "process_exited"), "{all:?}");
-        ensure!(agent.metrics()?.select("kleak_goroutines", &[("pod", "exec-client")]).count() == 0);
+        ensure!(agent.metrics()?.select("kleak_goroutines", &[("pod", "kept-handlers")]).count() == 0);
         Ok(())
     })?;
-    let afterwards = lab.kleak(&["explain", "go/exec-client"])?.read()?;
-    assert!(afterwards.contains("created by github.com/moby/spdystream.(*Connection).Close"), "{afterwards}");
+    let afterwards = lab.kleak(&["explain", "go/kept-handlers"])?.read()?;
+    assert!(afterwards.contains("created by kit/wait.(*Group).Start"), "{afterwards}");
+    // The clients go before their servers.
+    drop(programs);
     Ok(())
 }
 

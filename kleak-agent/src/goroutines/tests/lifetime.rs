@@ -1,8 +1,8 @@
 //! Processes that end or change while they are being read.
 
-use std::thread;
+use std::{fs::File, thread, time::SystemTime};
 
-use xtask::go::NEWEST;
+use xtask::{go::NEWEST, shell::Run};
 
 use super::*;
 
@@ -51,4 +51,28 @@ fn a_reused_pid_is_not_read() {
     let (program, _) = parked(Build::new("parked", NEWEST), 1);
     let earlier = ProcessId { start: id(&program).start - 1, ..id(&program) };
     assert_eq!(read(&mut reader(), earlier), None);
+}
+
+#[test]
+fn a_process_whose_executable_is_touched_or_deleted_is_still_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("parked");
+    // By another process: a descriptor open for writing here could leak into a child, and forbid running it.
+    Command::new("cp").arg(Build::new("parked", NEWEST).path().unwrap()).arg(&path).run().unwrap();
+    let mut program = Program::start(Command::new(&path).arg("1000")).unwrap();
+    let count: u32 = program.ready().unwrap().parse().unwrap();
+    let (mut reader, process, file) = (reader(), id(&program), File::open(&path).unwrap());
+    let toucher = thread::spawn(move || {
+        for _ in 0..100 {
+            file.set_modified(SystemTime::now()).unwrap();
+            thread::sleep(Duration::from_millis(2));
+        }
+        drop(folder);
+    });
+    let mut is_deleted = false;
+    while !is_deleted {
+        is_deleted = toucher.is_finished();
+        assert_eq!(read(&mut reader, process).unwrap().unwrap().total, count);
+    }
+    toucher.join().unwrap();
 }

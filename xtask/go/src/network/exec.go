@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"io"
 	"math/big"
 	"net"
 	"net/http"
@@ -29,14 +28,26 @@ func execServer() func(net.Conn) {
 	}
 }
 
+// slowToNotice reports the peer's goodbye late. The leak is a race between that and the client's last writes,
+// which a real client loses about once in twenty calls.
+type slowToNotice struct{ net.Conn }
+
+func (c slowToNotice) Read(buffer []byte) (int, error) {
+	read, err := c.Conn.Read(buffer)
+	if err != nil {
+		time.Sleep(200 * time.Millisecond)
+	}
+	return read, err
+}
+
 // execClient cleans up as client-go 0.21 does: it resets its stream, and closes the connection.
 // The writes meet a closed peer, so closing TLS fails, and spdystream 0.2.0 waits to hand that error to somebody.
 func execClient(conn net.Conn) {
-	session := must(spdystream.NewConnection(tls.Client(conn, &tls.Config{InsecureSkipVerify: true}), false))
+	secure := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+	session := must(spdystream.NewConnection(slowToNotice{secure}, false))
 	go session.Serve(spdystream.NoOpStreamHandler)
 	stream := must(session.CreateStream(http.Header{"streamType": {"stdout"}}, nil, false))
-	_, _ = io.Copy(io.Discard, stream)
+	time.Sleep(50 * time.Millisecond)
 	_ = stream.Reset()
-	time.Sleep(time.Millisecond)
 	_ = session.Close()
 }
