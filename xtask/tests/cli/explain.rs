@@ -1,0 +1,76 @@
+//! `kleak findings` and `kleak explain`.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use xtask::shell::{PATIENCE, eventually};
+
+use crate::scene::{GATEWAY, HEALTHY, LEAKING, Scene, in_order};
+
+#[test]
+fn a_leak_is_explained_from_verdict_to_next_step() -> Result<()> {
+    let scene = Scene::new(&[])?;
+    let pid = scene.leaker.pid().to_string();
+    let story = [
+        "on worker-1: 1 leak",
+        "LEAK dead_fd",
+        &format!("checkout, pid {pid}, in container app"),
+        "descriptors in use",
+        "120 ┤",
+        "█",
+        "FD",
+        "dead",
+        GATEWAY,
+        "Causes",
+        "Next step",
+    ];
+    for target in [&[LEAKING][..], &["--pid", &pid]] {
+        in_order(&scene.run(&[&["explain"], target].concat())?.quiet_success(), &story)?;
+    }
+
+    let explained = scene.lab.json(&["explain", LEAKING])?;
+    let finding = &explained["findings"][0];
+    assert_eq!((&finding["kind"], &finding["node"]), (&json!("dead_fd"), &json!("worker-1")));
+    let sample = &finding["samples"][0];
+    let descriptor = std::fs::read_link(format!("/proc/{}/fd/{}", sample["pid"], sample["fd"]))?;
+    assert!(descriptor.to_string_lossy().starts_with("socket:"));
+    assert_eq!(explained["groups"][0]["sockets"], json!({"dead": 120}));
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd"))?.count();
+    assert_eq!(explained["processes"][0]["descriptors"], descriptors);
+    Ok(())
+}
+
+#[test]
+fn a_healthy_pod_is_explained_without_an_accusation() -> Result<()> {
+    let scene = Scene::new(&[])?;
+    let text = scene.run(&["explain", HEALTHY])?.quiet_success();
+    in_order(
+        &text,
+        &["no findings", "200 sockets in 1 group", "200 ┤", "established", "127.0.0.1:5432", "pooler"],
+    )?;
+    assert!(!text.contains("Causes"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn the_evidence_outlives_the_pod() -> Result<()> {
+    let Scene { lab, leaking_pod, agent: _agent, .. } = Scene::new(&[])?;
+    leaking_pod.delete()?;
+    eventually(PATIENCE, || {
+        ensure!(lab.json(&["findings"])? == json!({"findings": []}), "still open");
+        Ok(())
+    })?;
+    assert_eq!(lab.json(&["findings", "--all"])?["findings"][0]["cleared"]["reason"], "process_exited");
+    let text = crate::scene::run(&mut lab.kleak(&["explain", LEAKING])?)?.quiet_success();
+    in_order(&text, &["no longer running", "dead_fd", "process_exited", "120 ┤", GATEWAY, "Next step"])
+}
+
+#[test]
+fn an_unknown_pod_or_pid_exits_1_and_names_the_near_ones() -> Result<()> {
+    let scene = Scene::new(&[])?;
+    scene.run(&["explain", "shop/nothing"])?.assert(1, "no pod shop/nothing is known on node worker-1");
+    for near in ["shop/checkout", "default/checkout-7d9f6c5b8d-other"] {
+        scene.run(&["explain", near])?.assert(1, &format!("did you mean {LEAKING}?"));
+    }
+    scene.run(&["explain", "--pid", "4000000000"])?.assert(1, "no process with pid 4000000000");
+    Ok(())
+}

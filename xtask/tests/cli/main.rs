@@ -1,0 +1,10 @@
+//! The commands, from outside: what people type, what they read, and the exit status.
+
+mod check;
+mod control;
+mod explain;
+mod scan;
+mod scene;
+mod terminal;
+mod top;
+mod usage;
