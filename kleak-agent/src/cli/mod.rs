@@ -18,6 +18,7 @@ use std::{
 use anyhow::Result;
 use clap::{
     Arg, ArgAction, Command, CommandFactory, FromArgMatches, Parser, Subcommand, builder::BoolishValueParser,
+    error::ContextKind,
 };
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
@@ -61,7 +62,8 @@ enum Action {
 
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
-    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let parsed = command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    let cli = parsed.unwrap_or_else(|error| refuse(&error));
     let quiet = if matches!(cli.action, Action::Agent(_)) { LogLevel::Info } else { LogLevel::Warn };
     start_logging(cli.log_level.unwrap_or(quiet).into());
     let failure = if matches!(cli.action, Action::Check(_)) { check::KLEAK_FAILED } else { 1 };
@@ -69,6 +71,17 @@ pub fn main() -> ExitCode {
         complain(&error);
         ExitCode::from(if error.is::<Usage>() { 2 } else { failure })
     })
+}
+
+/// Exits as clap does, but clap blames the flag for a value that came from its variable.
+fn refuse(error: &clap::Error) -> ! {
+    let _ = error.print();
+    let blamed = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let name = blamed.strip_prefix("--").and_then(|flag| flag.split([' ', '[']).next()).map(variable);
+    if let Some(name) = name.filter(|name| std::env::var_os(name).is_some()) {
+        let _ = writeln!(io::stderr(), "The variable {name} is set, and stands for that flag.");
+    }
+    std::process::exit(error.exit_code())
 }
 
 fn complain(error: &anyhow::Error) {
@@ -101,7 +114,7 @@ fn command() -> Command {
 /// Gives every flag its `KLEAK_*` variable, and lets every switch take a value, as in `--goroutines=false`.
 fn conventional(mut arg: Arg) -> Arg {
     let Some(long) = arg.get_long() else { return arg };
-    let variable = format!("KLEAK_{}", long.to_uppercase().replace('-', "_"));
+    let variable = variable(long);
     // Templates and unit files leave a variable empty to say that it is not set.
     if std::env::var_os(&variable).is_none_or(|value| !value.is_empty()) {
         arg = arg.env(&*variable.leak()).hide_env_values(true);
@@ -119,6 +132,10 @@ fn conventional(mut arg: Arg) -> Arg {
             .hide_possible_values(true);
     }
     arg
+}
+
+fn variable(flag: &str) -> String {
+    format!("KLEAK_{}", flag.to_uppercase().replace('-', "_"))
 }
 
 fn start_logging(level: LevelFilter) {

@@ -61,7 +61,7 @@ fn lay_out(
         lines.push(Line::default());
     }
     if !findings.is_empty() {
-        lines.extend(view::findings::findings(&findings.iter().collect::<Vec<_>>(), width));
+        lines.extend(view::findings::of_one_look(&findings.iter().collect::<Vec<_>>(), width));
         lines.push(Line::default());
     }
     lines.extend(prose::headline(
@@ -70,7 +70,7 @@ fn lay_out(
         width,
     ));
     lines.extend(prose::paragraph(
-        "One look cannot see growth or rates; `kleak agent` does.",
+        "This is one look. `kleak agent` also finds doubling, slow leaks and storms.",
         style::FAINT,
         width,
     ));

@@ -3,6 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use super::{
+    groups::pod_cell,
     prose, style,
     table::{Column, table},
 };
@@ -12,26 +13,36 @@ const COLUMNS: [Column; 8] = [
     Column::word("CLASS"),
     Column::word("KIND"),
     Column::name("POD"),
-    Column::name("PROCESS"),
+    Column::name("PROCESS").readable_at(10),
     Column::number("PID").spare(1),
     // The summary names it too.
-    Column::name("DESTINATION").spare(3),
+    Column::name("DESTINATION").luxury(1),
     Column::number("AGE").spare(2),
     Column::word("SUMMARY"),
 ];
 
 /// One line per finding where that fits, and else each summary under its row.
 pub fn findings(findings: &[&Finding], width: usize) -> Vec<Line<'static>> {
+    lay_out(findings, |finding| prose::age(&finding.since), width)
+}
+
+/// The same without ages, which one look does not know.
+pub fn of_one_look(findings: &[&Finding], width: usize) -> Vec<Line<'static>> {
+    lay_out(findings, |_| String::new(), width)
+}
+
+fn lay_out(findings: &[&Finding], age: fn(&Finding) -> String, width: usize) -> Vec<Line<'static>> {
+    let any_pod = findings.iter().any(|finding| !finding.owner.pod.is_empty());
     let row = |finding: &&Finding| {
         let ink = style::of_finding(finding);
         vec![
             Span::styled(finding.class.as_str(), ink),
             Span::styled(finding.kind.as_str(), ink),
-            prose::pod(&finding.owner).into(),
+            pod_cell(&finding.owner, any_pod),
             finding.owner.process.clone().into(),
             prose::pids(&finding.pids).into(),
             finding.destination.clone().into(),
-            prose::age(&finding.since).into(),
+            age(finding).into(),
             summary(finding).into(),
         ]
     };

@@ -1,5 +1,7 @@
 //! The table of who holds what, for `scan`, `top` and `explain`.
 
+use std::collections::BTreeMap;
+
 use ratatui::text::{Line, Span};
 
 use super::{
@@ -9,25 +11,26 @@ use super::{
 };
 use crate::{
     findings::{Finding, GroupSummary},
-    snapshot::{Direction, Event, SocketState},
+    naming::Owner,
+    snapshot::{Direction, Event, Events, SocketState},
 };
 
 const COLUMNS: [Column; 17] = [
     Column::name("POD"),
-    Column::name("CONTAINER").spare(7),
-    Column::name("PROCESS"),
-    Column::number("PID").spare(3),
-    Column::word("DIR").spare(6),
-    Column::name("DESTINATION"),
+    Column::name("CONTAINER").luxury(5),
+    Column::name("PROCESS").readable_at(10),
+    Column::number("PID").luxury(1),
+    Column::word("DIR").luxury(4),
+    Column::name("DESTINATION").readable_at(15),
     Column::number("HELD"),
     Column::number("STALE").spare(2),
-    Column::number("CLOSE_WAIT").spare(4),
-    Column::number("DEAD").spare(4),
-    Column::number("FIN_WAIT").spare(4),
-    Column::number("SYN_SENT").spare(4),
-    Column::number("QUEUED").spare(4),
-    Column::number("OPENED").spare(5),
-    Column::number("RESETS").spare(5),
+    Column::number("CLOSE_WAIT").luxury(2),
+    Column::number("DEAD").luxury(2),
+    Column::number("FIN_WAIT").luxury(2),
+    Column::number("SYN_SENT").luxury(2),
+    Column::number("QUEUED").luxury(2),
+    Column::number("OPENED").luxury(3),
+    Column::number("RESETS").luxury(3),
     Column::word("TREND").spare(1),
     Column::word("FINDING"),
 ];
@@ -52,12 +55,15 @@ pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Vec<Line<
         let ink = class.map_or(style::NEUTRAL, style::of_class);
         let state = |state| nonzero(group.sockets.get(&state).copied().unwrap_or(0));
         let (pod, container) = match scope {
-            Scope::Node if group.owner.pod.is_empty() && any_pod => {
-                (Span::styled("(host)", style::FAINT), "")
-            }
-            Scope::Node => (prose::pod(&group.owner).into(), group.owner.container.as_str()),
+            Scope::Node => (pod_cell(&group.owner, any_pod), group.owner.container.as_str()),
             Scope::One => (Span::default(), ""),
         };
+        let direction = match group.direction {
+            _ if is_whole_process(group) => "",
+            Direction::Inbound => "in",
+            Direction::Outbound => "out",
+        };
+        let count = if is_whole_process(group) { String::new() } else { held(group).to_string() };
         let kinds: Vec<_> = group.findings.iter().map(|kind| kind.as_str()).collect();
         let held_any = group.sparkline.iter().any(|&count| count > 0);
         vec![
@@ -65,9 +71,9 @@ pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Vec<Line<
             container.to_owned().into(),
             group.owner.process.clone().into(),
             prose::pids(&group.pids).into(),
-            if group.direction == Direction::Inbound { "in" } else { "out" }.into(),
+            direction.into(),
             group.destination.clone().into(),
-            Span::styled(held(group).to_string(), if class.is_some() { ink } else { style::PLAIN }),
+            Span::styled(count, if class.is_some() { ink } else { style::PLAIN }),
             nonzero(stale(group)),
             state(SocketState::CloseWait),
             state(SocketState::Dead),
@@ -83,6 +89,15 @@ pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Vec<Line<
     table(&COLUMNS, &groups.iter().map(row).collect::<Vec<_>>(), width)
 }
 
+/// Blank for a host process unless `any_pod` is beside it, so that a plain host gets no such column.
+pub(super) fn pod_cell(owner: &Owner, any_pod: bool) -> Span<'static> {
+    if owner.pod.is_empty() && any_pod {
+        Span::styled("(host)", style::FAINT)
+    } else {
+        prose::pod(owner).into()
+    }
+}
+
 pub fn held(group: &GroupSummary) -> u32 {
     group.sockets.values().sum()
 }
@@ -94,7 +109,7 @@ pub fn stale(group: &GroupSummary) -> u32 {
 /// As in `412 sockets in 9 groups`.
 pub fn totals(groups: &[GroupSummary]) -> String {
     // `*` is the sum of a process's other groups.
-    let counted = groups.iter().filter(|group| group.destination != "*");
+    let counted = groups.iter().filter(|group| group.destination != "*" && !is_whole_process(group));
     let sockets: usize = counted.clone().map(|group| held(group) as usize).sum();
     format!("{} in {}", prose::count(sockets, "socket"), prose::count(counted.count(), "group"))
 }
@@ -106,9 +121,29 @@ pub fn worst_first(groups: &mut [GroupSummary], findings: &[Finding]) {
     });
 }
 
-/// A finding about a whole process is about each of its groups.
+/// Gives each finding about a whole process a row: it has no group, and the process may have no socket.
+pub fn add_whole_processes(groups: &mut Vec<GroupSummary>, findings: &[Finding]) {
+    groups.extend(findings.iter().filter(|finding| finding.destination.is_empty()).map(|finding| {
+        GroupSummary {
+            owner: finding.owner.clone(),
+            direction: Direction::Outbound,
+            destination: String::new(),
+            pids: finding.pids.clone(),
+            sockets: BTreeMap::new(),
+            stale: BTreeMap::new(),
+            events: Events::default(),
+            accept_queue: None,
+            sparkline: Vec::new(),
+            findings: vec![finding.kind],
+        }
+    }));
+}
+
+fn is_whole_process(group: &GroupSummary) -> bool {
+    group.destination.is_empty()
+}
+
 pub fn is_about(finding: &Finding, group: &GroupSummary) -> bool {
-    finding.owner == group.owner
-        && (finding.direction.is_empty()
-            || finding.direction == group.direction.as_str() && finding.destination == group.destination)
+    (&finding.owner, &finding.destination) == (&group.owner, &group.destination)
+        && (is_whole_process(group) || finding.direction == group.direction.as_str())
 }

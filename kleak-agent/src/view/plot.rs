@@ -1,4 +1,4 @@
-//! Counts over time, in block characters. The axis starts at zero, so that a flat line looks flat.
+//! Counts over time, in block characters.
 
 use ratatui::{
     style::Style,
@@ -16,19 +16,29 @@ const STEPS: u64 = 8;
 const ROWS: u64 = 6;
 /// Room for the two ends of the time axis.
 const FEWEST_COLUMNS: usize = 16;
+/// A pipe usually ends on some terminal, where a plot that wraps is lost.
+const WIDTH_IN_A_PIPE: usize = 80;
 
 /// One character per column, for counts at even steps of time.
+///
+/// With eight heights, an old leak would look flat from zero. So the scale spans the counts, but at least an
+/// eighth of the highest, which keeps jitter flat.
 pub fn sparkline(counts: &[u32], columns: usize) -> String {
-    let top = counts.iter().copied().max().unwrap_or(0);
+    let (Some(&least), Some(&most)) = (counts.iter().min(), counts.iter().max()) else {
+        return String::new();
+    };
+    let range = (most - least).max(most / 8).max(4);
+    let margin = (range - (most - least)) / 2;
     let columns = columns.min(counts.len());
     let block = |column: usize| {
         let covered = &counts[column * counts.len() / columns..(column + 1) * counts.len() / columns];
-        block(height(covered.iter().copied().max().unwrap_or(0), top, STEPS).max(1))
+        let count = covered.iter().copied().max().unwrap_or(0);
+        block(if count == 0 { 1 } else { height(count - least + margin, range, STEPS).max(1) })
     };
     (0..columns).map(block).collect()
 }
 
-/// An area chart of the last `span` seconds of `history`, or all of it. Empty if there is nothing to draw.
+/// An area chart, from zero, of the last `span` seconds of `history`. Empty if there is nothing to draw.
 pub fn plot(history: &[Point], span: f32, ink: Style, width: usize) -> Vec<Line<'static>> {
     let [first, .., last] = history else { return Vec::new() };
     let (oldest, newest) = (first.seconds_ago.min(last.seconds_ago + span), last.seconds_ago);
@@ -37,7 +47,8 @@ pub fn plot(history: &[Point], span: f32, ink: Style, width: usize) -> Vec<Line<
         return Vec::new();
     }
     let margin = top.to_string().len() + 2;
-    let columns = width.min(WIDEST).saturating_sub(margin + 2).max(FEWEST_COLUMNS);
+    let width = if width == usize::MAX { WIDTH_IN_A_PIPE } else { width.min(WIDEST) };
+    let columns = width.saturating_sub(margin + 2).max(FEWEST_COLUMNS);
     let edge = |column: usize| oldest + (newest - oldest) * column as f32 / columns as f32;
     let heights: Vec<_> = (0..columns)
         .map(|column| height(peak(history, edge(column), edge(column + 1)), top, ROWS * STEPS))
@@ -60,21 +71,22 @@ pub fn plot(history: &[Point], span: f32, ink: Style, width: usize) -> Vec<Line<
     lines
 }
 
-/// How many seconds at the end of `history` hold the rise to its latest peak, and a little of the calm before.
+/// How many seconds at the end of `history` hold its rise, and a little of the calm before.
 ///
 /// A leak of twenty minutes would be one column in a plot of a week.
 pub fn rise(history: &[Point]) -> f32 {
-    let (Some(last), Some((at, top))) =
-        (history.last(), history.iter().enumerate().max_by_key(|(_, point)| point.count))
-    else {
-        return 0.0;
-    };
+    onset(history).zip(history.last()).map_or(f32::INFINITY, |(onset, last)| (onset - last.seconds_ago) * 1.2)
+}
+
+/// How many seconds ago the count left its floor for its latest peak. `None` if it was never lower.
+pub fn onset(history: &[Point]) -> Option<f32> {
+    let (at, top) = history.iter().enumerate().max_by_key(|(_, point)| point.count)?;
     let before = &history[..=at];
-    // The first value may date from before the process had opened its pool.
-    let low = before.iter().skip(2).map(|point| point.count).min().unwrap_or(0);
-    let calm = low + (top.count - low) / 64;
-    let start = before.iter().rfind(|point| point.count <= calm && calm < top.count).unwrap_or(&history[0]);
-    (start.seconds_ago - last.seconds_ago) * 1.2
+    // Start-up is not the floor: a pool may open, and a leak begin days later.
+    let settled = top.seconds_ago + (before[0].seconds_ago - top.seconds_ago) * 0.99;
+    let floor = before.iter().filter(|point| point.seconds_ago <= settled).map(|point| point.count).min()?;
+    let calm = floor + (top.count - floor) / 64;
+    before.iter().rfind(|point| point.count <= calm && calm < top.count).map(|point| point.seconds_ago)
 }
 
 /// The highest count between two times ago, so that no peak is lost between columns.
@@ -143,7 +155,8 @@ mod tests {
     #[test]
     fn a_sparkline_tells_growth_from_jitter() {
         assert_eq!(sparkline(&[0, 10, 20, 30, 40, 50, 70, 80], 4), "▁▃▅█");
-        assert_eq!(sparkline(&[99, 100, 98, 100], 8), "████");
+        assert_eq!(sparkline(&[800, 840, 880, 920], 8), "▁▃▆█");
+        assert_eq!(sparkline(&[999, 1000, 998, 1000], 8), "▄▅▄▅");
         assert_eq!(sparkline(&[], 8), "");
     }
 }

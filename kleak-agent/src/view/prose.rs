@@ -30,14 +30,6 @@ pub fn paragraph(text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
     labelled(Span::default(), text, style, width)
 }
 
-/// `text` beside `head` if it fits there, and else below it.
-pub fn headed(head: Span<'static>, text: &str, width: usize) -> Vec<Line<'static>> {
-    if head.width() + text.width() <= width {
-        return vec![Line::from(vec![head, Span::raw(text.to_owned())])];
-    }
-    [vec![head.into()], paragraph(text, super::style::PLAIN, width)].concat()
-}
-
 /// `subject` and then `verdict`, on one line if they fit.
 pub fn headline(subject: &str, verdict: Span<'static>, width: usize) -> Vec<Line<'static>> {
     if subject.width() + verdict.width() <= width {

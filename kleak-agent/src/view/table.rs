@@ -6,8 +6,8 @@ use unicode_width::UnicodeWidthStr;
 use super::{prose::shorten, style};
 
 const GAP: usize = 2;
-/// A name cut shorter than this no longer tells pods apart, so spare columns go first.
-const READABLE: usize = 20;
+/// A name cut shorter than this no longer tells pods apart.
+const READABLE: usize = 18;
 /// Only for a screen on which nothing else fits.
 const NARROWEST: usize = 4;
 
@@ -15,27 +15,50 @@ const NARROWEST: usize = 4;
 pub struct Column {
     title: &'static str,
     is_number: bool,
-    is_name: bool,
-    /// 0 for a column that always stays. The highest is the first to go.
-    spare: u8,
+    /// For a name: the width down to which it is shortened before a spare column goes.
+    readable: Option<usize>,
+    need: Need,
+}
+
+/// The greatest is the first to go. Columns that are equal go together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Always,
+    Spare(u8),
+    Luxury(u8),
 }
 
 impl Column {
     pub const fn word(title: &'static str) -> Self {
-        Self { title, is_number: false, is_name: false, spare: 0 }
+        Self { title, is_number: false, readable: None, need: Need::Always }
     }
 
     /// May be shortened.
     pub const fn name(title: &'static str) -> Self {
-        Self { is_name: true, ..Self::word(title) }
+        Self::word(title).readable_at(READABLE)
     }
 
     pub const fn number(title: &'static str) -> Self {
         Self { is_number: true, ..Self::word(title) }
     }
 
-    pub const fn spare(self, spare: u8) -> Self {
-        Self { spare, ..self }
+    pub const fn readable_at(self, width: usize) -> Self {
+        Self { readable: Some(width), ..self }
+    }
+
+    /// Goes before names become unreadable, the highest rank first.
+    pub const fn spare(self, rank: u8) -> Self {
+        Self { need: Need::Spare(rank), ..self }
+    }
+
+    /// Goes before any name is shortened, the highest rank first.
+    pub const fn luxury(self, rank: u8) -> Self {
+        Self { need: Need::Luxury(rank), ..self }
+    }
+
+    /// Its width when names get `percent` of their readable width.
+    fn width(self, natural: usize, percent: usize) -> usize {
+        self.readable.map_or(natural, |readable| natural.min((readable * percent / 100).max(NARROWEST)))
     }
 }
 
@@ -77,22 +100,22 @@ fn fit(columns: &[Column], rows: &[Vec<Span>], width: usize) -> Vec<(usize, usiz
         Some((index, widest.max(columns[index].title.width())))
     };
     let mut shown: Vec<_> = (0..columns.len()).filter_map(natural).collect();
-    let cut = |(index, width): (usize, usize), cap: usize| {
-        if columns[index].is_name { width.min(cap) } else { width }
+    let fits = |shown: &[(usize, usize)], percent| {
+        let widths = shown.iter().map(|&(index, natural)| columns[index].width(natural, percent) + GAP);
+        widths.sum::<usize>() <= width.saturating_add(GAP)
     };
-    let fits = |shown: &[(usize, usize)], cap| {
-        shown.iter().map(|&column| cut(column, cap) + GAP).sum::<usize>() <= width.saturating_add(GAP)
-    };
-    while !fits(&shown, READABLE) {
-        let Some(spare) = shown.iter().map(|&(index, _)| columns[index].spare).max().filter(|&it| it > 0)
-        else {
-            break;
-        };
-        shown.retain(|&(index, _)| columns[index].spare != spare);
+    // No readable width is under one character, so at this share every name is whole.
+    let whole = 100 * shown.iter().map(|&(_, natural)| natural).max().unwrap_or(0);
+    while let Some(least) = shown.iter().map(|&(index, _)| columns[index].need).max() {
+        match least {
+            Need::Luxury(_) if !fits(&shown, whole) => {}
+            Need::Spare(_) if !fits(&shown, 100) => {}
+            _ => break,
+        }
+        shown.retain(|&(index, _)| columns[index].need != least);
     }
-    let widest = shown.iter().map(|&(_, width)| width).max().unwrap_or(0);
-    let cap = (NARROWEST..=widest).rev().find(|&cap| fits(&shown, cap)).unwrap_or(NARROWEST);
-    shown.into_iter().map(|column| (column.0, cut(column, cap))).collect()
+    let percent = (0..=whole).rev().find(|&percent| fits(&shown, percent)).unwrap_or(0);
+    shown.into_iter().map(|(index, natural)| (index, columns[index].width(natural, percent))).collect()
 }
 
 #[cfg(test)]
@@ -105,8 +128,10 @@ mod tests {
             Column::word("UNUSED"),
             Column::number("HELD"),
             Column::word("STATE").spare(1),
+            Column::word("DIR").luxury(1),
         ];
-        let rows = [["monitoring/prometheus-adapter-0", "", "7", "dead"], ["a/b", "", "12345", ""]];
+        let rows =
+            [["monitoring/prometheus-adapter-0", "", "7", "dead", "out"], ["a/b", "", "12345", "", "in"]];
         let rows: Vec<_> = rows.iter().map(|row| row.map(Span::raw).to_vec()).collect();
         table(&columns, &rows, width).iter().map(|line| line.to_string().trim_end().to_owned()).collect()
     }
@@ -116,15 +141,16 @@ mod tests {
         assert_eq!(
             lines(usize::MAX),
             [
-                "POD                               HELD  STATE",
-                "monitoring/prometheus-adapter-0      7  dead",
-                "a/b                              12345  -",
+                "POD                               HELD  STATE  DIR",
+                "monitoring/prometheus-adapter-0      7  dead   out",
+                "a/b                              12345  -      in",
             ]
         );
     }
 
     #[test]
-    fn names_shrink_then_spare_columns_go_and_numbers_stay_whole() {
+    fn luxuries_go_then_names_shrink_then_spare_columns_go_and_numbers_stay_whole() {
+        assert_eq!(lines(49)[1], "monitoring/prometheus-adapter-0      7  dead");
         assert_eq!(lines(35)[1], "monitoring…-adapter-0      7  dead");
         assert_eq!(lines(30)[1], "monitoring/…s-adapter-0      7");
         assert_eq!(lines(14)[2], "a/b      12345");

@@ -36,7 +36,7 @@ fn bad_usage_exits_2_and_names_the_cause() -> Result<()> {
     for (line, cause) in mistakes {
         run(&mut lab.kleak(&line.split(' ').collect::<Vec<_>>())?)?.assert(2, cause);
     }
-    run(lab.kleak(&["agent"])?.env("KLEAK_WINDOW", "0s"))?.assert(2, "longer than zero");
+    run(lab.kleak(&["agent"])?.env("KLEAK_WINDOW", "0s"))?.assert(2, "KLEAK_WINDOW is set");
     Ok(())
 }
 

@@ -94,7 +94,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // If watching fails, the command still gets to finish.
     let watched = watch(&child, &mut monitor, interval, &mut report);
     let status = child.wait()?;
-    report.finish(start.elapsed(), cgroup.processes().map_or(0, |pids| pids.len()));
+    report.finish(start.elapsed(), status, cgroup.processes().map_or(0, |pids| pids.len()));
     drop(cgroup);
 
     let delivered = watched.and_then(|()| deliver(&report, args.output.format, file));

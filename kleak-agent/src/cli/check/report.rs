@@ -22,12 +22,22 @@ pub struct Report {
     /// The evidence on a finding that fails the run: no agent will be there to explain it.
     exhibit: Option<FindingDetail>,
     ran: Duration,
+    /// The command's exit status.
+    status: u8,
     killed: usize,
 }
 
 impl Report {
     pub fn new(window: Duration, fail_on: Vec<FindingKind>) -> Self {
-        Self { window, fail_on, findings: Vec::new(), exhibit: None, ran: Duration::ZERO, killed: 0 }
+        Self {
+            window,
+            fail_on,
+            findings: Vec::new(),
+            exhibit: None,
+            ran: Duration::ZERO,
+            status: 0,
+            killed: 0,
+        }
     }
 
     pub fn record(&mut self, changes: &[Change], judge: &Judge) {
@@ -50,8 +60,8 @@ impl Report {
     }
 
     /// `killed` processes had outlived the command.
-    pub fn finish(&mut self, ran: Duration, killed: usize) {
-        (self.ran, self.killed) = (ran, killed);
+    pub fn finish(&mut self, ran: Duration, status: u8, killed: usize) {
+        (self.ran, self.status, self.killed) = (ran, status, killed);
         self.findings.sort_by_key(|finding| (is_replaced(finding), finding.class));
     }
 
@@ -95,9 +105,12 @@ impl Report {
     pub fn verdict(&self, width: usize) -> Vec<Line<'static>> {
         let tally = view::findings::tally(self.findings.iter().filter(|finding| !is_replaced(finding)));
         let (outcome, ink) = match (self.fails(), self.too_short()) {
-            (true, _) => ("failed", style::LEAK),
-            (false, true) => ("inconclusive", style::SYMPTOM),
-            (false, false) => ("passed", style::HEALTHY),
+            (true, _) => ("failed".into(), style::LEAK),
+            _ if self.status != 0 => {
+                (format!("the command ended with status {}", self.status), style::SYMPTOM)
+            }
+            (false, true) => ("inconclusive".into(), style::SYMPTOM),
+            (false, false) => ("passed".into(), style::HEALTHY),
         };
         let verdict =
             Span::styled(format!("{outcome}, {} in {}", tally.content, text::duration(self.ran)), ink);

@@ -7,10 +7,13 @@ use ratatui::{
 };
 
 use super::state::State;
-use crate::view::{
-    self,
-    groups::{self, Scope},
-    prose, style,
+use crate::{
+    findings::Finding,
+    view::{
+        self,
+        groups::{self, Scope},
+        prose, style,
+    },
 };
 
 /// The title and the table's heading.
@@ -104,7 +107,7 @@ fn page(state: &mut State, width: usize, room: usize) -> (Vec<Line<'static>>, Li
     )
 }
 
-/// Trouble with the agent, or else the findings about the row under the cursor.
+/// Trouble with the agent, or else the row under the cursor in full, with its findings.
 fn notes(state: &State, width: usize) -> Vec<Line<'static>> {
     if let Some(trouble) = &state.trouble {
         return prose::paragraph(&format!("Not up to date: {trouble}"), style::SYMPTOM, width);
@@ -112,11 +115,22 @@ fn notes(state: &State, width: usize) -> Vec<Line<'static>> {
     let rows = state.rows();
     let Some(group) = rows.get(state.cursor).filter(|_| state.page.is_none()) else { return Vec::new() };
     let findings = state.overview.findings.iter().filter(|finding| groups::is_about(finding, group));
-    let note = |finding: &crate::findings::Finding| {
+    let note = |finding: &Finding| {
         let kind = Span::styled(format!("{}: ", finding.kind.as_str()), style::of_finding(finding));
         prose::labelled(kind, &finding.summary, style::PLAIN, width)
     };
-    findings.flat_map(note).collect()
+    let names = [
+        prose::pod(&group.owner),
+        group.owner.container.clone(),
+        group.owner.process.clone(),
+        prose::pids(&group.pids),
+        group.destination.clone(),
+    ];
+    let names: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
+    let mut lines = vec![Line::styled("─".repeat(width), style::FAINT)];
+    lines.extend(prose::paragraph(&names.join("  "), style::STRONG, width));
+    lines.extend(findings.flat_map(note));
+    lines
 }
 
 /// As many keys as fit, with `place` at the right edge.

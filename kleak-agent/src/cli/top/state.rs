@@ -74,8 +74,8 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(mut overview: Overview) -> Self {
-        groups::worst_first(&mut overview.groups, &overview.findings);
+    pub fn new(overview: Overview) -> Self {
+        let overview = ranked(overview);
         let (sort, filter) = (Sort::Worst, String::new());
         Self {
             overview,
@@ -111,8 +111,7 @@ impl State {
     }
 
     pub fn update(&mut self, overview: Result<Overview>) {
-        let Some(mut overview) = self.accept(overview) else { return };
-        groups::worst_first(&mut overview.groups, &overview.findings);
+        let Some(overview) = self.accept(overview).map(ranked) else { return };
         // The cursor stays on its group as rows change places, unless it rests at the top.
         let followed = self.rows().get(self.cursor).filter(|_| self.cursor > 0).map(|&group| group.clone());
         self.overview = overview;
@@ -176,6 +175,12 @@ impl State {
         }
         self.cursor = 0;
     }
+}
+
+fn ranked(mut overview: Overview) -> Overview {
+    groups::add_whole_processes(&mut overview.groups, &overview.findings);
+    groups::worst_first(&mut overview.groups, &overview.findings);
+    overview
 }
 
 /// Where a key takes a position. The caller knows where the end is.

@@ -9,7 +9,7 @@ use crate::{
     view::{
         findings::status,
         goroutines,
-        plot::{plot, rise},
+        plot::{onset, plot, rise},
         prose, style,
     },
 };
@@ -39,9 +39,11 @@ fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
 
 fn facts(detail: &FindingDetail, width: usize) -> Section {
     let finding = &detail.finding;
-    let verdict = format!("{} {}  ", finding.class.as_str().to_uppercase(), finding.kind.as_str());
-    let mut lines = prose::headed(Span::styled(verdict, style::of_finding(finding)), &finding.summary, width);
+    let over = if finding.cleared.is_some() { " (cleared)" } else { "" };
+    let verdict = format!("{} {}{over}", finding.class.as_str().to_uppercase(), finding.kind.as_str());
+    let mut lines = prose::paragraph(&verdict, style::of_finding(finding), width);
     let mut add = |label, text: &str| lines.extend(field(label, text, width));
+    add("What", &finding.summary);
 
     let pids: Vec<_> = finding.pids.iter().map(u32::to_string).collect();
     let mut holder = format!("{}, pid {}", finding.owner.process, pids.join(", "));
@@ -49,7 +51,7 @@ fn facts(detail: &FindingDetail, width: usize) -> Section {
         holder = format!("{holder}, in container {}", finding.owner.container);
     }
     add("Process", &holder);
-    add("Reported", &format!("{} ago, at {}", prose::age(&finding.since), finding.since));
+    add("Since", &since(detail));
     if let Some(status) = status(finding) {
         add("Status", &status);
     }
@@ -70,6 +72,15 @@ fn facts(detail: &FindingDetail, width: usize) -> Section {
     lines
 }
 
+fn since(detail: &FindingDetail) -> String {
+    let reported = format!("reported {} ago ({})", prose::age(&detail.finding.since), detail.finding.since);
+    let has_plot = !detail.samples.is_empty() || detail.finding.kind == FindingKind::Goroutines;
+    match onset(&detail.history).filter(|_| has_plot) {
+        Some(onset) => format!("rising from {} ago; {reported}", prose::seconds(onset.into())),
+        None => reported,
+    }
+}
+
 /// Of the process that has the least.
 fn headroom(detail: &FindingDetail) -> Option<String> {
     let process =
@@ -88,17 +99,18 @@ fn headroom(detail: &FindingDetail) -> Option<String> {
 fn evidence(finding: &Finding) -> Option<String> {
     let mut items = Vec::new();
     let states = finding.evidence.get("states").and_then(Value::as_object);
-    items.extend(states.into_iter().flatten().map(|(state, count)| format!("{count} {state}")));
+    items.extend(states.into_iter().flatten().map(|(state, count)| format!("{state}: {count}")));
     for (key, value) in &finding.evidence {
         let Some(number) = value.as_f64().filter(|&it| it != 0.0 && !(key == "sockets" && states.is_some()))
         else {
             continue;
         };
-        items.push(match key.strip_suffix("_seconds") {
-            Some(name) => format!("{} {}", name.replace('_', " "), prose::seconds(number)),
-            None if number >= 10.0 => format!("{number:.0} {}", key.replace('_', " ")),
-            None => format!("{} {}", (number * 10.0).round() / 10.0, key.replace('_', " ")),
-        });
+        let (name, value) = match key.strip_suffix("_seconds") {
+            Some(name) => (name, prose::seconds(number)),
+            None if number >= 10.0 => (key.as_str(), format!("{number:.0}")),
+            None => (key.as_str(), ((number * 10.0).round() / 10.0).to_string()),
+        };
+        items.push(format!("{}: {value}", name.replace('_', " ")));
     }
     (!items.is_empty()).then(|| items.join(", "))
 }

@@ -87,7 +87,8 @@ fn title(dossier: &Dossier, width: usize) -> Section {
     let verdict = if known.processes.is_empty() {
         Span::styled("no longer running", style::STRONG)
     } else if open.clone().next().is_none() && !known.findings.is_empty() {
-        Span::styled("only muted or cleared findings", style::HEALTHY)
+        let muted = known.findings.iter().any(|detail| detail.finding.cleared.is_none());
+        Span::styled(if muted { "only muted findings" } else { "no open findings" }, style::HEALTHY)
     } else {
         tally(open)
     };
@@ -135,7 +136,7 @@ fn health(dossier: &Dossier, illustrated: bool, width: usize) -> Vec<Section> {
 
 fn processes(details: &[&ProcessDetail], width: usize) -> Section {
     const COLUMNS: [Column; 5] = [
-        Column::name("CONTAINER").spare(1),
+        Column::name("CONTAINER").luxury(1),
         Column::name("PROCESS"),
         Column::number("PID"),
         Column::number("DESCRIPTORS"),
