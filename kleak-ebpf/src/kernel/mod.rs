@@ -3,7 +3,9 @@
 mod socket;
 mod task;
 
-use aya_ebpf::helpers::{bpf_probe_read_kernel, generated::bpf_jiffies64};
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::{bpf_jiffies64, bpf_probe_read_kernel};
 use bytemuck::Pod;
 use kleak_common::{config::Config, field::Field};
 pub use socket::Socket;
@@ -84,8 +86,16 @@ impl Object for Untyped {
 
     #[inline(always)]
     fn read_at<T: Pod>(self, offset: usize) -> T {
-        // SAFETY: the helper checks the address, and any bytes are a valid `Pod`.
-        unsafe { bpf_probe_read_kernel((self.0 + offset) as *const T) }.unwrap_or(T::zeroed())
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the helper checks the address and fills `value` either way, and any bytes are a valid `Pod`.
+        unsafe {
+            bpf_probe_read_kernel(
+                value.as_mut_ptr().cast(),
+                size_of::<T>() as u32,
+                (self.0 + offset) as *const _,
+            );
+            value.assume_init()
+        }
     }
 }
 
@@ -99,12 +109,6 @@ impl Untyped {
     /// A hook's argument. The verifier takes some that can be null for never null, and would drop the check.
     #[inline(always)]
     pub fn argument(context: &impl aya_ebpf::EbpfContext, index: usize) -> Self {
-        let mut value = 0_usize;
-        // SAFETY: the helper checks the source, and the destination has the size given.
-        unsafe {
-            let source = context.as_ptr().cast::<u64>().add(index);
-            aya_ebpf::helpers::generated::bpf_probe_read_kernel((&raw mut value).cast(), 8, source.cast());
-        }
-        Self(value)
+        Self(Self(context.as_ptr() as usize).read_at(index * size_of::<u64>()))
     }
 }

@@ -66,9 +66,11 @@ fn describe(leaf: Untyped, cgroup: &mut Cgroup) {
     let (mut level, mut length) = (leaf, 0);
     for _ in 0..MAX_DEPTH {
         let name = Untyped::behind(Untyped::behind(level, Field::CgroupNode), Field::NodeName);
+        // Hidden from the optimiser, which would drop a bound that older verifiers cannot work out for themselves.
+        let at = core::hint::black_box(length) % CGROUP_PATH_BYTES;
         // SAFETY: `names` has room for a whole name at any offset below `CGROUP_PATH_BYTES`.
         let written = unsafe {
-            let end = cgroup.names.as_mut_ptr().add(length % CGROUP_PATH_BYTES);
+            let end = cgroup.names.as_mut_ptr().add(at);
             bpf_probe_read_kernel_str(end.cast(), CGROUP_NAME_BYTES as u32, name.0 as *const _)
         };
         let Ok(written) = usize::try_from(written) else { break };
