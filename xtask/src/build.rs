@@ -1,13 +1,14 @@
 //! Builds the `kleak` binary.
 
 use std::{
+    os::unix::process::CommandExt,
     path::PathBuf,
     sync::{Mutex, PoisonError},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::shell::{Run, cargo, target};
+use crate::shell::{Run, as_root, cargo, target};
 
 /// The optimised, statically linked `kleak`: what the image ships and the benchmarks measure.
 pub fn release() -> Result<PathBuf> {
@@ -18,6 +19,16 @@ pub fn release() -> Result<PathBuf> {
         .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
         .run()?;
     Ok(target().join(triple).join("release/kleak"))
+}
+
+/// For a task that uses the lab: builds the release binary as the user, then starts the task again as root if need be.
+pub fn release_then_become_root() -> Result<PathBuf> {
+    let kleak = std::env::var_os("LAB_KLEAK").map_or_else(release, |path| Ok(path.into()))?;
+    if rustix::process::geteuid().is_root() {
+        return Ok(kleak);
+    }
+    let error = as_root(xtask()?).args(std::env::args_os().skip(1)).env("LAB_KLEAK", kleak).exec();
+    Err(error).context("this task needs root, and sudo cannot be started")
 }
 
 /// The `kleak` that tests run: the one that `LAB_KLEAK` names, or else a fresh development build.

@@ -4,9 +4,9 @@ use std::{ffi::OsString, path::PathBuf};
 
 use clap::Parser;
 use xtask::{
-    cluster, deploy, e2e, ebpf, image,
+    bench, cluster, deploy, e2e, ebpf, image,
     lab::Janitor,
-    run, test,
+    lint, package, run, soak, test,
     vm::{self, Architecture},
     workload::Workload,
 };
@@ -36,6 +36,22 @@ enum Task {
         /// Only the tests whose names contain this
         filter: Option<String>,
     },
+    /// Measure the cost beside tcplife and ss, on an otherwise idle machine
+    Bench {
+        /// The parts to run [default: all]
+        parts: Vec<bench::Part>,
+    },
+    /// Churn pods, processes and connections around one slow leak, and check that the agent stays flat
+    Soak {
+        #[arg(long, default_value = "20m")]
+        duration: humantime::Duration,
+    },
+    /// Check dependencies, shell scripts and Go programs
+    Lint,
+    /// Make the crates' archives, and try a kleak built from them alone
+    Package,
+    #[command(hide = true)]
+    TryBinary { kleak: PathBuf },
     /// Build the container image, without a container engine
     Image {
         /// The image's name
@@ -90,6 +106,11 @@ fn main() -> anyhow::Result<()> {
         Task::Narrate(narrate) => narrate.run(),
         Task::Test { arguments } => test::run(&arguments),
         Task::Vm { arch, filter } => vm::run(arch.unwrap_or(Architecture::HOST), &filter.unwrap_or_default()),
+        Task::Bench { parts } => bench::run(&parts),
+        Task::Soak { duration } => soak::run(duration.into()),
+        Task::Lint => lint::run(),
+        Task::Package => package::run(),
+        Task::TryBinary { kleak } => package::try_binary(kleak),
         Task::Image { tag } => image::run(&tag),
         Task::Deploy { check: false } => deploy::render(),
         Task::Deploy { check: true } => deploy::check(),

@@ -65,6 +65,8 @@ async fn serve(args: &AgentArgs, settings: Settings) -> Result<ExitCode> {
 }
 
 fn watch(mut monitor: Monitor, interval: Duration) {
+    // The name only helps whoever looks at a stuck agent.
+    let _ = rustix::thread::set_name(c"census");
     let mut due = Instant::now();
     let mut failing = false;
     loop {
@@ -75,7 +77,7 @@ fn watch(mut monitor: Monitor, interval: Duration) {
             }
             // `/healthz` fails if this goes on.
             Err(error) if !std::mem::replace(&mut failing, true) => {
-                tracing::error!("the census failed: {error:#}")
+                tracing::error!("the census failed: {error:#}");
             }
             Err(_) => {}
         }

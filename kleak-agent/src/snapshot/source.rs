@@ -34,7 +34,7 @@ pub enum Target {
 }
 
 /// One piece of a snapshot. A snapshot is streamed, so that its sockets are held in memory only once.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Item {
     /// The holder of the sockets and listeners that follow. It may come again, with more descriptors counted.
     Process(Holder, Process),
@@ -108,7 +108,7 @@ impl Source {
                 visit(Item::Process(holder, decode::process(entry)), &paths);
             }
             Entry::Socket(entry) if entry.state == tcp::LISTEN => {
-                visit(decode::listener(entry, self.jiffy), &paths)
+                visit(decode::listener(entry, self.jiffy), &paths);
             }
             Entry::Socket(entry) => {
                 self.room.count(entry.recorded != 0);

@@ -1,5 +1,92 @@
-//! Benchmarks.
+//! `cargo xtask bench`: what the release binary costs, beside its peers, in one run.
 
+mod census;
+mod churn;
 mod goroutines;
+mod node;
 
-pub use goroutines::goroutines;
+use anyhow::{Result, ensure};
+
+use crate::{
+    build,
+    lab::{Lab, Network},
+    tools,
+    workload::{Puppet, Step},
+};
+
+/// A part of the benchmark.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Part {
+    /// CPU per connection beside tcplife, and no cost on open connections
+    Churn,
+    /// One pass beside ss, and memory
+    Census,
+    /// A full node at default settings
+    Node,
+    /// A pass over 100,000 goroutines
+    Goroutines,
+}
+
+/// Runs `parts`, or all of them, and fails if a target is missed.
+pub fn run(parts: &[Part]) -> Result<()> {
+    let kleak = build::release_then_become_root()?;
+    tools::apt(&["iproute2", "libbpf-tools"])?;
+    let processor = std::fs::read_to_string("/proc/cpuinfo")?;
+    let processor =
+        processor.lines().find_map(|line| line.strip_prefix("model name\t: ")).unwrap_or("unknown processor");
+    let kernel = rustix::system::uname();
+    println!(
+        "{processor}, {} cores, Linux {}",
+        std::thread::available_parallelism()?,
+        kernel.release().to_string_lossy()
+    );
+
+    let mut report = Report::default();
+    for part in if parts.is_empty() { <Part as clap::ValueEnum>::value_variants() } else { parts } {
+        let lab = || Lab::with(kleak.clone());
+        match part {
+            Part::Churn => churn::run(&lab()?, &mut report)?,
+            Part::Census => census::run(lab, &mut report)?,
+            Part::Goroutines => goroutines::goroutines(kleak.clone())?,
+            Part::Node => node::run(&lab()?, &mut report)?,
+        }
+    }
+    ensure!(report.missed == 0, "{} targets were missed", report.missed);
+    Ok(())
+}
+
+/// Prints figures as they come.
+#[derive(Default)]
+struct Report {
+    missed: usize,
+}
+
+impl Report {
+    fn target(&mut self, what: &str, figure: &str, target: &str, met: bool) {
+        self.missed += usize::from(!met);
+        figure_line(what, &format!("{figure}  ({} {target})", if met { "meets" } else { "MISSES" }));
+    }
+}
+
+fn figure_line(what: &str, figure: &str) {
+    println!("{what:<52}{figure}");
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Starts `pods` pods on `network` that hold `sockets` sockets between them, half at each end, over 5 destinations each.
+fn populate(lab: &Lab, network: &Network, pods: u32, sockets: u32) -> Result<Vec<Puppet>> {
+    let pod = |index| {
+        let mut app = lab
+            .pod_on(network, &format!("team-{}/service-{index}-7d9f8c6b54-x2k4p", index % 10))?
+            .puppet("app")?;
+        app.listen(&format!("0.0.0.0:{}", 8000 + index))?;
+        let count = (sockets / 2 + index) / pods;
+        app.take(&Step::Loop { set: Some("held".into()), count, spread: 5 })?;
+        Ok(app)
+    };
+    (0..pods).map(pod).collect()
+}

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Signal;
 
 use super::{Metrics, Running};
 use crate::shell::{PATIENCE, eventually};
@@ -41,6 +42,16 @@ impl Agent {
             Ok(address) => Ok(Self { process, address, log }),
             Err(message) => bail!(message),
         }
+    }
+
+    /// Stops it, so that whatever happens until [`Self::resume`] falls between two censuses.
+    pub fn pause(&self) -> Result<()> {
+        self.process.signal(Signal::STOP)
+    }
+
+    /// Lets it go on.
+    pub fn resume(&self) -> Result<()> {
+        self.process.signal(Signal::CONT)
     }
 
     /// What it has logged.

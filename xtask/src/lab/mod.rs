@@ -7,6 +7,7 @@ mod janitor;
 mod metrics;
 mod network;
 mod pod;
+pub mod process;
 
 use std::{
     fs,

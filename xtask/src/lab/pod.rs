@@ -105,9 +105,14 @@ impl Running {
         self.0.id()
     }
 
+    /// Sends it `signal`.
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(rustix::process::kill_process(Pid::from_child(&self.0), signal)?)
+    }
+
     /// Sends it `signal`, and waits for its end.
     pub fn end(&mut self, signal: Signal) -> Result<ExitStatus> {
-        rustix::process::kill_process(Pid::from_child(&self.0), signal)?;
+        self.signal(signal)?;
         Ok(self.0.wait()?)
     }
 }

@@ -10,6 +10,8 @@ mount -t devtmpfs dev /dev
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t securityfs security /sys/kernel/security
 ip link set lo up
+# From here on, warnings reach the console too.
+dmesg -n 5
 
 # Lockdown cannot be undone, so its test comes last.
 if /lab/tests --color never --test-threads 2 --include-ignored --skip lockdown "$(cat /lab/filter)" &&

@@ -80,10 +80,7 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
         "-no-reboot",
     ]);
     qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
-    qemu.args([
-        "-append",
-        &format!("console={} loglevel=5 panic=-1 mitigations=off", architecture.console()),
-    ]);
+    qemu.args(["-append", &format!("console={} quiet panic=-1 mitigations=off", architecture.console())]);
     let mut machine = Running::start(qemu.stdin(Stdio::null()).stdout(Stdio::piped()))?;
 
     let (mut passed, mut splat) = (false, None);

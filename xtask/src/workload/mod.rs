@@ -1,5 +1,6 @@
 //! What runs inside sandbox pods: `xtask workload NAME WORKLOAD`.
 
+mod fork;
 mod puppet;
 mod steps;
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, Socket, TcpKeepalive, Type};
 
-use super::{deafen, rename};
+use super::{deafen, fork};
 use crate::shell::PATIENCE;
 
 /// What a puppet can do. It answers each step with a number: how many of the calls failed, unless stated.
@@ -33,8 +33,13 @@ pub enum Step {
     Each { set: String, action: Action },
     /// Closes `set`. The listeners are the set `listeners`.
     Close { set: String },
-    /// Starts a child called `name` that holds every socket and does nothing, and answers with its pid.
-    Fork { name: String },
+    /// Starts a child called `name` that holds every socket and does nothing, and answers with its pid,
+    /// which can be chosen.
+    Fork { name: String, pid: Option<usize> },
+    /// Kills such a child, and waits for it.
+    Reap { pid: usize },
+    /// Starts `count` children called `name`, one after the other. Each connects to the listener once and exits.
+    ShortLived { name: String, count: usize },
     /// Connects once from a thread with another name, into `set`.
     ConnectFromThread { set: String, to: SocketAddr },
 }
@@ -140,7 +145,22 @@ impl Sets {
                 failures = self.set(&set).iter().filter(|socket| action.apply(socket).is_err()).count();
             }
             Step::Close { set } => self.set(&set).clear(),
-            Step::Fork { name } => return fork(&name),
+            Step::Fork { name, pid } => {
+                return fork::child(&name, pid, || {
+                    loop {
+                        std::thread::park();
+                    }
+                });
+            }
+            Step::Reap { pid } => drop(fork::reap(pid, true)?),
+            Step::ShortLived { name, count } => {
+                let to = SocketAddr::from(([127, 0, 0, 1], port(self.listener()?)?));
+                for _ in 0..count {
+                    let child = fork::child(&name, None, || Ok(connect(to, true)?.1?))?;
+                    failures += usize::from(!fork::reap(child, false)?);
+                    self.listener()?.accept()?;
+                }
+            }
             Step::ConnectFromThread { set, to } => {
                 let thread = std::thread::Builder::new()
                     .name("worker-thread".into())
@@ -194,21 +214,4 @@ fn connect(to: SocketAddr, wait: bool) -> io::Result<(Socket, io::Result<()>)> {
     let socket = Socket::new(Domain::for_address(to), kind, None)?;
     let result = socket.connect(&to.into());
     Ok((socket, result))
-}
-
-#[expect(unsafe_code, reason = "inheriting sockets without an exec takes a fork")]
-fn fork(name: &str) -> Result<usize> {
-    let (mut renamed, writer) = io::pipe()?;
-    // SAFETY: a puppet has one thread between steps.
-    let pid = unsafe { libc::fork() };
-    if pid == 0 {
-        rename(name.as_bytes())?;
-        drop(writer);
-        loop {
-            std::thread::park();
-        }
-    }
-    drop(writer);
-    io::copy(&mut renamed, &mut io::sink())?;
-    pid.try_into().context("cannot fork")
 }

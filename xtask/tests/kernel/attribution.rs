@@ -76,12 +76,11 @@ fn a_job_that_comes_and_goes_between_two_censuses_keeps_its_names() -> Result<()
     let lab = Lab::new()?;
     let agent = lab.agent(&QUICK)?;
     let mut backend = Backend::new(&lab)?;
-    let pid = rustix::process::Pid::from_child(&agent.process.0);
-    rustix::process::kill_process(pid, rustix::process::Signal::STOP)?;
+    agent.pause()?;
     let job = lab.pod_on(&backend.network, "batch/report-x7")?;
     drop(backend.serve(job.puppet("curl")?, 3)?);
     job.stop()?;
-    rustix::process::kill_process(pid, rustix::process::Signal::CONT)?;
+    agent.resume()?;
     expect(&agent, &[("pod", "report-x7"), ("process", "curl")], "opened outbound=3; closed outbound=3")
 }
 
@@ -107,13 +106,12 @@ fn an_inherited_socket_counts_once_and_goes_to_the_child_that_keeps_it() -> Resu
     let agent = lab.agent(&QUICK)?;
     let mut pair = Pair::new(&lab, "fork", FAMILIES[0])?;
     pair.connect("all", 6)?;
-    let child = pair.server.take(&Step::Fork { name: "worker".into() })?;
+    let child = pair.server.take(&Step::Fork { name: "worker".into(), pid: None })?;
     expect(&agent, &[("pod", "server")], "held established=6; opened inbound=6")?;
     pair.server.close("all")?;
     expect(&agent, &[("process", "server")], "opened inbound=6")?;
     expect(&agent, &[("process", "worker")], "held established=6")?;
-    let child = rustix::process::Pid::from_raw(child.try_into()?).unwrap();
-    rustix::process::kill_process(child, rustix::process::Signal::KILL)?;
+    pair.server.take(&Step::Reap { pid: child })?;
     expect(&agent, &[("process", "worker")], "closed inbound=6")
 }
 
@@ -177,7 +175,7 @@ fn an_agent_in_nested_pid_and_cgroup_namespaces_sees_its_own_processes_by_its_ow
     expect(&agent, &[], &holding(4))?;
 
     // A fork answers with the pid that its own namespace gives the child.
-    let pid = visible.take(&Step::Fork { name: "child".into() })?;
+    let pid = visible.take(&Step::Fork { name: "child".into(), pid: None })?;
     visible.close("all")?;
     let mut scan = lab.tool("nsenter")?;
     inside(&mut scan);

@@ -1,0 +1,23 @@
+//! `cargo xtask lint`: the checks beyond rustfmt and clippy.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{
+    go,
+    shell::{Run, root},
+    tools,
+};
+
+/// Checks the dependencies' licences, bans and sources, the shell scripts, and the Go programs.
+pub fn run() -> Result<()> {
+    let deny = tools::conda("cargo-deny-0.19.0", &["cargo-deny=0.19.0"])?.join("bin/cargo-deny");
+    Command::new(deny)
+        .args(["--locked", "--workspace", "check", "licenses", "bans", "sources"])
+        .current_dir(root())
+        .run()?;
+    tools::apt(&["shellcheck"])?;
+    Command::new("shellcheck").args([".ci/run", "xtask/src/vm/init.sh"]).current_dir(root()).run()?;
+    go::lint()
+}

@@ -1,0 +1,216 @@
+//! More sockets, processes, destinations and pods than the agent has room for.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use xtask::{
+    lab::{Agent, Lab, Metrics},
+    shell::{PATIENCE, eventually},
+    workload::{Action, Puppet, Step},
+};
+
+use crate::QUICK;
+
+const OPENED: &str = "kleak_connections_opened_total";
+
+/// A process of a new pod that connects to itself.
+fn looper(lab: &Lab, pod: &str) -> Result<Puppet> {
+    let mut puppet = lab.pod(pod)?.puppet("app")?;
+    puppet.listen("0.0.0.0:80")?;
+    Ok(puppet)
+}
+
+fn dropped(metrics: &Metrics, reason: &str) -> u64 {
+    metrics.count("kleak_dropped_total", &[("reason", reason)])
+}
+
+/// A new pod breaks 20 pipes, and every one is counted toward its destination.
+fn assert_a_quiet_pod_is_seen(
+    lab: &Lab,
+    agent: &Agent,
+    meanwhile: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let pod = lab.pod("quiet/client")?;
+    let (mut client, mut server) = (pod.puppet("client")?, lab.outside(pod.network())?.puppet("server")?);
+    let to = server.listen("127.0.0.1:443")?;
+    client.connect(&mut server, to, "all", 20)?;
+    server.close("all")?;
+    client.each("all", &[Action::AwaitInput, Action::Write(1), Action::AwaitHangUp])?;
+    assert_eq!(client.failures("all", Action::Write(1))?, 20);
+    client.close("all")?;
+    meanwhile()?;
+    let labels = [("namespace", "quiet"), ("destination", "127.0.0.1:443")];
+    assert_eq!(
+        agent.fresh_metrics()?.by("kleak_writes_after_fin_total", &labels, "outcome"),
+        "broken_pipe=20"
+    );
+    Ok(())
+}
+
+#[test]
+fn past_the_socket_bound_every_socket_is_counted_and_other_pods_keep_their_events() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&["--interval", "1s"])?;
+    let capacity = agent.metrics()?.count("kleak_map_capacity", &[("map", "sockets")]);
+    let hog = lab.pod("noisy/hog")?;
+    let (mut processes, mut held) = (Vec::new(), 0);
+    agent.pause()?;
+    while held < capacity + 5_000 {
+        let mut process = hog.puppet("hog")?;
+        held += process
+            .take(&Step::Connect {
+                set: "all".into(),
+                to: "127.0.0.1:1".parse()?,
+                count: 15_000,
+                wait: false,
+            })
+            .map(|_| 15_000)?;
+        processes.push(process);
+    }
+    agent.resume()?;
+
+    agent.fresh_metrics()?;
+    let metrics = agent.fresh_metrics()?;
+    assert_eq!(metrics.by("kleak_sockets", &[("pod", "hog")], "destination"), format!("127.0.0.1:1={held}"));
+    assert!(dropped(&metrics, "socket_map_full") >= held - capacity);
+    assert_a_quiet_pod_is_seen(&lab, &agent, || Ok(()))?;
+
+    drop(processes);
+    eventually(PATIENCE, || {
+        let entries = agent.fresh_metrics()?.count("kleak_map_entries", &[("map", "sockets")]);
+        ensure!(entries == 0, "{entries} records are left");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_scanner_past_its_share_of_the_counters_keeps_its_total_and_hides_nobody() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    let mut scanner = looper(&lab, "noisy/scanner")?;
+    // All of it then falls into one interval.
+    agent.pause()?;
+    scanner.take(&Step::Loop { set: None, count: 40_000, spread: 40_000 })?;
+    assert_a_quiet_pod_is_seen(&lab, &agent, || agent.resume())?;
+    let metrics = agent.fresh_metrics()?;
+    assert_eq!(metrics.by(OPENED, &[("pod", "scanner")], "direction"), "inbound=40000 outbound=40000");
+    assert!(dropped(&metrics, "counter_share") > 0);
+    assert_eq!(dropped(&metrics, "counter_map_full"), 0);
+    Ok(())
+}
+
+#[test]
+fn a_full_counter_map_counts_its_losses_and_recovers() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    agent.pause()?;
+    let mut scanners = Vec::new();
+    for index in 0..5 {
+        let mut scanner = looper(&lab, &format!("noisy/scanner-{index}"))?;
+        scanner.take(&Step::Loop { set: Some("all".into()), count: 8_000, spread: 8_000 })?;
+        scanners.push(scanner);
+    }
+    agent.resume()?;
+    let metrics = agent.fresh_metrics()?;
+    assert!(dropped(&metrics, "counter_map_full") > 0);
+    assert_eq!(metrics.count(OPENED, &[]) + dropped(&metrics, "counter_map_full"), 80_000);
+    assert_eq!(metrics.count("kleak_sockets", &[]), 80_000);
+    assert_a_quiet_pod_is_seen(&lab, &agent, || Ok(()))
+}
+
+#[test]
+fn ten_thousand_short_lived_processes_are_one_group_with_the_right_total() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    let mut shell = looper(&lab, "batch/loop")?;
+    agent.pause()?;
+    assert_eq!(shell.take(&Step::ShortLived { name: "curl".into(), count: 10_000 })?, 0);
+    agent.resume()?;
+    let metrics = agent.fresh_metrics()?;
+    for counter in [OPENED, "kleak_connections_closed_total"] {
+        assert_eq!(
+            metrics.by(counter, &[("pod", "loop"), ("process", "curl")], "destination"),
+            "127.0.0.1:80=10000"
+        );
+    }
+    assert_eq!(agent.fresh_metrics()?.count("kleak_map_entries", &[("map", "counters")]), 0);
+    Ok(())
+}
+
+#[test]
+fn six_thousand_destinations_make_at_most_300_series_with_the_right_totals() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    let mut prober = looper(&lab, "monitoring/prober")?;
+    prober.take(&Step::Loop { set: Some("all".into()), count: 6_000, spread: 6_000 })?;
+    let metrics = agent.fresh_metrics()?;
+    for metric in [OPENED, "kleak_sockets"] {
+        assert_eq!(metrics.by(metric, &[("pod", "prober")], "direction"), "inbound=6000 outbound=6000");
+    }
+    assert_eq!(metrics.count("kleak_sockets", &[("destination", "other")]), 5_990);
+    assert!(metrics.0.iter().filter(|sample| sample.labels.contains_key("pod")).count() <= 300);
+    assert_eq!(lab.json(&["scan"])?["groups"].as_array().map(Vec::len), Some(6_001));
+    Ok(())
+}
+
+#[test]
+fn max_series_caps_the_scrape_and_keeps_the_totals() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&[&QUICK[..], &["--max-series", "120"]].concat())?;
+    let mut pods = Vec::new();
+    for index in 0..30 {
+        let mut pod = looper(&lab, &format!("many/pod-{index}"))?;
+        pod.take(&Step::Loop { set: Some("all".into()), count: 8, spread: 4 })?;
+        pods.push(pod);
+    }
+    let metrics = agent.fresh_metrics()?;
+    assert!(metrics.0.len() <= 120, "{} series", metrics.0.len());
+    assert_eq!([metrics.count("kleak_sockets", &[]), metrics.count(OPENED, &[])], [480, 480]);
+    assert!(dropped(&metrics, "series") > 0);
+    Ok(())
+}
+
+#[test]
+fn pods_made_and_deleted_in_a_loop_leave_nothing_behind() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&[&QUICK[..], &["--window", "8s"]].concat())?;
+    for index in 0..100 {
+        let name = format!("job-{index}");
+        let pod = lab.pod(&format!("loop/{name}"))?;
+        let mut app = pod.puppet("app")?;
+        app.listen("0.0.0.0:80")?;
+        app.take(&Step::Loop { set: Some("all".into()), count: 3, spread: 1 })?;
+        if index % 10 == 0 {
+            assert_eq!(agent.fresh_metrics()?.count("kleak_sockets", &[("pod", &name)]), 6);
+        }
+        drop(app);
+        pod.delete()?;
+    }
+    std::thread::sleep(Duration::from_secs(8));
+    let metrics = agent.fresh_metrics()?;
+    let left: Vec<_> = metrics.0.iter().filter(|sample| sample.labels.contains_key("pod")).collect();
+    assert_eq!(left, [] as [&xtask::lab::Sample; 0]);
+    assert_eq!(metrics.count("kleak_map_entries", &[("map", "sockets")]), 0);
+    assert!(!agent.log()?.contains("finding opened"));
+    Ok(())
+}
+
+#[test]
+fn a_reused_pid_inherits_nothing() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    let mut pid = None;
+    for (pod, count) in [("first", 3), ("second", 5)] {
+        let mut parent = looper(&lab, &format!("reuse/{pod}"))?;
+        parent.take(&Step::Loop { set: Some("all".into()), count, spread: 1 })?;
+        let child = parent.take(&Step::Fork { name: "worker".into(), pid })?;
+        assert_eq!(*pid.get_or_insert(child), child);
+        parent.close("all")?;
+        let held = agent.fresh_metrics()?.by("kleak_sockets", &[("process", "worker")], "pod");
+        assert_eq!(held, format!("{pod}={}", 2 * count));
+        parent.take(&Step::Reap { pid: child })?;
+    }
+    let closed = agent.fresh_metrics()?.by("kleak_connections_closed_total", &[("process", "worker")], "pod");
+    assert_eq!(closed, "first=6 second=10");
+    Ok(())
+}
