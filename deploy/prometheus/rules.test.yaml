@@ -181,17 +181,18 @@ tests:
               description: The agent on unhooked has stopped taking censuses, or lacks a probe that it needs.
               runbook_url: docs/runbook.md#kleakagentblind
 
-  - name: steady drops fire, and one burst does not
+  - name: steady drops fire, and neither one burst nor a trickle of skipped probes does
     interval: 1m
     input_series:
-      - {series: 'kleak_dropped_total{instance="full", reason="socket_records"}', values: 0+100x20}
-      - {series: 'kleak_dropped_total{instance="once", reason="socket_records"}', values: 0 5000x19}
+      - {series: 'kleak_dropped_total{instance="full", reason="socket_map_full"}', values: 0+100x20}
+      - {series: 'kleak_dropped_total{instance="once", reason="socket_map_full"}', values: 0 5000x19}
+      - {series: 'kleak_dropped_total{instance="busy", reason="probe_busy"}', values: 0+5x20}
     alert_rule_test:
       - alertname: KleakAgentDroppingData
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: full, reason: socket_records}
+          - exp_labels: {severity: warning, instance: full, reason: socket_map_full}
             exp_annotations:
               summary: A kleak agent keeps dropping data.
-              description: The agent on full has been dropping data for 15 minutes (socket_records).
+              description: The agent on full has been dropping data for 15 minutes (socket_map_full).
               runbook_url: docs/runbook.md#kleakagentdroppingdata

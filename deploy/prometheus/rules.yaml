@@ -161,8 +161,13 @@ groups:
           description: The agent on {{ $labels.instance }} has stopped taking censuses, or lacks a probe that it needs.
           runbook_url: docs/runbook.md#kleakagentblind
 
+      # A busy node skips a probe now and then, and the next census makes up for it.
       - alert: KleakAgentDroppingData
-        expr: sum by (cluster, instance, reason) (rate(kleak_dropped_total[5m])) > 0
+        expr: |
+          sum by (cluster, instance, reason) (
+            rate(kleak_dropped_total{reason!="probe_busy"}[5m]) > 0
+            or rate(kleak_dropped_total{reason="probe_busy"}[5m]) > 10
+          )
         for: 15m
         labels:
           severity: warning

@@ -3,6 +3,7 @@
 Usage: exec_loop.py NAMESPACE POD
 """
 
+import gc
 import sys
 import time
 
@@ -10,6 +11,7 @@ from kubernetes import client, config, stream
 
 config.load_incluster_config()
 core = client.CoreV1Api()
+collected = time.monotonic()
 while True:
     stream.stream(
         core.connect_get_namespaced_pod_exec,
@@ -20,3 +22,8 @@ while True:
         stderr=True,
     )
     time.sleep(0.1)
+    # The client leaves its sockets to the collector, which comes every 37 calls or so.
+    # On a busy machine that takes longer than the test's short window.
+    if time.monotonic() - collected > 5:
+        gc.collect()
+        collected = time.monotonic()

@@ -82,7 +82,7 @@ fn start_kubernetes() -> Result<()> {
 pub fn daemon(line: &str) -> Result<()> {
     let mut words = line.split_whitespace();
     let program = words.next().unwrap_or_default();
-    let log = fs::File::create(format!("/var/log/{program}.log"))?;
+    let log = fs::File::create(format!("/var/log/{}.log", program.rsplit('/').next().unwrap_or(program)))?;
     Command::new(program)
         .args(words)
         .process_group(0)

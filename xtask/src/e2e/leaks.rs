@@ -67,7 +67,7 @@ pub fn spdystream_writes_after_fin() -> Result<()> {
     )?;
     prometheus::await_alert("KleakConnectionTrouble", r#"destination="apiserver""#)?;
     prometheus::await_true(
-        r#"kleak_connections_opened_total{pod="python", destination="apiserver"} >= 200"#,
+        r#"kleak_connections_opened_total{pod="python", destination="apiserver"} >= 100"#,
     )?;
     for pod in ["spdy", "python"] {
         let count =

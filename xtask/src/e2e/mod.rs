@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::{build, cluster, image, tools};
+use crate::{build, cluster, image};
 
 /// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -32,7 +32,6 @@ macro_rules! stage {
 
 /// Builds everything, and runs [`cases`] in a new cluster. `binary` is a static `kleak` to use as it is.
 pub fn run(binary: Option<PathBuf>) -> Result<()> {
-    tools::apt(&["prometheus"])?;
     let programs = programs::install()?;
     programs::lint()?;
     let image = image::kleak(&binary.map_or_else(build::release, Ok)?, image::DEFAULT_TAG)?;

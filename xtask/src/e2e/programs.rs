@@ -14,7 +14,7 @@ use crate::{
     tools,
 };
 
-/// Fills a folder that the pods mount, with `clients/` and the programs themselves.
+/// Fills a folder that the pods mount, with `clients/`, the workloads and `prometheus`.
 pub fn install() -> Result<PathBuf> {
     // Pods run the machine's /usr. Node's own Debian package brings npm, and conflicts with Debian's.
     if !Path::new("/usr/bin/npm").exists() {
@@ -27,6 +27,9 @@ pub fn install() -> Result<PathBuf> {
         pip(&folder.join("python")).arg("kubernetes==34.1.0").read().map(drop)
     })?;
 
+    // Debian builds its Prometheus without the discovery of pods.
+    let prometheus = tools::conda("prometheus-2.34.0", &["prometheus=2.34.0"])?.join("bin/prometheus");
+
     let programs = target().join("e2e-programs");
     fs::create_dir_all(&programs)?;
     let scripts = ["informer.cjs", "exec_loop.py"].map(|name| root().join("xtask/e2e").join(name));
@@ -36,6 +39,7 @@ pub fn install() -> Result<PathBuf> {
         .arg(&programs)
         .run()?;
     Command::new("ln").arg("-sfn").arg(clients).arg(programs.join("clients")).run()?;
+    Command::new("ln").arg("-sf").arg(prometheus).arg(&programs).run()?;
     Ok(programs)
 }
 

@@ -31,7 +31,7 @@ pub fn start() -> Result<()> {
     });
     fs::write("/run/prometheus.json", config.to_string())?;
     daemon(
-        "prometheus --config.file=/run/prometheus.json --storage.tsdb.path=/var/lib/prometheus \
+        "/run/programs/prometheus --config.file=/run/prometheus.json --storage.tsdb.path=/var/lib/prometheus \
          --web.listen-address=127.0.0.1:9090",
     )
 }

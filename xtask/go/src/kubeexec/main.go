@@ -53,6 +53,15 @@ func main() {
 	}
 }
 
+// The bug is a race: the client has to close after the server has, and before it reads the server's GOAWAY.
+// At full speed that is a few calls in a hundred, too few on a busy machine. A slow reader loses most of the time.
+type slowReader struct{ net.Conn }
+
+func (socket slowReader) Read(buffer []byte) (int, error) {
+	time.Sleep(3 * time.Millisecond)
+	return socket.Conn.Read(buffer)
+}
+
 func exec(request *http.Request, trust *tls.Config) error {
 	socket, err := tls.Dial("tcp", request.URL.Host, trust)
 	if err != nil {
@@ -62,7 +71,7 @@ func exec(request *http.Request, trust *tls.Config) error {
 		socket.Close()
 		return err
 	}
-	connection, err := spdystream.NewConnection(socket, false)
+	connection, err := spdystream.NewConnection(slowReader{socket}, false)
 	if err != nil {
 		return err
 	}
