@@ -141,7 +141,7 @@ impl Series {
         self.rows.retain(|key, row| {
             let idle = observation.at.saturating_sub(row.active);
             // Long enough for the last increase to be scraped, and over within a window of a pod's deletion.
-            let kept = idle < self.window / 4 * 3
+            let kept = idle < self.window / 2
                 || live.contains(&*key.owner)
                     && (idle < self.window * IDLE_WINDOWS || before.has_name_for(key));
             if kept {

@@ -71,7 +71,7 @@ fn a_pod_of_many_process_names_leaves_room_for_the_others() {
 fn a_quiet_series_stays_while_its_process_lives_and_goes_within_a_window_after() {
     let (mut series, keys) = (Series::new(WINDOW, WINDOW, 10_000), [key("stays", 1), key("goes", 1)]);
     series.update(&observation(0, &keys, &keys), &FxHashSet::default());
-    series.update(&observation(5, &[], &keys[..1]), &FxHashSet::default());
+    series.update(&observation(4, &[], &keys[..1]), &FxHashSet::default());
     assert_eq!(series.rows().count(), 2);
     for minute in [9, 10_000] {
         series.update(&observation(minute, &[], &keys[..1]), &FxHashSet::default());
