@@ -7,13 +7,37 @@ use nix::{
     unistd::Pid,
 };
 
-use super::unsupported::{Reason, Result};
+use super::{
+    bytes::at_most,
+    unsupported::{Reason, Result},
+};
 
 /// A stretch of a process's address space.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     pub start: u64,
     pub length: usize,
+}
+
+/// Spans that cover a record of `size` bytes at each address, and where each record then lies in the buffer.
+///
+/// The kernel's cost is for each span, and records that were allocated in a row are neighbours, so they share one.
+pub fn cover(addresses: &[u64], size: usize) -> (Vec<Span>, Vec<usize>) {
+    let (mut spans, mut offsets, mut total) = (Vec::<Span>::new(), Vec::new(), 0);
+    for &start in addresses {
+        let gap =
+            |last: &Span| at_most(start.wrapping_sub(last.start).wrapping_sub(last.length as u64), size);
+        match spans.last_mut() {
+            Some(last) if gap(last) < size => {
+                total += gap(last);
+                last.length += gap(last) + size;
+            }
+            _ => spans.push(Span { start, length: size }),
+        }
+        offsets.push(total);
+        total += size;
+    }
+    (spans, offsets)
 }
 
 pub trait Memory {
@@ -57,5 +81,18 @@ impl Memory for Live {
             Ok(_) => Err(Reason::Memory.because("a pointer leads outside its memory")),
             Err(errno) => Err(Reason::Memory.io("read its memory", &errno.into())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_neighbours_in_ascending_order_share_a_span() {
+        let (spans, offsets) = cover(&[1000, 1448, 1896, 9000, 1448, 1448], 300);
+        let spans: Vec<_> = spans.iter().map(|span| (span.start, span.length)).collect();
+        assert_eq!(spans, [(1000, 1196), (9000, 300), (1448, 300), (1448, 300)]);
+        assert_eq!(offsets, [0, 448, 896, 1196, 1496, 1796]);
     }
 }

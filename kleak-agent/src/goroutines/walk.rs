@@ -7,7 +7,7 @@ use super::{
     Census,
     binary::{Architecture, Binary, Layout},
     bytes::{Fields, at_most},
-    memory::{Memory, Span},
+    memory::{self, Memory, Span},
     role::Role,
     symbols::Symbols,
     tally::{Place, Tally, Wait},
@@ -132,10 +132,13 @@ impl<M: Memory> Walk<'_, M> {
         let entries = Span { start: list.wrapping_add(first as u64 * 8), length: count * 8 };
         let layout = &self.binary.layout;
         let pointers = self.memory.gather(&[entries], buffer)?.as_chunks::<8>().0;
-        let spans: Vec<_> =
-            pointers.iter().map(|pointer| Span { start: pointer.word(0), length: layout.size }).collect();
-        let records = self.memory.gather(&spans, buffer)?.chunks_exact(layout.size);
-        spans.iter().zip(records).map(|(span, g)| Goroutine::parse(layout, span.start, g)).collect()
+        let addresses: Vec<_> = pointers.iter().map(|pointer| pointer.word(0)).collect();
+        let (spans, offsets) = memory::cover(&addresses, layout.size);
+        let records = self.memory.gather(&spans, buffer)?;
+        let parse = |(address, offset): (u64, usize)| {
+            Goroutine::parse(layout, address, &records[offset..][..layout.size])
+        };
+        addresses.into_iter().zip(offsets).map(parse).collect()
     }
 
     fn count(
