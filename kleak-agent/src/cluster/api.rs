@@ -51,10 +51,11 @@ impl Api {
                     config.cluster_url.to_string().parse().map_err(|error| anyhow!("server: {error}"))?;
                 anyhow::Ok((Some(address), Some(Self::new(config)?)))
             };
-            // kube's messages already include their causes.
-            return load
-                .await
-                .map_err(|error| anyhow!("cannot use the kubeconfig {}: {error}", path.display()));
+            // kube's messages already include their causes. Their later lines quote the file, tokens and all.
+            return load.await.map_err(|error| {
+                let cause = plain(error.to_string().lines().next().unwrap_or_default().as_bytes());
+                anyhow!("cannot use the kubeconfig {}: {cause}", path.display())
+            });
         }
         let variables = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"].map(std::env::var);
         let [Ok(host), Ok(port)] = variables else { return Ok((None, None)) };

@@ -206,11 +206,12 @@ async fn with_both_switches_off_only_the_api_servers_own_objects_are_asked_for()
 }
 
 #[tokio::test]
-async fn an_unusable_kubeconfig_is_an_error_that_names_the_file() {
+async fn an_unusable_kubeconfig_is_an_error_that_names_the_file_and_quotes_no_secret() {
     let server = Server::start(|_| None);
-    for content in ["", "clusters: 3", "current-context: missing"] {
+    for content in ["", "clusters: 3", "current-context: missing", "users:\n- user:\n\ttoken: s3cret\n"] {
         std::fs::write(&server.kubeconfig, content).unwrap();
         let error = Cluster::start(server.settings()).await.err().unwrap().to_string();
         assert!(error.contains(server.kubeconfig.path().to_str().unwrap()), "{error}");
+        assert!(!error.contains("s3cret"), "{error}");
     }
 }
