@@ -7,7 +7,7 @@ use super::{
     prose, style,
     table::{Column, table},
 };
-use crate::findings::{Class, Finding};
+use crate::findings::{Class, ClearReason, Finding};
 
 const COLUMNS: [Column; 8] = [
     Column::word("CLASS"),
@@ -83,6 +83,11 @@ pub fn status(finding: &Finding) -> Option<String> {
         None if finding.muted => Some("muted".into()),
         cleared => cleared,
     }
+}
+
+/// Whether another finding carries on its story.
+pub fn is_replaced(finding: &Finding) -> bool {
+    finding.cleared.as_ref().is_some_and(|cleared| cleared.reason == ClearReason::Replaced)
 }
 
 /// As in `2 leaks, 1 symptom`, in the colour of the worst.

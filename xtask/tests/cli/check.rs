@@ -103,7 +103,7 @@ fn a_clean_run_passes_and_a_short_one_says_so() -> Result<()> {
 #[test]
 fn exit_statuses_are_a_shells() -> Result<()> {
     let lab = Lab::new()?;
-    check(&lab, &[], "kill -KILL $$")?.assert(137, "");
+    check(&lab, &[], "kill -KILL $$")?.assert(137, "the command ended with status 137");
     run(&mut lab.kleak(&["check", "--", "no-such-program"])?)?.assert(127, "cannot run no-such-program");
     run(&mut lab.kleak(&["check", "--", "/dev/null"])?)?.assert(126, "Permission denied");
     for (flags, cause) in

@@ -20,9 +20,9 @@ const TOP: &str = r#"before=$(stty -g); sh -c 'echo $$ >pid; exec $KLEAK top'; t
 fn it_sorts_filters_resizes_and_explains() -> Result<()> {
     let mut scene = Scene::new(&[])?;
     let top = Terminal::open(&scene.lab, 160, 50, TOP)?;
-    top.shows(&["worker-1: 1 leak", "CONTAINER", LEAKING, "█", "dead_fd", HEALTHY, "120 descriptors held"])?;
+    top.shows(&["worker-1: 1 leak", "CONTAINER", LEAKING, "dead_fd", HEALTHY, "120 descriptors held"])?;
     leak(&mut scene.leaker, &mut scene.gateway, 15)?;
-    top.shows(&[LEAKING, " 135 "])?;
+    top.shows(&[LEAKING, " 135 ", "█", "dead_fd"])?;
 
     top.press(&["s"])?;
     top.shows(&[HEALTHY, LEAKING, "sort: held"])?;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use ratatui::text::{Line, Span};
 
 use crate::{
-    findings::{Change, Class, ClearReason, Finding, FindingDetail, FindingKind, Judge, Target},
+    findings::{Change, Class, Finding, FindingDetail, FindingKind, Judge, Target},
     text,
-    view::{self, prose, schema, style},
+    view::{self, findings::is_replaced, prose, schema, style},
 };
 
 /// Growth is reported within this many windows of its start.
@@ -17,7 +17,7 @@ pub struct Report {
     window: Duration,
     /// Empty for every finding of class `leak`.
     fail_on: Vec<FindingKind>,
-    /// Each as it last was. One that cleared and came back is here once.
+    /// Each at its largest, since a suite's teardown releases the evidence. One that cleared and came back is here once.
     findings: Vec<Finding>,
     /// The evidence on a finding that fails the run: no agent will be there to explain it.
     exhibit: Option<FindingDetail>,
@@ -48,11 +48,18 @@ impl Report {
         });
         for finding in cleared.chain(&open) {
             match self.findings.iter_mut().find(|known| is_same(known, finding)) {
+                Some(known) if sockets(finding) < sockets(known) => {
+                    known.cleared.clone_from(&finding.cleared);
+                }
                 Some(known) => *known = Finding { since: known.since.clone(), ..finding.clone() },
                 None => self.findings.push(finding.clone()),
             }
         }
         if let Some(worst) = open.iter().find(|finding| self.fails_on(finding))
+            && !self
+                .exhibit
+                .as_ref()
+                .is_some_and(|it| is_same(&it.finding, worst) && sockets(worst) < sockets(&it.finding))
             && let Some(known) = worst.pids.first().and_then(|&pid| judge.explain(&Target::Pid(pid)))
         {
             self.exhibit = known.findings.into_iter().find(|detail| is_same(&detail.finding, worst));
@@ -136,6 +143,7 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
     (a.kind, &a.owner, &a.direction, &a.destination) == (b.kind, &b.owner, &b.direction, &b.destination)
 }
 
-fn is_replaced(finding: &Finding) -> bool {
-    finding.cleared.as_ref().is_some_and(|cleared| cleared.reason == ClearReason::Replaced)
+/// 0 for a finding that is not about held sockets, whose latest state therefore counts.
+fn sockets(finding: &Finding) -> u64 {
+    finding.evidence.get("sockets").and_then(serde_json::Value::as_u64).unwrap_or(0)
 }

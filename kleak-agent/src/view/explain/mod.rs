@@ -9,7 +9,7 @@ pub use case::case;
 use ratatui::text::{Line, Span};
 
 use super::{
-    findings::{findings, tally},
+    findings::{findings, is_replaced, tally},
     goroutines,
     groups::{self, Scope},
     plot::plot,
@@ -52,16 +52,21 @@ pub fn explain(dossier: &Dossier, width: usize) -> Vec<Line<'static>> {
     join(sections)
 }
 
-/// The findings to show in full, and the rest. They come worst first, and the cleared ones last.
+/// The findings to show in full, and the rest. They come worst first, and then the cleared ones, newest first.
 fn choose(findings: &[FindingDetail]) -> (Vec<&FindingDetail>, Vec<&FindingDetail>) {
+    let mut ranked: Vec<_> = findings.iter().collect();
+    // A symptom often outlasts the leak that killed its pod.
+    ranked.sort_by_key(|FindingDetail { finding, .. }| {
+        (finding.cleared.is_some(), finding.muted, is_replaced(finding), finding.class)
+    });
     let (mut cases, mut others) = (Vec::<&FindingDetail>::new(), Vec::new());
-    for detail in findings {
+    for detail in ranked {
         let finding = &detail.finding;
-        let adds = finding.cleared.is_none()
-            && !finding.muted
-            && cases.iter().all(|it| it.finding.kind != finding.kind);
-        if cases.is_empty() || (adds && cases.len() < MAX_CASES) { &mut cases } else { &mut others }
-            .push(detail);
+        let adds = |shown: &&FindingDetail| {
+            let matters = finding.cleared.is_none() || finding.class < shown.finding.class;
+            matters && !finding.muted && finding.kind != shown.finding.kind
+        };
+        if cases.len() < MAX_CASES && cases.iter().all(adds) { &mut cases } else { &mut others }.push(detail);
     }
     (cases, others)
 }
@@ -173,4 +178,40 @@ fn captioned(caption: &str, body: Section, width: usize) -> Section {
 fn join(mut sections: Vec<Section>) -> Section {
     sections.retain(|section| !section.is_empty());
     sections.join(&Line::default())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Of findings given as kind, class and why they cleared, the kinds that are shown in full.
+    fn shown(findings: &[(&str, &str, Option<&str>)]) -> Vec<&'static str> {
+        let details = findings.iter().map(|(kind, class, reason)| {
+            let finding = json!({
+                "kind": kind, "class": class, "cleared": reason.map(|reason| json!({"at": "", "reason": reason})),
+                "node": "", "namespace": "", "pod": "", "container": "", "process": "", "direction": "",
+                "destination": "", "pids": [], "since": "", "summary": "", "evidence": {},
+            });
+            serde_json::from_value(json!({"finding": finding, "history": [], "samples": [], "processes": []})).unwrap()
+        });
+        choose(&details.collect::<Vec<_>>()).0.iter().map(|detail| detail.finding.kind.as_str()).collect()
+    }
+
+    #[test]
+    fn a_dead_pod_is_explained_by_its_leak_and_not_by_what_cleared_last() {
+        let findings = [
+            ("reset_storm", "symptom", Some("recovered")),
+            ("abandoned", "leak", Some("replaced")),
+            ("doubling", "leak", Some("process_exited")),
+        ];
+        assert_eq!(shown(&findings), ["doubling"]);
+    }
+
+    #[test]
+    fn each_kind_is_shown_in_full_once() {
+        let findings = [("dead_fd", "leak", None), ("dead_fd", "leak", None), ("churn", "symptom", None)];
+        assert_eq!(shown(&findings), ["dead_fd", "churn"]);
+    }
 }
