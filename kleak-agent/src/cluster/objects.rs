@@ -1,7 +1,7 @@
 //! The few fields of Services and their endpoints that give an address its name. The rest is never kept.
 
 use std::{
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Instant,
 };
@@ -10,6 +10,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::names::{Addresses, Directory};
 use crate::{snapshot::Endpoint, text::plain};
+
+const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+/// Any pod may have a server of its own on these, so on loopback they do not point to the API server.
+const COMMON_PORTS: [u16; 2] = [443, 8443];
 
 /// A kind of object that the directory follows.
 pub trait Object: DeserializeOwned + Send + 'static {
@@ -110,7 +115,14 @@ impl Object for EndpointSlice {
     }
 
     fn endpoints(&self) -> Vec<Endpoint> {
-        pairs(self.endpoints.iter().flatten().flat_map(|backend| &backend.addresses), self.ports.as_deref())
+        let addresses = self.endpoints.iter().flatten().flat_map(|backend| &backend.addresses);
+        let mut endpoints = pairs(addresses, self.ports.as_deref());
+        // The server calls itself over loopback, and a proxy on each node often listens there too.
+        if let Some(&Endpoint { port, .. }) = endpoints.first().filter(|it| !COMMON_PORTS.contains(&it.port))
+        {
+            endpoints.extend(LOOPBACK.map(|ip| Endpoint { ip, port }));
+        }
+        endpoints
     }
 
     fn replace(directory: &Directory, all: Addresses) {
@@ -121,5 +133,27 @@ impl Object for EndpointSlice {
 
     fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>) {
         directory.set_apiserver(&name, endpoints, Instant::now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn loopback_is_the_api_server_only_on_a_port_that_is_peculiar_to_it() {
+        let endpoints = |port: u16| {
+            let slice = json!({"metadata": {}, "endpoints": [{"addresses": ["10.0.0.1"]}], "ports": [{"port": port}]});
+            EndpointSlice::deserialize(slice)
+                .unwrap()
+                .endpoints()
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(endpoints(6443), ["10.0.0.1:6443", "127.0.0.1:6443", "[::1]:6443"]);
+        assert_eq!(endpoints(443), ["10.0.0.1:443"]);
     }
 }

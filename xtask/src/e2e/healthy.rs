@@ -55,7 +55,8 @@ pub fn static_pods_host_networks_host_processes_and_services_are_named() -> Resu
     for labels in [
         format!(r#"pod="static-{NODE}", {client}"#),
         format!(r#"pod="host-network", {client}"#),
-        // It dials the endpoint. A pod, as the agent's own, dials the ClusterIP.
+        // These three dial loopback, the endpoint and the ClusterIP.
+        r#"process="kube-apiserver", destination="apiserver""#.to_owned(),
         r#"process="kubelet", namespace="", pod="", container="", destination="apiserver""#.to_owned(),
         r#"process="kleak", namespace="kleak", destination="apiserver""#.to_owned(),
         format!(r#"namespace="kube-system", pod="kube-apiserver-{NODE}", destination=":6443""#),
@@ -64,7 +65,7 @@ pub fn static_pods_host_networks_host_processes_and_services_are_named() -> Resu
             r#"kleak_sockets{{{labels}, node="{NODE}", state="established"}} > 0"#
         ))?;
     }
-    prometheus::ensure_empty(&format!(r#"kleak_sockets{{destination=~"{NODE_IP}:6443|10.96.0.1:443"}}"#))
+    prometheus::ensure_empty(r#"kleak_sockets{destination=~".+:6443|10.96.0.1:443"}"#)
 }
 
 pub fn a_deleted_pods_series_go() -> Result<()> {

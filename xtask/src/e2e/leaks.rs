@@ -73,7 +73,7 @@ pub fn spdystream_writes_after_fin() -> Result<()> {
         let count =
             |metric, labels| prometheus::sum(&format!(r#"kleak_{metric}_total{{pod="{pod}", {labels}}}"#));
         println!(
-            "        {pod}: {} connections, {} ended by a reset, {} with a write after FIN, {} with a broken pipe",
+            "        {pod}: {} connections, {} resets, {} with a write after FIN, {} with a broken pipe",
             count("connections_opened", "")?,
             count("resets_received", "")? + count("resets_sent", "")?,
             count("writes_after_fin", "")?,

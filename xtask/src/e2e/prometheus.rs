@@ -101,10 +101,8 @@ pub fn query(expression: &str) -> Result<Vec<Value>> {
 
 /// The sum of what an expression gives now, or 0 if it gives nothing.
 pub fn sum(expression: &str) -> Result<f64> {
-    query(expression)?
-        .iter()
-        .map(|series| Ok(series["value"][1].as_str().unwrap_or_default().parse::<f64>()?))
-        .sum()
+    let total = query(&format!("sum({expression}) or vector(0)"))?;
+    Ok(total.first().and_then(|series| series["value"][1].as_str()).context("no value")?.parse()?)
 }
 
 /// Waits until the expression gives something.
