@@ -1,12 +1,13 @@
 //! What a pass over 100,000 goroutines costs.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use super::{Report, figure_line};
 use crate::{
     go::{Build, NEWEST, Program},
-    lab::Lab,
+    lab::{Lab, process},
     shell::{PATIENCE, eventually},
 };
 
@@ -16,9 +17,7 @@ const BUDGET: Duration = Duration::from_millis(250);
 const INTERVAL: Duration = Duration::from_secs(2);
 const PASSES: u32 = 5;
 
-/// Prints the CPU time of this `kleak`'s reader thread for each pass, and its peak memory. Fails over the budget.
-pub fn goroutines(kleak: PathBuf) -> Result<()> {
-    let lab = Lab::with(kleak)?;
+pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     let mut command = lab.pod("bench/goroutines")?.command(Build::new("parked", NEWEST).path()?)?;
     let mut program = Program::start(command.arg(GOROUTINES.to_string()))?;
     let count: u64 = program.ready()?.parse()?;
@@ -33,23 +32,20 @@ pub fn goroutines(kleak: PathBuf) -> Result<()> {
 
     // A census has just started a pass. Both readings fall in the rest between two.
     std::thread::sleep(INTERVAL / 2);
-    let process = PathBuf::from(format!("/proc/{}", agent.process.pid()));
-    let before = reader_time(&process)?;
+    let before = reader_time(agent.process.pid())?;
     std::thread::sleep(INTERVAL * PASSES);
-    let per_pass = reader_time(&process)?.saturating_sub(before) / PASSES;
+    let per_pass = reader_time(agent.process.pid())?.saturating_sub(before) / PASSES;
     is_counted()?;
 
-    let status = fs::read_to_string(process.join("status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?.trim();
-    println!(
-        "{count} goroutines: {per_pass:.0?} of CPU a pass (budget {BUDGET:?}); the agent peaked at {peak}"
-    );
-    ensure!(per_pass <= BUDGET, "a pass over {count} goroutines took {per_pass:?} of CPU");
+    let (figure, target) = (format!("{per_pass:.0?}"), format!("at most {BUDGET:?}"));
+    report.target("CPU of a pass over 100,000 goroutines", &figure, &target, per_pass <= BUDGET);
+    let resident = process::memory(agent.process.pid(), "VmRSS")?;
+    figure_line("  resident memory meanwhile", &format!("{resident:.1} MiB"));
     Ok(())
 }
 
-fn reader_time(process: &std::path::Path) -> Result<Duration> {
-    for task in fs::read_dir(process.join("task"))? {
+fn reader_time(pid: u32) -> Result<Duration> {
+    for task in fs::read_dir(format!("/proc/{pid}/task"))? {
         let task = task?.path();
         if fs::read_to_string(task.join("comm")).is_ok_and(|name| name.trim() == "goroutines") {
             let times = fs::read_to_string(task.join("schedstat"))?;

@@ -47,7 +47,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
         match part {
             Part::Churn => churn::run(&lab()?, &mut report)?,
             Part::Census => census::run(lab, &mut report)?,
-            Part::Goroutines => goroutines::goroutines(kleak.clone())?,
+            Part::Goroutines => goroutines::run(&lab()?, &mut report)?,
             Part::Node => node::run(&lab()?, &mut report)?,
         }
     }

@@ -15,7 +15,7 @@ use crate::{
     findings::{
         Class, FindingKind,
         docket::{Docket, Pass},
-        trend::{self, Growth, LASTING, MIN_GROWTH, QUIET, SCALES},
+        trend::{self, LASTING, MIN_GROWTH, QUIET, SCALES},
     },
     goroutines::{Group, Site},
     history::{Clock, GoHistory, GoProcess, GroupTrack, Stays, Windows},
@@ -158,7 +158,7 @@ fn growth(clock: &Clock, process: &GoProcess, track: &GroupTrack) -> Option<Char
         return None;
     }
     SCALES.into_iter().find_map(|scale| {
-        let Growth { scale, .. } = trend::steady_growth_at(&track.floor, scale)?;
+        trend::steady_growth_at(&track.floor, scale)?;
         let span = 2.0 * scale;
         let grown = track.floor.risen_within(span);
         let old_ones_leave = track.departures.mean(0.0, span) * span * STAYING > grown as f32;
