@@ -14,7 +14,7 @@ use super::{
     Census, Pass, Reading,
     binary::{Binary, Image},
     memory::Live,
-    symbols::{self, Cache, Symbols},
+    symbols::{Cache, Symbols},
     turnover::{Marks, Turnover},
     unsupported::{Reason, Result},
     walk::Walk,
@@ -157,12 +157,7 @@ impl Reader {
             },
         };
         let census = walk.census(&mut Turnover::new(marks, spare_slots, at, self.long_lived));
-        // Half full, it starts again: addresses that were seen once must not crowd out a later pass.
-        if known.names.bytes()
-            > (symbols::MAX_BYTES / 2).min(MAX_CACHED_BYTES.saturating_sub(cached_by_others))
-        {
-            known.names = Cache::default();
-        }
+        known.names.trim(MAX_CACHED_BYTES.saturating_sub(cached_by_others));
         census
     }
 }

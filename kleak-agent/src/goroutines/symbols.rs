@@ -13,7 +13,7 @@ use super::{
 use crate::text::plain;
 
 /// What one executable's cache may hold.
-pub const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 /// A generous allowance for the allocation and the table slot behind each item.
 const ITEM_BYTES: usize = 64;
 
@@ -50,6 +50,14 @@ pub struct Cache {
 impl Cache {
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Starts again if it is over `allowance`, or half full: addresses that were seen once must not crowd out
+    /// those of a later pass.
+    pub fn trim(&mut self, allowance: usize) {
+        if self.bytes > allowance.min(MAX_BYTES / 2) {
+            *self = Self::default();
+        }
     }
 
     fn charge(&mut self, bytes: usize) -> Result<()> {

@@ -169,7 +169,7 @@ fn corrupt_memory(
     check: impl Fn(u32, Result<Option<Census>, Unsupported>),
 ) {
     let subject = Subject::new(Build::new("parked", NEWEST));
-    let (binary, cache) = (Binary::parse(&subject.copy).unwrap().unwrap(), RefCell::default());
+    let (binary, cache) = (Binary::parse(&subject.copy).unwrap().unwrap(), RefCell::new(Cache::default()));
     let code_start = stat(&subject.program).startcode;
     // Addresses in the code make an unwinder go on, where others stop it.
     let word = prop_oneof![hostile_word(), code_start..code_start + 500_000];
@@ -177,6 +177,7 @@ fn corrupt_memory(
     let outcome = runner(500).run(&damage, |damage| {
         let memory = Corrupted { real: subject.memory(), calls: RefCell::new(0..), damage: &damage };
         check(subject.count, walk((&binary, &subject.copy), &mut cache.borrow_mut(), code_start, &memory));
+        cache.borrow_mut().trim(usize::MAX);
         Ok(())
     });
     outcome.unwrap();
