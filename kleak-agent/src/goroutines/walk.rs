@@ -53,6 +53,10 @@ struct Goroutine {
 impl Goroutine {
     /// `None` for a `g` that waits to be reused, or is being set up.
     fn parse(layout: &Layout, address: u64, g: &[u8]) -> Result<Option<Self>> {
+        let own_address = g.u64_at(layout.saved_g);
+        if !address.is_multiple_of(8) || ![0, address].contains(&own_address) {
+            return Err(Reason::Memory.because("the list holds something other than goroutines"));
+        }
         let (wait, pc, sp) = match g.u32_at(layout.status) & !status::SCAN {
             status::DEAD | status::DEAD_EXTRA => return Ok(None),
             status::RUNNABLE | status::RUNNING | status::COPYING_STACK | status::PREEMPTED => {
@@ -64,10 +68,8 @@ impl Goroutine {
             }
             _ => return Err(Reason::Memory.because("a goroutine has an unknown status")),
         };
-        match g.u64_at(layout.saved_g) {
-            0 => return Ok(None),
-            own if own == address => {}
-            _ => return Err(Reason::Memory.because("the list holds something other than goroutines")),
+        if own_address == 0 {
+            return Ok(None);
         }
         let bounds = g.u64_at(layout.stack_low)..g.u64_at(layout.stack_high);
         let length = if sp != 0 && bounds.contains(&sp) { at_most(bounds.end - sp, STACK_BYTES) } else { 0 };
