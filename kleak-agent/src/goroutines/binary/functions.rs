@@ -76,14 +76,15 @@ impl Functions {
         let entries = image.array::<12>(self.module.functions + u64::from(index) * 8)?;
         let address = self.module.functions + u64::from(entries.u32_at(4));
         let record = image.array::<44>(address)?;
-        if record.u32_at(0) != entries.u32_at(0) {
+        let text = &self.module.text;
+        let code = text.start + u64::from(entries.u32_at(0))..text.start + u64::from(entries.u32_at(8));
+        if record.u32_at(0) != entries.u32_at(0) || code.start > code.end || code.end > text.end {
             return Err(Reason::Binary.because("the function table contradicts its index"));
         }
         // Go 1.20 put `startLine` ahead of the last four bytes.
         let tail: u8 = if self.module.format == Format::Go118 { 36 } else { 40 };
-        let text = self.module.text.start;
         Ok(Function {
-            code: text + u64::from(entries.u32_at(0))..text + u64::from(entries.u32_at(8)),
+            code,
             name: record.u32_at(4),
             frame_sizes: record.u32_at(16),
             files: record.u32_at(20),

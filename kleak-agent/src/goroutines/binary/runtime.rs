@@ -54,7 +54,7 @@ impl Runtime {
                 b"runtime.goexit" if runtime.is_complete() => break,
                 _ => continue,
             };
-            let size = at_most(function.code.end.saturating_sub(function.code.start), MAX_CODE);
+            let size = at_most(function.code.end - function.code.start, MAX_CODE);
             if references.len() < MAX_CODE {
                 let bytes = image.up_to(function.code.start, size)?;
                 references.extend(code::references(architecture, &bytes, function.code.start));
