@@ -1,6 +1,7 @@
 //! Verdicts: pure rules over history, and the life of a finding from opening to clearing.
 
 mod docket;
+mod exponential;
 mod finding;
 mod judge;
 mod pile;
@@ -8,6 +9,8 @@ mod report;
 mod rules;
 mod selector;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod trend;
 mod verdict;
 

@@ -21,6 +21,8 @@ pub const SLOTS: usize = 16;
 const BEGINNING: usize = 14;
 /// One episode of growth is this many slots: enough to hold a whole warm-up of a third of a window.
 const EPISODE: usize = 4;
+/// This many slots can be filled by steps that have nothing to do with each other.
+const FEW_STEPS: usize = 4;
 /// The slots in which growth must still go on: a little over the time between two batches of a sawtooth.
 pub const RECENT: usize = 5;
 
@@ -84,6 +86,14 @@ impl Slots {
             && sizes[needed - 1] >= least
     }
 
+    /// Whether the growth in the slots from `first` on is more than a few steps.
+    pub fn is_gradual(&self, first: usize) -> bool {
+        let mut slots = self.0;
+        slots[first..].sort_unstable_by(|a, b| b.cmp(a));
+        let rest: u32 = slots[first + FEW_STEPS..].iter().sum();
+        rest >= (self.without_burst(first) / 6).max(4)
+    }
+
     /// Growth per scale in the slots from `first` on, unswayed by one burst.
     pub fn rate(&self, first: usize) -> f32 {
         let mut parts = [0, 1, 2].map(|part| {
@@ -118,7 +128,7 @@ pub fn steady_growth_at(floor: &Floor, scale: Windows) -> Option<Growth> {
         return None;
     }
     let slots = Slots::of(floor, scale);
-    let steady = slots.is_trend(0) && floor.deepest_fall(2.0 * scale) * FALLS <= slots.sum(0..SLOTS);
+    let steady = slots.is_trend(0) && (scale == SCALES[0] || slots.is_gradual(0)) && floor.deepest_fall(2.0 * scale) * FALLS <= slots.sum(0..SLOTS);
     steady.then(|| Growth { scale, per_window: slots.rate(0) / scale })
 }
 

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::naming::GroupKey;
 
-/// Groups with a history on the whole node: over 25 for each of 110 pods, in under 8 MiB.
-pub const MAX_GROUPS: usize = 3_000;
+/// Groups with a history on the whole node: 20 for each of 110 pods, in under 8 MiB.
+pub const MAX_GROUPS: usize = 2_200;
 /// Groups with a history in one pod, or among the host's processes.
 pub const MAX_GROUPS_PER_POD: usize = 1_000;
 

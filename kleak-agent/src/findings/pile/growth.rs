@@ -94,34 +94,27 @@ fn kept_past(subject: &Subject, scale: Windows, stay: Windows, left: f32) -> Opt
     let first = nearest((stay / scale * 8.0).ceil()) as usize;
     let risen = Slots::of(floor, scale);
 
-    let grows = if first <= RECENT + 1 {
-        born.is_trend(first) && count_follows(subject, scale, &risen, born.rate(first))
+    let (grows, rate) = if first <= RECENT + 1 {
+        (born.is_trend(first) && count_follows(subject, scale, &risen, born.rate(first)), born.rate(first))
     } else {
-        // Healthy sockets that stay long hide the leak's younger ones. The count must show the trend
-        // by itself, and what it rose by at the beginning must still be there.
-        let gone: u32 = (first..SLOTS).map(|slot| risen.0[slot].saturating_sub(born.0[slot])).sum();
-        let burst = (first..SLOTS).map(|slot| risen.0[slot].saturating_sub(born.0[slot])).max().unwrap_or(0);
-        let old = born.sum(first..SLOTS);
-        risen.is_trend(0)
-            && old >= MIN_GROWTH / 2
-            && (gone - burst) * 8 <= old
-            && born.0[first..].iter().filter(|count| **count > 0).count() >= 2
+        (risen.is_trend(0) && beginning_stays(&born, &risen, first), risen.rate(0))
     };
-    let arriving = born.sum(0..RECENT) as f32 * 12.0 >= born.rate(first).max(1.0)
+    // Over a long time, a few steps up come about in healthy ways too.
+    let gradual = scale == SCALES[0] || born.is_gradual(first.min(RECENT));
+    let arriving = born.sum(0..RECENT).min(risen.sum(0..RECENT)) as f32 * 8.0 >= rate
         && sockets.clone().any(|socket| socket.age_ms < clock.millis(QUIET));
     // A pool that was opened meanwhile must not make the departures look few.
-    let staying = born.sum(first..SLOTS).min(born.without_burst(first).max(MIN_GROWTH / 4) * 2);
-    if !grows || !arriving || left * STAYING > staying as f32 {
+    let staying = (born.sum(first..SLOTS) as f32).min(rate * (SLOTS - first) as f32 / 8.0);
+    if !(grows && gradual && arriving && rate * 2.0 >= MIN_GROWTH as f32 && left * STAYING <= staying) {
         return None;
     }
 
     let state = commonest(|state| {
         let born_in_state = births(subject, sockets.clone().filter(|socket| socket.state == state), scale);
-        let old = born_in_state.sum(first..SLOTS).min(born_in_state.without_burst(first.min(RECENT)) * 2);
-        // Of the young ones, only as many count as the leak itself supplies.
-        old + born_in_state
-            .sum(0..first)
-            .min(nearest(born.rate(first.min(RECENT)) * first as f32 / 8.0) * 3 / 4)
+        let from = first.min(RECENT);
+        // Neither a pool nor short-lived traffic may outvote the leak, so they count no more than it supplies.
+        let old = born_in_state.sum(from..SLOTS).min(born_in_state.without_burst(from) * 2 + 1);
+        old + born_in_state.sum(0..from).min(nearest(rate * from as f32 / 8.0) * 3 / 4)
     });
     let sign = Sign::Kept { stay, born: millis(clock.now).saturating_sub(ages.end) };
     let witnesses = witnesses(subject, sockets.filter(|socket| is_kept(socket)), scale);
@@ -129,12 +122,22 @@ fn kept_past(subject: &Subject, scale: Windows, stay: Windows, left: f32) -> Opt
     Some(Pile { state, named, ..pile })
 }
 
+/// Whether what the count rose by in the slots from `first` on is still there, but for one burst.
+///
+/// This is all that ages can add when healthy sockets stay long enough to hide the leak's younger ones.
+fn beginning_stays(born: &Slots, risen: &Slots, first: usize) -> bool {
+    let gone = || (first..SLOTS).map(|slot| risen.0[slot].saturating_sub(born.0[slot]));
+    let old = born.sum(first..SLOTS);
+    let several = born.0[first..].iter().filter(|count| **count > 0).count() >= 2;
+    several && old >= MIN_GROWTH / 2 && (gone().sum::<u32>() - gone().max().unwrap_or(0)) * 8 <= old
+}
+
 /// Whether the count has risen at half the `rate` of the kept sockets, or they only took the place of others.
 fn count_follows(subject: &Subject, scale: Windows, risen: &Slots, rate: f32) -> bool {
     let watched = (subject.track.floor.known() / scale).min(1.75);
     // Without the whole history, one step must not pass for the trend that older sockets suggest.
     let spread = watched >= 1.7 || risen.without_burst(0) as f32 >= rate / 4.0;
-    risen.sum(0..SLOTS) as f32 >= rate * watched / 2.0 && risen.sum(0..RECENT) > 0 && spread
+    risen.sum(0..SLOTS) as f32 >= rate * watched / 2.0 && spread
 }
 
 /// Finds connections of any age that end and are not closed, among others that come and go.
@@ -143,7 +146,8 @@ fn ended(subject: &Subject, scale: Windows) -> Option<Pile> {
     trend::steady_growth_at(&track.ended_floor, scale)?;
     // A pool whose connections end one by one does not grow.
     let grown = track.ended_floor.risen_within(2.0 * scale);
-    if track.floor.risen_within(2.0 * scale) * 2 < grown {
+    let beyond_a_burst = |floor| Slots::of(floor, scale).without_burst(0);
+    if beyond_a_burst(&track.floor) * 2 < beyond_a_burst(&track.ended_floor) {
         return None;
     }
     let named = subject.named(MIN_GROWTH / 2, is_ended);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::{
     subject::Subject,
-    trend::{QUIET, SLOTS, Slots},
+    trend::{MIN_GROWTH, QUIET, SLOTS, Slots},
     verdict::{self, Basis, Pace, Verdict},
 };
 use crate::{
@@ -112,19 +112,19 @@ impl Pile {
         let held =
             subject.sockets().filter(|socket| self.witnesses.binary_search(&socket.inode).is_ok()).count();
         let mut pile = match found {
-            // History confirms what one look or a level suggested, and replaces witnesses that have left.
-            Some(found) if held * 2 <= self.witnesses.len() => found.clone(),
-            Some(found) if self.is_from_one_look() => found.clone(),
+            _ if held * 2 <= self.witnesses.len() => found?.clone(),
+            // History now tells more than one look or a level did.
+            Some(found) if self.is_from_one_look() => Self { witnesses: self.witnesses.clone(), ..found.clone() },
             Some(found) if self.sign == Sign::Ended && found.sign != Sign::Ended => found.clone(),
-            Some(_) => Self { grew: subject.clock.now, ..self.clone() },
-            None if held * 2 <= self.witnesses.len() => return None,
-            None => self.clone(),
+            _ => self.clone(),
         };
-        if found.is_none() && subject.clock.since(self.grew) >= QUIET && !level::lasts(subject, self) {
+        pile.grew = if pile.grows(subject) { subject.clock.now } else { self.grew };
+        // At a large scale, ages go on showing a trend for a while after it has stopped.
+        let rising = found.is_some_and(|found| {
+            !matches!(found.sign, Sign::Kept { .. }) || subject.track.floor.risen_within(QUIET) >= MIN_GROWTH
+        });
+        if subject.clock.since(pile.grew) >= QUIET && !rising && !level::lasts(subject, self) {
             return None;
-        }
-        if pile.grows(subject) {
-            pile.grew = subject.clock.now;
         }
         let states: StateCounts = pile.sockets(subject).collect();
         pile.state = commonest(|state| states[state]);
@@ -144,11 +144,11 @@ impl Pile {
     /// Sockets per window, lately.
     fn rate(&self, subject: &Subject) -> f32 {
         let stay = match self.sign {
-            Sign::Kept { stay, .. } => stay,
+            Sign::Kept { stay, .. } if stay < self.scale => stay,
             Sign::OneLook => subject.clock.windows(subject.clock.stale_after),
             Sign::Ended if subject.track.floor.known() < 1.0 => 0.0,
             Sign::Ended => return Slots::of(&subject.track.ended_floor, self.scale).rate(0) / self.scale,
-            Sign::Count => return Slots::of(&subject.track.floor, self.scale).rate(0) / self.scale,
+            Sign::Kept { .. } | Sign::Count => return Slots::of(&subject.track.floor, self.scale).rate(0) / self.scale,
         };
         let first = (nearest((stay / self.scale * 8.0).ceil()) as usize).min(SLOTS / 2 + 2);
         growth::births(subject, self.sockets(subject), self.scale).rate(first) / self.scale

@@ -1,0 +1,107 @@
+//! More groups and findings than there is room for.
+
+use std::time::{Duration, SystemTime};
+
+use fastrand::Rng;
+
+use super::scene::{Connection, HELD, Peer, owner, settings};
+use crate::{
+    findings::{FindingKind, Judge},
+    naming::{Group, Observation},
+    snapshot::{Event, Events, ProcessId},
+};
+
+const WINDOW: Duration = Duration::from_mins(10);
+const CENSUSES: u32 = 16;
+
+/// A group of `pod` with a socket for each birth time.
+fn group(pod: &str, like: Connection, now: f64, births: impl Iterator<Item = f64>) -> Group {
+    let socket =
+        |(inode, born)| Connection { born, ..like }.socket(inode, now, 0.0, WINDOW.as_secs_f64() * 1000.0);
+    Group {
+        sockets: (0..).zip(births).map(socket).collect(),
+        ..Group::new(like.peer.key(&owner(pod, "app")))
+    }
+}
+
+fn run(windows: u32, mut groups: impl FnMut(f64) -> Vec<Group>) -> Judge {
+    let mut judge = Judge::new(settings(WINDOW));
+    for census in 0..=windows * CENSUSES {
+        let groups = groups(f64::from(census) / f64::from(CENSUSES));
+        let observation = Observation { at: WINDOW * census / CENSUSES, groups, ..Observation::default() };
+        judge.observe(&observation, SystemTime::UNIX_EPOCH);
+    }
+    judge
+}
+
+fn to(address: u32) -> Connection {
+    Connection { peer: Peer::Address(address), ..HELD }
+}
+
+fn leak(pod: &str, now: f64) -> Group {
+    group(pod, to(99_999), now, (8..).map(|number| f64::from(number) / 30.0).take_while(|born| *born <= now))
+}
+
+#[test]
+fn noisy_pods_hide_neither_another_pods_leak_nor_their_own() {
+    let judge = run(3, |now| {
+        let noisy = [("noisy-0", 6000), ("noisy-1", 1200), ("noisy-2", 1200)];
+        let noise = noisy.into_iter().flat_map(|(pod, destinations)| {
+            (0..destinations).map(move |address| group(pod, to(address), now, [now].into_iter()))
+        });
+        noise
+            .chain([leak("quiet", now), leak("noisy-0", now)])
+            .filter(|group| !group.sockets.is_empty())
+            .collect()
+    });
+    let mut found: Vec<_> =
+        judge.findings().into_iter().map(|finding| (finding.owner.pod, finding.kind)).collect();
+    found.sort();
+    assert_eq!(found, ["noisy-0", "quiet"].map(|pod| (pod.to_owned(), FindingKind::Abandoned)));
+    assert_eq!(judge.history.iter().count(), 2200);
+    assert!(matches!(judge.dropped(), [("history", 5000..), _]), "{:?}", judge.dropped());
+}
+
+#[test]
+fn the_history_of_a_restless_group_leaves_room_for_all_groups_in_eight_mebibytes() {
+    let mut rng = Rng::with_seed(1);
+    let mut births: Vec<f64> = Vec::new();
+    let judge = run(500, |now| {
+        births.retain(|_| rng.f64() > 0.05);
+        births.extend((0..rng.u32(0..4)).map(|_| now));
+        let mut events = Events::default();
+        events[Event::Opened] = rng.u64(0..100);
+        vec![Group {
+            events: vec![(ProcessId::default(), events)],
+            ..group("busy", HELD, now, births.iter().copied())
+        }]
+    });
+    let bytes: usize = judge.history.iter().map(|(_, track)| track.bytes()).sum();
+    assert!(bytes * 2200 <= 8 << 20, "{bytes} bytes for one group");
+}
+
+#[test]
+fn findings_past_the_bound_are_counted_and_keep_no_other_pods_out() {
+    let judge = run(1, |now| {
+        let stalled = |pod, address| {
+            group(pod, Connection { unanswered_from: 0.0, ..to(address) }, now, [0.0].into_iter())
+        };
+        (0..500).map(|address| stalled("noisy", address)).chain([stalled("quiet", 0)]).collect()
+    });
+    let of = |pod| judge.findings().iter().filter(|finding| finding.owner.pod == pod).count();
+    assert_eq!((of("noisy"), of("quiet")), (32, 1));
+    assert!(matches!(judge.dropped(), [_, ("findings", 468..)]), "{:?}", judge.dropped());
+}
+
+#[test]
+fn pods_that_come_and_go_leave_only_the_last_two_hundred_findings() {
+    let judge = run(30, |now| {
+        let stalled = Connection { unanswered_from: 0.0, ..HELD };
+        (now < 28.0)
+            .then(|| group(&format!("job-{now}"), stalled, now, [now - 1.0].into_iter()))
+            .into_iter()
+            .collect()
+    });
+    assert_eq!((judge.all().len(), judge.findings().len(), judge.history.iter().count()), (200, 0, 0));
+    assert_eq!(judge.all()[0].owner.pod, "job-27.9375");
+}

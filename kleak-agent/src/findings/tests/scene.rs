@@ -1,0 +1,282 @@
+//! A simulated node. All times are in windows from the start of the scene.
+
+use std::{
+    net::Ipv4Addr,
+    ops::Range,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use fastrand::Rng;
+
+use super::outcome::Outcome;
+use crate::{
+    findings::{Judge, Settings},
+    naming::{Destination, Group, GroupKey, Observation, Owner},
+    snapshot::{AcceptQueue, Direction, Endpoint, Event, Events, Process, ProcessId, Socket, SocketState},
+};
+
+pub const NEVER: f64 = f64::INFINITY;
+pub const PID: u32 = 4711;
+pub const DESCRIPTOR_LIMIT: u32 = 1024;
+/// The node has been up this long when the scene starts.
+const UPTIME: Duration = Duration::from_hours(24 * 30);
+
+/// The other end of a connection, as a number: a destination or, inbound, a client.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Peer {
+    ApiServer,
+    Kubelet,
+    Address(u32),
+    Client(u32),
+}
+
+/// The life of one descriptor.
+#[derive(Clone, Copy, Debug)]
+pub struct Connection {
+    pub born: f64,
+    /// How long it is held.
+    pub stay: f64,
+    /// From which age it is in which state. It begins established.
+    pub states: &'static [(f64, SocketState)],
+    /// Whether payload keeps flowing while it is established.
+    pub pinged: bool,
+    pub peer: Peer,
+    pub pid: u32,
+    pub unread: u32,
+    pub eof_read: bool,
+    /// From which age its data goes unanswered.
+    pub unanswered_from: f64,
+    /// The kernel had no room for its record.
+    pub ageless: bool,
+}
+
+/// Outbound, established, silent and never closed.
+pub const HELD: Connection = Connection {
+    born: 0.0,
+    stay: NEVER,
+    states: &[],
+    pinged: false,
+    peer: Peer::Address(0),
+    pid: PID,
+    unread: 0,
+    eof_read: false,
+    unanswered_from: NEVER,
+    ageless: false,
+};
+pub const BUSY: Connection = Connection { pinged: true, ..HELD };
+pub const SERVED: Connection = Connection { peer: Peer::Client(0), ..HELD };
+
+/// Something that happens to short connections, which no census sees.
+#[derive(Clone, Copy, Debug)]
+pub struct Happening {
+    pub at: f64,
+    pub events: &'static [Event],
+    pub peer: Peer,
+    pub pid: u32,
+}
+
+/// One process. A pid that is not listed has already exited.
+#[derive(Clone, Debug)]
+pub struct Life {
+    pub pid: u32,
+    pub name: &'static str,
+    pub span: Range<f64>,
+}
+
+pub struct Scene {
+    pub settings: Settings,
+    pub connections: Vec<Connection>,
+    pub happenings: Vec<Happening>,
+    pub processes: Vec<Life>,
+    pub queue_full: Vec<Range<f64>>,
+    pub agent_starts: f64,
+    /// The share of censuses that do not take place.
+    pub missed: f64,
+    pub rng: Rng,
+}
+
+pub fn settings(window: Duration) -> Settings {
+    Settings {
+        window,
+        interval: window / 60,
+        stale_after: window / 2,
+        watch_timeout: Duration::from_mins(70),
+        ignore: Vec::new(),
+        node: "worker-1".into(),
+    }
+}
+
+pub fn owner(pod: &str, process: &str) -> Arc<Owner> {
+    Arc::new(Owner {
+        namespace: "shop".into(),
+        pod: pod.into(),
+        container: "app".into(),
+        process: process.into(),
+    })
+}
+
+impl Peer {
+    pub fn endpoint(self) -> Endpoint {
+        let number = if let Self::Address(number) | Self::Client(number) = self { number } else { 0 };
+        Endpoint { ip: Ipv4Addr::from_bits(0x0a00_0001 + number).into(), port: 443 }
+    }
+
+    pub fn key(self, owner: &Arc<Owner>) -> GroupKey {
+        let (direction, destination) = match self {
+            Self::ApiServer => (Direction::Outbound, Destination::ApiServer),
+            Self::Kubelet => (Direction::Outbound, Destination::Kubelet),
+            Self::Address(_) => (Direction::Outbound, Destination::Address(self.endpoint())),
+            Self::Client(_) => (Direction::Inbound, Destination::Port(8080)),
+        };
+        GroupKey { owner: Arc::clone(owner), direction, destination }
+    }
+}
+
+impl Connection {
+    /// As a census at `now` finds it, for an agent that runs since `since`.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "times of a scene are small")]
+    pub fn socket(&self, inode: u32, now: f64, since: f64, window_ms: f64) -> Socket {
+        let age = now - self.born;
+        let state = self.states.iter().rfind(|(from, _)| age >= *from);
+        let used = if self.pinged { state.map_or(now, |(from, _)| self.born + from) } else { self.born };
+        let known = if self.ageless { used } else { self.born.max(used.min(since)) };
+        let ago = |time: f64| ((now - time) * window_ms) as u64;
+        Socket {
+            inode,
+            pid: self.pid,
+            fd: inode + 3,
+            state: state.map_or(SocketState::Established, |(_, state)| *state),
+            local: Peer::Address(1 << 20).endpoint(),
+            peer: self.peer.endpoint(),
+            age_ms: ago(known),
+            age_is_exact: self.born >= since && !self.ageless,
+            idle_ms: ago(used),
+            unread: self.unread,
+            unacknowledged: u32::from(age >= self.unanswered_from),
+            unanswered_ms: ago(self.born + self.unanswered_from) as u32,
+            eof_read: self.eof_read,
+        }
+    }
+}
+
+impl Scene {
+    pub fn new() -> Self {
+        Self::seeded(1)
+    }
+
+    pub fn seeded(seed: u64) -> Self {
+        Self {
+            settings: settings(Duration::from_mins(10)),
+            connections: Vec::new(),
+            happenings: Vec::new(),
+            processes: vec![Life { pid: PID, name: "app", span: -100.0..NEVER }],
+            queue_full: Vec::new(),
+            agent_starts: -0.1,
+            missed: 0.0,
+            rng: Rng::with_seed(seed),
+        }
+    }
+
+    /// Takes `censuses` in each window.
+    pub fn sampled(mut self, censuses: u32) -> Self {
+        self.settings.interval = self.settings.window / censuses;
+        self
+    }
+
+    /// Uses a window of `seconds`, with 32 censuses in each.
+    pub fn short(mut self, seconds: u64) -> Self {
+        self.settings = settings(Duration::from_secs(seconds));
+        self.sampled(32)
+    }
+
+    pub fn agent_starting(mut self, at: f64) -> Self {
+        self.agent_starts = at;
+        self
+    }
+
+    fn time(&self, windows: f64) -> Duration {
+        Duration::from_secs_f64(UPTIME.as_secs_f64() + windows * self.settings.window.as_secs_f64())
+    }
+
+    fn id(&self, pid: u32) -> ProcessId {
+        let start = self.processes.iter().find(|life| life.pid == pid).map_or(0.0, |life| life.span.start);
+        ProcessId { pid, start: u32::try_from(self.time(start).as_millis() / 10).unwrap() }
+    }
+
+    /// Runs an agent until `end`.
+    pub fn run(mut self, end: f64) -> Outcome {
+        self.connections.sort_by(|a, b| b.born.total_cmp(&a.born));
+        self.happenings.sort_by(|a, b| b.at.total_cmp(&a.at));
+        self.happenings.retain(|happening| happening.at > self.agent_starts);
+        let mut outcome = Outcome { judge: Judge::new(self.settings.clone()), changes: Vec::new() };
+        let step = self.settings.interval.div_duration_f64(self.settings.window);
+        let (mut held, mut inode, mut now) = (Vec::new(), 0, self.agent_starts);
+        while now <= end {
+            while let Some(connection) = self.connections.pop_if(|connection| connection.born <= now) {
+                inode += 1;
+                held.push((inode, connection));
+            }
+            held.retain(|(_, connection)| connection.born + connection.stay > now);
+            let observation = self.observe(now, &held);
+            let changes = outcome.judge.observe(&observation, SystemTime::UNIX_EPOCH + observation.at);
+            outcome.changes.extend(changes.into_iter().map(|change| (now, change)));
+            now += step;
+            while self.rng.f64() < self.missed {
+                now += step;
+            }
+        }
+        outcome
+    }
+
+    fn observe(&mut self, now: f64, held: &[(u32, Connection)]) -> Observation {
+        let mut observation = Observation { at: self.time(now), ..Observation::default() };
+        for life in self.processes.iter().filter(|life| life.span.contains(&now)) {
+            let descriptors = held.iter().filter(|(_, connection)| connection.pid == life.pid).count();
+            let process = Process {
+                id: self.id(life.pid),
+                descriptors: u32::try_from(descriptors).unwrap(),
+                descriptor_limit: DESCRIPTOR_LIMIT.into(),
+            };
+            observation.processes.insert(life.pid, (owner("web-0", life.name), process));
+        }
+        let Observation { groups, processes, .. } = &mut observation;
+        let (gone, mut last) = (owner("web-0", "app"), None);
+        let mut place = |groups: &mut Vec<Group>, peer: Peer, pid: u32| {
+            let peer = if matches!(peer, Peer::Client(_)) { Peer::Client(0) } else { peer };
+            if let Some((_, index)) = last.filter(|(of, _)| *of == (peer, pid)) {
+                return index;
+            }
+            let key = peer.key(processes.get(&pid).map_or(&gone, |(owner, _)| owner));
+            let index =
+                groups.iter().position(|group| group.key.destination == key.destination && group.key == key);
+            let index = index.unwrap_or(groups.len());
+            if index == groups.len() {
+                groups.push(Group::new(key));
+            }
+            last = Some(((peer, pid), index));
+            index
+        };
+
+        let window_ms = self.settings.window.as_secs_f64() * 1000.0;
+        for (inode, connection) in held {
+            let index = place(groups, connection.peer, connection.pid);
+            groups[index].sockets.push(connection.socket(*inode, now, self.agent_starts, window_ms));
+        }
+        while let Some(happening) = self.happenings.pop_if(|happening| happening.at <= now) {
+            let index = place(groups, happening.peer, happening.pid);
+            let events = &mut groups[index].events;
+            if events.last().is_none_or(|(id, _)| id.pid != happening.pid) {
+                events.push((self.id(happening.pid), Events::default()));
+            }
+            happening.events.iter().for_each(|event| events.last_mut().unwrap().1[*event] += 1);
+        }
+        if !self.queue_full.is_empty() {
+            let full = self.queue_full.iter().any(|span| span.contains(&now));
+            let index = place(groups, Peer::Client(0), PID);
+            let queue = AcceptQueue { length: if full { 129 } else { 0 }, backlog: 128, full };
+            groups[index].listener = Some((PID, queue));
+        }
+        observation
+    }
+}
