@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod build;
 pub mod cluster;
+pub mod demo;
 pub mod deploy;
 pub mod e2e;
 pub mod ebpf;

@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf};
 
 use clap::Parser;
 use xtask::{
-    bench, cluster, deploy, e2e, ebpf, image,
+    bench, cluster, demo, deploy, e2e, ebpf, image,
     lab::Janitor,
     lint, package, run, soak, test,
     vm::{self, Architecture},
@@ -22,6 +22,8 @@ enum Task {
     },
     #[command(hide = true)]
     Narrate(run::Narrate),
+    /// Play three incidents beside their healthy twins, and show the verdicts
+    Demo,
     /// Run the unit tests, the tests on this kernel, and the kernel tests in VMs
     Test {
         /// Give these to `cargo test`, and start no VM
@@ -104,6 +106,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Run { arguments } => run::run(&arguments),
         Task::Narrate(narrate) => narrate.run(),
+        Task::Demo => demo::run(),
         Task::Test { arguments } => test::run(&arguments),
         Task::Vm { arch, filter } => vm::run(arch.unwrap_or(Architecture::HOST), &filter.unwrap_or_default()),
         Task::Bench { parts } => bench::run(&parts),

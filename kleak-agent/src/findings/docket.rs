@@ -26,7 +26,7 @@ const GRACE: Windows = 0.25;
 /// How many cleared findings are remembered.
 const MAX_CLEARED: usize = 200;
 /// Open findings of one kind in one process. More, say one for each of 6,000 dead peers, tell nothing new.
-const MAX_ALIKE: usize = 32;
+const MAX_ALIKE: usize = 16;
 
 /// A finding opened or cleared.
 #[derive(Clone, Debug, PartialEq)]

@@ -83,12 +83,10 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
 
     // Sharp steps are no ramp, so fewer of them will do.
     let is_sharp = |rise: &Rise| series.at(rise.age + gap / 3.0) - base <= 0.6 * rise.to;
-    let enough = if rises.iter().all(is_sharp) {
-        rises.len() >= 4 || (rises.len() == 3 && top >= 32.0 * began.to)
-    } else {
-        rises.len() == 5 && top >= 24.0 * began.to.min(series.at(began.age + gap / 3.0) - base)
-    };
-    let began_in_time = began.age - oldest.age >= 0.7 * gap || began.age >= series.known();
+    let needed = if rises.iter().all(is_sharp) { 3 } else { 5 };
+    let first_level = began.to.min(series.at(began.age + gap / 3.0) - base);
+    let enough = rises.len() > needed || (rises.len() == needed && top >= 24.0 * first_level);
+    let began_in_time = oldest.period_since(began) >= 0.7 * period || began.age >= series.known();
     // A load that has been as high before is coming back, not running away.
     let is_record = series.peak(began.age, 4.0 * began.age) - base < top / 2.0;
     let fits = enough
@@ -112,7 +110,7 @@ fn is_even(rises: &[Rise]) -> bool {
 /// How long ago the series rose to `level`, and the value that it rose to.
 ///
 /// That is the age which best parts the time above the level from the time below, so that neither
-/// a dip since nor a spike before misleads it. 
+/// a dip since nor a spike before misleads it.
 fn reached(series: &Series, level: f32) -> Option<(Windows, f32)> {
     let (mut score, mut best, mut found) = (0.0, -1.0, None);
     for (from, to, value) in series.stretches() {

@@ -94,6 +94,13 @@ impl Slots {
         rest >= (self.without_burst(first) / 6).max(4)
     }
 
+    /// Whether there was about as much growth in each of the three episodes between the first slots and the last.
+    pub fn is_even(&self) -> bool {
+        let mut parts = [0, 1, 2].map(|part| self.sum(2 + part * EPISODE..2 + (part + 1) * EPISODE));
+        parts.sort_unstable();
+        parts[0] * 4 >= parts[2]
+    }
+
     /// Growth per scale in the slots from `first` on, unswayed by one burst.
     pub fn rate(&self, first: usize) -> f32 {
         let mut parts = [0, 1, 2].map(|part| {
@@ -128,7 +135,9 @@ pub fn steady_growth_at(floor: &Floor, scale: Windows) -> Option<Growth> {
         return None;
     }
     let slots = Slots::of(floor, scale);
-    let steady = slots.is_trend(0) && (scale == SCALES[0] || slots.is_gradual(0)) && floor.deepest_fall(2.0 * scale) * FALLS <= slots.sum(0..SLOTS);
+    let steady = slots.is_trend(0)
+        && (scale == SCALES[0] || slots.is_gradual(0))
+        && floor.deepest_fall(2.0 * scale) * FALLS <= slots.sum(0..SLOTS);
     steady.then(|| Growth { scale, per_window: slots.rate(0) / scale })
 }
 

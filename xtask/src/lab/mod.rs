@@ -6,6 +6,7 @@ mod agent;
 mod janitor;
 mod metrics;
 mod network;
+mod pair;
 mod pod;
 pub mod process;
 
@@ -20,6 +21,7 @@ use anyhow::{Context, Result, ensure};
 pub use janitor::{Janitor, remove_cgroup};
 pub use metrics::{Metrics, Sample};
 pub use network::Network;
+pub use pair::{Cast, Pair};
 pub use pod::{Pod, Running};
 
 /// Everything that it starts or makes ends with it, even if this process is killed.

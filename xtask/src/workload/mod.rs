@@ -1,6 +1,7 @@
 //! What runs inside sandbox pods: `xtask workload NAME WORKLOAD`.
 
 mod fork;
+pub mod play;
 mod puppet;
 mod steps;
 
@@ -21,6 +22,12 @@ pub use steps::{Action, Step};
 pub enum Workload {
     /// Follow the steps on standard input
     Puppet,
+    /// Open, use and close connections as the plan on standard input says
+    Play {
+        /// Exit when nothing is left to do or to hold
+        #[arg(long)]
+        exit: bool,
+    },
 }
 
 impl Workload {
@@ -32,6 +39,7 @@ impl Workload {
         setrlimit(Resource::Nofile, limit)?;
         match self {
             Self::Puppet => steps::obey(),
+            Self::Play { exit } => play::run(!exit),
         }
     }
 }

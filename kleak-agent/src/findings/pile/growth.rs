@@ -97,7 +97,12 @@ fn kept_past(subject: &Subject, scale: Windows, stay: Windows, left: f32) -> Opt
     let (grows, rate) = if first <= RECENT + 1 {
         (born.is_trend(first) && count_follows(subject, scale, &risen, born.rate(first)), born.rate(first))
     } else {
-        (risen.is_trend(0) && beginning_stays(&born, &risen, first), risen.rate(0))
+        // What comes and goes lifts the newest part of the floor by as much as it swings.
+        let is_calm = floor.deepest_fall(2.0 * scale) * 2 <= risen.without_burst(0);
+        (
+            risen.is_trend(0) && is_calm && risen.is_even() && beginning_stays(&born, &risen, first),
+            risen.rate(0),
+        )
     };
     // Over a long time, a few steps up come about in healthy ways too.
     let gradual = scale == SCALES[0] || born.is_gradual(first.min(RECENT));

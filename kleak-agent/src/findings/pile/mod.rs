@@ -14,7 +14,7 @@ use super::{
     verdict::{self, Basis, Pace, Verdict},
 };
 use crate::{
-    history::{StateCounts, Stays, Windows, nearest},
+    history::{StateCounts, Stays, Windows, millis, nearest},
     naming::Destination,
     snapshot::{Socket, SocketState},
 };
@@ -35,7 +35,9 @@ pub struct Pile {
     scale: Windows,
     /// The inodes of a few of them, sorted. The pile is there as long as most of these are.
     witnesses: Vec<u32>,
-    /// When it was last found to grow or, failing that, first seen.
+    /// The scale at which the witnesses were chosen. Infinite for the oldest of one look, which stay for good.
+    witnessed_scale: Windows,
+    /// When it last grew or, failing that, was first seen.
     grew: Duration,
 }
 
@@ -82,7 +84,8 @@ impl Pile {
         witnesses.sort_unstable();
         witnesses.dedup();
         let state = SocketState::Established;
-        Self { state, named: Vec::new(), sign, scale, witnesses, grew: subject.clock.now }
+        let witnessed_scale = if sign == Sign::OneLook { f32::INFINITY } else { scale };
+        Self { state, named: Vec::new(), sign, scale, witnesses, witnessed_scale, grew: subject.clock.now }
     }
 
     /// Whether one look found it, with no history to confirm it since.
@@ -94,7 +97,7 @@ impl Pile {
     pub fn sockets<'a>(&'a self, subject: &'a Subject) -> impl Iterator<Item = &'a Socket> + Clone {
         let ages = match self.sign {
             Sign::Kept { stay, born } => {
-                subject.clock.millis(stay)..=crate::history::millis(subject.clock.now).saturating_sub(born)
+                subject.clock.millis(stay)..=millis(subject.clock.now).saturating_sub(born)
             }
             _ => 0..=u64::MAX,
         };
@@ -111,14 +114,22 @@ impl Pile {
     fn lasting(&self, subject: &Subject, found: Option<&Self>) -> Option<Self> {
         let held =
             subject.sockets().filter(|socket| self.witnesses.binary_search(&socket.inode).is_ok()).count();
-        let mut pile = match found {
-            _ if held * 2 <= self.witnesses.len() => found?.clone(),
+        if held * 2 <= self.witnesses.len() {
+            return None;
+        }
+        let mut pile = self.clone();
+        if let Some(found) = found {
             // History now tells more than one look or a level did.
-            Some(found) if self.is_from_one_look() => Self { witnesses: self.witnesses.clone(), ..found.clone() },
-            Some(found) if self.sign == Sign::Ended && found.sign != Sign::Ended => found.clone(),
-            _ => self.clone(),
-        };
-        pile.grew = if pile.grows(subject) { subject.clock.now } else { self.grew };
+            if matches!(self.sign, Sign::OneLook | Sign::Ended) {
+                (pile.sign, pile.scale) = (found.sign, found.scale);
+            }
+            // The first few are no longer typical of a pile that has grown for much longer.
+            let outgrown = found.scale > self.witnessed_scale || found.sign == Sign::Ended;
+            if outgrown && held == self.witnesses.len() && self.witnessed_scale.is_finite() {
+                (pile.witnesses, pile.witnessed_scale) = (found.witnesses.clone(), found.scale);
+            }
+        }
+        pile.grew = pile.last_growth(subject).unwrap_or(self.grew);
         // At a large scale, ages go on showing a trend for a while after it has stopped.
         let rising = found.is_some_and(|found| {
             !matches!(found.sign, Sign::Kept { .. }) || subject.track.floor.risen_within(QUIET) >= MIN_GROWTH
@@ -131,14 +142,16 @@ impl Pile {
         Some(pile)
     }
 
-    /// Whether a socket has joined it since the previous census.
-    fn grows(&self, subject: &Subject) -> bool {
-        let stays = &subject.track.stays;
+    /// When it grew, if a socket has proved to be a part of it since the previous census.
+    fn last_growth(&self, subject: &Subject) -> Option<Duration> {
+        let (clock, stays) = (subject.clock, &subject.track.stays);
         // Younger sockets than this may yet leave.
-        let lasting = (0..Stays::AGES.len()).find(|tier| stays.left(*tier, 4.0 * Stays::AGES[*tier]) < 0.5);
-        let Some(stay) = lasting.map(|tier| subject.clock.millis(Stays::AGES[tier])) else { return false };
-        let ages = stay..stay + crate::history::millis(subject.clock.elapsed) + 1;
-        subject.sockets_except(&self.named).any(|socket| ages.contains(&socket.age_ms))
+        let tier = (0..Stays::AGES.len()).find(|tier| stays.left(*tier, 4.0 * Stays::AGES[*tier]) < 0.5)?;
+        let stay = clock.millis(Stays::AGES[tier]);
+        let ages = stay..=stay + millis(clock.elapsed);
+        let joined = subject.sockets_except(&self.named).any(|socket| ages.contains(&socket.age_ms));
+        // That is when the socket was born, unless the next would then be too late to prove itself.
+        joined.then(|| clock.now.saturating_sub(clock.duration(Stays::AGES[tier].min(QUIET / 4.0))))
     }
 
     /// Sockets per window, lately.
@@ -148,7 +161,9 @@ impl Pile {
             Sign::OneLook => subject.clock.windows(subject.clock.stale_after),
             Sign::Ended if subject.track.floor.known() < 1.0 => 0.0,
             Sign::Ended => return Slots::of(&subject.track.ended_floor, self.scale).rate(0) / self.scale,
-            Sign::Kept { .. } | Sign::Count => return Slots::of(&subject.track.floor, self.scale).rate(0) / self.scale,
+            Sign::Kept { .. } | Sign::Count => {
+                return Slots::of(&subject.track.floor, self.scale).rate(0) / self.scale;
+            }
         };
         let first = (nearest((stay / self.scale * 8.0).ceil()) as usize).min(SLOTS / 2 + 2);
         growth::births(subject, self.sockets(subject), self.scale).rate(first) / self.scale

@@ -32,6 +32,9 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let full = &subject.track.queue_full;
     let lasts = if open.is_some() {
         full.mean(0.0, LASTING) >= FULL / 2.0
+    } else if subject.clock.elapsed.is_zero() {
+        // One look cannot tell how long it has been full, but can that nothing has been accepted.
+        queue.full && u64::from(queue.waiting_ms) >= subject.clock.millis(LASTING)
     } else {
         queue.full && full.known() >= LASTING && trend::sustained(full, LASTING, FULL) && full.at(LASTING * 0.99) > 0.0
     };

@@ -89,8 +89,8 @@ fn findings_past_the_bound_are_counted_and_keep_no_other_pods_out() {
         (0..500).map(|address| stalled("noisy", address)).chain([stalled("quiet", 0)]).collect()
     });
     let of = |pod| judge.findings().iter().filter(|finding| finding.owner.pod == pod).count();
-    assert_eq!((of("noisy"), of("quiet")), (32, 1));
-    assert!(matches!(judge.dropped(), [_, ("findings", 468..)]), "{:?}", judge.dropped());
+    assert_eq!((of("noisy"), of("quiet")), (16, 1));
+    assert!(matches!(judge.dropped(), [_, ("findings", 484..)]), "{:?}", judge.dropped());
 }
 
 #[test]

@@ -193,6 +193,10 @@ fn one_look_reports_the_level_rules() {
         look(100, Connection { states, ..SERVED }).reports(kind, 0.6);
     }
     look(20, Connection { unread: 4096, ..HELD }).reports(Kind::Unread, 0.6);
+    Scene { queue_full: vec![0.0..1.0; 1], ..Scene::new() }
+        .agent_starting(0.6)
+        .run(0.6)
+        .reports(Kind::AcceptQueue, 0.6);
     look(1, Connection { unanswered_from: 0.0, ..HELD }).reports(Kind::Stalled, 0.6);
     look(100, Connection { states: &[(0.0, SocketState::SynSent)], ..HELD }).reports(Kind::Unanswered, 0.6);
 }

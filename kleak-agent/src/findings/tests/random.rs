@@ -145,7 +145,9 @@ fn rates_are_found_in_time_at_a_short_window() {
 fn bounded_loads_raise_nothing() {
     trials("bounded loads", 500, |mut scene, rng| {
         let like = either_end(rng);
-        for _ in 0..2 { scene = with_noise(scene, rng, 9.0, like); }
+        for _ in 0..2 {
+            scene = with_noise(scene, rng, 9.0, like);
+        }
         let (start, length) = (uniform(rng, 0.0..2.0), uniform(rng, 0.01..0.33));
         silent(&scene.steady(start..start + length, any_size(rng, 10.0..400.0) / length, like).run(9.0))
     });

@@ -272,9 +272,12 @@ impl Scene {
             happening.events.iter().for_each(|event| events.last_mut().unwrap().1[*event] += 1);
         }
         if !self.queue_full.is_empty() {
-            let full = self.queue_full.iter().any(|span| span.contains(&now));
+            let since = self.queue_full.iter().find(|span| span.contains(&now)).map(|span| span.start);
+            let full = since.is_some();
+            let waiting = self.settings.window.mul_f64(since.map_or(0.0, |since| now - since));
+            let waiting_ms = waiting.as_millis().try_into().unwrap();
             let index = place(groups, Peer::Client(0), PID);
-            let queue = AcceptQueue { length: if full { 129 } else { 0 }, backlog: 128, full };
+            let queue = AcceptQueue { length: if full { 129 } else { 0 }, backlog: 128, full, waiting_ms };
             groups[index].listener = Some((PID, queue));
         }
         observation

@@ -1,0 +1,111 @@
+//! A pair of pods, and all that kleak must say about them.
+
+use std::ops::Range;
+
+use serde_json::Value;
+use xtask::lab::Pair;
+
+/// The window, in seconds.
+pub const W: f64 = 8.0;
+pub const SERVER: &str = "127.0.0.1:8080";
+pub const SERVER_V6: &str = "[::1]:8080";
+
+/// Any finding about either pod that is not expected fails the row.
+pub struct Row {
+    pub pair: Pair,
+    pub expected: Vec<Expected>,
+    /// Metrics that show the pattern took place, so that silence means something.
+    pub shown: Vec<Shown>,
+    /// When the client's pod is deleted, in seconds.
+    pub deleted: Option<f64>,
+}
+
+/// One finding. Times are in windows.
+pub struct Expected {
+    pub pod: &'static str,
+    pub kind: &'static str,
+    pub class: &'static str,
+    pub destination: &'static str,
+    pub opens: Range<f64>,
+    /// When and why. Otherwise it must stay open to the end.
+    pub clears: Option<(Range<f64>, &'static str)>,
+    /// Of the finding as it was last seen open.
+    pub holds: fn(&Value) -> bool,
+}
+
+/// A metric of the client that reaches a value at some time.
+pub struct Shown {
+    pub metric: &'static str,
+    pub label: Option<(&'static str, &'static str)>,
+    pub at_least: u64,
+}
+
+impl Row {
+    pub fn new(pair: Pair) -> Self {
+        Self { pair, expected: Vec::new(), shown: Vec::new(), deleted: None }
+    }
+
+    /// Healthy, with the proof that every call was made.
+    pub fn healthy(pair: Pair) -> Self {
+        let at_least = pair.calls.len() as u64 * 98 / 100;
+        let opened = Shown { metric: "kleak_connections_opened_total", label: None, at_least };
+        Self { shown: vec![opened], ..Self::new(pair) }
+    }
+
+    pub fn expect(mut self, finding: Expected) -> Self {
+        self.expected.push(finding);
+        self
+    }
+
+    pub fn showing(
+        mut self,
+        metric: &'static str,
+        label: (&'static str, &'static str),
+        at_least: u64,
+    ) -> Self {
+        self.shown.push(Shown { metric, label: Some(label), at_least });
+        self
+    }
+}
+
+/// A leak of the client, within two windows.
+pub fn leak(kind: &'static str, destination: &'static str) -> Expected {
+    Expected {
+        pod: "client",
+        kind,
+        class: "leak",
+        destination,
+        opens: 0.0..2.0,
+        clears: None,
+        holds: |_| true,
+    }
+}
+
+/// A symptom of the client, after half a window and within two.
+pub fn symptom(kind: &'static str, destination: &'static str) -> Expected {
+    Expected { class: "symptom", opens: 0.45..2.0, ..leak(kind, destination) }
+}
+
+impl Expected {
+    pub fn of_server(self) -> Self {
+        Self { pod: "server", ..self }
+    }
+
+    pub fn opening(self, opens: Range<f64>) -> Self {
+        Self { opens, ..self }
+    }
+
+    /// It must stay open until `end` and clear within a window of that.
+    pub fn until(self, end: f64) -> Self {
+        Self { clears: Some((end..end + 1.0, "recovered")), ..self }
+    }
+
+    pub fn with(self, holds: fn(&Value) -> bool) -> Self {
+        Self { holds, ..self }
+    }
+}
+
+/// Whether a JSON number is within a quarter of `expected`.
+pub fn is_near(value: &Value, expected: f64) -> bool {
+    value.as_f64().is_some_and(|value| (value / expected - 1.0).abs() <= 0.25)
+}

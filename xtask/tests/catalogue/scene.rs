@@ -1,0 +1,166 @@
+//! Plays all rows at once, and notes what the agent says and when.
+
+use std::{collections::HashMap, ops::Range, sync::LazyLock, thread::sleep, time::Duration};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xtask::{
+    demo::incidents::API_SERVER,
+    lab::{Cast, Lab, Metrics},
+};
+
+use crate::{
+    healthy, leaks,
+    row::{Row, W},
+    symptoms,
+};
+
+/// In windows: an inbound leak must be reported by eight.
+pub const END: f64 = 8.0;
+/// `--watch-timeout`, in windows.
+pub const WATCH_TIMEOUT: f64 = 3.0;
+
+static RECORD: LazyLock<Result<Record>> = LazyLock::new(play);
+
+struct Record {
+    findings: Vec<Sighting>,
+    metrics: Vec<Metrics>,
+    log: String,
+    /// What `explain` says in the end of each pod that was deleted, by namespace.
+    explained: HashMap<String, Value>,
+}
+
+/// One finding. Its times, in windows, lie between two questions to the agent.
+#[derive(Debug)]
+struct Sighting {
+    /// As it was last seen open.
+    finding: Value,
+    opened: Range<f64>,
+    cleared: Option<(Range<f64>, Value)>,
+}
+
+/// Each row with its namespace.
+fn rows() -> impl Iterator<Item = (String, Row)> {
+    [leaks::ROWS, symptoms::ROWS, healthy::ROWS]
+        .into_iter()
+        .flatten()
+        .map(|(name, row)| (namespace(name), row()))
+}
+
+fn namespace(test: &str) -> String {
+    test.chars().take(63).collect::<String>().trim_end_matches('_').replace('_', "-")
+}
+
+fn play() -> Result<Record> {
+    let lab = Lab::new()?;
+    let (window, timeout) = (format!("{W}s"), format!("{}s", WATCH_TIMEOUT * W));
+    let flags =
+        ["--window", &window, "--interval", "250ms", "--watch-timeout", &timeout, "--apiserver", API_SERVER];
+    let agent = lab.agent(&flags)?;
+    let (mut cast, mut doomed, mut deleted) = (Cast::default(), Vec::new(), Vec::new());
+    for (namespace, row) in rows() {
+        let (client, server) = (format!("{namespace}/client"), format!("{namespace}/server"));
+        let pod = cast.add(&lab, &row.pair, (&client, "client"), Some((&server, "server")))?;
+        doomed.extend(row.deleted.map(|at| (at, namespace, pod)));
+    }
+
+    let clock = cast.begin()?;
+    let (mut findings, mut metrics, mut asked) = (Vec::new(), Vec::new(), 0.0);
+    while asked < END {
+        sleep(Duration::from_millis(400));
+        for (_, namespace, pod) in doomed.extract_if(.., |(at, ..)| *at <= clock()) {
+            pod.delete()?;
+            deleted.push(namespace);
+        }
+        let before = std::mem::replace(&mut asked, clock() / W);
+        let answer = lab.json(&["findings", "--all"])?;
+        for finding in answer["findings"].as_array().context("no list of findings")? {
+            note(&mut findings, finding, before..clock() / W);
+        }
+        if (metrics.len() as f64) < asked * 2.0 {
+            metrics.push(agent.metrics()?);
+        }
+    }
+    cast.check()?;
+    let explain =
+        |namespace: String| Ok((namespace.clone(), lab.json(&["explain", &format!("{namespace}/client")])?));
+    let explained = deleted.into_iter().map(explain).collect::<Result<_>>()?;
+    Ok(Record { findings, metrics, log: agent.log()?, explained })
+}
+
+fn note(sightings: &mut Vec<Sighting>, finding: &Value, when: Range<f64>) {
+    let keys = ["namespace", "pod", "process", "direction", "destination", "kind", "since"];
+    let known = sightings.iter().position(|known| keys.iter().all(|key| known.finding[key] == finding[key]));
+    let index = known.unwrap_or_else(|| {
+        sightings.push(Sighting { finding: finding.clone(), opened: when.clone(), cleared: None });
+        sightings.len() - 1
+    });
+    match finding.get("cleared") {
+        Some(cleared) => _ = sightings[index].cleared.get_or_insert((when, cleared["reason"].clone())),
+        None => sightings[index].finding = finding.clone(),
+    }
+}
+
+fn overlap(a: &Range<f64>, b: &Range<f64>) -> bool {
+    a.start <= b.end && b.start <= a.end
+}
+
+/// Asserts that the agent said about the row of `test` all that it expects, in time, and nothing else.
+pub fn judge(test: &str) {
+    let record = RECORD.as_ref().unwrap_or_else(|error| panic!("the scene failed: {error:#}"));
+    let (namespace, row) = rows().find(|(name, _)| *name == namespace(test)).expect("every test has a row");
+    let seen: Vec<_> = record.findings.iter().filter(|seen| seen.finding["namespace"] == namespace).collect();
+    let story: Vec<_> = seen
+        .iter()
+        .map(|seen| format!("{:.2?} {:.2?} {}", seen.opened, seen.cleared, seen.finding))
+        .collect();
+    let story = story.join("\n");
+    assert_eq!(seen.len(), row.expected.len(), "findings:\n{story}");
+
+    for expected in &row.expected {
+        let fields = [
+            ("pod", expected.pod),
+            ("kind", expected.kind),
+            ("class", expected.class),
+            ("destination", expected.destination),
+        ];
+        let found = seen.iter().find(|seen| fields.iter().all(|(key, value)| seen.finding[key] == *value));
+        let found = found.unwrap_or_else(|| panic!("no {fields:?} among:\n{story}"));
+        assert!(
+            overlap(&found.opened, &expected.opens),
+            "{fields:?} must open in {:?}:\n{story}",
+            expected.opens
+        );
+        let cleared = match (&found.cleared, &expected.clears) {
+            (Some((when, why)), Some((span, reason))) => overlap(when, span) && why == reason,
+            (found, expected) => found.is_none() && expected.is_none(),
+        };
+        assert!(cleared, "{fields:?} must clear in {:?}:\n{story}", expected.clears);
+        assert!((expected.holds)(&found.finding), "{fields:?} has the wrong evidence:\n{story}");
+
+        let labels = [&fields[..], &[("namespace", &namespace)]].concat();
+        assert!(
+            record.metrics.iter().any(|metrics| metrics.count("kleak_finding", &labels) == 1),
+            "no {labels:?}"
+        );
+        let logged =
+            record.log.lines().filter(|line| line.contains(&format!("{namespace}/{}", expected.pod)));
+        let logged = logged.filter(|line| line.split([' ', ':', '=', '"']).any(|word| word == expected.kind));
+        assert_eq!(
+            logged.count(),
+            1 + usize::from(expected.clears.is_some()),
+            "{fields:?} in:\n{}",
+            record.log
+        );
+    }
+    for shown in &row.shown {
+        let labels: Vec<_> =
+            [("namespace", &*namespace), ("pod", "client")].into_iter().chain(shown.label).collect();
+        let most = record.metrics.iter().map(|metrics| metrics.count(shown.metric, &labels)).max();
+        assert!(most >= Some(shown.at_least), "{}{labels:?} only reached {most:?}", shown.metric);
+    }
+    if row.deleted.is_some() {
+        let explained = record.explained[&namespace].to_string();
+        assert!(explained.contains("process_exited") && explained.contains("\"fd\""), "{explained}");
+    }
+}
