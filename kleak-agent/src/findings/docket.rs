@@ -46,7 +46,18 @@ pub struct Case {
     pub(super) size: u32,
     samples: Vec<Socket>,
     processes: Vec<Process>,
-    confirmed: Duration,
+    /// What it said at its largest, once it has shrunk. That is what is worth keeping when it clears.
+    height: Option<Box<Height>>,
+    /// The time of its last verdict.
+    pub(super) confirmed: Duration,
+}
+
+#[derive(Debug)]
+struct Height {
+    size: u32,
+    finding: Finding,
+    samples: Vec<Socket>,
+    processes: Vec<Process>,
 }
 
 /// One census, as the docket needs it.
@@ -110,11 +121,21 @@ impl Case {
             size: 0,
             samples: Vec::new(),
             processes: Vec::new(),
+            height: None,
             confirmed: pass.clock.now,
         }
     }
 
     fn confirm(&mut self, pass: &Pass, verdict: Verdict) {
+        // A few more or fewer do not make the older account the better one.
+        let has_shrunk = |from: u32| verdict.size < from - from / 16;
+        self.height.take_if(|height| !has_shrunk(height.size));
+        if self.height.is_none() && has_shrunk(self.size) {
+            let (finding, samples, processes) =
+                (self.finding.clone(), self.samples.clone(), self.processes.clone());
+            self.height = Some(Box::new(Height { size: self.size, finding, samples, processes }));
+        }
+
         let live = |pid: &u32| pass.observation.processes.get(pid).map(|(_, process)| *process);
         let holders = || verdict.holders.iter().filter_map(|(pid, held)| Some((live(pid)?, *held)));
         let exhaustion = holders().filter_map(|(process, held)| verdict.exhaustion(&process, held)).min();
@@ -247,6 +268,11 @@ impl Docket {
 
     fn clear(&mut self, pass: &Pass, history: &History, case: &Case, reason: ClearReason) {
         let mut detail = case.detail(&pass.clock, history);
+        if let Some(height) = &case.height {
+            detail.finding.clone_from(&height.finding);
+            detail.samples.clone_from(&height.samples);
+            detail.processes.clone_from(&height.processes);
+        }
         detail.finding.cleared = Some(Cleared { at: timestamp(pass.wall), reason });
         detail.finding.exhaustion_seconds = None;
         self.changes.push(Change::Cleared(detail.finding.clone()));

@@ -14,15 +14,22 @@ pub const MIN_COUNT: f32 = 62.0;
 const PERIODS: RangeInclusive<Windows> = 0.1..=7.5;
 /// A level counts as reached at this share of it, so that a step which falls a little short is not missed.
 const REACHED: f32 = 0.85;
-/// The slowest doubling may take this many times as long as the fastest.
-const EVEN: f32 = 1.75;
-/// The later doublings may take this many times as long as the earlier. On a ramp that speeds up evenly
-/// they take twice as long.
-const SLOWING: f32 = 1.3;
+/// Smooth growth must be this even. On a ramp that speeds up steadily, later doublings take twice as long.
+const SMOOTH: Evenness = Evenness { spread: 1.75, slowing: 1.3 };
+/// Sharp steps are no ramp, and may come as unevenly as watches expire: after 5 to 10 minutes.
+const STEPPED: Evenness = Evenness { spread: 2.6, slowing: 1.9 };
 /// A warm-up is over within a third of a window.
 const MIN_SPAN: Windows = 0.42;
 /// A flat count of this many is a pool, and what doubles may be on top of it.
 const MIN_POOL: f32 = 8.0;
+
+/// How unequal the times of the doublings may be.
+struct Evenness {
+    /// The slowest over the fastest.
+    spread: f32,
+    /// The later half over the earlier.
+    slowing: f32,
+}
 
 /// A count that doubles.
 #[derive(Clone, Copy, Debug)]
@@ -68,31 +75,42 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
         let (age, value) = reached(series, base + REACHED * top * 0.5_f32.powi(halvings))?;
         Some(Rise { age, to: value - base })
     };
-    let mut rises = Vec::with_capacity(6);
+    let mut rises = Vec::with_capacity(8);
     for halvings in 0..=5 {
         rises.push(rise(halvings)?);
     }
     // One step that more than doubles, or that takes a few censuses, passes several levels.
     let same_step = (rises[4].age - rises[0].age) / 16.0;
-    rises.dedup_by(|lower, upper| lower.age - upper.age <= same_step);
+    let is_same_step = |lower: &mut Rise, upper: &mut Rise| lower.age - upper.age <= same_step;
+    rises.dedup_by(is_same_step);
+    if rises.len() < 4 {
+        rises.extend([rise(6)?, rise(7)?]);
+        rises.dedup_by(is_same_step);
+    }
     // The count may have rested at its first level for any time, or since before the agent started.
     let began = rises.pop()?;
+    // A census can catch a step halfway, or the old connections together with the new. Those pass.
+    let settling = (rises.last()?.age - rises.first()?.age) / rises.len() as f32 / 4.0;
+    let is_stepped = rises.iter().all(|rise| series.at(rise.age + settling) - base <= 0.7 * rise.to);
+    for rise in rises.iter_mut().filter(|_| is_stepped) {
+        rise.to = series.at((rise.age - 2.0 * settling).max(0.0)) - base;
+    }
     let &[newest, .., oldest] = &rises[..] else { return None };
     let period = newest.period_since(oldest);
     let gap = (oldest.age - newest.age) / (rises.len() - 1) as f32;
 
-    // Sharp steps are no ramp, so fewer of them will do.
-    let is_sharp = |rise: &Rise| series.at(rise.age + gap / 3.0) - base <= 0.6 * rise.to;
-    let needed = if rises.iter().all(is_sharp) { 3 } else { 5 };
+    // Fewer sharp steps will do than smooth doublings.
+    let (needed, evenness) = if is_stepped { (3, STEPPED) } else { (5, SMOOTH) };
     let first_level = began.to.min(series.at(began.age + gap / 3.0) - base);
     let enough = rises.len() > needed || (rises.len() == needed && top >= 24.0 * first_level);
-    let began_in_time = oldest.period_since(began) >= 0.7 * period || began.age >= series.known();
+    let began_in_time =
+        oldest.period_since(began) * evenness.slowing >= 0.9 * period || began.age >= series.known();
     // A load that has been as high before is coming back, not running away.
     let is_record = series.peak(began.age, 4.0 * began.age) - base < top / 2.0;
     let fits = enough
         && began_in_time
         && is_record
-        && is_even(&rises)
+        && is_even(&rises, &evenness)
         && newest.age <= gap / 2.0
         && oldest.age - newest.age + gap >= MIN_SPAN
         && PERIODS.contains(&period);
@@ -100,11 +118,12 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
 }
 
 /// Whether the doublings between `rises`, newest first, took about equally long.
-fn is_even(rises: &[Rise]) -> bool {
+fn is_even(rises: &[Rise], limits: &Evenness) -> bool {
     let periods = || rises.windows(2).map(|pair| pair[0].period_since(pair[1]));
     let (fastest, slowest) = (periods().fold(f32::INFINITY, f32::min), periods().fold(0.0, f32::max));
     let (newest, middle, oldest) = (rises[0], rises[rises.len() / 2], rises[rises.len() - 1]);
-    slowest <= EVEN * fastest && newest.period_since(middle) <= SLOWING * middle.period_since(oldest)
+    slowest <= limits.spread * fastest
+        && newest.period_since(middle) <= limits.slowing * middle.period_since(oldest)
 }
 
 /// How long ago the series rose to `level`, and the value that it rose to.

@@ -106,7 +106,7 @@ impl Judge {
             if case.finding.kind.rule().family != Family::Alone
                 && let Some(key) = case.key().filter(still_held)
             {
-                self.acquitted.insert(key, pass.clock.now);
+                self.acquitted.insert(key, case.confirmed);
             }
         }
         self.acquitted.retain(|key, _| self.history.get(key).is_some());

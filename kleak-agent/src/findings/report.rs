@@ -53,7 +53,7 @@ pub struct GroupDetail {
     pub samples: Vec<Socket>,
 }
 
-/// A finding and what is behind it; for a cleared one, as it last was.
+/// A finding and what is behind it; for a cleared one, as it was at its height.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingDetail {
     pub finding: Finding,

@@ -53,16 +53,18 @@ impl<'a> Subject<'a> {
         thin.flat_map(|group| &group.sockets)
     }
 
-    /// For `*`, the destinations that are judged on their own, since each has `enough` suspects.
+    /// For `*`, the destinations that are judged on their own, since each has `enough` suspects or most of them.
     ///
     /// Otherwise `*` would repeat their findings, or add up a few healthy pools to a leak.
     pub fn named(&self, enough: u32, suspect: impl Fn(&Socket) -> bool) -> Vec<Destination> {
         if !self.is_spread() {
             return Vec::new();
         }
-        let large = self.groups.iter().filter(|group| {
-            group.sockets.iter().filter(|socket| suspect(socket)).nth(enough as usize - 1).is_some()
-        });
+        let suspects = |group: &&Group| group.sockets.iter().filter(|socket| suspect(socket)).count();
+        let counts: Vec<usize> = self.groups.iter().map(suspects).collect();
+        let enough = (enough as usize).min(counts.iter().sum::<usize>() * 2 / 3 + 1);
+        let large =
+            self.groups.iter().zip(counts).filter(|(_, count)| *count >= enough).map(|(group, _)| group);
         let named: Vec<_> = large.take(MAX_NAMED + 1).map(|group| group.key.destination.clone()).collect();
         if named.len() > MAX_NAMED { Vec::new() } else { named }
     }

@@ -109,7 +109,8 @@ impl Slots {
             self.sum(start..end) as f32 * 8.0 / (end - start) as f32
         });
         parts.sort_unstable_by(f32::total_cmp);
-        parts[1]
+        // A burst can lie across two of the parts.
+        if parts[0] > 0.0 && parts[1] > 2.5 * parts[0] { parts[0] } else { parts[1] }
     }
 }
 

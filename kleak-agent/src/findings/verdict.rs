@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{pile::Pile, rules::doubling::Doubling, subject::Subject};
 use crate::{
-    history::StateCounts,
+    history::{StateCounts, nearest},
     snapshot::{Process, Socket},
 };
 
@@ -25,7 +25,7 @@ pub struct Verdict {
     /// The processes to blame, each with its number of the sockets concerned, most first.
     pub holders: Vec<(u32, u32)>,
     pub samples: Vec<Socket>,
-    /// How many sockets or events are behind it.
+    /// How many sockets, or events in a minute, are behind it.
     pub size: u32,
     pub pace: Option<Pace>,
     /// Handed back to the rule at the next census.
@@ -61,6 +61,13 @@ impl Verdict {
     /// Blames processes, whatever they hold.
     pub fn held_by(mut self, pids: impl IntoIterator<Item = u32>) -> Self {
         self.holders = pids.into_iter().take(MAX_PIDS).map(|pid| (pid, 0)).collect();
+        self
+    }
+
+    /// Makes it about events at this rate.
+    pub fn at_rate(mut self, per_second: f32) -> Self {
+        self.note("per_second", rounded(per_second));
+        self.size = nearest(per_second * 60.0);
         self
     }
 

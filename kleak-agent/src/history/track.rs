@@ -34,6 +34,8 @@ pub struct Track {
     pub events: Events,
     /// Since the group last had a socket, an event or a listener.
     pub absent: Windows,
+    /// Since the application was last seen working off data that had been waiting for it.
+    pub since_slow_read: Windows,
 
     pub count: Series,
     pub floor: Floor,
@@ -69,6 +71,7 @@ impl Track {
             samples: Vec::new(),
             events: Events::default(),
             absent: 0.0,
+            since_slow_read: f32::INFINITY,
             count: Series::default(),
             ended_floor: floor.clone(),
             floor,
@@ -97,7 +100,15 @@ impl Track {
         record_briefly(&mut self.queue_full, step, self.listener.is_some_and(|(_, queue)| queue.full).into());
 
         self.record_events(clock, seen, groups);
+        let before: [_; MAX_SAMPLES] = std::array::from_fn(|index| self.samples.get(index).copied());
         self.keep_examples(groups);
+        // While the sockets stay the same, so do the samples.
+        let slow_read = before.iter().flatten().zip(&self.samples).any(|(before, now)| {
+            before.inode == now.inode
+                && (1..before.unread).contains(&now.unread)
+                && now.idle_ms > before.idle_ms
+        });
+        self.since_slow_read = if slow_read { 0.0 } else { self.since_slow_read + step };
     }
 
     fn record_events(&mut self, clock: &Clock, seen: &Observation, groups: &[&Group]) {

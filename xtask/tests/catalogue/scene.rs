@@ -143,14 +143,13 @@ pub fn judge(test: &str) {
             record.metrics.iter().any(|metrics| metrics.count("kleak_finding", &labels) == 1),
             "no {labels:?}"
         );
-        let logged =
-            record.log.lines().filter(|line| line.contains(&format!("{namespace}/{}", expected.pod)));
-        let logged = logged.filter(|line| line.split([' ', ':', '=', '"']).any(|word| word == expected.kind));
+        let is_about =
+            |line: &&str| labels.iter().all(|(key, value)| line.contains(&format!("{key}={value:?}")));
+        let logged: Vec<_> = record.log.lines().filter(is_about).collect();
         assert_eq!(
-            logged.count(),
+            logged.len(),
             1 + usize::from(expected.clears.is_some()),
-            "{fields:?} in:\n{}",
-            record.log
+            "{fields:?} is logged as {logged:#?}"
         );
     }
     for shown in &row.shown {

@@ -114,17 +114,30 @@ fn kept_past(subject: &Subject, scale: Windows, stay: Windows, left: f32) -> Opt
         return None;
     }
 
-    let state = commonest(|state| {
-        let born_in_state = births(subject, sockets.clone().filter(|socket| socket.state == state), scale);
-        let from = first.min(RECENT);
-        // Neither a pool nor short-lived traffic may outvote the leak, so they count no more than it supplies.
-        let old = born_in_state.sum(from..SLOTS).min(born_in_state.without_burst(from) * 2 + 1);
-        old + born_in_state.sum(0..from).min(nearest(rate * from as f32 / 8.0) * 3 / 4)
-    });
+    let state = leaked_state(subject, sockets.clone(), scale, rate);
     let sign = Sign::Kept { stay, born: millis(clock.now).saturating_sub(ages.end) };
     let witnesses = witnesses(subject, sockets.filter(|socket| is_kept(socket)), scale);
     let pile = Pile::new(subject, sign, scale, witnesses.into_iter());
     Some(Pile { state, named, ..pile })
+}
+
+/// The state that most of a leak of `rate` sockets per scale is in.
+///
+/// Neither a pool nor short-lived traffic may outvote the leak, so they count no more than it supplies.
+fn leaked_state<'a>(
+    subject: &Subject,
+    sockets: impl Iterator<Item = &'a Socket>,
+    scale: Windows,
+    rate: f32,
+) -> SocketState {
+    let per_ms = 1.0 / subject.clock.millis(scale) as f32;
+    let mut by_state = [Slots::default(); SocketState::ALL.len()];
+    sockets.for_each(|socket| by_state[socket.state as usize].add(socket.age_ms as f32 * per_ms, 1));
+    let most_young = nearest(0.75 * rate * RECENT as f32 / 8.0);
+    commonest(|state| {
+        let born = &by_state[state as usize];
+        born.sum(RECENT..SLOTS).min(born.without_burst(RECENT) * 2 + 1) + born.sum(0..RECENT).min(most_young)
+    })
 }
 
 /// Whether what the count rose by in the slots from `first` on is still there, but for one burst.

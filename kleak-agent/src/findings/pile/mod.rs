@@ -114,20 +114,22 @@ impl Pile {
     fn lasting(&self, subject: &Subject, found: Option<&Self>) -> Option<Self> {
         let held =
             subject.sockets().filter(|socket| self.witnesses.binary_search(&socket.inode).is_ok()).count();
-        if held * 2 <= self.witnesses.len() {
-            return None;
-        }
         let mut pile = self.clone();
+        let mut stands = held * 2 > self.witnesses.len();
         if let Some(found) = found {
             // History now tells more than one look or a level did.
             if matches!(self.sign, Sign::OneLook | Sign::Ended) {
                 (pile.sign, pile.scale) = (found.sign, found.scale);
             }
             // The first few are no longer typical of a pile that has grown for much longer.
-            let outgrown = found.scale > self.witnessed_scale || found.sign == Sign::Ended;
-            if outgrown && held == self.witnesses.len() && self.witnessed_scale.is_finite() {
-                (pile.witnesses, pile.witnessed_scale) = (found.witnesses.clone(), found.scale);
+            let outgrown = found.scale > self.witnessed_scale && held == self.witnesses.len();
+            if outgrown || (found.sign == Sign::Ended && pile.sign == Sign::Ended) {
+                (pile.witnesses, pile.witnessed_scale, stands) = (found.witnesses.clone(), found.scale, true);
             }
+        }
+        // Many ended sockets are a finding even if they are not the same ones all the time.
+        if !(stands || (self.sign == Sign::Ended && level::lasts(subject, self))) {
+            return None;
         }
         pile.grew = pile.last_growth(subject).unwrap_or(self.grew);
         // At a large scale, ages go on showing a trend for a while after it has stopped.

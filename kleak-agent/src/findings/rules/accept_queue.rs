@@ -34,7 +34,7 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
         full.mean(0.0, LASTING) >= FULL / 2.0
     } else if subject.clock.elapsed.is_zero() {
         // One look cannot tell how long it has been full, but can that nothing has been accepted.
-        queue.full && u64::from(queue.waiting_ms) >= subject.clock.millis(LASTING)
+        queue.full && queue.waiting_ms >= subject.clock.millis(LASTING)
     } else {
         queue.full && full.known() >= LASTING && trend::sustained(full, LASTING, FULL) && full.at(LASTING * 0.99) > 0.0
     };
@@ -43,5 +43,6 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     }
     let waiting = counted(queue.length, "connection");
     let summary = format!("the accept queue {} stays full: {waiting} not yet accepted", subject.place());
-    Some(Verdict::new(summary, json!({"queued": queue.length, "backlog": queue.backlog})).held_by([pid]))
+    let verdict = Verdict::new(summary, json!({"queued": queue.length, "backlog": queue.backlog}));
+    Some(Verdict { size: queue.length, ..verdict.held_by([pid]) })
 }

@@ -36,6 +36,6 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let closes_first = events[Event::ClosedFirst] * 2 > events[Event::Closed];
     let risk = if closes_first { "; this side closes first, so ports run out near 470/s" } else { "" };
     let summary = format!("new connections {} at {}{risk}", subject.place(), verdict::rate(per_second));
-    let evidence = json!({"per_second": verdict::rounded(per_second), "closes_first": closes_first});
-    Some(Verdict::new(summary, evidence).held_by(subject.actors(&[Event::Opened])))
+    let evidence = json!({"closes_first": closes_first});
+    Some(Verdict::new(summary, evidence).at_rate(per_second).held_by(subject.actors(&[Event::Opened])))
 }

@@ -62,8 +62,8 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     };
 
     let period = clock.duration(doubling.period);
-    let growing = clock.since(doubling.grew) <= 2.0 * doubling.period;
-    let tense = if growing { "doubling" } else { "level now, after doubling" };
+    let growing = clock.since(doubling.grew) <= 2.0 * doubling.period && count >= doubling.least;
+let tense = if growing { "doubling" } else { "after doubling" };
     let connections = verdict::counted(subject.track.tally.sockets.total(), "connection");
     let summary = format!("{connections} {}, {tense} every {}", subject.place(), text::duration(period));
     let evidence = json!({"doubling_seconds": verdict::rounded(period.as_secs_f32())});
@@ -77,8 +77,9 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
 
 fn find(subject: &Subject, count: f32) -> Option<Doubling> {
     let track = subject.track;
-    // Only a count that has just risen, and to a new height, can have doubled once more.
-    if count < MIN_COUNT || track.floor.risen_within(subject.clock.step()) == 0 || track.count.peak(1.0, 2.0) > count {
+    // The fit is for a count that has lately risen, by much, and to a new height.
+    let has_risen = |span, least| track.floor.risen_within(span) as f32 >= least;
+    if count < MIN_COUNT || !has_risen(LASTING, 1.0) || !has_risen(QUIET, MIN_COUNT / 2.0) || track.count.peak(1.0, 2.0) > count {
         return None;
     }
     let fit = fit(&track.count, count)?;

@@ -42,12 +42,11 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let (_, cause) = causes.iter().max_by_key(|(count, _)| count)?;
     let summary = format!("resets {} at {}: mostly, {cause}", subject.place(), verdict::rate(per_second));
     let evidence = json!({
-        "per_second": verdict::rounded(per_second),
         "refused": causes[0].0,
         "received": causes[1].0,
         "sent_with_unread_data": causes[2].0,
     });
-    Some(Verdict::new(summary, evidence).held_by(subject.actors(&[
+    Some(Verdict::new(summary, evidence).at_rate(per_second).held_by(subject.actors(&[
         Event::ReceivedRefused,
         Event::ReceivedError,
         Event::SentUnreadData,

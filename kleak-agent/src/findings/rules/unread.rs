@@ -6,7 +6,7 @@ use super::{Family, Rule, Test};
 use crate::{
     findings::{
         Class,
-        subject::Subject,
+        subject::Subject, trend::LASTING,
         verdict::{Basis, Verdict, counted},
     },
     history::StateCounts,
@@ -39,7 +39,9 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
         socket.unread >= MIN_BYTES
             && (subject.is_stale(socket) || (open.is_some() && socket.age() >= subject.clock.stale_after))
     };
-    if open.is_none() && subject.track.tally.stale_unread < least {
+    // Behind a slow reader's closed window nothing arrives for long, but the data does get read.
+    let is_read = subject.track.since_slow_read < LASTING;
+    if open.is_none() && (subject.track.tally.stale_unread < least || is_read) {
         return None;
     }
     let named = if open.is_some() { Vec::new() } else { subject.named(MIN_SOCKETS / 2, is_suspect) };

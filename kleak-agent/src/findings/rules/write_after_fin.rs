@@ -66,11 +66,9 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
         verdict::rate(per_second)
     );
     let evidence = json!({
-        "per_second": verdict::rounded(per_second),
         "broken_pipes": subject.track.events[Event::WriteBrokenPipe],
     });
-    let verdict = Verdict::new(summary, evidence).held_by(writers.iter().map(|(id, ..)| id.pid));
-    Some(Verdict { size: nearest(per_second * 60.0), ..verdict })
+    Some(Verdict::new(summary, evidence).at_rate(per_second).held_by(writers.iter().map(|(id, ..)| id.pid)))
 }
 
 /// The shortest time, of half a window or more, in which there were enough broken pipes throughout.

@@ -45,8 +45,8 @@ fn leak(pod: &str, now: f64) -> Group {
 #[test]
 fn noisy_pods_hide_neither_another_pods_leak_nor_their_own() {
     let judge = run(3, |now| {
-        let noisy = [("noisy-0", 6000), ("noisy-1", 1200), ("noisy-2", 1200)];
-        let noise = noisy.into_iter().flat_map(|(pod, destinations)| {
+        let pods = [("noisy-0", 6000), ("noisy-1", 1200), ("noisy-2", 1200)];
+        let noise = pods.into_iter().flat_map(|(pod, destinations)| {
             (0..destinations).map(move |address| group(pod, to(address), now, [now].into_iter()))
         });
         noise

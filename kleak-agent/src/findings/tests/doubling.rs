@@ -60,11 +60,11 @@ fn the_recorded_fixed_informer_is_silent() {
 
 #[test]
 fn steps_of_any_factor_are_doubling() {
-    for (factor, steps) in [(1.3_f64, 17), (1.5, 11), (2.5, 5), (3.0, 4), (4.0, 4)] {
-        let count = |step| crate::history::nearest((factor as f32).powi(step));
+    for (factor, steps) in [(1.3_f32, 17), (1.5, 11), (2.5, 5), (3.0, 4), (4.0, 4)] {
+        let count = |step| crate::history::nearest(factor.powi(step));
         let counts = (0..=steps).map(|step| (f64::from(step) * 0.5, count(step)));
         let end = f64::from(steps) * 0.5 + 0.02;
-        doubles(&Scene::new().following(counts, WATCH).run(end), 0.5 / factor.log2(), end);
+        doubles(&Scene::new().following(counts, WATCH).run(end), 0.5 / f64::from(factor).log2(), end);
     }
 }
 

@@ -159,12 +159,9 @@ fn a_rolling_restart_is_healthy() {
 
 #[test]
 fn a_slow_reader_is_healthy() {
-    // The census gives no unanswered time behind a closed window, so what is left is an idle socket or a few.
-    Scene::new()
-        .burst(0.0, 5, HELD)
-        .burst(0.0, 5, Connection { unread: 1 << 20, ..SERVED })
-        .run(9.0)
-        .is_silent();
+    // The census gives no unanswered time behind a closed window, so the writer's sockets are merely idle.
+    let reader = Connection { unread: 1 << 20, reads: 1000.0, ..SERVED };
+    Scene::new().burst(0.0, 30, HELD).burst(0.0, 30, reader).run(9.0).is_silent();
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! How findings clear, and what is left of them.
 
 use super::{
+    outcome::is_near,
     scene::{BUSY, Connection, HELD, PID, Peer, SERVED, Scene},
     symptoms::BROKEN_PIPE,
+    traffic::Times,
 };
 use crate::{
     findings::{ClearReason, Explanation, FindingKind as Kind, Target},
@@ -131,4 +133,26 @@ fn an_inbound_symptom_does_not_hide_a_leak_on_the_same_port() {
     let closed = Connection { states: &[(0.0, SocketState::CloseWait)], ..SERVED };
     let scene = Scene::new().sampled(20).steady(0.0..12.0, 100.0, SERVED).steady(9.0..12.0, 30.0, closed);
     assert_eq!(scene.run(11.0).kinds(), [Kind::Abandoned, Kind::CloseWait]);
+}
+
+#[test]
+fn a_level_does_not_flap_while_its_sockets_are_replaced() {
+    let closed = |_, _: &mut _| Connection { states: &[(0.0, SocketState::CloseWait)], stay: 1.0, ..HELD };
+    Scene::new()
+        .sampled(20)
+        .opening(0.0..30.0, Times::AtRandom(220.0), closed)
+        .run(30.0)
+        .reports(Kind::CloseWait, 9.0);
+}
+
+#[test]
+fn a_cleared_finding_keeps_what_it_said_at_its_height() {
+    let scene = Scene::new().short(8).each_second(0.0..2.0, 50.0, &[Event::ReceivedRefused]);
+    let outcome = releasing(scene.watches(0.0..3.0, (1, 2), 0.4..0.4, BUSY), 3.0).run(5.0);
+    let [doubling, storm] = &outcome.judge.all()[..] else { panic!("{}", outcome.story()) };
+    assert!(
+        is_near(doubling, "sockets", 128.0, 0.0) && is_near(storm, "per_second", 50.0, 0.1),
+        "{}",
+        outcome.story()
+    );
 }

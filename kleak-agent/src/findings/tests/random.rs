@@ -103,13 +103,13 @@ fn doubling_is_found_in_time_with_its_period() {
     trials("doubling", 30, |scene, rng| {
         let (period, jitter) = (any_size(rng, 0.125..6.0), uniform(rng, 0.0..0.33));
         let (first, like) = (rng.u32(1..5), Connection { pinged: true, ..either_end(rng) });
-        let life = period * (1.0 - jitter)..period * (1.0 + jitter);
+        let lifetime = period * (1.0 - jitter)..period * (1.0 + jitter);
         let scene =
-            scene.watches(0.0..period * 10.0 - period * f64::from(first).log2(), (first, 2), life, like);
+            scene.watches(0.0..period * 10.0 - period * f64::from(first).log2(), (first, 2), lifetime, like);
         let count = |at: f64| {
             scene.connections.iter().filter(|one| (one.born..one.born + one.stay).contains(&at)).count()
         };
-        let passed = (0..)
+        let passed = (0..200)
             .map(|step| f64::from(step) * period / 20.0)
             .find(|at| count(*at) > 64.max(32 * first as usize - 1));
         // The census that sees it may come three intervals later.
@@ -179,5 +179,24 @@ fn a_day_of_steady_turnover_raises_nothing() {
         let scene =
             scene.sampled(16).opening(-5.0 * typical..144.0, Times::AtRandom(size / typical), visitor);
         silent(&scene.run(144.0))
+    });
+}
+
+#[test]
+fn doubling_in_uneven_steps_is_found_in_time() {
+    trials("doubling in steps", 30, |scene, rng| {
+        let (period, jitter, first) = (any_size(rng, 0.2..4.5), uniform(rng, 0.0..0.33), rng.u32(1..9));
+        let (mut counts, mut at, mut count) = (vec![(0.0, first)], 0.0, first);
+        while count <= 64 || count < 32 * first {
+            (at, count) = (at + period * uniform(rng, 1.0 - jitter..1.0 + jitter), count * 2);
+            // For a moment none of the new connections may be there yet, or all of the old ones still.
+            counts.extend([(at, rng.u32(0..=count * 3 / 2)), (at + 0.02, count)]);
+        }
+        let outcome = scene.following(counts, BUSY).run(at + 0.15);
+        if outcome.kinds().contains(&Kind::Doubling) {
+            Ok(())
+        } else {
+            Err(format!("{first} every {period} ~{jitter}"))
+        }
     });
 }

@@ -44,6 +44,8 @@ pub struct Connection {
     pub peer: Peer,
     pub pid: u32,
     pub unread: u32,
+    /// How many of those bytes are read in each window.
+    pub reads: f64,
     pub eof_read: bool,
     /// From which age its data goes unanswered.
     pub unanswered_from: f64,
@@ -60,6 +62,7 @@ pub const HELD: Connection = Connection {
     peer: Peer::Address(0),
     pid: PID,
     unread: 0,
+    reads: 0.0,
     eof_read: false,
     unanswered_from: NEVER,
     ageless: false,
@@ -152,7 +155,7 @@ impl Connection {
             age_ms: ago(known),
             age_is_exact: self.born >= since && !self.ageless,
             idle_ms: ago(used),
-            unread: self.unread,
+            unread: self.unread - (self.reads * age) as u32,
             unacknowledged: u32::from(age >= self.unanswered_from),
             unanswered_ms: ago(self.born + self.unanswered_from) as u32,
             eof_read: self.eof_read,

@@ -69,12 +69,12 @@ impl Scene {
         mut self,
         span: Range<f64>,
         (count, successors): (u32, u32),
-        life: Range<f64>,
+        lifetime: Range<f64>,
         like: Connection,
     ) -> Self {
         let mut births: Vec<f64> = (0..count).map(|_| span.start).collect();
         while let Some(born) = births.pop() {
-            let stay = uniform(&mut self.rng, life.clone());
+            let stay = uniform(&mut self.rng, lifetime.clone());
             self.connections.push(Connection { born, stay, ..like });
             births.extend((0..successors).map(|_| born + stay).filter(|next| *next < span.end));
         }
