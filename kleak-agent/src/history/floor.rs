@@ -83,6 +83,11 @@ impl Floor {
         self.steps.iter().take(risen).map(|(_, step)| step.value.fall).max().unwrap_or(0)
     }
 
+    /// The deepest fall of the count that is remembered.
+    pub fn deepest_fall_ever(&self) -> u32 {
+        self.steps.iter().map(|(_, step)| step.value.fall).max().unwrap_or(0)
+    }
+
     #[cfg(test)]
     pub fn heap_bytes(&self) -> usize {
         self.steps.heap_bytes()

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use crate::{
     build,
     lab::{Cast, Lab},
-    shell::{self, Run},
+    shell::Run,
 };
 
 /// The real incidents take hours, and the default window of ten minutes suits that.
@@ -20,12 +20,7 @@ const END: f64 = 60.0;
 
 /// Plays the demo, as root.
 pub fn run() -> Result<()> {
-    if !rustix::process::geteuid().is_root() {
-        // Built before sudo, so that root leaves nothing in the target folder.
-        let kleak = build::under_test()?;
-        return shell::as_root(build::xtask()?).env("LAB_KLEAK", kleak).arg("demo").run();
-    }
-    let lab = Lab::new()?;
+    let lab = Lab::with(build::release_then_become_root()?)?;
     let _agent = lab.agent(&["--window", WINDOW, "--apiserver", incidents::API_SERVER])?;
     let pods = [
         (

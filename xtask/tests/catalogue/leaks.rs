@@ -69,9 +69,9 @@ crate::rows! {
     }
 
     fn a_slower_leak_is_found_later() -> Row {
-        // Five a window. One in six windows would take half an hour here, and is simulated.
-        let pair = Pair::serving(SERVER, &[Close]).calls(0.0..END * W, 40, &[]);
-        Row::new(pair).expect(leak("close_wait", SERVER).opening(2.0..7.5))
+        // Eight a window. One in six windows would take half an hour here, and is simulated.
+        let pair = Pair::serving(SERVER, &[Attend]).calls(0.0..5.0 * W, 40, &[]);
+        Row::new(pair).expect(leak("abandoned", SERVER).opening(2.0..5.0))
     }
 
     fn a_leak_clears_when_its_sockets_are_released_and_a_pool_stays() -> Row {

@@ -15,6 +15,11 @@ use crate::{
 const INBOUND_SCALE: Windows = 4.0;
 /// "Never leave" allows one departure for this many sockets that stay.
 const STAYING: f32 = 25.0;
+/// The Kubernetes client for Python holds up to this many ended connections until they are collected,
+/// however long that takes.
+const UNCOLLECTED: u32 = 37;
+/// The scale at which one socket an hour shows, at the default window.
+const VERY_SLOW: Windows = 100.0;
 /// A scale is looked at this often per scale. Its slots move no faster.
 const LOOKS: f64 = 32.0;
 
@@ -32,8 +37,21 @@ pub fn find(subject: &Subject) -> Option<Pile> {
         let innocent = subject.is_inbound()
             && pile.state == SocketState::Established
             && (scale < INBOUND_SCALE || subject.clients_scale_out(scale));
-        if innocent { ended(subject, scale) } else { Some(pile) }
+        let pile = if innocent { ended(subject, scale)? } else { pile };
+        (!may_be_garbage(subject, &pile)).then_some(pile)
     })
+}
+
+/// Whether a few ended outbound connections may only be waiting for a garbage collector.
+///
+/// A very slow pile cannot wait until it is larger than that, and is excused only if it has been released before.
+fn may_be_garbage(subject: &Subject, pile: &Pile) -> bool {
+    let track = subject.track;
+    let was_released = || track.ended_floor.deepest_fall_ever() >= MIN_GROWTH;
+    pile.state != SocketState::Established
+        && !subject.is_inbound()
+        && track.tally.sockets.ended() <= UNCOLLECTED
+        && (pile.scale < VERY_SLOW || was_released())
 }
 
 fn is_due(subject: &Subject, scale: Windows) -> bool {

@@ -77,9 +77,9 @@ let tense = if growing { "doubling" } else { "after doubling" };
 
 fn find(subject: &Subject, count: f32) -> Option<Doubling> {
     let track = subject.track;
-    // The fit is for a count that has lately risen, by much, and to a new height.
+    // The fit is for a count that has lately risen, by much, and has not fallen back.
     let has_risen = |span, least| track.floor.risen_within(span) as f32 >= least;
-    if count < MIN_COUNT || !has_risen(LASTING, 1.0) || !has_risen(QUIET, MIN_COUNT / 2.0) || track.count.peak(1.0, 2.0) > count {
+    if count < MIN_COUNT || !has_risen(LASTING, 1.0) || !has_risen(QUIET, MIN_COUNT / 2.0) || track.count.peak(0.125, LASTING) > count {
         return None;
     }
     let fit = fit(&track.count, count)?;

@@ -122,3 +122,11 @@ fn doubling_to_one_destination_is_not_repeated_for_all() {
     let scene = Scene::new().burst(0.0, 1, other).watches(0.0..8.5, (1, 2), 1.0..1.0, WATCH);
     assert_eq!(scene.run(8.5).reports(Kind::Doubling, 6.02).destination, "apiserver");
 }
+
+#[test]
+fn doubling_is_found_again_after_the_process_has_crashed_of_it() {
+    let run =
+        |from: f64| (0..10).map(move |step| (from + f64::from(step), 1 << step)).chain([(from + 9.5, 0)]);
+    let outcome = Scene::new().sampled(20).following(run(0.0).chain(run(9.7)), WATCH).run(15.8);
+    assert_eq!(outcome.kinds(), [Kind::Doubling; 2], "{}", outcome.story());
+}

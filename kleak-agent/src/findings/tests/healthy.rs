@@ -53,7 +53,9 @@ fn watches_that_are_replaced_one_for_one_are_healthy() {
 fn a_sawtooth_is_healthy() {
     silent_on_both_ends(20.0, |scene, like| scene.sawtooth(0.0..20.0, 0.5, 300.0, like));
     let uncollected = Connection { states: &[(0.01, SocketState::CloseWait)], ..HELD };
-    Scene::new().sawtooth(0.0..20.0, 0.5, 37.0, uncollected).run(20.0).is_silent();
+    for period in [0.5, 2.0, 9.0] {
+        Scene::new().sampled(20).sawtooth(0.0..30.0, period, 37.0, uncollected).run(30.0).is_silent();
+    }
 }
 
 #[test]

@@ -94,6 +94,12 @@ fn one_connection_an_hour_is_found_within_36_hours_and_stays_open_for_a_week() {
 }
 
 #[test]
+fn one_ended_connection_an_hour_is_found_within_36_hours() {
+    let leak = Connection { states: &[(0.1, CloseWait)], ..HELD };
+    Scene::new().sampled(16).steady(0.0..220.0, 1.0 / 6.0, leak).run(220.0).reports(Kind::CloseWait, 216.0);
+}
+
+#[test]
 fn an_inbound_leak_is_a_symptom_after_six_windows_and_lists_the_clients() {
     let outcome = Scene::new().steady(0.0..9.0, 30.0, SERVED).run(9.0);
     let finding = outcome.reports(Kind::Abandoned, 8.0);

@@ -28,12 +28,8 @@ fn trials(name: &str, odds: u64, trial: impl Fn(Scene, &mut Rng) -> Result<(), S
             trial(scene, &mut rng).err().map(|story| format!("seed {seed}: {story}"))
         })
         .collect();
-    println!("{name}: {} of {count} wrong", failures.len());
-    assert!(
-        failures.len() as u64 <= count / odds,
-        "{name}:\n{}",
-        failures[..failures.len().min(12)].join("\n")
-    );
+    println!("{name}: {} of {count} wrong\n{}", failures.len(), failures[..failures.len().min(8)].join("\n"));
+    assert!(failures.len() as u64 <= count / odds);
 }
 
 fn silent(outcome: &Outcome) -> Result<(), String> {
@@ -198,5 +194,36 @@ fn doubling_in_uneven_steps_is_found_in_time() {
         } else {
             Err(format!("{first} every {period} ~{jitter}"))
         }
+    });
+}
+
+#[test]
+fn bursts_of_any_size_raise_nothing() {
+    trials("bursts", 100, |mut scene, rng| {
+        let (like, mut at) = (either_end(rng), 0.0);
+        while at < 30.0 {
+            let (size, stay) = (any_size(rng, 1.0..200.0), any_size(rng, 0.05..1.0));
+            scene = scene.steady(at..at + 0.02, size / 0.02, Connection { stay, ..like });
+            at += exponential(rng, 0.4);
+        }
+        silent(&scene.sampled(20).run(30.0))
+    });
+}
+
+#[test]
+fn doubling_among_other_traffic_is_found_once_the_whole_count_has_doubled_five_times() {
+    trials("doubling among other traffic", 30, |scene, rng| {
+        let (period, jitter, others) = (any_size(rng, 0.2..3.0), uniform(rng, 0.0..0.33), rng.u32(1..12));
+        let end = period * (32.0 * f64::from(others + 1)).log2().ceil() + period * jitter + 0.15;
+        let scene = scene.watches(0.0..end, (1, 2), period * (1.0 - jitter)..period * (1.0 + jitter), BUSY);
+        let brief = |_, rng: &mut _| Connection { stay: uniform(rng, 0.0..0.25), ..BUSY };
+        let scene = match rng.u8(0..3) {
+            0 => scene.opening(-1.0..end, Times::AtRandom(8.0 * f64::from(others)), brief),
+            1 => scene.sawtooth(-1.0..end, uniform(rng, 0.1..0.5), 2.0 * f64::from(others), BUSY),
+            _ => scene.watches(-1.0..end, (others, 1), 0.5..1.0, BUSY),
+        };
+        let outcome = scene.run(end);
+        let story = || format!("every {period:.2} ~{jitter:.2} beside {others}: {}", outcome.story());
+        if outcome.kinds().contains(&Kind::Doubling) { Ok(()) } else { Err(story()) }
     });
 }
