@@ -24,6 +24,8 @@ const OVERLAP: f32 = 1.6;
 const ASTRAY: f32 = 0.25;
 /// Steps must multiply by about one factor: the largest over the smallest.
 const FACTORS: f32 = 1.55;
+/// The first doubling may be this many times slower still.
+const SLOW_START: f32 = 1.6;
 /// A warm-up is over within a third of a window.
 const MIN_SPAN: Windows = 0.42;
 /// A flat count of this many is a pool, and what doubles may be on top of it.
@@ -77,7 +79,13 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
     if top < MIN_COUNT {
         return None;
     }
-    let mut rises = rises(series, top, base)?;
+    let rises = rises(series, top, base)?;
+    // Other traffic blurs the lowest level most, and four clear steps do without it.
+    let upper = || rises.get(..5).filter(|_| rises.len() > 5);
+    fit_rises(series, top, base, rises.clone()).or_else(|| fit_rises(series, top, base, upper()?.to_vec()))
+}
+
+fn fit_rises(series: &Series, top: f32, base: f32, mut rises: Vec<Rise>) -> Option<Fit> {
     // The count may have rested at its first level for any time, or since before the agent started.
     let began = rises.pop()?;
     // A census can catch a step halfway, or the old connections together with the new. Those pass.
@@ -87,7 +95,7 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
         rise.to = series.at((rise.age - 2.0 * settling).max(0.0)) - base;
     }
     let &[newest, .., oldest] = &rises[..] else { return None };
-    let period = newest.period_since(oldest);
+    let period = newest.period_since(if is_stepped { oldest } else { *rises.get(3)? });
     let gap = (oldest.age - newest.age) / (rises.len() - 1) as f32;
 
     // Fewer sharp steps will do than smooth doublings. Not on top of a pool, which is a guess.
@@ -155,8 +163,12 @@ fn keeps_course(series: &Series, base: f32, from: Rise, to: Rise) -> bool {
 fn is_even(rises: &[Rise], limits: &Evenness) -> bool {
     let periods = rises.windows(2).map(|pair| pair[0].period_since(pair[1]));
     let (newest, middle, oldest) = (rises[0], rises[rises.len() / 2], rises[rises.len() - 1]);
+    // Other traffic makes the first doubling look slow, and cannot make it look fast.
+    let later = periods.clone().take(rises.len() - 2);
+    let first = rises[rises.len() - 2].period_since(oldest);
+    let first = first.min(later.clone().fold(first / SLOW_START, f32::max));
     periods.clone().all(|period| period > 0.0)
-        && spread(periods) <= limits.spread
+        && spread(later.chain([first])) <= limits.spread
         && newest.period_since(middle) <= limits.slowing * middle.period_since(oldest)
 }
 

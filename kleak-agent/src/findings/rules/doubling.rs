@@ -52,7 +52,8 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
                 return None;
             }
             if count > open.peak * 1.02 {
-                let period = fit(series, count).map_or(open.period, |fit| fit.period);
+                // A fit in the middle of a step is rough, so each only moves the period a part of the way.
+let period = fit(series, count).map_or(open.period, |fit| (3.0 * open.period + fit.period) / 4.0);
                 Doubling { period, peak: count, grew: clock.now, ..*open }
             } else {
                 *open

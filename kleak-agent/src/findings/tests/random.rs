@@ -61,6 +61,16 @@ fn with_noise(scene: Scene, rng: &mut Rng, end: f64, like: Connection) -> Scene 
     }
 }
 
+/// When a count that began at `first` has passed 64 and doubled five times, and a census has seen that.
+fn five_doublings(scene: &Scene, period: f64, first: u32) -> f64 {
+    let count = |at: &f64| {
+        scene.connections.iter().filter(|one| (one.born..one.born + one.stay).contains(at)).count()
+    };
+    let mut times = (0..240).map(|step| f64::from(step) * period / 20.0);
+    // That census may come three intervals later.
+    times.find(|at| count(at) > 64.max(32 * first as usize - 1)).unwrap() + 0.15
+}
+
 fn either_end(rng: &mut Rng) -> Connection {
     Connection { pinged: rng.bool(), ..if rng.bool() { HELD } else { SERVED } }
 }
@@ -102,14 +112,7 @@ fn doubling_is_found_in_time_with_its_period() {
         let lifetime = period * (1.0 - jitter)..period * (1.0 + jitter);
         let scene =
             scene.watches(0.0..period * 10.0 - period * f64::from(first).log2(), (first, 2), lifetime, like);
-        let count = |at: f64| {
-            scene.connections.iter().filter(|one| (one.born..one.born + one.stay).contains(&at)).count()
-        };
-        let passed = (0..200)
-            .map(|step| f64::from(step) * period / 20.0)
-            .find(|at| count(*at) > 64.max(32 * first as usize - 1));
-        // The census that sees it may come three intervals later.
-        let deadline = passed.unwrap() + 0.15;
+        let deadline = five_doublings(&scene, period, first);
         let outcome = scene.run(deadline);
         found(&outcome, Kind::Doubling, deadline)
             .map_err(|story| format!("{first} x {period:.2} ~{jitter:.2} {story}"))?;
@@ -214,7 +217,7 @@ fn bursts_of_any_size_raise_nothing() {
 fn doubling_among_other_traffic_is_found_once_the_whole_count_has_doubled_five_times() {
     trials("doubling among other traffic", 30, |scene, rng| {
         let (period, jitter, others) = (any_size(rng, 0.2..3.0), uniform(rng, 0.0..0.33), rng.u32(1..12));
-        let end = period * (32.0 * f64::from(others + 1)).log2().ceil() + period * jitter + 0.15;
+        let end = period * 10.5;
         let scene = scene.watches(0.0..end, (1, 2), period * (1.0 - jitter)..period * (1.0 + jitter), BUSY);
         let brief = |_, rng: &mut _| Connection { stay: uniform(rng, 0.0..0.25), ..BUSY };
         let scene = match rng.u8(0..3) {
@@ -222,7 +225,8 @@ fn doubling_among_other_traffic_is_found_once_the_whole_count_has_doubled_five_t
             1 => scene.sawtooth(-1.0..end, uniform(rng, 0.1..0.5), 2.0 * f64::from(others), BUSY),
             _ => scene.watches(-1.0..end, (others, 1), 0.5..1.0, BUSY),
         };
-        let outcome = scene.run(end);
+        let deadline = five_doublings(&scene, period, others + 1);
+        let outcome = scene.run(deadline);
         let story = || format!("every {period:.2} ~{jitter:.2} beside {others}: {}", outcome.story());
         if outcome.kinds().contains(&Kind::Doubling) { Ok(()) } else { Err(story()) }
     });
