@@ -17,7 +17,7 @@ mod verdict;
 pub use docket::{Case, Change};
 pub use finding::{Class, ClearReason, Cleared, Finding};
 pub use judge::{Judge, Settings};
-pub use report::{Explanation, FindingDetail, GroupDetail, GroupSummary, Point, ProcessDetail, Target};
+pub use report::{Explanation, FindingDetail, GroupSummary, Point, ProcessDetail, Target};
 pub use rules::{
     FindingKind,
     goroutines::{self, GoDetail, Goroutines},

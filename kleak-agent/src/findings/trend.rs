@@ -114,32 +114,18 @@ impl Slots {
     }
 }
 
-/// A count that keeps rising.
-#[derive(Clone, Copy, Debug)]
-pub struct Growth {
-    /// The one of [`SCALES`] at which it shows.
-    pub scale: Windows,
-    pub per_window: f32,
-}
-
 /// Growth must be this many times the deepest fall. A count that wanders by chance never manages that.
 const FALLS: u32 = 6;
 
-/// Finds growth that never shrinks, from a count alone.
-pub fn steady_growth(floor: &Floor) -> Option<Growth> {
-    SCALES.into_iter().find_map(|scale| steady_growth_at(floor, scale))
-}
-
-/// As [`steady_growth`], at one scale.
-pub fn steady_growth_at(floor: &Floor, scale: Windows) -> Option<Growth> {
+/// Whether a count alone shows growth that never shrinks, at one of [`SCALES`].
+pub fn grows_steadily(floor: &Floor, scale: Windows) -> bool {
     if floor.count() < MIN_GROWTH || floor.known() < 1.75 * scale || floor.risen_within(QUIET) == 0 {
-        return None;
+        return false;
     }
     let slots = Slots::of(floor, scale);
-    let steady = slots.is_trend(0)
+    slots.is_trend(0)
         && (scale == SCALES[0] || slots.is_gradual(0))
-        && floor.deepest_fall(2.0 * scale) * FALLS <= slots.sum(0..SLOTS);
-    steady.then(|| Growth { scale, per_window: slots.rate(0) / scale })
+        && floor.deepest_fall(2.0 * scale) * FALLS <= slots.sum(0..SLOTS)
 }
 
 /// The time for which a symptom must last.

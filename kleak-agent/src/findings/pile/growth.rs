@@ -179,7 +179,9 @@ fn count_follows(subject: &Subject, scale: Windows, risen: &Slots, rate: f32) ->
 /// Finds connections of any age that end and are not closed, among others that come and go.
 fn ended(subject: &Subject, scale: Windows) -> Option<Pile> {
     let track = subject.track;
-    trend::steady_growth_at(&track.ended_floor, scale)?;
+    if !trend::grows_steadily(&track.ended_floor, scale) {
+        return None;
+    }
     // A pool whose connections end one by one does not grow.
     let grown = track.ended_floor.risen_within(2.0 * scale);
     let beyond_a_burst = |floor| Slots::of(floor, scale).without_burst(0);
@@ -202,7 +204,9 @@ fn counted(subject: &Subject, scale: Windows) -> Option<Pile> {
     if subject.is_spread() || track.tally.inexact < MIN_GROWTH {
         return None;
     }
-    trend::steady_growth_at(&track.floor, scale)?;
+    if !trend::grows_steadily(&track.floor, scale) {
+        return None;
+    }
     let watched = subject.clock.millis(track.floor.known() - 0.25);
     let ageless = subject.sockets().filter(|socket| !socket.age_is_exact && socket.age_ms < watched);
     let states: StateCounts = ageless.clone().collect();

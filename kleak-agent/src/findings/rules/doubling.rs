@@ -51,13 +51,11 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
             if series.peak(0.0, LASTING) < open.least || clock.since(open.grew) >= QUIET {
                 return None;
             }
-            if count > open.peak * 1.02 {
-                // A fit in the middle of a step is rough, so each only moves the period a part of the way.
-let period = fit(series, count).map_or(open.period, |fit| (3.0 * open.period + fit.period) / 4.0);
-                Doubling { period, peak: count, grew: clock.now, ..*open }
-            } else {
-                *open
-            }
+            let (peak, grew) = if count > open.peak * 1.02 { (count, clock.now) } else { (open.peak, open.grew) };
+            // A fit in the middle of a step is rough, so each only moves the period a part of the way.
+            let refit = (clock.since(grew) <= open.period / 2.0).then(|| fit(series, count)).flatten();
+            let period = refit.map_or(open.period, |fit| (3.0 * open.period + fit.period) / 4.0);
+            Doubling { period, peak, grew, ..*open }
         }
         _ => find(subject, count)?,
     };

@@ -158,7 +158,7 @@ fn growth(clock: &Clock, process: &GoProcess, track: &GroupTrack) -> Option<Char
         return None;
     }
     SCALES.into_iter().find_map(|scale| {
-        trend::steady_growth_at(&track.floor, scale)?;
+        if !trend::grows_steadily(&track.floor, scale) { return None; }
         let span = 2.0 * scale;
         let grown = track.floor.risen_within(span);
         let old_ones_leave = track.departures.mean(0.0, span) * span * STAYING > grown as f32;
