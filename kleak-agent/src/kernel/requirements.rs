@@ -105,9 +105,8 @@ pub(super) fn refusal(action: &str, error: &anyhow::Error) -> anyhow::Error {
     tracing::debug!("{details}");
     let cause = error.root_cause();
     // Under lockdown the helper simply does not exist, and a container cannot see the lockdown file.
-    let advice = if details.contains("bpf_probe_read_kernel#")
-        && (details.contains("unknown func") || details.contains("cannot use helper"))
-    {
+    let complaints = ["unknown func bpf_probe_read", "cannot use helper bpf_probe_read"];
+    let advice = if complaints.iter().any(|complaint| details.contains(complaint)) {
         LOCKDOWN
     } else if cause
         .downcast_ref::<std::io::Error>()
