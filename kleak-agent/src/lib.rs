@@ -4,8 +4,6 @@
 //! `kernel` → `snapshot` → `naming` → `history` → `findings` → `export`, `control` and `cluster`.
 //! The command line is the interface; this library only holds its entry point.
 
-#![allow(dead_code, unused_imports, reason = "stages are not wired together yet")]
-
 mod cli;
 mod cluster;
 mod control;
