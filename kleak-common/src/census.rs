@@ -59,8 +59,9 @@ pub struct SocketEntry {
     pub send_queue: u32,
     /// For how long the peer has answered neither retransmissions nor probes, at most.
     pub unanswered: u32,
-    /// Milliseconds since the first of the current retransmissions, or `u32::MAX`: a second bound on the same.
-    pub retransmitting_ms: u32,
+    /// In milliseconds: a second bound on the same, from the first retransmission, or `u32::MAX`.
+    /// For a socket that never connected, the time since its last SYN or the refusal.
+    pub waiting_ms: u32,
     /// One of [`crate::tcp`].
     pub state: u8,
     /// 1 for an accepted socket.

@@ -62,6 +62,7 @@ fields! {
     LastSent = "tcp_sock" "lsndtime" 4,
     LastAck = "tcp_sock" "rcv_tstamp" 4,
     RetransmittingSince = "tcp_sock" "retrans_stamp" 4,
+    LastPacket = "tcp_sock" "tcp_mstamp" 8,
     WriteSeq = "tcp_sock" "write_seq" 4,
     SndUna = "tcp_sock" "snd_una" 4,
     RcvNxt = "tcp_sock" "rcv_nxt" 4,

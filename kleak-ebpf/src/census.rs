@@ -6,7 +6,7 @@
 use core::ffi::c_void;
 
 use aya_ebpf::{
-    helpers::generated::{bpf_ktime_get_ns, bpf_seq_write, bpf_sock_from_file},
+    helpers::generated::{bpf_seq_write, bpf_sock_from_file},
     macros::map,
     maps::Array,
 };
@@ -20,7 +20,7 @@ use kleak_common::{
 };
 
 use crate::{
-    kernel::{Object, Socket, Task, Typed, Untyped, jiffies},
+    kernel::{Object, Socket, Task, Typed, Untyped, jiffies, monotonic_ms},
     maps::{
         cgroups::holder_in_scope,
         control,
@@ -154,6 +154,10 @@ fn measure(socket: Socket<Untyped>, entry: &mut SocketEntry) {
     // The handshake sets `lrcvtime`. Keepalives move neither stamp.
     if received == 0 {
         entry.idle = SocketEntry::NEVER_CONNECTED;
+        let last_packet_ms = socket.0.read::<u64>(Field::LastPacket) / 1000;
+        if last_packet_ms != 0 {
+            entry.waiting_ms = monotonic_ms().saturating_sub(last_packet_ms).try_into().unwrap_or(u32::MAX);
+        }
         return;
     }
     entry.idle = since(received).min(since(sent));
@@ -169,14 +173,13 @@ fn measure(socket: Socket<Untyped>, entry: &mut SocketEntry) {
         return;
     }
     let silence = since(socket.word(Field::LastAck));
-    entry.retransmitting_ms = u32::MAX;
+    entry.waiting_ms = u32::MAX;
     if socket.0.read::<u8>(Field::Retransmits) > 0 {
         // A reader that shrank its window is sent retransmissions too, but answers each.
         if silence > since(sent) {
-            // SAFETY: the helper takes no argument.
-            let now_ms = (unsafe { bpf_ktime_get_ns() } / 1_000_000) as u32;
+            let began = socket.word(Field::RetransmittingSince);
             entry.unanswered = silence;
-            entry.retransmitting_ms = now_ms.wrapping_sub(socket.word(Field::RetransmittingSince));
+            entry.waiting_ms = (monotonic_ms() as u32).wrapping_sub(began);
         }
     } else if socket.0.read::<u8>(Field::ProbesOut) > 1 {
         // Any answer resets the count, and one probe may simply be on its way.

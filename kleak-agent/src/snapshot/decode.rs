@@ -48,7 +48,11 @@ pub fn listener(entry: &SocketEntry, jiffy: Jiffy) -> Item {
 }
 
 pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Target, Socket) {
-    let idle_ms = if entry.idle == SocketEntry::NEVER_CONNECTED { 0 } else { jiffy.millis(entry.idle) };
+    let idle_ms = if entry.idle == SocketEntry::NEVER_CONNECTED {
+        entry.waiting_ms.into()
+    } else {
+        jiffy.millis(entry.idle)
+    };
     let age_is_exact = entry.born != 0;
     let unanswered_ms = u32::try_from(jiffy.millis(entry.unanswered)).unwrap_or(u32::MAX);
     let socket = Socket {
@@ -69,7 +73,7 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Targ
         idle_ms,
         unread: entry.receive_queue,
         unacknowledged: entry.send_queue,
-        unanswered_ms: unanswered_ms.min(entry.retransmitting_ms),
+        unanswered_ms: unanswered_ms.min(entry.waiting_ms),
         eof_read: entry.eof_read != 0,
     };
     (

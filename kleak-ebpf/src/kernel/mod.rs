@@ -5,7 +5,7 @@ mod task;
 
 use core::mem::MaybeUninit;
 
-use aya_ebpf::helpers::generated::{bpf_jiffies64, bpf_probe_read_kernel};
+use aya_ebpf::helpers::generated::{bpf_jiffies64, bpf_ktime_get_ns, bpf_probe_read_kernel};
 use bytemuck::Pod;
 use kleak_common::{config::Config, field::Field};
 pub use socket::Socket;
@@ -36,6 +36,13 @@ pub fn scope() -> u64 {
 pub fn jiffies() -> u64 {
     // SAFETY: the helper takes no argument.
     unsafe { bpf_jiffies64() }
+}
+
+/// The clock of `tcp_mstamp` and `retrans_stamp`.
+#[inline(always)]
+pub fn monotonic_ms() -> u64 {
+    // SAFETY: the helper takes no argument.
+    unsafe { bpf_ktime_get_ns() / 1_000_000 }
 }
 
 /// The address of a kernel structure. A read from a bad address gives zero.

@@ -189,6 +189,21 @@ fn a_refused_descriptor_keeps_its_destination_only_through_the_record() -> Resul
 }
 
 #[test]
+fn one_look_can_tell_how_long_ago_a_connect_was_refused() -> Result<()> {
+    let lab = Lab::new()?;
+    let mut client = lab.pod("refused/client")?.puppet("client")?;
+    for wait in [true, false] {
+        client.take(&Step::Connect { set: "all".into(), to: "127.0.0.9:81".parse()?, count: 2, wait })?;
+    }
+    std::thread::sleep(Duration::from_millis(1100));
+    for (stale_after, stale) in [("1s", json!({"dead": 2})), ("10m", json!({}))] {
+        let groups = groups(&lab.json(&["scan", "--stale-after", stale_after])?, "refused", "client");
+        assert_eq!(groups.iter().map(|group| &group["stale"]).collect::<Vec<_>>(), [&stale; 2]);
+    }
+    Ok(())
+}
+
+#[test]
 fn waiting_connections_belong_to_the_listener_whether_or_not_it_speaks_mptcp() -> Result<()> {
     let lab = Lab::new()?;
     let network = Network::new()?;
