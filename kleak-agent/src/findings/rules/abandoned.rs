@@ -33,7 +33,8 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let pile = pile::find(subject, open, SocketState::Established)?;
     let (count, since) = pile.count_in(subject, SocketState::Established);
     let connections = counted(count, "connection");
-    let what = if pile.is_from_one_look() { "that fell silent one by one" } else { "of which the old never leave" };
+    let what =
+        if pile.is_from_one_look() { "that fell silent one by one" } else { "of which the old never leave" };
     let summary = format!("{connections} {} {what}{since}", subject.place());
     Some(pile.verdict(subject, Verdict::new(summary, json!({}))))
 }

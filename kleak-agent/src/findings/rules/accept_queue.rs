@@ -36,7 +36,10 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
         // One look cannot tell how long it has been full, but can that nothing has been accepted.
         queue.full && queue.waiting_ms >= subject.clock.millis(LASTING)
     } else {
-        queue.full && full.known() >= LASTING && trend::sustained(full, LASTING, FULL) && full.at(LASTING * 0.99) > 0.0
+        queue.full
+            && full.known() >= LASTING
+            && trend::sustained(full, LASTING, FULL)
+            && full.at(LASTING * 0.99) > 0.0
     };
     if !lasts {
         return None;

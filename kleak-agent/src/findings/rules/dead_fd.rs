@@ -30,6 +30,7 @@ pub const RULE: Rule = Rule {
 fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let pile = pile::find(subject, open, SocketState::Dead)?;
     let (count, since) = pile.count_in(subject, SocketState::Dead);
-    let summary = format!("{} held for dead connections {}{since}", counted(count, "descriptor"), subject.place());
+    let summary =
+        format!("{} held for dead connections {}{since}", counted(count, "descriptor"), subject.place());
     Some(pile.verdict(subject, Verdict::new(summary, json!({}))))
 }

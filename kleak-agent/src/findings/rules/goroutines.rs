@@ -9,7 +9,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-pub use self::{report::{GoDetail, GoGroupDetail}, wording::GroupEvidence};
+pub use self::{
+    report::{GoDetail, GoGroupDetail},
+    wording::GroupEvidence,
+};
 use super::{Family, Rule, Test};
 use crate::{
     findings::{
@@ -63,7 +66,10 @@ fn stuck(group: &Group) -> u32 {
 #[derive(Clone, Copy, Debug)]
 enum Charge {
     /// It stands while the count is at `held` or more.
-    Growth { scale: Windows, held: u32 },
+    Growth {
+        scale: Windows,
+        held: u32,
+    },
     Crowd,
     /// A crowd that did not move between two looks.
     StillCrowd,
@@ -123,7 +129,9 @@ impl Goroutines {
         let earlier = std::mem::take(&mut self.suspicions);
         for (id, process) in self.history.iter() {
             // No smaller group can be charged, or stay so.
-            for (site, track) in process.groups.iter().filter(|(_, track)| track.floor.count() >= MIN_GROWTH / 2) {
+            for (site, track) in
+                process.groups.iter().filter(|(_, track)| track.floor.count() >= MIN_GROWTH / 2)
+            {
                 let old = earlier.get(id).and_then(|sites| sites.get(site)).copied().unwrap_or_default();
                 let crowd_since = is_crowd(&track.latest).then(|| old.crowd_since.unwrap_or(process.read_at));
                 let lasted = crowd_since.map(|since| clock.windows(process.read_at.saturating_sub(since)));
@@ -132,9 +140,15 @@ impl Goroutines {
                     .filter(|charge| stands(clock, track, *charge))
                     .or_else(|| growth(clock, process, track))
                     .or_else(|| (lasted? >= LASTING).then_some(Charge::Crowd))
-                    .or_else(|| (is_only_look && lasted.is_some() && track.latest.resumed == 0).then_some(Charge::StillCrowd));
+                    .or_else(|| {
+                        (is_only_look && lasted.is_some() && track.latest.resumed == 0)
+                            .then_some(Charge::StillCrowd)
+                    });
                 if charge.is_some() || crowd_since.is_some() {
-                    self.suspicions.entry(*id).or_default().insert(site.clone(), Suspicion { charge, crowd_since });
+                    self.suspicions
+                        .entry(*id)
+                        .or_default()
+                        .insert(site.clone(), Suspicion { charge, crowd_since });
                 }
             }
         }
@@ -149,7 +163,9 @@ fn has_grown_lately(clock: &Clock, track: &GroupTrack) -> bool {
 fn stands(clock: &Clock, track: &GroupTrack, charge: Charge) -> bool {
     match charge {
         Charge::Growth { held, .. } => track.floor.count() >= held && has_grown_lately(clock, track),
-        Charge::Crowd | Charge::StillCrowd => track.floor.count().saturating_sub(track.latest.resumed) >= CROWD / 2,
+        Charge::Crowd | Charge::StillCrowd => {
+            track.floor.count().saturating_sub(track.latest.resumed) >= CROWD / 2
+        }
     }
 }
 
@@ -158,7 +174,9 @@ fn growth(clock: &Clock, process: &GoProcess, track: &GroupTrack) -> Option<Char
         return None;
     }
     SCALES.into_iter().find_map(|scale| {
-        if !trend::grows_steadily(&track.floor, scale) { return None; }
+        if !trend::grows_steadily(&track.floor, scale) {
+            return None;
+        }
         let span = 2.0 * scale;
         let grown = track.floor.risen_within(span);
         let old_ones_leave = track.departures.mean(0.0, span) * span * STAYING > grown as f32;

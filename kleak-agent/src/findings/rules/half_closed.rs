@@ -30,6 +30,7 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let pile = pile::find(subject, open, SocketState::FinWait)?;
     let (count, since) = pile.count_in(subject, SocketState::FinWait);
     let connections = counted(count, "connection");
-    let summary = format!("{connections} {} shut down and still waiting for the peer{since}", subject.place());
+    let summary =
+        format!("{connections} {} shut down and still waiting for the peer{since}", subject.place());
     Some(pile.verdict(subject, Verdict::new(summary, json!({}))))
 }

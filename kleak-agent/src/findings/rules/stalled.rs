@@ -36,11 +36,14 @@ fn judge(subject: &Subject, _open: Option<&Basis>) -> Option<Verdict> {
     let patience = subject.clock.millis(LASTING);
     let watched = subject.key.destination == Destination::ApiServer;
     let timeout = if watched { millis(subject.settings.watch_timeout) } else { u64::MAX };
-    if subject.is_spread() || (u64::from(tally.longest_unanswered_ms) < patience && tally.longest_idle_ms < timeout) {
+    if subject.is_spread()
+        || (u64::from(tally.longest_unanswered_ms) < patience && tally.longest_idle_ms < timeout)
+    {
         return None;
     }
     let is_unanswered = |socket: &Socket| {
-        u64::from(socket.unanswered_ms) >= patience && !matches!(socket.state, SocketState::SynSent | SocketState::Dead)
+        u64::from(socket.unanswered_ms) >= patience
+            && !matches!(socket.state, SocketState::SynSent | SocketState::Dead)
     };
     let is_silent = |socket: &Socket| socket.state == SocketState::Established && socket.idle_ms >= timeout;
     let stalled = subject.sockets().filter(|socket| is_unanswered(socket) || is_silent(socket));
@@ -53,7 +56,8 @@ fn judge(subject: &Subject, _open: Option<&Basis>) -> Option<Verdict> {
     let wait = std::time::Duration::from_millis(wait_ms);
     let states: StateCounts = stalled.clone().collect();
     let connections = counted(states.total(), "connection");
-    let summary = format!("{connections} {} {what} for {}: the peer seems gone", subject.place(), text::duration(wait));
+    let summary =
+        format!("{connections} {} {what} for {}: the peer seems gone", subject.place(), text::duration(wait));
     let evidence = json!({
         "stalled_seconds": wait.as_secs(),
         "unacknowledged_bytes": unanswered.map(|socket| u64::from(socket.unacknowledged)).sum::<u64>(),

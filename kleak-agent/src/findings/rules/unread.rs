@@ -6,7 +6,8 @@ use super::{Family, Rule, Test};
 use crate::{
     findings::{
         Class,
-        subject::Subject, trend::LASTING,
+        subject::Subject,
+        trend::LASTING,
         verdict::{Basis, Verdict, counted},
     },
     history::StateCounts,

@@ -50,10 +50,13 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
         .filter_map(|(id, pipes)| {
             let lately = pipes.mean(0.0, recent);
             let persists = trend::persists(lately, PER_SECOND, clock.seconds(recent));
-            let span = lasted(clock, pipes).or((open.is_some() && pipes.known() >= LASTING).then_some(recent));
+            let span =
+                lasted(clock, pipes).or((open.is_some() && pipes.known() >= LASTING).then_some(recent));
             span.filter(|_| persists).map(|span| (*id, span, pipes.mean(0.0, span)))
         })
-        .filter(|(id, span, rate)| open.is_some() || !subject.is_spread() || !has_culprit(subject, *id, *span, *rate))
+        .filter(|(id, span, rate)| {
+            open.is_some() || !subject.is_spread() || !has_culprit(subject, *id, *span, *rate)
+        })
         .collect();
     if writers.is_empty() {
         return None;
@@ -85,7 +88,9 @@ fn lasted(clock: &Clock, pipes: &Series) -> Option<Windows> {
 /// Whether one destination has a third of a process's broken pipes, and enough for a finding of its own.
 fn has_culprit(subject: &Subject, writer: ProcessId, span: Windows, rate: f32) -> bool {
     let destinations = subject.history.iter().filter(|(key, _)| {
-        key.owner == subject.key.owner && key.direction == subject.key.direction && key.destination != Destination::All
+        key.owner == subject.key.owner
+            && key.direction == subject.key.direction
+            && key.destination != Destination::All
     });
     let mut rates = destinations.flat_map(|(_, track)| &track.broken_pipes).filter(|(id, _)| *id == writer);
     rates.any(|(_, pipes)| pipes.mean(0.0, span) >= (rate / 3.0).max(0.8 * PER_SECOND))

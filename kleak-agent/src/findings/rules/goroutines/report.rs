@@ -55,13 +55,16 @@ impl Judge {
 impl Goroutines {
     fn details(&self, target: Option<&Target>) -> Vec<GoDetail> {
         let processes = self.history.iter();
-        let chosen = processes.filter(|(id, process)| target.is_none_or(|target| target.includes(&process.owner, &[id.pid])));
+        let chosen = processes
+            .filter(|(id, process)| target.is_none_or(|target| target.includes(&process.owner, &[id.pid])));
         let details = chosen.map(|(id, process)| {
             let current = process.groups.iter().filter(|(_, track)| process.total.is_ok() && track.now() > 0);
             let mut ranked: Vec<_> = current
                 .map(|(site, track)| (self.accuses(*id, site), track.floor.risen_within(QUIET), site, track))
                 .collect();
-            ranked.sort_by_key(|(leaking, grown, site, track)| (Reverse((*leaking, *grown, track.now())), *site));
+            ranked.sort_by_key(|(leaking, grown, site, track)| {
+                (Reverse((*leaking, *grown, track.now())), *site)
+            });
             ranked.truncate(ranked.iter().filter(|(leaking, ..)| *leaking).count() + LISTED_GROUPS);
             let groups = ranked.into_iter().map(|(leaking, grown, site, track)| GoGroupDetail {
                 count: track.now(),

@@ -38,12 +38,16 @@ pub struct GroupEvidence {
 
 /// `total` is the number of all goroutines in the culprits' processes.
 pub(super) fn verdict(clock: &Clock, total: u32, mut culprits: Vec<Culprit>) -> Verdict {
-    culprits.sort_by_key(|culprit| (Reverse(culprit.track.floor.count()), &culprit.track.latest.site, culprit.pid));
-    let mut clauses: Vec<_> = culprits.iter().take(GROUPS_IN_SUMMARY).map(|culprit| clause(clock, culprit)).collect();
+    culprits.sort_by_key(|culprit| {
+        (Reverse(culprit.track.floor.count()), &culprit.track.latest.site, culprit.pid)
+    });
+    let mut clauses: Vec<_> =
+        culprits.iter().take(GROUPS_IN_SUMMARY).map(|culprit| clause(clock, culprit)).collect();
     if let Some(more @ 1..) = culprits.len().checked_sub(GROUPS_IN_SUMMARY) {
         clauses.push(counted(more.try_into().unwrap_or(u32::MAX), "more group"));
     }
-    let groups: Vec<_> = culprits.iter().take(GROUPS_IN_EVIDENCE).map(|culprit| evidence(clock, culprit)).collect();
+    let groups: Vec<_> =
+        culprits.iter().take(GROUPS_IN_EVIDENCE).map(|culprit| evidence(clock, culprit)).collect();
     let pids: BTreeSet<_> = culprits.iter().map(|culprit| culprit.pid).collect();
     let history = culprits.first().map(|largest| plot_of(clock, &largest.track.count));
     Verdict {

@@ -26,7 +26,8 @@ fn exponential(mean: f32) -> impl Fn(f32) -> f32 {
 
 /// A server with a reader and a writer for each of these connections.
 fn server(connections: &Lives, now: f32) -> Moment {
-    let groups = vec![connections.group(now, "main.read", "IO wait"), connections.group(now, "main.write", "select")];
+    let groups =
+        vec![connections.group(now, "main.read", "IO wait"), connections.group(now, "main.write", "select")];
     Moment { groups, inbound: connections.live(now), ..Moment::default() }
 }
 
@@ -59,20 +60,28 @@ fn the_finding_names_the_function_its_caller_and_its_creator() {
 #[test]
 fn batches_in_two_groups_give_one_finding_that_leaves_the_pool_out() {
     let batches = (0..20).map(|batch| Lives::all_at_once(61, 1.01 + batch as f32 / 4.0, FOR_EVER));
-    let (handlers, pool) = (batches.fold(Lives::default(), Lives::and), Lives::all_at_once(5000, 0.0, FOR_EVER));
+    let (handlers, pool) =
+        (batches.fold(Lives::default(), Lives::and), Lives::all_at_once(5000, 0.0, FOR_EVER));
     let outcome = play(4, |now| {
         let groups = [(&handlers, "a.run"), (&handlers, "a.pop"), (&pool, "a.worker")];
-        Moment { groups: groups.map(|(lives, name)| lives.group(now, name, "select")).into(), ..Moment::default() }
+        Moment {
+            groups: groups.map(|(lives, name)| lives.group(now, name, "select")).into(),
+            ..Moment::default()
+        }
     });
     assert!(outcome.opened_once() <= 3.0);
     let summary = &outcome.opened[0].1.summary;
-    assert!(summary.contains("a.run") && summary.contains("a.pop") && !summary.contains("a.worker"), "{summary}");
+    assert!(
+        summary.contains("a.run") && summary.contains("a.pop") && !summary.contains("a.worker"),
+        "{summary}"
+    );
 }
 
 #[test]
 fn a_leak_is_found_among_ten_times_as_many_that_end_soon() {
     for seed in SEEDS {
-        let lives = leak(seed, 100.0, 4.0).and(Lives::arriving(seed + 99, 900.0, 0.0..4.0, |random| random / 20.0));
+        let lives =
+            leak(seed, 100.0, 4.0).and(Lives::arriving(seed + 99, 900.0, 0.0..4.0, |random| random / 20.0));
         assert!(waiting(4, &lives, "select").opened_once() <= 2.0, "seed {seed}");
     }
 }
@@ -80,7 +89,9 @@ fn a_leak_is_found_among_ten_times_as_many_that_end_soon() {
 #[test]
 fn one_an_hour_is_reported_within_36_hours_although_all_wake_now_and_then() {
     let lives = Lives((0..40).map(|hour| (hour as f32 * 6.0 + 1.0, FOR_EVER)).collect());
-    let outcome = play(216, |now| lives.group(now, LISTENER, if now % 7.0 < STEP { "running" } else { "select" }).into());
+    let outcome = play(216, |now| {
+        lives.group(now, LISTENER, if now % 7.0 < STEP { "running" } else { "select" }).into()
+    });
     outcome.opened_once();
     assert!(outcome.cleared.is_empty());
 }
@@ -106,7 +117,11 @@ fn senders_are_no_crowd_if_few_or_brief_or_taking_turns() {
     assert!(waiting(3, &Lives::all_at_once(450, 0.0, FOR_EVER), "chan send").opened.is_empty());
     assert!(waiting(3, &Lives::all_at_once(2000, 1.0, 1.4), "chan send").opened.is_empty());
     assert!(waiting(3, &many, "chan receive").opened.is_empty());
-    assert!(play(3, |now| Group { resumed: 1800, ..many.group(now, "a.b", "chan send") }.into()).opened.is_empty());
+    assert!(
+        play(3, |now| Group { resumed: 1800, ..many.group(now, "a.b", "chan send") }.into())
+            .opened
+            .is_empty()
+    );
 }
 
 #[test]
@@ -137,7 +152,8 @@ fn pools_warm_ups_steps_and_sawtooths_are_healthy() {
 fn a_server_that_fills_up_is_healthy_whatever_the_stays() {
     for seed in 0..2 {
         let morning = |stay: &dyn Fn(f32) -> f32| {
-            let waves = (0..4).map(|wave| Lives::arriving(seed * 4 + wave, 40.0, wave as f32 * 3.0..12.0, stay));
+            let waves =
+                (0..4).map(|wave| Lives::arriving(seed * 4 + wave, 40.0, wave as f32 * 3.0..12.0, stay));
             waves.fold(Lives::default(), Lives::and)
         };
         for connections in [morning(&exponential(2.0)), morning(&|_| 2.0), morning(&|_| FOR_EVER)] {
@@ -195,7 +211,9 @@ fn the_finding_clears_for_good_after_twelve_quiet_windows() {
 fn the_finding_outlasts_failed_readings_and_ends_with_its_process() {
     let lives = leak(1, 100.0, 6.0);
     let outcome = play(6, |now| Moment {
-        unsupported: (3.0..4.0).contains(&now).then(|| Unsupported { reason: Reason::Memory, detail: String::new() }),
+        unsupported: (3.0..4.0)
+            .contains(&now)
+            .then(|| Unsupported { reason: Reason::Memory, detail: String::new() }),
         has_exited: now >= 5.0,
         ..lives.group(now, LISTENER, "select").into()
     });
@@ -209,10 +227,12 @@ fn the_finding_outlasts_failed_readings_and_ends_with_its_process() {
 
 #[test]
 fn thousands_of_lone_goroutines_leave_room_for_a_leak() {
-    let (lives, lone) = (Lives::arriving(1, 200.0, 0.1..3.0, |_| FOR_EVER), Lives::all_at_once(1, 0.0, FOR_EVER));
+    let (lives, lone) =
+        (Lives::arriving(1, 200.0, 0.1..3.0, |_| FOR_EVER), Lives::all_at_once(1, 0.0, FOR_EVER));
     let crowd: Vec<_> = (0..4200).map(|index| lone.group(0.0, &format!("a.f{index}"), "select")).collect();
-    let outcome = play(2, |now| {
-        Moment { groups: [&crowd[..], &[lives.group(now, LISTENER, "select")]].concat(), ..Moment::default() }
+    let outcome = play(2, |now| Moment {
+        groups: [&crowd[..], &[lives.group(now, LISTENER, "select")]].concat(),
+        ..Moment::default()
     });
     outcome.opened_once();
     assert_eq!(outcome.judge.goroutines().history.iter().next().unwrap().1.groups.len(), 2049);

@@ -25,7 +25,12 @@ pub struct Lives(pub Vec<(f32, f32)>);
 
 impl Lives {
     /// Random arrivals during `span`, each for a stay drawn by `stay` from a number between 0 and 1.
-    pub fn arriving(seed: u64, per_window: f32, span: std::ops::Range<f32>, stay: impl Fn(f32) -> f32) -> Self {
+    pub fn arriving(
+        seed: u64,
+        per_window: f32,
+        span: std::ops::Range<f32>,
+        stay: impl Fn(f32) -> f32,
+    ) -> Self {
         let (mut random, mut now) = (fastrand::Rng::with_seed(seed), span.start);
         let arrivals = std::iter::from_fn(|| {
             now -= (1.0 - random.f32()).ln() / per_window;
@@ -135,11 +140,17 @@ fn observe(at: Duration, owner: &Arc<Owner>, mut moment: Moment) -> Observation 
     observation.processes.insert(PROCESS.pid, (Arc::clone(owner), process));
     for (direction, count) in [(Direction::Inbound, moment.inbound), (Direction::Outbound, moment.outbound)] {
         let key = GroupKey { owner: Arc::clone(owner), direction, destination: Destination::Other };
-        observation.groups.push(naming::Group { sockets: (0..count).map(socket).collect(), ..naming::Group::new(key) });
+        observation
+            .groups
+            .push(naming::Group { sockets: (0..count).map(socket).collect(), ..naming::Group::new(key) });
     }
     moment.groups.retain(|group| group.count > 0);
     let census = Census { total: moment.groups.iter().map(|group| group.count).sum(), groups: moment.groups };
-    let reading = Reading { process: PROCESS, owner: Arc::clone(owner), census: moment.unsupported.map_or(Ok(census), Err) };
+    let reading = Reading {
+        process: PROCESS,
+        owner: Arc::clone(owner),
+        census: moment.unsupported.map_or(Ok(census), Err),
+    };
     observation.goroutines = Some(Pass { at, readings: vec![reading], is_only_look: moment.is_only_look });
     observation
 }
