@@ -16,6 +16,15 @@ pub fn plain(name: &[u8]) -> String {
     text
 }
 
+/// `1 socket`, `2 sockets`, `2 processes`.
+pub fn counted(count: impl ToString + Copy, noun: &str) -> String {
+    match count.to_string().as_str() {
+        "1" => format!("1 {noun}"),
+        count if noun.ends_with('s') => format!("{count} {noun}es"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
 /// A duration in its two largest units, such as `1h5m`, `45s` or `7.4s`.
 pub fn duration(duration: Duration) -> String {
     const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3_600, "h"), (60, "m"), (1, "s")];

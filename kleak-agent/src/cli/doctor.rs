@@ -12,6 +12,7 @@ use crate::{
     kernel::{ProbeStatus, requirements},
     monitor::{Monitor, Settings},
     naming::Links,
+    text,
     view::{self, prose, style},
 };
 
@@ -100,7 +101,7 @@ fn examine(settings: Settings) -> Vec<Check> {
 fn links(settings: &Settings) -> Result<String> {
     let folder = settings.container_links.display();
     match Links::new(settings.container_links.clone()).refresh() {
-        Ok(count) => Ok(format!("{folder} names {}", prose::count(count, "container"))),
+        Ok(count) => Ok(format!("{folder} names {}", text::counted(count, "container"))),
         Err(error) => anyhow::bail!(
             "{folder}: {error}. Every process counts as the host's, which is right outside Kubernetes. \
              On a node, mount that folder or give --container-links"

@@ -128,7 +128,6 @@ fn event(Notice { finding, pod_uid }: &Notice, node: &str) -> Value {
         (Class::Leak, _) => "ConnectionLeak",
         (Class::Symptom, _) => "ConnectionTrouble",
     };
-    let kind = json!(finding.kind);
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     json!({
         "apiVersion": "v1",
@@ -146,7 +145,7 @@ fn event(Notice { finding, pod_uid }: &Notice, node: &str) -> Value {
         "reason": reason,
         "message": format!(
             "{} in process {}: {summary}. For the evidence: kubectl kleak explain {}/{}",
-            kind.as_str().unwrap_or_default(), owner.process, owner.namespace, owner.pod,
+            finding.kind.as_str(), owner.process, owner.namespace, owner.pod,
         ),
         "source": {"component": "kleak", "host": node},
         "reportingComponent": "kleak",

@@ -158,10 +158,7 @@ impl Case {
     }
 
     fn has_exited(&self, observation: &Observation) -> bool {
-        let lives = |process: &Process| {
-            observation.processes.get(&process.id.pid).is_some_and(|(_, live)| live.id == process.id)
-        };
-        !self.processes.is_empty() && !self.processes.iter().any(lives)
+        !self.processes.is_empty() && !self.processes.iter().any(|process| observation.lives(process.id))
     }
 
     fn history(&self, clock: &Clock, history: &History) -> Vec<Point> {
@@ -204,16 +201,15 @@ impl Docket {
         self.refused
     }
 
-    /// Opens a finding or brings it up to date. Without a verdict, [`Self::finish`] will clear it in time.
+    /// Opens a finding or brings it up to date. Once verdicts stop coming, [`Self::finish`] clears it.
     pub fn settle(
         &mut self,
         pass: &Pass,
         owner: &Arc<Owner>,
         group: Option<(Direction, Destination)>,
         kind: FindingKind,
-        verdict: Option<Verdict>,
+        verdict: Verdict,
     ) {
-        let Some(verdict) = verdict else { return };
         let cases = self.open.entry(Arc::clone(owner)).or_default();
         if let Some(case) = cases.iter_mut().find(|case| case.finding.kind == kind && case.group == group) {
             return case.confirm(pass, verdict);

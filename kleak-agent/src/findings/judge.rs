@@ -174,7 +174,7 @@ fn hear(docket: &mut Docket, pass: &Pass, subject: &Subject) {
                 docket.replace(pass, subject.history, key, outranked);
             }
         }
-        docket.settle(pass, &key.owner, Some((key.direction, key.destination.clone())), kind, Some(verdict));
+        docket.settle(pass, &key.owner, Some((key.direction, key.destination.clone())), kind, verdict);
         cases = docket.of(&key.owner);
     }
 }

@@ -154,8 +154,3 @@ pub fn rate(per_second: f32) -> String {
     let value = if value < 10.0 { (value * 10.0).round() / 10.0 } else { value.round() };
     format!("{value}/{unit}")
 }
-
-/// `1 connection` or `2 connections`.
-pub fn counted(count: u32, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

@@ -63,8 +63,7 @@ impl Run {
     fn of(process: ProcessId) -> Option<Self> {
         let stat = procfs::process::Process::new(process.pid.cast_signed()).ok()?.stat().ok()?;
         let file = fs::metadata(executable(process)).ok()?;
-        let is_same = stat.starttime & u64::from(u32::MAX) == u64::from(process.start);
-        (is_same && stat.startcode > 1).then_some(Self {
+        (process.matches(&stat) && stat.startcode > 1).then_some(Self {
             process,
             file: (file.dev(), file.ino()),
             code_start: stat.startcode,

@@ -60,9 +60,7 @@ impl GoHistory {
         if let Some(pass) = &observation.goroutines {
             self.record_pass(clock, observation, pass);
         }
-        let lives =
-            |id: &ProcessId| observation.processes.get(&id.pid).is_some_and(|(_, live)| live.id == *id);
-        self.processes.retain(|id, _| lives(id));
+        self.processes.retain(|id, _| observation.lives(*id));
     }
 
     fn record_pass(&mut self, clock: &Clock, observation: &Observation, pass: &Pass) {

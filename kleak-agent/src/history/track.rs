@@ -112,7 +112,6 @@ impl Track {
     }
 
     fn record_events(&mut self, clock: &Clock, seen: &Observation, groups: &[&Group]) {
-        let is_alive = |id: ProcessId| seen.processes.get(&id.pid).is_some_and(|(_, live)| live.id == id);
         let (mut opened, mut resets) = (0, 0);
         let mut pipes: Vec<(ProcessId, u64)> = Vec::new();
         for (id, events) in groups.iter().flat_map(|group| &group.events) {
@@ -120,10 +119,10 @@ impl Track {
             opened += events[Event::Opened];
             resets += events[Event::ReceivedRefused];
             let hurt = events[Event::ReceivedError] + events[Event::SentUnreadData];
-            if hurt > 0 && is_alive(*id) && process_age(clock, *id) >= LONG_LIVED {
+            if hurt > 0 && seen.lives(*id) && clock.windows(id.age(clock.now)) >= LONG_LIVED {
                 resets += hurt;
             }
-            if events[Event::WriteBrokenPipe] > 0 && is_alive(*id) {
+            if events[Event::WriteBrokenPipe] > 0 && seen.lives(*id) {
                 pipes.push((*id, events[Event::WriteBrokenPipe]));
             }
         }
@@ -138,9 +137,9 @@ impl Track {
             return;
         }
         let horizon = clock.windows(PIPE_HORIZON).max(RATE_HORIZON);
-        self.broken_pipes.retain(|(id, rate)| is_alive(*id) && rate.peak(0.0, horizon) > 0.0);
+        self.broken_pipes.retain(|(id, rate)| seen.lives(*id) && rate.peak(0.0, horizon) > 0.0);
         // The oldest first, so that a crowd of short-lived clients cannot keep a long-lived one out.
-        pipes.sort_by(|(a, _), (b, _)| process_age(clock, *b).total_cmp(&process_age(clock, *a)));
+        pipes.sort_by_key(|(id, _)| std::cmp::Reverse(id.age(clock.now)));
         for (id, _) in &pipes {
             if self.broken_pipes.len() < MAX_WRITERS && self.broken_pipes.iter().all(|(known, _)| known != id)
             {
@@ -202,12 +201,4 @@ fn record_briefly(series: &mut Series, step: Windows, value: f32) {
         series.record(step - LONGEST_STEP, 0.0);
     }
     series.record(step.min(LONGEST_STEP), value);
-}
-
-fn process_age(clock: &Clock, id: ProcessId) -> Windows {
-    #[expect(clippy::cast_possible_truncation, reason = "start times wrap in the same way")]
-    let ticks = ((clock.now.as_millis() / 10) as u32).wrapping_sub(id.start);
-    // A process that started during the census is younger than `now`.
-    let started_since = ticks.wrapping_neg() < 100 * 60;
-    if started_since { 0.0 } else { clock.windows(Duration::from_millis(u64::from(ticks) * 10)) }
 }

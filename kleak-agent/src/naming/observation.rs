@@ -20,6 +20,13 @@ pub struct Observation {
     pub goroutines: Option<crate::goroutines::Pass>,
 }
 
+impl Observation {
+    /// Whether that very process still runs, and not another with its pid.
+    pub fn lives(&self, id: ProcessId) -> bool {
+        self.processes.get(&id.pid).is_some_and(|(_, live)| live.id == id)
+    }
+}
+
 /// The sockets of one group now, and its events since the previous observation.
 #[derive(Debug)]
 pub struct Group {

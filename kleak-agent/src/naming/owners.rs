@@ -9,13 +9,15 @@ use super::{
     cgroup::Place,
     links::{Container, Links},
 };
-use crate::{snapshot::Holder, text::plain};
+use crate::{
+    snapshot::{Holder, ProcessId},
+    text::plain,
+};
 
 /// The kubelet links a container just after starting it. For this long, its processes wait for their names.
 const LINK_DELAY: Duration = Duration::from_secs(3);
 /// A closed socket can outlive its pod by a couple of minutes of retransmissions, and its last events need names.
 const AFTERLIFE: Duration = Duration::from_mins(3);
-const TICK: Duration = Duration::from_millis(10);
 
 /// A cgroup, or a process whose pod shows only in the cgroup v1 hierarchies.
 struct Located {
@@ -87,7 +89,7 @@ impl Owners {
         } else if self.wait_for_links
             && self.on_node
             && found.place.pod_uid.is_some()
-            && is_new(holder, self.now)
+            && ProcessId::from(holder).age(self.now) < LINK_DELAY
         {
             return None;
         }
@@ -117,19 +119,11 @@ impl Located {
     }
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "start times wrap")]
-fn is_new(holder: &Holder, now: Duration) -> bool {
-    let age = ((now.as_millis() / TICK.as_millis()) as u32).wrapping_sub(holder.start).cast_signed();
-    TICK * age.try_into().unwrap_or(0) < LINK_DELAY
-}
-
 /// On a hybrid host the runtime may place a pod in the v1 hierarchies only, which `/proc` shows while it lives.
 fn legacy_place(holder: &Holder) -> Option<Place> {
     let process = procfs::process::Process::new(holder.pid.try_into().ok()?).ok()?;
     let places = process.cgroups().ok()?.into_iter().map(|cgroup| Place::parse(&cgroup.pathname));
     let place = places.max_by_key(|place| (place.pod_uid.is_some(), place.container_ids.len()))?;
-    // The pid may have gone to another process.
-    let same =
-        || process.stat().is_ok_and(|stat| stat.starttime & u64::from(u32::MAX) == u64::from(holder.start));
+    let same = || process.stat().is_ok_and(|stat| ProcessId::from(holder).matches(&stat));
     (!place.container_ids.is_empty() && same()).then_some(place)
 }

@@ -17,6 +17,23 @@ pub struct ProcessId {
     pub start: u32,
 }
 
+impl ProcessId {
+    const TICK: Duration = Duration::from_millis(10);
+
+    /// Its age at `now`, a time since boot. Zero if it started since, as it may during a census.
+    pub fn age(self, now: Duration) -> Duration {
+        #[expect(clippy::cast_possible_truncation, reason = "start times wrap in the same way")]
+        let ticks = ((now.as_millis() / Self::TICK.as_millis()) as u32).wrapping_sub(self.start);
+        let started_since = Self::TICK * ticks.wrapping_neg() < Duration::from_mins(1);
+        if started_since { Duration::ZERO } else { Self::TICK * ticks }
+    }
+
+    /// Whether `/proc` tells of this process, and not of another with its pid.
+    pub fn matches(self, stat: &procfs::process::Stat) -> bool {
+        stat.starttime & u64::from(u32::MAX) == u64::from(self.start)
+    }
+}
+
 impl From<&super::Holder> for ProcessId {
     fn from(holder: &super::Holder) -> Self {
         Self { pid: holder.pid, start: holder.start }
@@ -150,4 +167,19 @@ pub struct AcceptQueue {
     pub full: bool,
     /// How long the first in the queue has waited.
     pub waiting_ms: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_ages_across_the_wrap_of_its_start_time() {
+        let day = Duration::from_hours(24);
+        let started_on =
+            |days: u64| ProcessId { pid: 1, start: (days * 8_640_000 % (1 << 32)).try_into().unwrap() };
+        assert_eq!(started_on(10).age(day * 310), day * 300);
+        assert_eq!(started_on(490).age(day * 510), day * 20);
+        assert_eq!(started_on(10).age(day * 10 - Duration::from_secs(2)), Duration::ZERO);
+    }
 }

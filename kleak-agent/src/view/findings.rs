@@ -7,7 +7,10 @@ use super::{
     prose, style,
     table::{Column, table},
 };
-use crate::findings::{Class, ClearReason, Finding};
+use crate::{
+    findings::{Class, ClearReason, Finding},
+    text,
+};
 
 const COLUMNS: [Column; 8] = [
     Column::word("CLASS"),
@@ -97,6 +100,6 @@ pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Span<'stati
     let counts =
         [Class::Leak, Class::Symptom].map(|class| (classes.iter().filter(|&&it| it == class).count(), class));
     let counts = counts.iter().filter(|(count, _)| *count > 0);
-    let words: Vec<_> = counts.map(|(count, class)| prose::count(*count, class.as_str())).collect();
+    let words: Vec<_> = counts.map(|(count, class)| text::counted(*count, class.as_str())).collect();
     Span::styled(words.join(", "), style::of_class(worst))
 }

@@ -14,6 +14,7 @@ use crate::{
         goroutines::{GoGroupDetail, GroupEvidence},
     },
     goroutines::Frame,
+    text,
 };
 
 type Section = Vec<Line<'static>>;
@@ -76,7 +77,7 @@ pub fn processes(processes: &[GoDetail], leaks_shown: bool, width: usize) -> Vec
         }));
     }
     if let Some(more @ 1..) = processes.len().checked_sub(MAX_PROCESSES) {
-        let note = format!("--output json has {} more.", prose::count(more, "Go process"));
+        let note = format!("--output json has {} more.", text::counted(more, "Go process"));
         sections.push(prose::paragraph(&note, style::FAINT, width));
     }
     sections
@@ -136,7 +137,7 @@ fn stack(
     creator: (&str, &str),
     width: usize,
 ) -> Section {
-    let caption = format!("{} [{wait_reason}]", prose::count(count as usize, "goroutine"));
+    let caption = format!("{} [{wait_reason}]", text::counted(count, "goroutine"));
     let mut lines = prose::paragraph(&caption, style::STRONG, width);
     let mut add = |label: &'static str, function: &str, position: &str, ink| {
         lines.extend(prose::labelled(Span::raw(label), function, ink, width));

@@ -13,6 +13,7 @@ use crate::{
     findings::{Finding, GroupSummary},
     naming::Owner,
     snapshot::{Direction, Event, Events, SocketState},
+    text,
 };
 
 const COLUMNS: [Column; 17] = [
@@ -111,7 +112,7 @@ pub fn totals(groups: &[GroupSummary]) -> String {
     // `*` is the sum of a process's other groups.
     let counted = groups.iter().filter(|group| group.destination != "*" && !is_whole_process(group));
     let sockets: usize = counted.clone().map(|group| held(group) as usize).sum();
-    format!("{} in {}", prose::count(sockets, "socket"), prose::count(counted.count(), "group"))
+    format!("{} in {}", text::counted(sockets, "socket"), text::counted(counted.count(), "group"))
 }
 
 /// Puts groups in the order of their findings, which are worst first, and the rest after them as they were.

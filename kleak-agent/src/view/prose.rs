@@ -39,24 +39,13 @@ pub fn headline(subject: &str, verdict: Span<'static>, width: usize) -> Vec<Line
         .concat()
 }
 
-/// Where a group leads, to follow a noun: ` to apiserver`, ` on port 8080`.
+/// Where a group leads, to follow a noun: ` to apiserver`, ` on :8080`.
 pub fn place(direction: &str, destination: &str) -> String {
     match (direction, destination) {
-        ("inbound", "*") => " on all its ports".into(),
-        ("inbound", port) => format!(" on port {}", port.trim_start_matches(':')),
+        ("inbound", port) => format!(" on {port}"),
         (_, "*") => " to all destinations".into(),
         _ => format!(" to {destination}"),
     }
-}
-
-/// `1 socket`, `2 sockets`, `2 processes`.
-pub fn count(number: usize, noun: &str) -> String {
-    let ending = match number {
-        1 => "",
-        _ if noun.ends_with('s') => "es",
-        _ => "s",
-    };
-    format!("{number} {noun}{ending}")
 }
 
 pub fn seconds(seconds: f64) -> String {

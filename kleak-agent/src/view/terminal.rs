@@ -1,16 +1,12 @@
 //! Writes styled lines to a terminal, a pipe or a file.
 
 use std::{
-    fmt::Write as _,
     io::{self, ErrorKind, IsTerminal, Write},
     os::fd::AsFd,
 };
 
 use anyhow::{Context, Result};
-use ratatui::{
-    style::{Color, Modifier, Style},
-    text::Line,
-};
+use ratatui::{backend::IntoCrossterm, style::Style, text::Line};
 use serde::Serialize;
 
 /// What the place that output goes to can show.
@@ -39,31 +35,14 @@ impl Screen {
         let mut text = String::new();
         for line in lines {
             for span in &line.spans {
-                let codes = if self.colour { codes(line.style.patch(span.style)) } else { String::new() };
-                if codes.is_empty() {
-                    text.push_str(&span.content);
-                } else {
-                    let _ = write!(text, "\x1b[{codes}m{}\x1b[0m", span.content);
-                }
+                let style = if self.colour { line.style.patch(span.style) } else { Style::new() };
+                text += &style.into_crossterm().apply(&span.content).to_string();
             }
             text.truncate(text.trim_end_matches(' ').len());
             text.push('\n');
         }
         text
     }
-}
-
-/// The SGR parameters of the few styles in [`super::style`].
-fn codes(style: Style) -> String {
-    let codes = [
-        (style.add_modifier.contains(Modifier::BOLD), "1"),
-        (style.add_modifier.contains(Modifier::DIM), "2"),
-        (style.fg == Some(Color::Red), "31"),
-        (style.fg == Some(Color::Green), "32"),
-        (style.fg == Some(Color::Yellow), "33"),
-        (style.fg == Some(Color::Cyan), "36"),
-    ];
-    codes.iter().filter(|(on, _)| *on).map(|(_, code)| *code).collect::<Vec<_>>().join(";")
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, is not an error.

@@ -132,7 +132,7 @@ impl Report {
         }
         if self.killed > 0 {
             let killed =
-                format!("Killed {} that outlived the command.", prose::count(self.killed, "process"));
+                format!("Killed {} that outlived the command.", text::counted(self.killed, "process"));
             lines.extend(prose::paragraph(&killed, style::PLAIN, width));
         }
         lines

@@ -3,11 +3,14 @@
 use serde_json::json;
 
 use super::{Family, Rule, Test};
-use crate::findings::{
-    Class,
-    subject::Subject,
-    trend::{self, LASTING},
-    verdict::{Basis, Verdict, counted},
+use crate::{
+    findings::{
+        Class,
+        subject::Subject,
+        trend::{self, LASTING},
+        verdict::{Basis, Verdict},
+    },
+    text::counted,
 };
 
 pub const RULE: Rule = Rule {

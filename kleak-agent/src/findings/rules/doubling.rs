@@ -66,7 +66,7 @@ fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let period = clock.duration(doubling.period);
     let growing = clock.since(doubling.grew) <= 2.0 * doubling.period && count >= doubling.least;
     let tense = if growing { "doubling" } else { "after doubling" };
-    let connections = verdict::counted(subject.track.tally.sockets.total(), "connection");
+    let connections = text::counted(subject.track.tally.sockets.total(), "connection");
     let summary = format!("{connections} {}, {tense} every {}", subject.place(), text::duration(period));
     let evidence = json!({"doubling_seconds": verdict::rounded(period.as_secs_f32())});
     let verdict = Verdict::new(summary, evidence).about(subject, subject.sockets());

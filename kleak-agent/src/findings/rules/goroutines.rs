@@ -116,7 +116,7 @@ impl Goroutines {
         }
         for (owner, (total, culprits)) in by_owner {
             let verdict = wording::verdict(&pass.clock, total, culprits);
-            docket.settle(pass, &owner, None, FindingKind::Goroutines, Some(verdict));
+            docket.settle(pass, &owner, None, FindingKind::Goroutines, verdict);
         }
     }
 

@@ -7,9 +7,10 @@ use crate::{
     findings::{
         Class, pile,
         subject::Subject,
-        verdict::{Basis, Verdict, counted},
+        verdict::{Basis, Verdict},
     },
     snapshot::SocketState,
+    text::counted,
 };
 
 pub const RULE: Rule = Rule {

@@ -43,9 +43,8 @@ pub enum Family {
 macro_rules! kinds {
     ($($kind:ident: $module:ident,)*) => {
         /// The pattern that a finding is about.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
-        #[value(rename_all = "snake_case")]
         pub enum FindingKind {
             $($kind,)*
         }

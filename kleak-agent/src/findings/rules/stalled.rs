@@ -8,12 +8,12 @@ use crate::{
         Class,
         subject::Subject,
         trend::LASTING,
-        verdict::{Basis, Verdict, counted},
+        verdict::{Basis, Verdict},
     },
     history::{StateCounts, millis},
     naming::Destination,
     snapshot::{Socket, SocketState},
-    text,
+    text::{self, counted},
 };
 
 pub const RULE: Rule = Rule {

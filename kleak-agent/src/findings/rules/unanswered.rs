@@ -8,9 +8,10 @@ use crate::{
         Class,
         subject::Subject,
         trend::{self, LASTING},
-        verdict::{Basis, Verdict, counted},
+        verdict::{Basis, Verdict},
     },
     snapshot::SocketState,
+    text::counted,
 };
 
 pub const RULE: Rule = Rule {

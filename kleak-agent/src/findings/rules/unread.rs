@@ -8,10 +8,11 @@ use crate::{
         Class,
         subject::Subject,
         trend::LASTING,
-        verdict::{Basis, Verdict, counted},
+        verdict::{Basis, Verdict},
     },
     history::StateCounts,
     snapshot::Socket,
+    text::counted,
 };
 
 pub const RULE: Rule = Rule {

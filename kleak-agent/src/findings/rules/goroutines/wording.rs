@@ -10,11 +10,11 @@ use crate::{
     findings::{
         report::plot_of,
         trend::{LASTING, Slots},
-        verdict::{Basis, Verdict, counted, rate, rounded},
+        verdict::{Basis, Verdict, rate, rounded},
     },
     goroutines::{Frame, Group, SECOND_LOOK},
     history::Clock,
-    text,
+    text::{self, counted},
 };
 
 /// One leak often strands two or three goroutines, and any of them may be the one that names the cause.
@@ -44,7 +44,7 @@ pub(super) fn verdict(clock: &Clock, total: u32, mut culprits: Vec<Culprit>) -> 
     let mut clauses: Vec<_> =
         culprits.iter().take(GROUPS_IN_SUMMARY).map(|culprit| clause(clock, culprit)).collect();
     if let Some(more @ 1..) = culprits.len().checked_sub(GROUPS_IN_SUMMARY) {
-        clauses.push(counted(more.try_into().unwrap_or(u32::MAX), "more group"));
+        clauses.push(counted(more, "more group"));
     }
     let groups: Vec<_> =
         culprits.iter().take(GROUPS_IN_EVIDENCE).map(|culprit| evidence(clock, culprit)).collect();
