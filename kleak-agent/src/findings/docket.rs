@@ -127,10 +127,8 @@ impl Case {
     }
 
     fn confirm(&mut self, pass: &Pass, verdict: Verdict) {
-        // A few more or fewer do not make the older account the better one.
-        let has_shrunk = |from: u32| verdict.size < from - from / 16;
-        self.height.take_if(|height| !has_shrunk(height.size));
-        if self.height.is_none() && has_shrunk(self.size) {
+        self.height.take_if(|height| verdict.size >= height.size);
+        if self.height.is_none() && verdict.size < self.size {
             let (finding, samples, processes) =
                 (self.finding.clone(), self.samples.clone(), self.processes.clone());
             self.height = Some(Box::new(Height { size: self.size, finding, samples, processes }));
@@ -264,7 +262,9 @@ impl Docket {
 
     fn clear(&mut self, pass: &Pass, history: &History, case: &Case, reason: ClearReason) {
         let mut detail = case.detail(&pass.clock, history);
-        if let Some(height) = &case.height {
+        // A few more or fewer do not make the older account the better one.
+        if let Some(height) = case.height.as_ref().filter(|height| case.size < height.size - height.size / 16)
+        {
             detail.finding.clone_from(&height.finding);
             detail.samples.clone_from(&height.samples);
             detail.processes.clone_from(&height.processes);

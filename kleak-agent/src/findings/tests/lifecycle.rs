@@ -156,3 +156,17 @@ fn a_cleared_finding_keeps_what_it_said_at_its_height() {
         outcome.story()
     );
 }
+
+#[test]
+fn a_finding_that_dwindles_keeps_its_height_too() {
+    let closed = Connection { states: &[(0.0, SocketState::CloseWait)], ..HELD };
+    let draining = (0..400).fold(Scene::new().sampled(60), |scene, index| {
+        scene.burst(0.0, 1, Connection { stay: 2.0 + f64::from(index) / 100.0, ..closed })
+    });
+    let storm = Scene::new().sampled(60).each_second(0.0..2.0, 50.0, &[Event::ReceivedRefused]);
+    for (scene, name, height) in [(draining, "sockets", 400.0), (storm, "per_second", 50.0)] {
+        let outcome = scene.run(8.0);
+        let [cleared] = &outcome.judge.all()[..] else { panic!("{}", outcome.story()) };
+        assert!(cleared.cleared.is_some() && is_near(cleared, name, height, 0.05), "{cleared:?}");
+    }
+}
