@@ -65,6 +65,8 @@ struct State {
     goroutines_cut: u64,
     usage: Usage,
     last: Option<LastPass>,
+    /// The last pass as text, once it has been asked for. Its clients share it, however slowly they read.
+    text: Option<Bytes>,
 }
 
 #[derive(Clone, Copy)]
@@ -100,6 +102,7 @@ impl Metrics {
                 goroutines_cut: 0,
                 usage: Usage::default(),
                 last: None,
+                text: None,
             }),
         }
     }
@@ -111,6 +114,7 @@ impl Metrics {
     pub fn record(&self, report: PassReport) {
         let state = &mut *self.state();
         state.series.update(report.observation, &report.accused);
+        state.text = None;
         state.findings = report.findings;
         state.goroutines = report.goroutines;
         state.goroutines_cut += state.goroutines.limit(self.goroutine_budget) as u64;
@@ -135,8 +139,17 @@ impl Metrics {
             .then(|| format!("no census has finished for {}", crate::text::duration(silence)))
     }
 
-    /// One scrape. It is encoded a family at a time, because a family takes several times the memory of its text.
-    pub fn text(&self) -> Result<Bytes> {
+    /// One scrape: the last pass, and the process as it is now.
+    pub fn text(&self) -> Result<[Bytes; 2]> {
+        let process = TextEncoder::new().encode_to_string(&ProcessCollector::for_self().collect())?;
+        let mut state = self.state();
+        let pass = state.text.take().map_or_else(|| self.encode(&state), Ok)?;
+        state.text = Some(pass.clone());
+        Ok([pass, process.into()])
+    }
+
+    /// A family at a time, because a family takes several times the memory of its text.
+    fn encode(&self, state: &State) -> Result<Bytes> {
         let mut text = Vec::new();
         let mut write = |family: MetricFamily| {
             if family.get_metric().is_empty() {
@@ -145,7 +158,6 @@ impl Metrics {
                 TextEncoder::new().encode(&[family], &mut text)
             }
         };
-        let state = self.state();
         let mut rows: Vec<_> =
             state.series.rows().map(|(key, row)| (key, key.destination.to_string(), row)).collect();
         rows.sort_unstable_by_key(|(key, ..)| *key);
@@ -165,10 +177,8 @@ impl Metrics {
         finding_families(&state.findings)
             .into_iter()
             .chain(state.goroutines.families())
-            .chain(self.own_families(&state))
-            .try_for_each(&mut write)?;
-        drop(state);
-        ProcessCollector::for_self().collect().into_iter().try_for_each(write)?;
+            .chain(self.own_families(state))
+            .try_for_each(write)?;
         Ok(text.into())
     }
 

@@ -91,6 +91,36 @@ fn idle_and_slow_clients_are_bounded_and_cannot_lock_out_a_scrape() -> Result<()
 }
 
 #[test]
+fn clients_that_never_read_their_answer_share_one_copy_of_it() -> Result<()> {
+    const CLIENTS: usize = 60;
+    let lab = Lab::new()?;
+    let agent = lab.agent(&["--interval", "5s"])?;
+    let mut pods = Vec::new();
+    for index in 0..80 {
+        let mut app = lab.pod(&format!("many/{index:x>100}"))?.puppet("app")?;
+        app.listen("0.0.0.0:80")?;
+        app.take(&Step::Loop { set: None, count: 10, spread: 10 })?;
+        app.take(&Step::Loop { set: Some("held".into()), count: 10, spread: 10 })?;
+        pods.push(app);
+    }
+    agent.fresh_metrics()?;
+    let answer_mib = agent.get("/metrics")?.1.len() as f64 / f64::from(1 << 20);
+    assert!(answer_mib > 0.5, "{answer_mib}");
+
+    let before = process::memory(agent.process.pid(), "VmRSS")?;
+    let mut clients = Vec::new();
+    for _ in 0..CLIENTS {
+        let mut client = TcpStream::connect(agent.address)?;
+        client.write_all(b"GET /metrics HTTP/1.1\r\n\r\n")?;
+        client.read_exact(&mut [0; 12])?;
+        clients.push(client);
+    }
+    let grown = process::memory(agent.process.pid(), "VmRSS")? - before;
+    assert!(grown < answer_mib * CLIENTS as f64 / 4.0, "{grown} MiB more for answers of {answer_mib} MiB");
+    Ok(())
+}
+
+#[test]
 fn odd_requests_get_their_status() -> Result<()> {
     let lab = Lab::new()?;
     let agent = lab.agent(&[])?;
