@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Finding, FindingKind, GoDetail, Judge, judge::worst_first};
 use crate::{
-    history::{Clock, Series, Tally, Track, Windows, nearest},
+    history::{Clock, MAX_PIDS, Series, Tally, Track, Windows, nearest},
     naming::{Destination, GroupKey, Observation, Owner},
     snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
 };
@@ -134,7 +134,12 @@ impl Judge {
             .collect();
         processes.sort_by_key(|detail| detail.process.id);
 
-        let groups = self.listed().filter(|(key, track)| target.includes(&key.owner, &track.pids));
+        // A full list of pids may have left out any process of that name.
+        let includes = |owner: &Owner, pids: &[u32]| {
+            target.includes(owner, pids)
+                || pids.len() >= MAX_PIDS && processes.iter().any(|detail| detail.owner == *owner)
+        };
+        let groups = self.listed().filter(|(key, track)| includes(&key.owner, &track.pids));
         let mut groups: Vec<_> = groups
             .map(|(key, track)| GroupDetail {
                 summary: self.summary(key, track),
@@ -144,7 +149,7 @@ impl Judge {
             .collect();
         groups.sort_by(|a, b| order(&a.summary).cmp(&order(&b.summary)));
 
-        let concerns = |finding: &Finding| target.includes(&finding.owner, &finding.pids);
+        let concerns = |finding: &Finding| includes(&finding.owner, &finding.pids);
         let open = worst_first(self.docket.open().filter(|case| concerns(&case.finding)));
         let mut findings: Vec<_> = open.iter().map(|case| case.detail(&self.clock, &self.history)).collect();
         for (ended, detail) in self.docket.cleared().filter(|(_, detail)| concerns(&detail.finding)) {

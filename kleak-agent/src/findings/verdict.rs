@@ -8,11 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::{pile::Pile, rules::doubling::Doubling, subject::Subject};
 use crate::{
-    history::{StateCounts, nearest},
+    history::{MAX_PIDS, StateCounts, nearest},
     snapshot::{Process, Socket},
 };
 
-const MAX_PIDS: usize = 32;
 const MAX_SAMPLES: usize = 5;
 /// How many client addresses or destinations the evidence lists.
 const MAX_PEERS: usize = 5;

@@ -18,7 +18,7 @@ pub use series::Series;
 pub use stays::Stays;
 pub use store::{History, Present};
 pub use tally::{StateCounts, Tally};
-pub use track::Track;
+pub use track::{MAX_PIDS, Track};
 
 /// A length of time in multiples of `--window`, the scale of every rule.
 pub type Windows = f32;

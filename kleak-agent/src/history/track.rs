@@ -19,7 +19,7 @@ const LONG_LIVED: Windows = 0.5;
 /// How many processes of one group are followed at once for broken pipes.
 const MAX_WRITERS: usize = 16;
 /// How many pids and sockets are kept to show.
-const MAX_PIDS: usize = 32;
+pub const MAX_PIDS: usize = 32;
 const MAX_SAMPLES: usize = 3;
 
 /// What is known of one group, or of all the outbound groups of one owner together.

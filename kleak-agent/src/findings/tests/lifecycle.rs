@@ -2,7 +2,7 @@
 
 use super::{
     outcome::is_near,
-    scene::{BUSY, Connection, HELD, PID, Peer, SERVED, Scene},
+    scene::{BUSY, Connection, HELD, Life, PID, Peer, SERVED, Scene},
     symptoms::BROKEN_PIPE,
     traffic::Times,
 };
@@ -169,4 +169,16 @@ fn a_finding_that_dwindles_keeps_its_height_too() {
         let [cleared] = &outcome.judge.all()[..] else { panic!("{}", outcome.story()) };
         assert!(cleared.cleared.is_some() && is_near(cleared, name, height, 0.05), "{cleared:?}");
     }
+}
+
+#[test]
+fn every_worker_of_a_large_prefork_server_is_explained_with_its_connections() {
+    let mut scene = Scene::new();
+    for pid in 100..200 {
+        scene.processes.push(Life { pid, name: "postgres", span: 0.0..9.0 });
+        scene = scene.burst(0.0, 1, Connection { pid, ..SERVED });
+    }
+    let judge = scene.run(1.0).judge;
+    assert!((100..200).all(|pid| judge.explain(&Target::Pid(pid)).unwrap().groups.len() == 1));
+    assert_eq!(judge.explain(&Target::Pid(PID)).unwrap().groups, []);
 }
