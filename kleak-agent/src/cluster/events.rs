@@ -39,6 +39,7 @@ pub struct Announcer(mpsc::Sender<Notice>);
 struct Notice {
     finding: Finding,
     pod_uid: Option<String>,
+    opened: Instant,
 }
 
 impl Announcer {
@@ -60,8 +61,14 @@ impl Announcer {
         if finding.muted || finding.owner.pod.is_empty() {
             return;
         }
-        if self.0.try_send(Notice { finding: finding.clone(), pod_uid: pod_uid.map(String::from) }).is_err() {
-            tracing::debug!("too many findings at once: no Event for {}", finding.owner.pod);
+        // The queue is for leaks. No more symptoms than this could be posted in time.
+        if finding.class == Class::Symptom && QUEUE - self.0.capacity() >= BURST as usize {
+            return;
+        }
+        let notice =
+            Notice { finding: finding.clone(), pod_uid: pod_uid.map(String::from), opened: Instant::now() };
+        if self.0.try_send(notice).is_err() {
+            tracing::warn!("too many leaks at once: no Event for {}", finding.owner.pod);
         }
     }
 }
@@ -84,9 +91,9 @@ impl Allowance {
         self.posted.retain(|_, at| now.duration_since(*at) < REPEAT_AFTER);
         let key = (format!("{owner:?} {:?} {destination}", notice.pod_uid), *kind);
         let spent = self.full_at.duration_since(now) + REFILL;
-        if self.posted.contains_key(&key)
-            || (*class == Class::Symptom && spent > REFILL * (BURST - KEPT_FOR_LEAKS))
-        {
+        let must_wait =
+            spent > REFILL * (BURST - KEPT_FOR_LEAKS) || now.duration_since(notice.opened) > REFILL;
+        if self.posted.contains_key(&key) || (*class == Class::Symptom && must_wait) {
             return None;
         }
         self.posted.insert(key, now);
@@ -121,7 +128,7 @@ async fn post(api: &Api, notice: &Notice, node: &str) {
     api.gave_up(PURPOSE);
 }
 
-fn event(Notice { finding, pod_uid }: &Notice, node: &str) -> Value {
+fn event(Notice { finding, pod_uid, .. }: &Notice, node: &str) -> Value {
     let Finding { owner, summary, .. } = finding;
     let reason = match (finding.class, finding.kind) {
         (_, FindingKind::Goroutines) => "GoroutineLeak",
@@ -161,7 +168,11 @@ mod tests {
     use super::{super::tests::finding, *};
 
     fn notice(pod: impl std::fmt::Display, class: Class) -> Notice {
-        Notice { finding: Finding { class, ..finding(&pod.to_string()) }, pod_uid: None }
+        Notice {
+            finding: Finding { class, ..finding(&pod.to_string()) },
+            pod_uid: None,
+            opened: Instant::now(),
+        }
     }
 
     #[test]
@@ -183,5 +194,22 @@ mod tests {
             .map(|pod| allowance.admit(&notice(pod, Class::Leak), now).unwrap().as_secs())
             .collect();
         assert_eq!(waits, [0, 0, 0, 0, 30, 60]);
+    }
+
+    #[test]
+    fn symptoms_during_an_outage_neither_keep_a_leak_out_nor_greet_the_server_on_its_return() {
+        let (sender, mut queue) = mpsc::channel(QUEUE);
+        let announcer = Announcer(sender);
+        for pod in 0..200 {
+            announcer.announce(&notice(pod, Class::Symptom).finding, None);
+        }
+        announcer.announce(&finding("leaker"), None);
+
+        let later = Instant::now() + Duration::from_mins(5);
+        let mut allowance = Allowance::new(later);
+        let posted = std::iter::from_fn(|| queue.try_recv().ok())
+            .filter(|notice| allowance.admit(notice, later).is_some())
+            .map(|notice| notice.finding.owner.pod);
+        assert_eq!(posted.collect::<Vec<_>>(), ["leaker"]);
     }
 }
