@@ -175,6 +175,18 @@ async fn a_refused_call_is_not_repeated_before_the_time_that_the_server_names() 
 }
 
 #[tokio::test]
+async fn an_oversized_list_of_services_is_fetched_once_and_the_api_server_is_still_named() {
+    let server = Server::start(|request| match request {
+        _ if request.contains("/api/v1/services") => Some((200, " ".repeat(65 << 20))),
+        _ if request.contains("watch=true") || !request.contains("/services") => None,
+        _ => Some(list(&[service("default/kubernetes", "1", &["10.96.0.1"])])),
+    });
+    let cluster = Cluster::start(server.settings()).await.unwrap();
+    until(|| name(&cluster, "10.96.0.1:443").as_deref() == Some("apiserver")).await;
+    assert_eq!(server.received("/api/v1/services").len(), 1);
+}
+
+#[tokio::test]
 async fn a_pods_finding_becomes_one_warning_event() {
     let server = Server::start(|request| {
         Some(if request.starts_with("POST") { (201, "{}".into()) } else { (403, String::new()) })

@@ -56,6 +56,16 @@ impl Collection {
     };
 }
 
+/// A list that is not worth asking for again.
+#[derive(Debug)]
+struct TooLarge;
+
+impl std::fmt::Display for TooLarge {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "the list exceeds {} MiB", LARGEST_LIST >> 20)
+    }
+}
+
 #[derive(Deserialize)]
 struct List<K> {
     metadata: Metadata,
@@ -83,8 +93,13 @@ pub async fn follow<K: Object>(
             Ok(()) if steady => continue,
             Ok(()) => {}
             Err(error) if must_list_again(&error) => watcher.version = None,
+            Err(error) if error.is::<TooLarge>() && watcher.collection.fields.is_none() => {
+                tracing::warn!("Services stay addresses, as with --no-service-names: {error}");
+                watcher.api.gave_up(watcher.collection.purpose);
+                watcher.collection = Collection::APISERVER_SERVICE;
+            }
             Err(error) => {
-                watcher.api.failed(collection.purpose, &error);
+                watcher.api.failed(watcher.collection.purpose, &error);
                 pause = Refusal::retry_after(&error);
             }
         }
@@ -129,11 +144,7 @@ impl Watcher {
         let answer = self.api.call(Request::new(self.collection.path).list(&parameters)?).await?;
         let mut body = Vec::new();
         let size = pin!(answer.take(LARGEST_LIST)).read_to_end(&mut body).await?;
-        ensure!(
-            (size as u64) < LARGEST_LIST,
-            "the list exceeds {} MiB: use --no-service-names",
-            LARGEST_LIST >> 20
-        );
+        ensure!((size as u64) < LARGEST_LIST, TooLarge);
         let list: List<K> = serde_json::from_slice(&body)?;
         let objects = list.items.iter().flatten();
         let addresses = objects.map(|object| (object.metadata().qualified_name(), object.endpoints()));
