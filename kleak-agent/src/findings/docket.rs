@@ -194,7 +194,7 @@ impl Docket {
         self.cleared.iter().rev()
     }
 
-    /// How often a census found no room for a finding.
+    /// How often a census found no room for a finding that is not muted.
     pub fn refused(&self) -> u64 {
         self.refused
     }
@@ -216,7 +216,7 @@ impl Docket {
         // Muted findings have their own allowance, so that they keep no other out.
         let alike = |other: &&Case| other.finding.kind == kind && other.finding.muted == case.finding.muted;
         if cases.iter().filter(alike).count() >= MAX_ALIKE {
-            self.refused += 1;
+            self.refused += u64::from(!case.finding.muted);
             return;
         }
         case.confirm(pass, verdict);

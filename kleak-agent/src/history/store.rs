@@ -12,6 +12,9 @@ use crate::{
 
 /// A group that has been gone this long is forgotten. Its findings have cleared by then.
 const FORGET_AFTER: Windows = 1.0;
+/// A lighter group loses nothing without a history: no rule could report it but as part of its owner's sum.
+/// Prometheus and proxies have thousands of them.
+const NOTABLE: u32 = 10;
 
 /// The history of every group, within the bounds of [`admission`].
 #[derive(Debug, Default)]
@@ -130,13 +133,15 @@ impl History {
             claims.push(claim);
         }
         let mut granted = admission::grant(&claims);
+        let refused =
+            claims.iter().zip(&granted).filter(|((_, weight), granted)| !**granted && *weight >= NOTABLE);
+        self.refused += refused.count() as u64;
         let newcomers = granted.split_off(self.tracks.len());
         let losers = claims.iter().zip(granted).filter(|(_, granted)| !granted);
         let losers: Vec<GroupKey> = losers.map(|((key, _), _)| (*key).clone()).collect();
         for key in &losers {
             self.tracks.remove(key);
         }
-        self.refused += (losers.len() + newcomers.iter().filter(|granted| !**granted).count()) as u64;
         newcomers
     }
 
@@ -148,7 +153,7 @@ impl History {
         self.tracks.iter().map(|(key, entry)| (key, &*entry.track))
     }
 
-    /// How often a census found no room for a group's history.
+    /// How often a census found no room for the history of a group of notable weight.
     pub fn refused(&self) -> u64 {
         self.refused
     }

@@ -59,7 +59,15 @@ fn noisy_pods_hide_neither_another_pods_leak_nor_their_own() {
     found.sort();
     assert_eq!(found, ["noisy-0", "quiet"].map(|pod| (pod.to_owned(), FindingKind::Abandoned)));
     assert_eq!(judge.history.iter().count(), 2200);
-    assert!(matches!(judge.dropped(), [("history", 5000..), _]), "{:?}", judge.dropped());
+    assert_eq!(judge.dropped()[0], ("history", 0));
+}
+
+#[test]
+fn groups_large_enough_to_be_judged_are_counted_when_they_get_no_history() {
+    let pool = |address| group("noisy", to(address), 0.0, [0.0; 12].into_iter());
+    let judge = run(0, |_| (0..1200).map(pool).collect());
+    // Their sum has a history too.
+    assert_eq!(judge.dropped()[0], ("history", 201));
 }
 
 #[test]
