@@ -37,7 +37,8 @@ pub struct GoProcess {
     /// Its established connections.
     pub inbound: Floor,
     pub outbound: Floor,
-    counted_at: Option<Duration>,
+    /// The same, of the latest pass that gave a count.
+    pub counted_at: Option<Duration>,
 }
 
 #[derive(Debug)]

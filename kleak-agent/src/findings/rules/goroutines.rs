@@ -52,6 +52,8 @@ const PER_CONNECTION: f32 = 2.5;
 /// A group that may belong to some of a filling server's connections is judged from this scale on,
 /// by when a stay of two windows has ended.
 const FILLING_SCALE: Windows = 2.0;
+/// A finding outlasts this long a failure to read its process, and then has nothing left to stand on.
+const UNREAD: Windows = 2.0;
 
 /// Whether enough goroutines are blocked in one send, and not taking turns, to be a leak if they stay.
 pub fn is_crowd(group: &Group) -> bool {
@@ -103,7 +105,10 @@ impl Goroutines {
             self.review(&pass.clock, goroutines.is_only_look);
         }
         let mut by_owner = BTreeMap::<_, (u32, Vec<Culprit>)>::new();
-        for (id, process) in self.history.iter() {
+        let is_recent = |at| pass.clock.since(at) < UNREAD;
+        for (id, process) in
+            self.history.iter().filter(|(_, process)| process.counted_at.is_some_and(is_recent))
+        {
             for (site, suspicion) in self.suspicions.get(id).into_iter().flatten() {
                 if let (Some(charge), Some(track)) = (suspicion.charge, process.groups.get(site)) {
                     let (total, culprits) = by_owner.entry(Arc::clone(&process.owner)).or_default();
@@ -128,13 +133,14 @@ impl Goroutines {
     fn review(&mut self, clock: &Clock, is_only_look: bool) {
         let earlier = std::mem::take(&mut self.suspicions);
         for (id, process) in self.history.iter() {
+            let Some(counted_at) = process.counted_at else { continue };
             // No smaller group can be charged, or stay so.
             for (site, track) in
                 process.groups.iter().filter(|(_, track)| track.floor.count() >= MIN_GROWTH / 2)
             {
                 let old = earlier.get(id).and_then(|sites| sites.get(site)).copied().unwrap_or_default();
-                let crowd_since = is_crowd(&track.latest).then(|| old.crowd_since.unwrap_or(process.read_at));
-                let lasted = crowd_since.map(|since| clock.windows(process.read_at.saturating_sub(since)));
+                let crowd_since = is_crowd(&track.latest).then(|| old.crowd_since.unwrap_or(counted_at));
+                let lasted = crowd_since.map(|since| clock.windows(counted_at.saturating_sub(since)));
                 let charge = old
                     .charge
                     .filter(|charge| stands(clock, track, *charge))

@@ -35,6 +35,7 @@ fn a_process_that_is_killed_in_mid_read_is_counted_in_full_or_not_at_all() {
     for delay in [1, 5, 20, 50] {
         let (program, count) = parked(Build::new("parked", NEWEST), 10_000);
         let process = id(&program);
+        assert_eq!(read(&mut reader, process).unwrap().unwrap().total, count);
         let killer = thread::spawn(move || {
             thread::sleep(Duration::from_millis(delay));
             drop(program);

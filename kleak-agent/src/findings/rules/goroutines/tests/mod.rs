@@ -237,3 +237,17 @@ fn thousands_of_lone_goroutines_leave_room_for_a_leak() {
     outcome.opened_once();
     assert_eq!(outcome.judge.goroutines().history.iter().next().unwrap().1.groups.len(), 2049);
 }
+
+#[test]
+fn a_process_that_can_no_longer_be_read_gets_no_finding_and_loses_the_one_it_had() {
+    let unreadable_from = |from: f32| {
+        play(5, |now| Moment {
+            unsupported: (now > from).then(|| Unsupported { reason: Reason::Memory, detail: String::new() }),
+            ..Lives::all_at_once(900, 0.0, FOR_EVER).group(now, LISTENER, "chan send").into()
+        })
+    };
+    assert!(unreadable_from(0.1).opened.is_empty());
+    let outcome = unreadable_from(1.0);
+    outcome.opened_once();
+    assert!((3.0..3.5).contains(&outcome.cleared[0].0));
+}
