@@ -15,6 +15,8 @@ pub struct Config {
     pub scope: u64,
     /// The inode number of the agent's pid namespace. Processes outside it are out of scope.
     pub pid_namespace: u64,
+    /// The agent's own pid, in that namespace.
+    pub agent: u64,
     /// Byte offsets, by [`crate::field::Field`].
     pub offsets: [u16; MEMBERS.len().next_multiple_of(4)],
 }

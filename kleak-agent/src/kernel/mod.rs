@@ -51,8 +51,12 @@ impl Kernel {
         let layout = btf::Layout::of_running_kernel()?;
         release_free_memory();
 
-        let config =
-            Plain(Config { scope, pid_namespace: requirements::pid_namespace()?, offsets: layout.offsets });
+        let config = Plain(Config {
+            scope,
+            pid_namespace: requirements::pid_namespace()?,
+            agent: std::process::id().into(),
+            offsets: layout.offsets,
+        });
         // With level 0 the verifier removes the log statements as dead code.
         let debug = tracing::enabled!(tracing::Level::DEBUG);
         let level = if debug { u8::MAX } else { 0 };

@@ -13,7 +13,7 @@ pub use task::Task;
 
 /// The agent overwrites this before loading, so every read of it has to be volatile.
 #[unsafe(no_mangle)]
-static CONFIG: Config = Config { scope: 0, pid_namespace: 0, offsets: [0; _] };
+static CONFIG: Config = Config { scope: 0, pid_namespace: 0, agent: 0, offsets: [0; _] };
 
 #[inline(always)]
 fn setting<T: Copy>(place: &'static T) -> T {
@@ -30,6 +30,11 @@ fn offset(field: Field) -> usize {
 #[inline(always)]
 pub fn scope() -> u64 {
     setting(&CONFIG.scope)
+}
+
+#[inline(always)]
+pub fn is_agent(pid: u32) -> bool {
+    setting(&CONFIG.agent) == u64::from(pid)
 }
 
 #[inline(always)]

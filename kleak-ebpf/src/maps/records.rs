@@ -4,7 +4,7 @@ use aya_ebpf::{bindings::BPF_F_NO_PREALLOC, macros::map, maps::HashMap};
 use kleak_common::maps::{CounterKey, Holder, MAX_RECORDS, Tally};
 
 use super::{cgroups, tally, value};
-use crate::kernel::{Object, Socket, Task};
+use crate::kernel::{Object, Socket, Task, is_agent};
 
 /// Keyed by the socket's address, which is never followed and never leaves the kernel.
 /// Not an LRU map: that would evict the idle sockets, which are the leaks.
@@ -69,10 +69,13 @@ impl Record {
     }
 
     /// Hands the socket to the running process. Only for `close` and `shutdown`, which run in the holder.
+    ///
+    /// The census holds a reference to the file that it visits, so the last `close` can fall to the agent.
     #[inline(always)]
     pub fn pass_to_current(&mut self) {
         let task = Task::current();
         if let Some(holder) = task.holder()
+            && !is_agent(holder.pid)
             && (holder.cgroup == self.key.holder.cgroup || cgroups::in_scope(task, holder.cgroup))
         {
             self.key.holder = holder;
