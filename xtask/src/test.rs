@@ -14,8 +14,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
     as_root("true")
         .run()
         .context("the tests load eBPF programs and make cgroups and namespaces, which takes root or sudo")?;
-    // For `ss`, `promtool` and a real terminal.
-    tools::apt(&["iproute2", "prometheus", "tmux"])?;
+    // For `ss` and a real terminal.
+    tools::apt(&["iproute2", "tmux"])?;
+    tools::prometheus("promtool")?;
     ebpf::build_if_changed()?;
 
     let mut tests = cargo();

@@ -57,6 +57,17 @@ pub fn apt(packages: &[&str]) -> Result<()> {
         .map(drop)
 }
 
+/// `prometheus` or `promtool`, from Debian's package. Installing that would start a server.
+pub fn prometheus(program: &str) -> Result<PathBuf> {
+    let folder = cached("debian-prometheus", |folder| {
+        fs::create_dir_all(folder)?;
+        apt_update()?;
+        let unpack = "apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb . && rm ./*.deb";
+        Command::new("sh").args(["-c", unpack]).current_dir(folder).read().map(drop)
+    })?;
+    Ok(folder.join("usr/bin").join(program))
+}
+
 /// Refreshes apt's package lists.
 pub fn apt_update() -> Result<()> {
     as_root("apt-get").args(["update", "-qq"]).run()

@@ -27,7 +27,7 @@ pub fn check() -> Result<()> {
         &file,
         json!({"rule_files": [rules], "evaluation_interval": "1m", "tests": tests}).to_string(),
     )?;
-    Command::new("promtool").args(["test", "rules"]).arg(file.path()).run()
+    Command::new(crate::tools::prometheus("promtool")?).args(["test", "rules"]).arg(file.path()).run()
 }
 
 fn leaking() -> Vec<Value> {

@@ -31,14 +31,15 @@ pub fn render() -> Result<()> {
 
 /// Checks the chart, the manifest, the alerts with their runbook, and the plugin's style.
 pub fn check() -> Result<()> {
-    tools::apt(&["prometheus", "shellcheck"])?;
+    tools::apt(&["shellcheck"])?;
+    let promtool = tools::prometheus("promtool")?;
     ensure!(
         fs::read_to_string(root().join("deploy/kleak.yaml"))? == manifest()?,
         "deploy/kleak.yaml differs from the chart: run `cargo xtask deploy`"
     );
     chart::check()?;
     let promtool = || {
-        let mut command = Command::new("promtool");
+        let mut command = Command::new(&promtool);
         command.current_dir(root().join("deploy/prometheus"));
         command
     };

@@ -51,7 +51,10 @@ fn hostile_process_names_give_metrics_that_promtool_passes_and_plain_log_lines()
         Ok(())
     })?;
 
-    let mut promtool = Command::new("promtool").args(["check", "metrics"]).stdin(Stdio::piped()).spawn()?;
+    let mut promtool = Command::new(xtask::tools::prometheus("promtool")?)
+        .args(["check", "metrics"])
+        .stdin(Stdio::piped())
+        .spawn()?;
     promtool.stdin.take().unwrap().write_all(agent.get("/metrics")?.1.as_bytes())?;
     assert!(promtool.wait()?.success());
 

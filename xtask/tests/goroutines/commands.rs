@@ -130,11 +130,10 @@ fn series_are_capped_for_each_process_and_for_the_node() -> Result<()> {
 fn the_count_of_prometheus_agrees_with_its_own() -> Result<()> {
     /// Serving the scrape takes a few goroutines that are gone when kleak looks.
     const SCRAPE: u64 = 8;
-    tools::apt(&["prometheus"])?;
     let lab = Lab::new()?;
     let (pod, config) = (lab.pod("go/prometheus")?, lab.folder().join("prometheus.yml"));
     fs::write(&config, "{}")?;
-    let mut command = pod.command("prometheus")?;
+    let mut command = pod.command(tools::prometheus("prometheus")?)?;
     command.arg("--config.file").arg(config).arg("--storage.tsdb.path").arg(lab.folder().join("data"));
     let _prometheus =
         Running::start(command.arg("--web.listen-address=127.0.0.1:9090").stderr(Stdio::null()))?;
