@@ -43,13 +43,13 @@ pub fn install() -> Result<PathBuf> {
     Ok(programs)
 }
 
-/// Runs `ESLint` and Ruff.
+/// Runs `ESLint`, Ruff and mypy.
 pub fn lint() -> Result<()> {
-    let linters = tools::cached("script-linters-1", |folder| {
+    let linters = tools::cached("script-linters-2", |folder| {
         npm(folder).arg("eslint@9.39.1").read()?;
         let config = r#"module.exports = [require("@eslint/js").configs.recommended];"#;
         fs::write(folder.join("eslint.config.cjs"), config)?;
-        pip(folder).arg("ruff==0.17.8").read().map(drop)
+        pip(folder).args(["ruff==0.17.8", "mypy==1.18.2"]).read().map(drop)
     })?;
     let linter = |path: &str| {
         let mut command = Command::new(linters.join(path));
@@ -61,7 +61,11 @@ pub fn lint() -> Result<()> {
         .arg(linters.join("eslint.config.cjs"))
         .run()?;
     linter("bin/ruff").args(["check", "--quiet", "--no-cache"]).run()?;
-    linter("bin/ruff").args(["format", "--quiet", "--no-cache", "--diff"]).run()
+    linter("bin/ruff").args(["format", "--quiet", "--no-cache", "--diff"]).run()?;
+    linter("bin/mypy")
+        .args(["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."])
+        .env("PYTHONPATH", &linters)
+        .run()
 }
 
 fn npm(folder: &Path) -> Command {
