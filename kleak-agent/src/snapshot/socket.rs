@@ -180,6 +180,6 @@ mod tests {
             |days: u64| ProcessId { pid: 1, start: (days * 8_640_000 % (1 << 32)).try_into().unwrap() };
         assert_eq!(started_on(10).age(day * 310), day * 300);
         assert_eq!(started_on(490).age(day * 510), day * 20);
-        assert_eq!(started_on(10).age(day * 10 - Duration::from_secs(2)), Duration::ZERO);
+        assert_eq!(started_on(10).age((day * 10).saturating_sub(Duration::from_secs(2))), Duration::ZERO);
     }
 }
