@@ -143,8 +143,9 @@ impl Watcher {
         let parameters = ListParams { field_selector, ..ListParams::default() }.match_any();
         let answer = self.api.call(Request::new(self.collection.path).list(&parameters)?).await?;
         let mut body = Vec::new();
-        let size = pin!(answer.take(LARGEST_LIST)).read_to_end(&mut body).await?;
-        ensure!((size as u64) < LARGEST_LIST, TooLarge);
+        // `read_to_end` would zero the buffer's spare half again each time that it waits.
+        let size = futures_util::io::copy_buf(answer.take(LARGEST_LIST), &mut body).await?;
+        ensure!(size < LARGEST_LIST, TooLarge);
         let list: List<K> = serde_json::from_slice(&body)?;
         let objects = list.items.iter().flatten();
         let addresses = objects.map(|object| (object.metadata().qualified_name(), object.endpoints()));
