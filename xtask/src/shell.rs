@@ -60,7 +60,7 @@ impl Run for Command {
     fn run(&mut self) -> Result<()> {
         let status =
             self.status().with_context(|| format!("cannot start {}", self.get_program().display()))?;
-        ensure!(status.success(), "{self:?} failed: {status}");
+        ensure!(status.success(), "`{}` failed: {status}", line(self));
         Ok(())
     }
 
@@ -71,12 +71,19 @@ impl Run for Command {
             .with_context(|| format!("cannot start {}", self.get_program().display()))?;
         ensure!(
             output.status.success(),
-            "{self:?} failed: {}\n{}",
+            "`{}` failed: {}\n{}",
+            line(self),
             output.status,
             String::from_utf8_lossy(&output.stderr)
         );
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
+}
+
+/// The command without its environment, which is long and may hold credentials.
+fn line(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }
 
 /// Repeats `attempt` until it succeeds, and gives its last error once `patience` has run out.
