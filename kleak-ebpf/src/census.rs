@@ -22,12 +22,8 @@ use kleak_common::{
 use crate::{
     kernel::{Object, Socket, Task, Typed, Untyped, jiffies, monotonic_ms},
     maps::{
-        cgroups::holder_in_scope,
-        control,
-        counters::Counter,
-        listeners,
-        records::{self, Record},
-        tally, value,
+        cgroups::holder_in_scope, control, counters::Counter, listeners, record::Record, records, tally,
+        value,
     },
     outcome,
 };
@@ -104,18 +100,18 @@ fn visit(context: &Context) -> Option<()> {
     if socket.0 == 0 {
         return None;
     }
-    let socket = Socket::from_descriptor(socket.follow(Field::Sock))?;
-    let mut entry = SocketEntry {
-        kind: SocketEntry::KIND,
-        fd: context.fd,
-        inode: file.follow(Field::Inode).read::<u64>(Field::InodeNumber) as u32,
-        state: socket.state(),
-        local: socket.local(),
-        local_port: socket.local_port(),
-        peer: socket.peer(),
-        peer_port: socket.peer_port(),
-        ..SocketEntry::zeroed()
-    };
+    // The census mostly waits for memory. These loads overlap, as long as no helper call comes between them.
+    let inode = file.follow(Field::Inode).read::<u64>(Field::InodeNumber) as u32;
+    let direct = Socket(socket.follow(Field::Sock));
+    let socket = Socket::from_descriptor(direct.0)?;
+    let record = records::get(socket);
+    let mut entry = SocketEntry { kind: SocketEntry::KIND, fd: context.fd, inode, ..SocketEntry::zeroed() };
+    if direct.id() == socket.id() {
+        locate(direct, &mut entry);
+    } else {
+        locate(socket, &mut entry);
+    }
+    entry.local_port = socket.local_port();
     if entry.state == LISTEN {
         listeners::remember(socket, &cursor.process.holder);
         entry.receive_queue = socket.word(Field::AcceptQueue);
@@ -132,7 +128,7 @@ fn visit(context: &Context) -> Option<()> {
             return None;
         }
         measure(socket, &mut entry);
-        keep_record(socket, &cursor.process.holder, control, &mut entry);
+        keep_record(socket, record, &cursor.process.holder, control, &mut entry);
     }
     if !cursor.announced {
         cursor.announced = true;
@@ -140,6 +136,13 @@ fn visit(context: &Context) -> Option<()> {
     }
     write(context, &entry);
     Some(())
+}
+
+/// Reads what `struct sock` itself holds, which needs no helper unless the socket is an MPTCP subflow.
+#[inline(always)]
+fn locate(socket: Socket<impl Object>, entry: &mut SocketEntry) {
+    entry.state = socket.state();
+    (entry.local, entry.peer, entry.peer_port) = (socket.local(), socket.peer(), socket.peer_port());
 }
 
 /// The clock is read after the stamp, which therefore never lies in its future.
@@ -188,9 +191,15 @@ fn measure(socket: Socket<Untyped>, entry: &mut SocketEntry) {
 }
 
 #[inline(always)]
-fn keep_record(socket: Socket<Untyped>, holder: &Holder, control: &mut Control, entry: &mut SocketEntry) {
+fn keep_record(
+    socket: Socket<Untyped>,
+    record: Option<&mut Record>,
+    holder: &Holder,
+    control: &mut Control,
+    entry: &mut SocketEntry,
+) {
     let crowding = control.crowding_cgroup == holder.cgroup;
-    if let Some(record) = records::get(socket) {
+    if let Some(record) = record {
         let port = if record.key.inbound == 0 { entry.peer_port } else { entry.local_port };
         // A different port means that we missed a destruction, and this is another socket at the same address.
         if port == 0 || record.key.port == u32::from(port) {

@@ -9,7 +9,7 @@ use crate::{
     kernel::{Object, Socket},
     maps::{
         counters::Counter,
-        records::{Record, Reset},
+        record::{Record, Reset},
     },
 };
 

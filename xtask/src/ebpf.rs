@@ -163,7 +163,10 @@ impl Toolchain {
             .chain([(root().to_owned(), "kleak"), (self.rust.library.clone(), "library")])
             .map(|(folder, name)| format!("--remap-path-prefix={}={name}", folder.display()));
         // The programs read no registers, so the architecture named here does not reach the object.
-        let flags: Vec<_> = [r#"--cfg=bpf_target_arch="x86_64""#, "-Clink-arg=--btf"]
+        let architecture = r#"--cfg=bpf_target_arch="x86_64""#;
+        // Without this, each small `memset` and `memmove` is a call of a loop over bytes.
+        let inline_copies = "-Clink-arg=--disable-expand-memcpy-in-order";
+        let flags: Vec<_> = [architecture, inline_copies, "-Clink-arg=--btf"]
             .map(String::from)
             .into_iter()
             .chain(remaps)

@@ -18,8 +18,8 @@ use crate::{
         cgroups::holder_in_scope,
         counters::count,
         listeners,
-        records::{self, Record, Reset},
-        tally,
+        record::{Record, Reset},
+        records, tally,
     },
 };
 

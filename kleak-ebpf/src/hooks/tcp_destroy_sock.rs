@@ -5,12 +5,7 @@ use kleak_common::Event;
 
 use crate::{
     kernel::Socket,
-    maps::{
-        counters::Counter,
-        epoch,
-        records::{self, Reset},
-        tombstones,
-    },
+    maps::{counters::Counter, epoch, record::Reset, records, tombstones},
     outcome,
 };
 
@@ -34,7 +29,8 @@ fn kleak_destroy(context: BtfTracePointContext) -> i32 {
         }
         outcome::count_final(socket, record, &mut counter);
     }
-    if record.we_closed_first {
+    // No data follows the peer's FIN.
+    if record.we_closed_first && !socket.peer_has_closed() {
         record.epoch = epoch as u8;
         tombstones::bury(socket, record);
     }

@@ -5,10 +5,7 @@ use kleak_common::{Event, tcp::SYN_SENT};
 
 use crate::{
     kernel::{Socket, Typed},
-    maps::{
-        counters::count,
-        records::{self, Reset},
-    },
+    maps::{counters::count, record::Reset, records},
 };
 
 #[btf_tracepoint(function = "tcp_receive_reset")]

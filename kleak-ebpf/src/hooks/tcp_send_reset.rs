@@ -17,8 +17,8 @@ use crate::{
     kernel::{Object, Socket, Untyped},
     maps::{
         counters::{Counter, count},
-        records::{self, Record, Reset},
-        tombstones,
+        record::{Record, Reset},
+        records, tombstones,
     },
 };
 

@@ -3,7 +3,7 @@
 use aya_ebpf::helpers::generated::bpf_skc_to_tcp_sock;
 use kleak_common::{field::Field, maps::Address};
 
-use super::{Object, Typed, Untyped, offset};
+use super::{Object, Typed, Untyped, number, offset};
 
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
@@ -51,7 +51,7 @@ impl Socket<Untyped> {
 impl<O: Object> Socket<O> {
     #[inline(always)]
     pub fn id(self) -> u64 {
-        self.0.address() as u64
+        number(self.0.address())
     }
 
     #[inline(always)]
@@ -106,6 +106,12 @@ impl<O: Object> Socket<O> {
         self.has(SOCK_DEAD)
     }
 
+    /// Its FIN has arrived.
+    #[inline(always)]
+    pub fn peer_has_closed(self) -> bool {
+        self.has(SOCK_DONE)
+    }
+
     #[inline(always)]
     pub fn aborts_on_close(self) -> bool {
         self.has(SOCK_LINGER) && self.0.read::<u64>(Field::LingerTime) == 0
@@ -117,7 +123,7 @@ impl<O: Object> Socket<O> {
         // In this order, a concurrent read or packet cannot make the difference negative.
         let copied = self.word(Field::CopiedSeq);
         let pending = self.word(Field::RcvNxt).wrapping_sub(copied);
-        let fin = self.has(SOCK_DONE);
+        let fin = self.peer_has_closed();
         (pending.saturating_sub(fin.into()), fin && pending == 0)
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! There are two maps. The probes write to one while the agent empties the other, so a key lives for one interval.
 
+use core::hint::black_box;
+
 use aya_ebpf::{
     bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
     macros::map,
@@ -29,8 +31,13 @@ impl Counter {
     /// The entry for `key` in `epoch`, made if need be.
     #[inline(always)]
     pub fn open(key: &CounterKey, epoch: u32) -> Option<Self> {
-        let map = if epoch.is_multiple_of(2) { &COUNTERS_EVEN } else { &COUNTERS_ODD };
-        if let Some(counts) = value(map.get_ptr_mut(key)) {
+        // The kernel inlines a lookup only where it can be of one map alone. The hints keep the two apart.
+        let (map, found) = if epoch.is_multiple_of(2) {
+            (&COUNTERS_EVEN, black_box(COUNTERS_EVEN.get_ptr_mut(key)))
+        } else {
+            (&COUNTERS_ODD, COUNTERS_ODD.get_ptr_mut(key))
+        };
+        if let Some(counts) = value(found) {
             return Some(Self(counts));
         }
         let mut key = *key;

@@ -3,6 +3,7 @@
 pub mod cgroups;
 pub mod counters;
 pub mod listeners;
+pub mod record;
 pub mod records;
 pub mod tombstones;
 
@@ -23,6 +24,15 @@ static TALLIES: PerCpuArray<i64> = PerCpuArray::with_max_entries(Tally::COUNT, 0
 pub fn value<'a, T>(pointer: Option<*mut T>) -> Option<&'a mut T> {
     // SAFETY: RCU keeps a map value allocated while a program runs, and all of ours are plain data.
     pointer.map(|pointer| unsafe { &mut *pointer })
+}
+
+/// 2^64 over the golden ratio. Multiplying by it spreads nearby inputs over the top bits.
+const MIX: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// An index of so many `bits` for `key`.
+#[inline(always)]
+fn scatter(key: u64, bits: u32) -> u32 {
+    (key.wrapping_mul(MIX) >> (u64::BITS - bits)) as u32
 }
 
 #[inline(always)]

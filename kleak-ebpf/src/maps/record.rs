@@ -1,15 +1,9 @@
 //! What we remember of each socket, from its birth or first sighting until it is destroyed.
 
-use aya_ebpf::{bindings::BPF_F_NO_PREALLOC, macros::map, maps::HashMap};
-use kleak_common::maps::{CounterKey, Holder, MAX_RECORDS, Tally};
+use kleak_common::maps::{CounterKey, Holder};
 
-use super::{cgroups, tally, value};
+use super::cgroups;
 use crate::kernel::{Object, Socket, Task, is_agent};
-
-/// Keyed by the socket's address, which is never followed and never leaves the kernel.
-/// Not an LRU map: that would evict the idle sockets, which are the leaks.
-#[map]
-static RECORDS: HashMap<u64, Record> = HashMap::with_max_entries(MAX_RECORDS, BPF_F_NO_PREALLOC);
 
 /// Where a reset from the peer stands.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -80,25 +74,5 @@ impl Record {
         {
             self.key.holder = holder;
         }
-    }
-}
-
-#[inline(always)]
-pub fn get(socket: Socket<impl Object>) -> Option<&'static mut Record> {
-    value(RECORDS.get_ptr_mut(socket.id()))
-}
-
-/// Stores a new record. Gives the errno on failure: `EEXIST` if the socket's address has one.
-#[inline(always)]
-pub fn insert(socket: Socket<impl Object>, record: &Record) -> Result<(), i32> {
-    RECORDS.insert(socket.id(), record, aya_ebpf::bindings::BPF_NOEXIST.into()).map_err(i32::wrapping_neg)?;
-    tally(Tally::Records, 1);
-    Ok(())
-}
-
-#[inline(always)]
-pub fn remove(socket: Socket<impl Object>) {
-    if RECORDS.remove(socket.id()).is_ok() {
-        tally(Tally::Records, -1);
     }
 }

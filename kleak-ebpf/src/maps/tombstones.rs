@@ -6,8 +6,8 @@
 use aya_ebpf::{macros::map, maps::Array};
 use kleak_common::field::Field;
 
-use super::{records::Record, value};
-use crate::kernel::{Object, Socket};
+use super::{MIX, record::Record, scatter, value};
+use crate::kernel::{Object, Socket, number};
 
 const SLOT_BITS: u32 = 14;
 
@@ -23,15 +23,11 @@ static TOMBSTONES: Array<Tombstone> = Array::with_max_entries(1 << SLOT_BITS, 0)
 /// Reads only what a time-wait socket has too.
 #[inline(always)]
 fn slot(socket: Socket<impl Object>, local_port: u16) -> Option<(u64, &'static mut Tombstone)> {
-    /// 2^64 over the golden ratio, which spreads nearby inputs over the top bits.
-    const MIX: u64 = 0x9E37_79B9_7F4A_7C15;
     let [a, b, c, d] = socket.peer();
     let connection =
         u64::from(a ^ b ^ c ^ d) << 32 | u64::from(socket.peer_port()) << 16 | u64::from(local_port);
-    // The verifier allows no arithmetic on a typed pointer.
-    let net: u64 = crate::kernel::Untyped(socket.0.address()).read(Field::Net);
-    let fingerprint = (net.wrapping_mul(MIX) ^ connection).wrapping_mul(MIX);
-    Some((fingerprint, value(TOMBSTONES.get_ptr_mut((fingerprint >> (64 - SLOT_BITS)) as u32))?))
+    let fingerprint = number(socket.0.read(Field::Net)).wrapping_mul(MIX) ^ connection;
+    Some((fingerprint, value(TOMBSTONES.get_ptr_mut(scatter(fingerprint, SLOT_BITS)))?))
 }
 
 #[inline(always)]

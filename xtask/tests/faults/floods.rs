@@ -47,6 +47,26 @@ fn assert_a_quiet_pod_is_seen(
     Ok(())
 }
 
+/// So many sockets that thousands of their records find their slot taken.
+#[test]
+fn records_that_collide_are_counted_and_removed_like_the_rest() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    let mut app = looper(&lab, "shop/busy")?;
+    let records = |metrics: &Metrics| metrics.count("kleak_map_entries", &[("map", "sockets")]);
+    app.take(&Step::Loop { set: Some("all".into()), count: 9_000, spread: 4 })?;
+    let metrics = agent.fresh_metrics()?;
+    assert_eq!([metrics.count(OPENED, &[]), records(&metrics)], [18_000; 2]);
+
+    app.close("all")?;
+    eventually(PATIENCE, || {
+        let metrics = agent.fresh_metrics()?;
+        let counts = [metrics.count("kleak_connections_closed_total", &[]), records(&metrics)];
+        ensure!(counts == [18_000, 0], "closed, and records left: {counts:?}");
+        Ok(())
+    })
+}
+
 #[test]
 fn past_the_socket_bound_every_socket_is_counted_and_other_pods_keep_their_events() -> Result<()> {
     let lab = Lab::new()?;
