@@ -36,7 +36,11 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
     let socket = || Socket::from_hook(context.arg(0));
     match (old, new) {
         (CLOSE, LISTEN) => {
-            let (socket, holder) = (socket()?, holder_in_scope(Task::current())?);
+            let socket = socket()?;
+            let Some(holder) = holder_in_scope(Task::current()) else {
+                listeners::forget(socket);
+                return None;
+            };
             debug!(context, "the listener of pid {} on port {} is in scope", holder.pid, socket.local_port());
             listeners::remember(socket, &holder);
         }

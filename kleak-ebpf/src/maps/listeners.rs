@@ -16,7 +16,7 @@ struct Key {
     port: u64,
 }
 
-/// Nothing is ever deleted: each census renews the live entries, and the rest age out.
+/// Each census renews the live entries, and the rest age out.
 #[map]
 static LISTENERS: LruHashMap<Key, Holder> = LruHashMap::with_max_entries(1 << 14, 0);
 
@@ -33,6 +33,13 @@ fn key(socket: Socket<impl Object>) -> Key {
 pub fn remember(listener: Socket<impl Object>, holder: &Holder) {
     // An LRU map always has room.
     let _ = LISTENERS.insert(key(listener), holder, 0);
+}
+
+/// For a listener that is out of scope. Its cgroup and namespace may lie at the addresses of a deleted pod's.
+#[inline(always)]
+pub fn forget(listener: Socket<impl Object>) {
+    // Mostly there is none.
+    let _ = LISTENERS.remove(key(listener));
 }
 
 /// The process that listens on this socket's local port.

@@ -215,6 +215,25 @@ fn pods_made_and_deleted_in_a_loop_leave_nothing_behind() -> Result<()> {
     Ok(())
 }
 
+/// The kernel soon gives the memory of a deleted cgroup and network namespace to new ones.
+#[test]
+fn listeners_out_of_scope_are_not_taken_for_those_of_deleted_pods() -> Result<()> {
+    let (lab, elsewhere) = (Lab::new()?, Lab::new()?);
+    let agent = lab.agent(&QUICK)?;
+    for (lab, connections) in [(&lab, 0), (&elsewhere, 1)].repeat(3) {
+        for index in 0..40 {
+            let pod = lab.pod(&format!("loop/job-{index}"))?;
+            let mut app = pod.puppet("app")?;
+            app.listen("0.0.0.0:80")?;
+            app.take(&Step::Loop { set: None, count: connections, spread: 1 })?;
+            drop(app);
+            pod.delete()?;
+        }
+    }
+    assert_eq!(agent.fresh_metrics()?.count(OPENED, &[]), 0);
+    Ok(())
+}
+
 #[test]
 fn a_reused_pid_inherits_nothing() -> Result<()> {
     let lab = Lab::new()?;
