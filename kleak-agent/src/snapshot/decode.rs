@@ -54,6 +54,7 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Targ
         jiffy.millis(entry.idle)
     };
     let age_is_exact = entry.born != 0;
+    let age_ms = if age_is_exact { now_ms.saturating_sub(entry.born / 1_000_000) } else { idle_ms };
     let unanswered_ms = u32::try_from(jiffy.millis(entry.unanswered)).unwrap_or(u32::MAX);
     let socket = Socket {
         inode: entry.inode,
@@ -68,9 +69,10 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Targ
         },
         local: endpoint(entry.local, entry.local_port),
         peer: endpoint(entry.peer, entry.peer_port),
-        age_ms: if age_is_exact { now_ms.saturating_sub(entry.born / 1_000_000) } else { idle_ms },
+        age_ms,
         age_is_exact,
-        idle_ms,
+        // Ticks are coarse, and are read later than `now_ms`.
+        idle_ms: idle_ms.min(age_ms),
         unread: entry.receive_queue,
         unacknowledged: entry.send_queue,
         unanswered_ms: unanswered_ms.min(entry.waiting_ms),
