@@ -88,7 +88,7 @@ impl Architecture {
         let mut command = Rust::set_up()?.cargo();
         command.args([
             subcommand,
-            "-Zbuild-std",
+            "-Zbuild-std=std,panic_abort",
             "--target",
             &format!("{processor}-unknown-linux-gnu"),
             "--target-dir",
