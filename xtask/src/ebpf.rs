@@ -26,6 +26,8 @@ const OBJECT: &str = "kleak-agent/ebpf/kleak.o";
 /// The digest of the sources that the object was built from, so that `run` needs no toolchain to see that it is current.
 const STAMP: &str = "kleak-agent/ebpf/sources.sha256";
 const SOURCES: [&str; 2] = ["kleak-common/src", "kleak-ebpf/src"];
+/// How the name of a Rust item begins in a table of strings.
+const MANGLED: &[u8] = b"\0_R";
 
 /// Rebuilds the committed object.
 pub fn build() -> Result<()> {
@@ -157,10 +159,13 @@ impl Toolchain {
         let home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
         let home = home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).unwrap_or_default();
         let registries = fs::read_dir(home.join("registry/src")).into_iter().flatten().flatten();
-        // BTF line records keep source paths.
+        // BTF line records keep source paths. Cargo gives rustc relative ones for what lies inside the checkout.
+        let library = &self.rust.library;
+        let inside = library.strip_prefix(root()).ok().map(|library| (library.to_owned(), "library"));
         let remaps = registries
             .map(|registry| (registry.path(), "crates"))
-            .chain([(root().to_owned(), "kleak"), (self.rust.library.clone(), "library")])
+            .chain([(root().to_owned(), "kleak"), (library.clone(), "library")])
+            .chain(inside)
             .map(|(folder, name)| format!("--remap-path-prefix={}={name}", folder.display()));
         // The programs read no registers, so the architecture named here does not reach the object.
         let architecture = r#"--cfg=bpf_target_arch="x86_64""#;
@@ -197,6 +202,11 @@ impl Toolchain {
         let stripped = built.with_extension("stripped");
         let host = format!("lib/rustlib/{}-unknown-linux-gnu/bin/rust-objcopy", std::env::consts::ARCH);
         Command::new(self.rust.sysroot.join(host)).arg("--strip-debug").args([&built, &stripped]).run()?;
-        Ok(fs::read(stripped)?)
+        let object = fs::read(stripped)?;
+        ensure!(
+            !object.windows(MANGLED.len()).any(|bytes| bytes == MANGLED),
+            "the object has a mangled symbol, whose hash differs between machines: inline it, or mark it `no_mangle`"
+        );
+        Ok(object)
     }
 }

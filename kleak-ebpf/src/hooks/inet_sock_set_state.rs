@@ -44,14 +44,14 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
             debug!(context, "the listener of pid {} on port {} is in scope", holder.pid, socket.local_port());
             listeners::remember(socket, &holder);
         }
-        (CLOSE, SYN_SENT) => {
+        (CLOSE, SYN_SENT) | (SYN_RECV, ESTABLISHED) => {
             let socket = socket()?;
-            begin(context, socket, Record::outbound(socket, holder_in_scope(Task::current())?));
-        }
-        (SYN_RECV, ESTABLISHED) => {
-            let socket = socket()?;
-            let record = Record { opened: true, ..Record::inbound(socket, *listeners::holder(socket)?) };
-            if begin(context, socket, record) {
+            let record = if old == CLOSE {
+                Record::outbound(socket, holder_in_scope(Task::current())?)
+            } else {
+                Record { opened: true, ..Record::inbound(socket, *listeners::holder(socket)?) }
+            };
+            if begin(context, socket, record) && record.opened {
                 count(&record.key, Event::Opened);
             }
         }

@@ -23,6 +23,7 @@ const MAX_DEPTH: usize = 32;
 static CGROUPS: HashMap<u64, Cgroup> = HashMap::with_max_entries(MAX_CGROUPS, BPF_F_NO_PREALLOC);
 
 /// Too large for the stack.
+#[unsafe(no_mangle)]
 static BLANK: Cgroup = Cgroup { scope: 0, seen: 0, counted: 0, counters: 0, names: [0; _] };
 
 #[inline(always)]

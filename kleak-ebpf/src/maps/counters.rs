@@ -22,6 +22,7 @@ static COUNTERS_EVEN: HashMap<CounterKey, Counts> =
 #[map]
 static COUNTERS_ODD: HashMap<CounterKey, Counts> = HashMap::with_max_entries(MAX_COUNTERS, BPF_F_NO_PREALLOC);
 
+#[unsafe(no_mangle)]
 static ZERO: Counts = [0; _];
 
 /// One entry of a counter map.
