@@ -7,6 +7,7 @@ pub mod demo;
 pub mod deploy;
 pub mod e2e;
 pub mod ebpf;
+pub mod field;
 pub mod go;
 pub mod image;
 pub mod lab;

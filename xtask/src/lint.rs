@@ -5,12 +5,12 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::{
-    go,
+    field, go,
     shell::{Run, root},
     tools,
 };
 
-/// Checks the dependencies' licences, bans and sources, the shell scripts, and the Go programs.
+/// Checks the dependencies' licences, bans and sources, the shell scripts, the Go programs and the corpus.
 pub fn run() -> Result<()> {
     let deny = tools::conda("cargo-deny-0.19.0", &["cargo-deny=0.19.0"])?.join("bin/cargo-deny");
     Command::new(deny)
@@ -19,5 +19,6 @@ pub fn run() -> Result<()> {
         .run()?;
     tools::apt(&["shellcheck"])?;
     Command::new("shellcheck").args([".ci/run", "xtask/src/vm/init.sh"]).current_dir(root()).run()?;
-    go::lint()
+    go::lint()?;
+    field::lint()
 }

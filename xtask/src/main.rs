@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf};
 
 use clap::Parser;
 use xtask::{
-    bench, cluster, demo, deploy, e2e, ebpf, image,
+    bench, cluster, demo, deploy, e2e, ebpf, field, image,
     lab::Janitor,
     lint, package, run, soak, test,
     vm::{self, Architecture},
@@ -48,7 +48,9 @@ enum Task {
         #[arg(long, default_value = "20m")]
         duration: humantime::Duration,
     },
-    /// Check dependencies, shell scripts and Go programs
+    /// Play real software in the lab, and record it for the corpus under field/
+    Field(field::Field),
+    /// Check dependencies, shell scripts, Go programs and the drivers of the corpus
     Lint,
     /// Make the crates' archives, and try a kleak built from them alone
     Package,
@@ -111,6 +113,7 @@ fn main() -> anyhow::Result<()> {
         Task::Vm { arch, filter } => vm::run(arch.unwrap_or(Architecture::HOST), &filter.unwrap_or_default()),
         Task::Bench { parts } => bench::run(&parts),
         Task::Soak { duration } => soak::run(duration.into()),
+        Task::Field(field) => field.run(),
         Task::Lint => lint::run(),
         Task::Package => package::run(),
         Task::TryBinary { kleak } => package::try_binary(kleak),

@@ -83,8 +83,7 @@ impl Lab {
 
     /// The same on a network that it shares with others, which it reaches over loopback.
     pub fn pod_on(&self, network: &Network, name: &str) -> Result<Pod> {
-        let digits = format!("{:032x}", fastrand::u128(..));
-        let uid = [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-");
+        let uid = pod_uid();
         self.container(network, name, "app", &uid, &format!("kubepods/burstable/pod{uid}/{{id}}"))
     }
 
@@ -155,6 +154,12 @@ impl Lab {
     pub fn agent(&self, flags: &[&str]) -> Result<Agent> {
         Agent::start(self.kleak(&["agent"])?.args(flags), &self.folder)
     }
+}
+
+/// A random uid for a pod.
+pub fn pod_uid() -> String {
+    let digits = format!("{:032x}", fastrand::u128(..));
+    [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-")
 }
 
 /// This process's directory in the unified hierarchy, which a hybrid host mounts beside the others.

@@ -1,0 +1,114 @@
+//! The Go, Node, Java and C drivers, and the libraries that they use.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use super::folder;
+use crate::{
+    e2e::programs::{eslint, npm},
+    go,
+    shell::{Run, target},
+    tools,
+};
+
+/// The release of Node, from conda-forge.
+const NODE: &str = "22.22.3";
+
+/// What the Node drivers can require.
+const NPM: &[&str] = &["ioredis@5.9.2", "ws@8.23.4"];
+
+/// What the Java drivers can import: Debian's package, and its jar in `/usr/share/java`.
+const JARS: &[(&str, &str)] = &[
+    ("libhikaricp-java", "HikariCP"),
+    ("libpostgresql-jdbc-java", "postgresql"),
+    ("libslf4j-java", "slf4j-api"),
+    ("libslf4j-java", "slf4j-nop"),
+];
+
+/// What the C drivers can link: Debian's package, and the library's name. Each links only those that it calls.
+const C_LIBRARIES: &[(&str, &str)] = &[("libcurl4-openssl-dev", "curl"), ("libhiredis-dev", "hiredis")];
+
+/// Installs or builds what a placeholder stands for, and gives its path. `None` if it is not one of this file's.
+pub fn variable(name: &str) -> Result<Option<String>> {
+    let path = match name.split_once(':').unwrap_or((name, "")) {
+        ("go", program) => go_build(&format!("field/{program}")).path()?,
+        ("c", program) => compile_c(&sources("c").join(format!("{program}.c")))?,
+        ("node", "") => tools::conda(&format!("node-{NODE}"), &[&format!("nodejs={NODE}")])?.join("bin/node"),
+        ("node_modules", "") => node_modules()?,
+        ("java", "") => jdk("java")?,
+        ("classpath", "") => return compile_java().map(Some),
+        _ => return Ok(None),
+    };
+    Ok(Some(path.display().to_string()))
+}
+
+/// Runs `ESLint`, and the compilers, whose warnings are errors. [`go::lint`] covers the Go drivers.
+pub fn lint() -> Result<()> {
+    eslint(&sources("node"))?;
+    compile_java()?;
+    files("c")?.iter().try_for_each(|source| compile_c(source).map(drop))
+}
+
+/// How a Go program is built for a recording.
+pub(super) fn go_build(program: &str) -> go::Build<'_> {
+    go::Build { trimmed: true, ..go::Build::new(program, go::NEWEST) }
+}
+
+/// The folder's name follows the packages, so that a change installs a new one.
+fn node_modules() -> Result<PathBuf> {
+    let name = format!("npm-{}", NPM.join("-").replace('/', "-"));
+    Ok(tools::cached(&name, |folder| npm(folder)?.args(NPM).read().map(drop))?.join("node_modules"))
+}
+
+/// Compiles all Java drivers, and gives the class path that runs them.
+fn compile_java() -> Result<String> {
+    tools::apt(&JARS.iter().map(|(package, _)| *package).collect::<Vec<_>>())?;
+    let jars = JARS.iter().map(|(_, jar)| format!("/usr/share/java/{jar}.jar")).collect::<Vec<_>>().join(":");
+    let classes = output("java")?;
+    Command::new(jdk("javac")?)
+        // The manifests of Debian's jars name optional jars that are not installed, which `path` would report.
+        .args(["-Xlint:all,-path", "-Werror", "-classpath", &jars, "-d"])
+        .arg(&classes)
+        .args(files("java")?)
+        .run()?;
+    Ok(format!("{}:{jars}", classes.display()))
+}
+
+fn jdk(program: &str) -> Result<PathBuf> {
+    tools::apt(&["openjdk-17-jdk-headless"])?;
+    let architecture = Command::new("dpkg").arg("--print-architecture").read()?;
+    Ok(format!("/usr/lib/jvm/java-17-openjdk-{}/bin/{program}", architecture.trim()).into())
+}
+
+fn compile_c(source: &Path) -> Result<PathBuf> {
+    tools::apt(&C_LIBRARIES.iter().map(|(package, _)| *package).collect::<Vec<_>>())?;
+    let program = output("c")?.join(source.file_stem().context("a C driver has no name")?);
+    Command::new("gcc")
+        .args(["-O2", "-Wall", "-Wextra", "-Werror", "-fanalyzer", "-Wl,--as-needed", "-o"])
+        .args([&program, source])
+        .args(C_LIBRARIES.iter().map(|(_, library)| format!("-l{library}")))
+        .run()?;
+    Ok(program)
+}
+
+fn sources(language: &str) -> PathBuf {
+    folder().join("programs").join(language)
+}
+
+/// The sources of a language whose folder is named after their extension.
+fn files(language: &str) -> Result<Vec<PathBuf>> {
+    let paths =
+        fs::read_dir(sources(language))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    Ok(paths.into_iter().filter(|path| path.extension().is_some_and(|it| it == language)).collect())
+}
+
+fn output(language: &str) -> Result<PathBuf> {
+    let folder = target().join("field").join(language);
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
+}

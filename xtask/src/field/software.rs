@@ -1,0 +1,109 @@
+//! The servers and Python libraries of the corpus, at fixed releases.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use sha2::{Digest, Sha256};
+
+use super::folder;
+use crate::{shell::Run, tools};
+
+/// What `{python}` can import.
+const PYPI: &[&str] = &[
+    "aiohttp==3.14.5",
+    "gunicorn==27.0.1",
+    "psycopg[binary]==3.3.11",
+    "redis==8.2.1",
+    "requests==2.34.2",
+    "sqlalchemy==2.1.10",
+    "urllib3==2.8.1",
+];
+
+/// A placeholder, the Debian 12 package that has the program, and its path there. The archive keeps only the last
+/// revision of a package, so the pin ends at the upstream release.
+const DEBIAN: &[(&str, &str, &str)] = &[
+    ("haproxy", "haproxy=2.6.12-*", "usr/sbin/haproxy"),
+    ("initdb", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/initdb"),
+    ("nginx", "nginx=1.22.1-*", "usr/sbin/nginx"),
+    ("postgres", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/postgres"),
+    ("prometheus", "prometheus=2.42.0*", "usr/bin/prometheus"),
+    ("redis", "redis-server=5:7.0.15-* redis-tools=5:7.0.15-*", "usr/bin/redis-server"),
+];
+
+/// Installs what a placeholder stands for, and gives its path. `None` if it is not one of this file's.
+pub fn variable(name: &str) -> Result<Option<String>> {
+    let path = if name == "python" {
+        python()?
+    } else if let Some((_, packages, path)) = DEBIAN.iter().find(|(placeholder, ..)| *placeholder == name) {
+        debian(packages)?.join(path)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(path.display().to_string()))
+}
+
+/// Runs Ruff and mypy on the Python drivers.
+pub fn lint() -> Result<()> {
+    // With the libraries at hand, mypy also checks the calls into them.
+    let libraries = python()?;
+    let linters = environment("python-linters", &["mypy==1.18.2", "ruff==0.17.8"])?;
+    let linter = |name: &str| {
+        let mut command = Command::new(linters.join("bin").join(name));
+        command.current_dir(folder().join("programs/python"));
+        command
+    };
+    linter("ruff").args(["check", "--quiet", "--no-cache"]).run()?;
+    linter("ruff").args(["format", "--quiet", "--no-cache", "--diff"]).run()?;
+    linter("mypy")
+        .args(["--strict", "--cache-dir=/dev/null", ".", "--python-executable"])
+        .arg(libraries)
+        .run()
+}
+
+fn python() -> Result<PathBuf> {
+    Ok(environment("field-python", PYPI)?.join("bin/python3"))
+}
+
+/// A virtual environment of Debian's Python. Its name follows the packages, so that a change installs a new one.
+fn environment(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    tools::cached(&format!("{name}-{}", digest(&packages.join(" "))), |folder| {
+        tools::apt(&["python3-venv"])?;
+        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
+        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(packages).read().map(drop)
+    })
+}
+
+/// Unpacks packages, since installing a server would start it. The shared libraries that they need are installed.
+fn debian(packages: &str) -> Result<PathBuf> {
+    let name = packages.split('=').next().unwrap_or(packages);
+    tools::cached(&format!("debian-{name}-{}", digest(packages)), |folder| {
+        fs::create_dir_all(folder)?;
+        tools::apt_update()?;
+        Command::new("apt-get")
+            .args(["download", "-qq"])
+            .args(packages.split(' '))
+            .current_dir(folder)
+            .read()?;
+        let archives: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
+        archives.iter().try_for_each(|archive| unpack(&archive.path(), folder))
+    })
+}
+
+fn unpack(archive: &Path, folder: &Path) -> Result<()> {
+    let depends = Command::new("dpkg-deb").arg("--field").arg(archive).arg("Depends").read()?;
+    let names = depends.split(',').filter_map(|dependency| dependency.split_whitespace().next());
+    tools::apt(
+        &names.filter(|name| name.starts_with("lib") && !name.starts_with("libjs-")).collect::<Vec<_>>(),
+    )?;
+    Command::new("dpkg-deb").arg("--extract").args([archive, folder]).run()?;
+    Ok(fs::remove_file(archive)?)
+}
+
+fn digest(text: &str) -> String {
+    let hash = Sha256::digest(text);
+    format!("{:08x}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]))
+}
