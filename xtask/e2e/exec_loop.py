@@ -1,29 +1,25 @@
 """Runs `echo` in a pod again and again, from inside a cluster, with the official Python client.
 
-Usage: exec_loop.py NAMESPACE POD
+The client leaves its sockets to the garbage collector, which closes a few dozen at a time.
+
+Usage: exec_loop.py NAMESPACE POD SECONDS
 """
 
-import gc
 import sys
-import time
 
 from kubernetes import client, config, stream
 
+import pace
+
+namespace, pod, seconds = sys.argv[1:]
 config.load_incluster_config()
 core = client.CoreV1Api()
-collected = time.monotonic()
-while True:
+for _ in pace.every(float(seconds)):
     stream.stream(
         core.connect_get_namespaced_pod_exec,
-        namespace=sys.argv[1],
-        name=sys.argv[2],
+        namespace=namespace,
+        name=pod,
         command=["echo"],
         stdout=True,
         stderr=True,
     )
-    time.sleep(0.1)
-    # The client leaves its sockets to the collector, which comes every 37 calls or so.
-    # On a busy machine that takes longer than the test's short window.
-    if time.monotonic() - collected > 5:
-        gc.collect()
-        collected = time.monotonic()

@@ -38,35 +38,38 @@ pub enum Link {
 
 /// One executable.
 #[derive(Clone, Copy, Debug)]
-pub struct Build {
+pub struct Build<'a> {
     /// A folder under `xtask/go/src`.
-    pub program: &'static str,
+    pub program: &'a str,
     /// Such as `1.26`.
     pub release: &'static str,
     /// How it is linked.
     pub link: Link,
     /// Without symbol table and DWARF.
     pub stripped: bool,
+    /// Without this machine's paths, which a recording would otherwise show.
+    pub trimmed: bool,
 }
 
-impl Build {
+impl<'a> Build<'a> {
     /// A stripped, pure Go build.
-    pub fn new(program: &'static str, release: &'static str) -> Self {
-        Self { program, release, link: Link::Plain, stripped: true }
+    pub fn new(program: &'a str, release: &'static str) -> Self {
+        Self { program, release, link: Link::Plain, stripped: true, trimmed: false }
     }
 
     /// Builds it, unless Go finds it up to date.
     pub fn path(self) -> Result<PathBuf> {
-        let Self { program, release, link, stripped } = self;
+        let Self { program, release, link, stripped, trimmed } = self;
         let variant: String = format!("{link:?}").chars().filter(char::is_ascii_alphanumeric).collect();
-        let folder =
-            target().join(format!("go/{release}-{variant}{}", if stripped { "" } else { "-symbols" }));
+        let symbols = if stripped { "" } else { "-symbols" };
+        let paths = if trimmed { "-trimmed" } else { "" };
+        let folder = target().join(format!("go/{release}-{variant}{symbols}{paths}"));
         fs::create_dir_all(&folder)?;
         // One at a time: builds that ran side by side would each compile the runtime.
         let lock = fs::File::create(target().join("go/build.lock"))?;
         lock.lock()?;
         let mut go = tool(release, "go")?;
-        go.args(["build", "-o"]).arg(folder.join(program));
+        go.args(["build", "-o"]).arg(folder.join(program)).args(trimmed.then_some("-trimpath"));
         let mut flags = String::from(if stripped { "-s -w" } else { "-w" });
         if matches!(link, Link::Pie | Link::CgoPie | Link::CgoPieLld) {
             go.arg("-buildmode=pie");
@@ -92,7 +95,11 @@ impl Build {
 pub fn tool(release: &str, name: &str) -> Result<Command> {
     let toolchain = tools::conda(&format!("go-{release}"), &[&format!("go-nocgo={release}")])?;
     // Debian 12 has spdystream 0.2.0, the release with the leak.
-    tools::apt(&["golang-github-docker-spdystream-dev", "golang-golang-x-sync-dev"])?;
+    tools::apt(&[
+        "golang-github-docker-spdystream-dev",
+        "golang-github-lib-pq-dev",
+        "golang-golang-x-sync-dev",
+    ])?;
     let mut command = Command::new(toolchain.join("bin").join(name));
     command
         .current_dir(root().join("xtask/go/src"))
@@ -113,9 +120,9 @@ pub fn tool(release: &str, name: &str) -> Result<Command> {
 pub fn lint() -> Result<()> {
     let unformatted = tool(NEWEST, "gofmt")?.args(["-l", "."]).read()?;
     ensure!(unformatted.is_empty(), "gofmt would change these under xtask/go/src:\n{unformatted}");
-    // Each with a release that the tests build it with, whose standard library is then compiled only once.
+    // Each with a release that needs no extra compiling of its standard library: the tests use it, or it comes compiled.
     tool(NEWEST, "go")?.args(["vet", "./kit/...", "./leaks", "./parked"]).env("CGO_ENABLED", "1").run()?;
-    tool(OLDEST, "go")?.args(["vet", "./kubeexec", "./network"]).run()
+    tool(OLDEST, "go")?.args(["vet", "./field/...", "./kubeexec", "./network"]).run()
 }
 
 /// A running program, which is killed when this is dropped. It also ends by itself if we die.

@@ -50,6 +50,8 @@ enum Task {
     },
     /// Play real software in the lab, and record it for the corpus under field/
     Field(field::Field),
+    #[command(hide = true)]
+    FieldOnNode(field::cluster::OnNode),
     /// Check dependencies, shell scripts, Go programs and the drivers of the corpus
     Lint,
     /// Make the crates' archives, and try a kleak built from them alone
@@ -114,6 +116,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench { parts } => bench::run(&parts),
         Task::Soak { duration } => soak::run(duration.into()),
         Task::Field(field) => field.run(),
+        Task::FieldOnNode(on_node) => on_node.run(),
         Task::Lint => lint::run(),
         Task::Package => package::run(),
         Task::TryBinary { kleak } => package::try_binary(kleak),

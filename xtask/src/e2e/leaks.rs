@@ -1,4 +1,4 @@
-//! Three real leaks, in the releases that had them, each beside a sound twin.
+//! Three real leaks, in the releases that had them, each beside a sound twin, and one that others only relay.
 
 use std::{
     process::Command,
@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{PATIENCE, agent, pods, prometheus};
+use super::{PATIENCE, WINDOW, agent, pods, prometheus};
 use crate::{
     cluster::{NODE, kubectl},
     shell::{Run, eventually},
@@ -59,7 +59,7 @@ pub fn spdy_pod(name: &str) -> Value {
 pub fn spdystream_writes_after_fin() -> Result<()> {
     pods::start(&pods::pod(
         "python",
-        "PYTHONPATH=/clients/python exec python3 /programs/exec_loop.py default web",
+        "PYTHONPATH=/clients/python exec python3 /programs/exec_loop.py default web 0.2",
     ))?;
     pods::start(&spdy_pod("spdy"))?;
     agent::await_finding(
@@ -83,6 +83,34 @@ pub fn spdystream_writes_after_fin() -> Result<()> {
     pods::delete("spdy python")
 }
 
+/// The finding about the client that keeps its `exec` handles.
+fn exec_handles_leak() -> Value {
+    json!({"class": "leak", "pod": "exec-handles", "direction": "outbound", "destination": "apiserver"})
+}
+
+/// Each handle holds one connection in the client, and one in and one out in both the API server and the kubelet.
+pub fn kept_exec_handles_are_the_clients_leak_and_not_the_relays() -> Result<()> {
+    const HANDLES_PER_WINDOW: f64 = 40.0;
+    let period = WINDOW.as_secs_f64() / HANDLES_PER_WINDOW;
+    let script = format!(
+        "PYTHONPATH=/clients/python exec python3 /programs/exec_handles.py default web {period} keep"
+    );
+    pods::start(&pods::pod("exec-handles", &script))?;
+    agent::await_finding(&exec_handles_leak())?;
+
+    // The relays grow as fast as the client does, so a finding against one would open at about the same time.
+    std::thread::sleep(WINDOW / 2);
+    let relayed = r#"sum(kleak_sockets{process="kube-apiserver", destination="kubelet"})"#;
+    prometheus::await_true(&format!("{relayed} >= {HANDLES_PER_WINDOW}"))?;
+    pods::delete("exec-handles")?;
+    prometheus::await_true(&format!("({relayed} or vector(0)) < 10"))?;
+    for finding in agent::findings()? {
+        let is_relay = finding["process"] == "kube-apiserver" || finding["process"] == "kubelet";
+        ensure!(!is_relay || finding["class"] != "leak", "a relay is blamed: {finding}");
+    }
+    Ok(())
+}
+
 /// The API server's finding about the connections that it keeps.
 fn api_server_leak() -> Value {
     json!({
@@ -92,12 +120,7 @@ fn api_server_leak() -> Value {
 }
 
 pub fn failed_execs_make_the_api_server_leak() -> Result<()> {
-    let mut stuck = pods::pod("stuck", "");
-    stuck["spec"]["containers"][0]["image"] = "localhost/missing:1".into();
-    stuck["spec"]["containers"][0]["imagePullPolicy"] = "Never".into();
-    pods::apply(&stuck)?;
-    agent::await_output("get pod stuck", &["ErrImageNeverPull"])?;
-
+    pods::start_stuck()?;
     let found = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -119,11 +142,15 @@ pub fn failed_execs_make_the_api_server_leak() -> Result<()> {
 pub fn nobody_else_was_accused() -> Result<()> {
     let guilty = [
         json!({"pod": "old-informer"}),
+        exec_handles_leak(),
         api_server_leak(),
         json!({"class": "symptom", "pod": "spdy"}),
         // The other ends of those connections.
         json!({"class": "symptom", "process": "kube-apiserver"}),
         json!({"class": "symptom", "process": "kubelet"}),
+        json!({"class": "symptom", "process": "containerd"}),
+        // A note accuses nobody.
+        json!({"class": "note"}),
     ];
     for finding in agent::findings()? {
         ensure!(guilty.iter().any(|pattern| agent::matches(&finding, pattern)), "false alarm: {finding}");

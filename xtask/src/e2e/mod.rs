@@ -6,8 +6,8 @@ mod healthy;
 mod install;
 mod leaks;
 mod outage;
-mod pods;
-mod programs;
+pub(crate) mod pods;
+pub(crate) mod programs;
 mod prometheus;
 
 use std::{
@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::{build, cluster, image};
+use crate::{build, cluster, go, image};
 
 /// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -32,7 +32,8 @@ macro_rules! stage {
 
 /// Builds everything, and runs [`cases`] in a new cluster. `binary` is a static `kleak` to use as it is.
 pub fn run(binary: Option<PathBuf>) -> Result<()> {
-    let programs = programs::install()?;
+    let programs = programs::install(go::Build::new("kubeexec", go::OLDEST))?;
+    programs::add_prometheus(&programs)?;
     programs::lint()?;
     let image = image::kleak(&binary.map_or_else(build::release, Ok)?, image::DEFAULT_TAG)?;
     cluster::run(&[std::env::current_exe()?.into(), "e2e-cases".into(), image.into(), programs.into()])
@@ -52,8 +53,10 @@ pub fn cases(image: &Path, programs: &Path) -> Result<()> {
     stage![
         leaks::the_old_informer_doubles_and_the_fixed_one_does_not,
         leaks::spdystream_writes_after_fin,
-        leaks::failed_execs_make_the_api_server_leak,
+        leaks::kept_exec_handles_are_the_clients_leak_and_not_the_relays,
     ];
+    // The API server leaks from here on, so the case in which it only relays has to be over.
+    stage![leaks::failed_execs_make_the_api_server_leak];
     stage![leaks::nobody_else_was_accused];
     stage![goroutines::the_chart_adds_one_capability_for_goroutines];
     stage![

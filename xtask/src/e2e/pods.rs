@@ -5,7 +5,7 @@ use std::{fs, net::TcpStream, os::unix::fs::symlink, path::Path, time::Duration}
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::{PATIENCE, agent};
 use crate::{
     cluster::kubectl,
     shell::{eventually, root},
@@ -19,9 +19,15 @@ pub fn offer(programs: &Path) -> Result<()> {
     kubectl("apply --filename /run/setup.yaml").map(drop)
 }
 
-/// A pod that runs a shell script as an ordinary user. The script can use `/programs` and `/clients`.
+/// A pod that runs a shell script as an ordinary user. The script can use `/programs`, `/clients` and
+/// `/kubernetes/kubectl`.
 pub fn pod(name: &str, script: &str) -> Value {
-    let folders = [("usr", "/usr"), ("programs", "/run/programs"), ("clients", "/run/clients")];
+    let folders = [
+        ("usr", "/usr"),
+        ("programs", "/run/programs"),
+        ("clients", "/run/clients"),
+        ("kubernetes", "/run/kubernetes-bin"),
+    ];
     let mounts =
         folders.map(|(name, _)| json!({"name": name, "mountPath": format!("/{name}"), "readOnly": true}));
     json!({
@@ -56,6 +62,15 @@ pub fn start(pod: &Value) -> Result<()> {
     apply(pod)?;
     let name = pod["metadata"]["name"].as_str().unwrap_or_default();
     kubectl(&format!("wait --for=condition=Ready --timeout={}s pod/{name}", PATIENCE.as_secs())).map(drop)
+}
+
+/// Creates the pod `stuck`, whose container never starts, so that every `exec` in it fails.
+pub fn start_stuck() -> Result<()> {
+    let mut stuck = pod("stuck", "");
+    stuck["spec"]["containers"][0]["image"] = "localhost/missing:1".into();
+    stuck["spec"]["containers"][0]["imagePullPolicy"] = "Never".into();
+    apply(&stuck)?;
+    agent::await_output("get pod stuck", &["ErrImageNeverPull"])
 }
 
 /// Deletes a pod, and waits until it has gone.

@@ -14,52 +14,41 @@ use crate::{
     tools,
 };
 
-/// Fills a folder that the pods mount, with `clients/`, the workloads and `prometheus`.
-pub fn install() -> Result<PathBuf> {
-    // Pods run the machine's /usr. Node's own Debian package brings npm, and conflicts with Debian's.
-    if !Path::new("/usr/bin/npm").exists() {
-        tools::apt(&["nodejs", "npm"])?;
-    }
-    tools::apt(&["python3-pip"])?;
+/// Fills a folder that the pods mount, with `clients/` and the workloads, one of which is this build of `kubeexec`.
+pub fn install(kubeexec: go::Build) -> Result<PathBuf> {
     let clients = tools::cached("kubernetes-clients-1", |folder| {
         let releases = ["0.12.0", "1.4.0"].map(|it| format!("client-{it}@npm:@kubernetes/client-node@{it}"));
-        npm(folder).args(releases).read()?;
-        pip(&folder.join("python")).arg("kubernetes==34.1.0").read().map(drop)
+        npm(folder)?.args(releases).read()?;
+        pip(&folder.join("python"))?.arg("kubernetes==34.1.0").read().map(drop)
     })?;
-
-    // Debian builds its Prometheus without the discovery of pods.
-    let prometheus = tools::conda("prometheus-2.34.0", &["prometheus=2.34.0"])?.join("bin/prometheus");
+    install_node()?;
 
     let programs = target().join("e2e-programs");
     fs::create_dir_all(&programs)?;
-    let scripts = ["informer.cjs", "exec_loop.py"].map(|name| root().join("xtask/e2e").join(name));
-    Command::new("cp")
-        .args(scripts)
-        .arg(go::Build::new("kubeexec", go::OLDEST).path()?)
-        .arg(&programs)
-        .run()?;
+    Command::new("cp").arg("-r").args([root().join("xtask/e2e/."), kubeexec.path()?]).arg(&programs).run()?;
     Command::new("ln").arg("-sfn").arg(clients).arg(programs.join("clients")).run()?;
-    Command::new("ln").arg("-sf").arg(prometheus).arg(&programs).run()?;
     Ok(programs)
+}
+
+/// Adds `prometheus` to that folder.
+pub fn add_prometheus(programs: &Path) -> Result<()> {
+    // Debian builds its Prometheus without the discovery of pods.
+    let prometheus = tools::conda("prometheus-2.34.0", &["prometheus=2.34.0"])?.join("bin/prometheus");
+    Command::new("ln").arg("-sf").arg(prometheus).arg(programs).run()
 }
 
 /// Runs `ESLint`, Ruff and mypy.
 pub fn lint() -> Result<()> {
-    let linters = tools::cached("script-linters-2", |folder| {
-        npm(folder).arg("eslint@9.39.1").read()?;
-        let config = r#"module.exports = [require("@eslint/js").configs.recommended];"#;
-        fs::write(folder.join("eslint.config.cjs"), config)?;
-        pip(folder).args(["ruff==0.17.8", "mypy==1.18.2"]).read().map(drop)
+    let scripts = root().join("xtask/e2e");
+    eslint(&scripts)?;
+    let linters = tools::cached("python-script-linters-1", |folder| {
+        pip(folder)?.args(["ruff==0.17.8", "mypy==1.18.2"]).read().map(drop)
     })?;
     let linter = |path: &str| {
         let mut command = Command::new(linters.join(path));
-        command.current_dir(root().join("xtask/e2e"));
+        command.current_dir(&scripts);
         command
     };
-    linter("node_modules/.bin/eslint")
-        .args(["--global", "console,process,setTimeout", "informer.cjs", "--config"])
-        .arg(linters.join("eslint.config.cjs"))
-        .run()?;
     linter("bin/ruff").args(["check", "--quiet", "--no-cache"]).run()?;
     linter("bin/ruff").args(["format", "--quiet", "--no-cache", "--diff"]).run()?;
     linter("bin/mypy")
@@ -68,14 +57,37 @@ pub fn lint() -> Result<()> {
         .run()
 }
 
-fn npm(folder: &Path) -> Command {
-    let mut command = Command::new("npm");
-    command.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]).arg(folder);
-    command
+/// Runs `ESLint` on the Node scripts in a folder.
+pub fn eslint(scripts: &Path) -> Result<()> {
+    let eslint = tools::cached("eslint-9.39.1", |folder| {
+        npm(folder)?.arg("eslint@9.39.1").read()?;
+        let config = r#"module.exports = [require("@eslint/js").configs.recommended];"#;
+        Ok(fs::write(folder.join("eslint.config.cjs"), config)?)
+    })?;
+    install_node()?;
+    Command::new(eslint.join("node_modules/.bin/eslint"))
+        .args(["--global", "console,performance,process,setTimeout", ".", "--config"])
+        .arg(eslint.join("eslint.config.cjs"))
+        .current_dir(scripts)
+        .run()
 }
 
-fn pip(folder: &Path) -> Command {
+/// `npm install` into a folder. The packages' own install scripts do not run.
+pub fn npm(folder: &Path) -> Result<Command> {
+    install_node()?;
+    let mut command = Command::new("npm");
+    command.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]).arg(folder);
+    Ok(command)
+}
+
+/// Pods run the machine's /usr. Node's own Debian package brings npm, and conflicts with Debian's.
+fn install_node() -> Result<()> {
+    if Path::new("/usr/bin/npm").exists() { Ok(()) } else { tools::apt(&["nodejs", "npm"]) }
+}
+
+fn pip(folder: &Path) -> Result<Command> {
+    tools::apt(&["python3-pip"])?;
     let mut command = Command::new("/usr/bin/python3");
     command.args(["-m", "pip", "install", "--quiet", "--target"]).arg(folder);
-    command
+    Ok(command)
 }

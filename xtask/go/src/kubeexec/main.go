@@ -1,7 +1,9 @@
 // Command kubeexec runs `echo` in a pod again and again, from inside a cluster, speaking SPDY as
 // client-go 0.21 does. The library under it, spdystream 0.2.0, strands a goroutine whenever closing fails.
 //
-// Usage: kubeexec NAMESPACE POD
+// Usage: kubeexec NAMESPACE POD [PERIOD PATIENCE]
+//
+// With the two durations it makes one call in each PERIOD, and ends when a call fails or is over PATIENCE late.
 package main
 
 import (
@@ -45,12 +47,33 @@ func main() {
 	}
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AppendCertsFromPEM(read("ca.crt"))
+	if len(os.Args) > 3 {
+		log.Fatal(execOnSchedule(request, trust, duration(os.Args[3]), duration(os.Args[4])))
+	}
 	for {
 		if err := exec(request, trust); err != nil {
 			log.Print(err)
 			time.Sleep(time.Second)
 		}
 	}
+}
+
+func duration(text string) time.Duration {
+	parsed, err := time.ParseDuration(text)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return parsed
+}
+
+func execOnSchedule(request *http.Request, trust *tls.Config, period, patience time.Duration) error {
+	for due := time.Now(); time.Since(due) < patience; due = due.Add(period) {
+		time.Sleep(time.Until(due))
+		if err := exec(request, trust); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("over %v behind its schedule", patience)
 }
 
 // The bug is a race: the client has to close after the server has, and before it reads the server's GOAWAY.
