@@ -4,8 +4,9 @@ import argparse
 import json
 import random
 
-import pace
 import redis
+
+import pace
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--messages", type=float, required=True, help="to a window")

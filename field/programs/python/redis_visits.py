@@ -4,21 +4,22 @@ import argparse
 import random
 import time
 
-import pace
 import redis
+
+import pace
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--visits", type=float, required=True, help="to a window")
 parser.add_argument("--forget", action="store_true", help="never unsubscribe")
-parser.add_argument("--health-check", type=int, default=0, help="seconds between pings")
 options = parser.parse_args()
 
-client = redis.Redis(health_check_interval=options.health_check)
+# The default of 100 connections would put a ceiling on the leak.
+client = redis.Redis(max_connections=10_000)
 
 
 def visit(leaves: float) -> None:
     inbox: list[object] = []
-    subscription = client.pubsub(ignore_subscribe_messages=True)  # type: ignore[no-untyped-call]
+    subscription = client.pubsub(ignore_subscribe_messages=True)
     subscription.subscribe(news=inbox.append)
     listener = subscription.run_in_thread(sleep_time=1, daemon=True)
     time.sleep(max(0.0, leaves - pace.now()) * pace.WINDOW)

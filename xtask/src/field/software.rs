@@ -17,6 +17,7 @@ const PYPI: &[&str] = &[
     "aiohttp==3.14.5",
     "gunicorn==27.0.1",
     "psycopg[binary]==3.3.11",
+    "psycopg-pool==3.3.4",
     "redis==8.2.1",
     "requests==2.34.2",
     "sqlalchemy==2.1.10",
