@@ -1,7 +1,8 @@
 //! kleak tells which pod is leaking TCP connections, to where, and how fast.
 //!
 //! Data moves one way, through one module per stage:
-//! `kernel` → `snapshot` → `naming` → `history` → `findings` → `export`, `control` and `cluster`.
+//! `kernel` → `snapshot` → `naming` → `observation` → `history` → `findings` → `export`, `control` and `cluster`.
+//! A `recording` holds observations, and can stand in for the stages before them.
 //! The command line is the interface; this library only holds its entry point.
 
 mod cli;
@@ -14,6 +15,8 @@ mod history;
 mod kernel;
 mod monitor;
 mod naming;
+mod observation;
+mod recording;
 mod snapshot;
 mod text;
 mod view;

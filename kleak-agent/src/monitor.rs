@@ -14,7 +14,9 @@ use crate::{
     findings::{self, Case, Change, Judge},
     goroutines::Worker,
     kernel::{Probe, ProbeStatus},
-    naming::{Namer, Observation},
+    naming::{Namer, },
+ observation::Observation,
+    recording::Recorder,
     snapshot::{self, Source},
 };
 
@@ -26,6 +28,8 @@ pub struct Settings {
     pub cgroup: Option<PathBuf>,
     pub container_links: PathBuf,
     pub goroutines: bool,
+    /// Where to write each observation.
+    pub record: Option<PathBuf>,
     /// There will be one census only.
     pub one_look: bool,
 }
@@ -36,6 +40,7 @@ pub struct Monitor {
     cluster: Cluster,
     goroutines: Option<Worker>,
     one_look: bool,
+    recorder: Option<Arc<Recorder>>,
     judge: Arc<Mutex<Judge>>,
     metrics: Option<Arc<Metrics>>,
 }
@@ -50,7 +55,9 @@ impl Monitor {
             }
         }
         let long_lived = settings.findings.window.mul_f32(findings::goroutines::LONG_LIVED);
+        let recorder = settings.record.map(|path| Recorder::start(&path, &settings.findings));
         Ok(Self {
+            recorder: recorder.transpose()?.map(Arc::new),
             goroutines: settings.goroutines.then(|| Worker::start(long_lived)).transpose()?,
             one_look: settings.one_look,
             source,
@@ -69,6 +76,10 @@ impl Monitor {
         self.judge.clone()
     }
 
+    pub fn recorder(&self) -> Option<Arc<Recorder>> {
+        self.recorder.clone()
+    }
+
     /// Makes every later pass update `metrics`.
     pub fn export_to(&mut self, metrics: Arc<Metrics>) {
         self.metrics = Some(metrics);
@@ -80,18 +91,23 @@ impl Monitor {
     }
 
     /// The same, with everything that the census saw.
-    pub fn look(&mut self) -> Result<(Observation, Vec<Change>)> {
+    pub fn look(&mut self) -> Result<(Arc<Observation>, Vec<Change>)> {
         let (began, at, names) = (Instant::now(), snapshot::now(), self.cluster.names());
-        let mut observation =
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (groups, processes) =
             self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
-        observation.goroutines = match &mut self.goroutines {
-            Some(worker) if self.one_look => worker.look(&observation, findings::goroutines::is_crowd),
-            Some(worker) => worker.exchange(&observation),
+        let goroutines = match &mut self.goroutines {
+            Some(worker) if self.one_look => worker.look(at, &processes, findings::goroutines::is_crowd),
+            Some(worker) => worker.exchange(at, &processes),
             None => None,
         };
+        let observation = Arc::new(Observation { at, wall, groups, processes, goroutines });
+        if let Some(recorder) = &self.recorder {
+            recorder.record(&observation);
+        }
 
         let mut judge = self.judge.lock().unwrap_or_else(PoisonError::into_inner);
-        let changes = judge.observe(&observation, SystemTime::now());
+        let changes = judge.observe(&observation);
         for change in &changes {
             if let Change::Opened(finding) = change {
                 self.cluster.announce(finding, self.namer.pod_uid(&finding.owner));
@@ -100,6 +116,7 @@ impl Monitor {
         if let Some(metrics) = &self.metrics {
             let mut usage = self.source.usage()?;
             usage.dropped.push(("destinations", self.namer.folded()));
+            usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
             usage.dropped.extend(judge.dropped());
             let findings = judge.open().map(|case| case.finding.clone()).collect();
             let accused = judge.open().filter_map(Case::key).collect();

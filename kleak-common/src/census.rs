@@ -23,7 +23,7 @@ pub struct ProcessEntry {
     /// Who it is.
     pub holder: Holder,
     /// Zero.
-    pub padding: [u64; 4],
+    pub padding: [u64; 7],
 }
 
 impl ProcessEntry {
@@ -62,12 +62,24 @@ pub struct SocketEntry {
     /// In milliseconds: a second bound on the same, from the first retransmission, or `u32::MAX`.
     /// For a socket that never connected, the time since its last SYN or the refusal.
     pub waiting_ms: u32,
+    /// Since the last payload that we sent.
+    pub silent: u32,
+    /// The low half of the kernel's count, which includes retransmissions.
+    pub bytes_sent: u32,
+    /// The low half of the kernel's count, in which a FIN is one byte.
+    pub bytes_received: u32,
+    /// Segments with payload.
+    pub segments_sent: u32,
+    /// Segments with payload.
+    pub segments_received: u32,
+    /// The inode number of its network namespace.
+    pub network: u32,
     /// One of [`crate::tcp`].
     pub state: u8,
     /// 1 for an accepted socket.
     pub inbound: u8,
-    /// 1 once the application has read the peer's EOF.
-    pub eof_read: u8,
+    /// 1 once a read has stepped over the peer's FIN.
+    pub fin_consumed: u8,
     /// 1 if it has a record.
     pub recorded: u8,
 }

@@ -138,11 +138,12 @@ fn visit(context: &Context) -> Option<()> {
     Some(())
 }
 
-/// Reads what `struct sock` itself holds, which needs no helper unless the socket is an MPTCP subflow.
+/// Reads what `struct sock` itself holds, which needs few helper calls unless the socket is an MPTCP subflow.
 #[inline(always)]
 fn locate(socket: Socket<impl Object>, entry: &mut SocketEntry) {
     entry.state = socket.state();
     (entry.local, entry.peer, entry.peer_port) = (socket.local(), socket.peer(), socket.peer_port());
+    entry.network = Untyped::behind(socket.0, Field::Net).read(Field::NetInode);
 }
 
 /// The clock is read after the stamp, which therefore never lies in its future.
@@ -163,9 +164,14 @@ fn measure(socket: Socket<Untyped>, entry: &mut SocketEntry) {
         }
         return;
     }
-    entry.idle = since(received).min(since(sent));
-    let (unread, eof_read) = socket.unread();
-    entry.eof_read = eof_read.into();
+    entry.silent = since(sent);
+    entry.idle = since(received).min(entry.silent);
+    entry.bytes_sent = socket.0.read::<u64>(Field::BytesSent) as u32;
+    entry.bytes_received = socket.0.read::<u64>(Field::BytesReceived) as u32;
+    entry.segments_sent = socket.word(Field::SegmentsSent);
+    entry.segments_received = socket.word(Field::SegmentsReceived);
+    let (unread, fin_consumed) = socket.unread();
+    entry.fin_consumed = fin_consumed.into();
     entry.receive_queue = unread;
     if entry.state == CLOSE {
         return;

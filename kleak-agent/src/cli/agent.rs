@@ -20,6 +20,7 @@ use crate::{
     findings::{Change, Finding},
     kernel::requirements,
     monitor::{Monitor, Settings},
+    recording::Recorder,
 };
 
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {
@@ -27,21 +28,26 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     // Missing privileges would otherwise first show as a refusal to make the control socket.
     requirements::enforce()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut recorder = None;
     let result = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
             _ = terminate.recv() => Ok(ExitCode::SUCCESS),
             _ = interrupt.recv() => Ok(ExitCode::SUCCESS),
-            failure = serve(args, settings) => failure,
+            failure = serve(args, settings, &mut recorder) => failure,
         }
     });
     // The census never ends by itself, and may be wedged. The kernel unloads the programs when we exit.
     runtime.shutdown_background();
+    if let Some(Err(error)) = recorder.map(|recorder| recorder.finish()) {
+        tracing::warn!("{error:#}");
+    }
     result
 }
 
-async fn serve(args: &AgentArgs, settings: Settings) -> Result<ExitCode> {
+/// Leaves its recorder, if it has one, in `recorder`, to be finished however serving ends.
+async fn serve(args: &AgentArgs, settings: Settings, recorder: &mut Option<Arc<Recorder>>) -> Result<ExitCode> {
     let listener = TcpListener::bind(args.listen).await.with_context(|| {
         format!(
             "cannot listen on {}: is another agent running? --listen chooses another address",
@@ -53,6 +59,7 @@ async fn serve(args: &AgentArgs, settings: Settings) -> Result<ExitCode> {
     let (judging, goroutines) = (settings.findings.clone(), settings.goroutines);
     let mut monitor = spawn_blocking(|| Monitor::start(settings)).await??;
     let metrics = Arc::new(Metrics::new(&judging, args.max_series, goroutines, monitor.probes()));
+    *recorder = monitor.recorder();
     monitor.export_to(metrics.clone());
     let judge = monitor.judge();
     tracing::info!("serving http://{}/metrics and {}", listener.local_addr()?, args.socket.path.display());

@@ -40,7 +40,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn pod(name: &str) -> Result<Target, String> {
+pub fn pod(name: &str) -> Result<Target, String> {
     if name.len() > LONGEST_NAME {
         return Err(format!("no pod has a name longer than {LONGEST_NAME} bytes"));
     }

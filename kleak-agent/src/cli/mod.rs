@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod findings;
 mod options;
+mod replay;
 mod scan;
 mod top;
 mod values;
@@ -50,6 +51,8 @@ enum Action {
     Top(top::Args),
     /// Run a command, and fail if it or its children leak connections
     Check(check::Args),
+    /// Judge a recording that --record made, without privileges
+    Replay(replay::Args),
     /// Tell what this machine and these privileges allow, and how to fix the rest
     Doctor(DoctorArgs),
     /// Print the completion script for a shell
@@ -97,6 +100,7 @@ fn run(action: Action) -> Result<ExitCode> {
         Action::Explain(args) => explain::run(&args),
         Action::Top(args) => top::run(&args),
         Action::Check(args) => check::run(&args),
+        Action::Replay(args) => replay::run(&args),
         Action::Doctor(args) => doctor::run(&args),
         Action::Completions { shell } => {
             let mut script = Vec::new();

@@ -66,6 +66,26 @@ pub struct ControlSocket {
 }
 
 #[derive(Args)]
+pub struct Record {
+    /// Write each observation to this file, for `kleak replay`; it holds names and addresses, and no payload
+    #[arg(id = "record", long, value_name = "FILE")]
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Ignore {
+    /// Mute findings, as in namespace=kube-system,pod=etcd-*,kind=churn; repeat it, or separate selectors with ";"
+    #[arg(long, value_name = "SELECTOR")]
+    ignore: Vec<List<findings::Selector, ';'>>,
+}
+
+impl Ignore {
+    pub fn selectors(&self) -> Vec<findings::Selector> {
+        List::join(&self.ignore)
+    }
+}
+
+#[derive(Args)]
 pub struct AgentArgs {
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:9747", value_parser = values::listen_address)]
@@ -79,6 +99,8 @@ pub struct AgentArgs {
     #[arg(long)]
     no_events: bool,
     #[command(flatten)]
+    record: Record,
+    #[command(flatten)]
     monitor: MonitorOptions,
 }
 
@@ -86,6 +108,7 @@ impl AgentArgs {
     pub fn settings(&self) -> Result<monitor::Settings> {
         let mut settings = self.monitor.settings()?;
         settings.cluster.events = !self.no_events;
+        settings.record.clone_from(&self.record.path);
         Ok(settings)
     }
 }
@@ -129,9 +152,8 @@ struct RuleOptions {
     /// No healthy API server connection is silent for longer
     #[arg(long, value_name = "DURATION", default_value = "70m", value_parser = values::duration, allow_hyphen_values = true)]
     watch_timeout: Duration,
-    /// Mute findings, as in namespace=kube-system,pod=etcd-*,kind=churn; repeat it, or separate selectors with ";"
-    #[arg(long, value_name = "SELECTOR")]
-    ignore: Vec<List<findings::Selector, ';'>>,
+    #[command(flatten)]
+    ignore: Ignore,
 }
 
 #[derive(Args)]
@@ -168,7 +190,7 @@ impl MonitorOptions {
                 interval: interval(rules.window, rules.interval)?,
                 stale_after: rules.stale_after.unwrap_or(rules.window / 2),
                 watch_timeout: rules.watch_timeout,
-                ignore: List::join(&rules.ignore),
+                ignore: rules.ignore.selectors(),
                 node: node.clone(),
             },
             cluster: cluster::Settings {
@@ -181,6 +203,7 @@ impl MonitorOptions {
             cgroup: cgroup.clone(),
             container_links: names.container_links.clone(),
             goroutines: *goroutines,
+            record: None,
             one_look: false,
         })
     }

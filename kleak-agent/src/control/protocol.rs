@@ -46,14 +46,14 @@ pub struct Dossier {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum Answer {
+pub enum Answer {
     Findings(Vec<Finding>),
     Overview(Overview),
     Dossier(Dossier),
 }
 
 impl Request {
-    pub(super) fn answer(&self, judge: &Judge) -> Result<Answer, String> {
+    pub fn answer(&self, judge: &Judge) -> Result<Answer, String> {
         let settings = judge.settings();
         let node = settings.node.clone();
         Ok(match self {

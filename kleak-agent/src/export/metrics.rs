@@ -27,7 +27,8 @@ use super::{
 use crate::{
     findings::{self, Finding},
     kernel::{Probe, ProbeStatus},
-    naming::{GroupKey, Observation},
+    naming::{GroupKey, },
+ observation::Observation,
     snapshot::Usage,
 };
 

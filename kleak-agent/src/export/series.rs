@@ -9,7 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalog::{self, CELLS, Source};
 use crate::{
-    naming::{Destination, Group, GroupKey, Observation, Owner},
+    naming::{Destination, Group, GroupKey, Owner},
+ observation::Observation,
     snapshot::Direction,
 };
 

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     history::{Clock, History, Windows},
-    naming::{Destination, GroupKey, Observation, Owner},
+    naming::{Destination, GroupKey, Owner},
+ observation::Observation,
     snapshot::{Direction, Process, Socket},
     text,
 };

@@ -17,7 +17,8 @@ use super::{
 };
 use crate::{
     history::{Clock, History, Present},
-    naming::{Destination, GroupKey, Observation, Owner},
+    naming::{Destination, GroupKey, Owner},
+ observation::Observation,
     snapshot::{Process, SocketState},
 };
 
@@ -67,7 +68,8 @@ impl Judge {
     }
 
     /// Judges one census, taken at `wall`. The first call reports what one look can support.
-    pub fn observe(&mut self, observation: &Observation, wall: SystemTime) -> Vec<Change> {
+    pub fn observe(&mut self, observation: &Observation) -> Vec<Change> {
+ let wall = SystemTime::UNIX_EPOCH + observation.wall;
         if std::mem::replace(&mut self.started, true) {
             // Only the first census may have a step of zero.
             self.clock.elapsed = observation.at.saturating_sub(self.clock.now).max(Duration::from_micros(1));

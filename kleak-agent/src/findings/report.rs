@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, FindingKind, GoDetail, Judge, judge::worst_first};
 use crate::{
     history::{Clock, MAX_PIDS, Series, Tally, Track, Windows, nearest},
-    naming::{Destination, GroupKey, Observation, Owner},
+    naming::{Destination, GroupKey, Owner},
+ observation::Observation,
     snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
 };
 

@@ -1,6 +1,6 @@
 //! The selectors of `--ignore`.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use globset::{GlobBuilder, GlobMatcher};
 
@@ -37,6 +37,14 @@ static FIELDS: [Field; 8] = [
 impl Selector {
     pub fn matches(&self, finding: &Finding) -> bool {
         self.0.iter().all(|term| term.matches((term.field.read)(finding)))
+    }
+}
+
+/// In a form that parses to the same selector.
+impl fmt::Display for Selector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms: Vec<_> = self.0.iter().map(|term| format!("{}=={}", term.field.name, term.text)).collect();
+        formatter.write_str(&terms.join(","))
     }
 }
 

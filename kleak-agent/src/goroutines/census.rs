@@ -8,7 +8,7 @@ use super::{Unsupported, role::Role};
 use crate::{naming::Owner, snapshot::ProcessId};
 
 /// One look at every Go process in scope.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pass {
     /// The time of the observation that listed the processes.
     pub at: Duration,
@@ -19,7 +19,7 @@ pub struct Pass {
 }
 
 /// One look at one process.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
     pub process: ProcessId,
     pub owner: Arc<Owner>,
@@ -42,13 +42,27 @@ pub struct Group {
     pub count: u32,
     /// A few frames around `site.blocked_in`, innermost first: those of the majority, where there is one.
     pub stack: Vec<Frame>,
-    /// How many have run and come back to the same place, within the time that counts as long-lived.
+    /// Those that are followed from pass to pass, youngest first. Nothing is known of the others but their number.
+    pub ages: Vec<Cohort>,
+    /// How many of those have lately run and come back to the same place.
     pub resumed: u32,
-    /// How many long-lived members have ended since the previous pass.
-    pub departed: u32,
+    /// The followed ones that have ended since the previous pass, by their age then.
+    pub departed: Vec<Cohort>,
+}
+
+/// Goroutines that were first seen about equally long ago.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cohort {
+    /// Rounded down, by at most a 16th.
+    pub age: Duration,
+    pub count: u32,
 }
 
 impl Group {
+    pub fn followed(&self) -> u32 {
+        self.ages.iter().map(|cohort| cohort.count).sum()
+    }
+
     /// The program's outermost function on the stack, if the site does not name it already.
     /// It tells who is at work when the wait is inside a shared queue or helper.
     pub fn caller(&self) -> Option<&Frame> {

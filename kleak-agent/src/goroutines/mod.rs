@@ -19,6 +19,6 @@ mod unsupported;
 mod walk;
 mod worker;
 
-pub use census::{Census, Frame, Group, Pass, Reading, Site};
+pub use census::{Census, Cohort, Frame, Group, Pass, Reading, Site};
 pub use unsupported::{Reason, Unsupported};
 pub use worker::{SECOND_LOOK, Worker, check_privilege};

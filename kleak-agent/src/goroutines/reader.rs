@@ -15,7 +15,7 @@ use super::{
     binary::{Binary, Image},
     memory::Live,
     symbols::{Cache, Symbols},
-    turnover::{Marks, Turnover},
+    turnover::{Marks, Turnover, fair_share},
     unsupported::{Reason, Result},
     walk::Walk,
 };
@@ -85,15 +85,15 @@ struct Executable {
 
 /// Holds no file open between passes, which would keep a deleted image on the disk.
 pub struct Reader {
-    long_lived: Duration,
+    patience: Duration,
     executables: FxHashMap<FileId, Executable>,
     marks: FxHashMap<ProcessId, (Run, Marks)>,
 }
 
 impl Reader {
-    /// `long_lived` is the time behind [`super::Group::resumed`] and [`super::Group::departed`].
-    pub fn new(long_lived: Duration) -> Self {
-        Self { long_lived, executables: FxHashMap::default(), marks: FxHashMap::default() }
+    /// `patience` is the time behind [`super::Group::resumed`].
+    pub fn new(patience: Duration) -> Self {
+        Self { patience, executables: FxHashMap::default(), marks: FxHashMap::default() }
     }
 
     pub fn pass(&mut self, at: Duration, mut processes: Vec<(ProcessId, Arc<Owner>)>) -> Pass {
@@ -140,7 +140,8 @@ impl Reader {
         let Some(binary) = known.binary.as_ref().map_err(Clone::clone)? else { return Ok(None) };
         let cached_by_others = cached - known.names.bytes();
 
-        let spare_slots = MAX_MARKS.saturating_sub(self.marks.values().map(|(_, marks)| marks.slots()).sum());
+        let others = self.marks.iter().filter(|(process, _)| **process != run.process);
+        let allowance = fair_share(MAX_MARKS, others.map(|(_, (_, marks))| marks.wanted()).collect());
         let (marked_run, marks) = self.marks.entry(run.process).or_insert_with(|| (run, Marks::default()));
         if *marked_run != run {
             (*marked_run, *marks) = (run, Marks::default());
@@ -155,7 +156,7 @@ impl Reader {
                 cache: &mut known.names,
             },
         };
-        let census = walk.census(&mut Turnover::new(marks, spare_slots, at, self.long_lived));
+        let census = walk.census(&mut Turnover::new(marks, allowance, at, self.patience));
         known.names.trim(MAX_CACHED_BYTES.saturating_sub(cached_by_others));
         census
     }

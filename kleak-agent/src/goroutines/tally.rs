@@ -73,7 +73,7 @@ impl Tally {
         self,
         symbols: &mut Symbols,
         wait_reasons: &[String],
-        turnover: &Turnover,
+        turnover: &mut Turnover,
     ) -> Result<Census> {
         let mut buckets: Vec<_> = self.buckets.into_iter().collect();
         buckets.sort_by_key(|(_, bucket)| Reverse(bucket.count));
@@ -98,18 +98,24 @@ impl Tally {
                 site,
                 count: 0,
                 stack,
+                ages: Vec::new(),
                 resumed: 0,
-                departed: 0,
+                departed: Vec::new(),
             });
-            let moves = turnover.moves(bucket.id);
+            let moves = turnover.take(bucket.id);
             group.count += bucket.count;
             group.resumed += moves.resumed;
-            group.departed += moves.departed;
+            group.ages.extend(moves.ages);
+            group.departed.extend(moves.departed);
         }
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| Reverse(group.count));
         groups.truncate(MAX_GROUPS);
         groups.shrink_to_fit();
+        for group in &mut groups {
+            group.ages.sort_unstable();
+            group.departed.sort_unstable();
+        }
         Ok(Census { total, groups })
     }
 }

@@ -1,8 +1,10 @@
 //! Follows each goroutine from pass to pass, which tells a pile from a queue of the same length.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use rustc_hash::FxHashMap;
+
+use super::census::Cohort;
 
 /// Identifies a place from pass to pass. A collision only mixes the turnover of two groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,48 +39,88 @@ struct Mark {
 }
 
 /// The turnover of one place: see the fields of [`super::Group`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Moves {
+    pub ages: Vec<Cohort>,
     pub resumed: u32,
-    pub departed: u32,
+    pub departed: Vec<Cohort>,
+}
+
+/// [`Moves`] while they are counted, by rounded age in tenths of a second.
+#[derive(Default)]
+struct Counts {
+    ages: BTreeMap<u32, u32>,
+    resumed: u32,
+    departed: BTreeMap<u32, u32>,
 }
 
 /// What is remembered of one process, by slot in the runtime's list. A goroutine keeps its slot for life.
+///
+/// A process with more slots than its allowance has every second one followed, or every fourth, and so on.
+/// Following only the first would leave out the newest goroutines, which are the ones that show a leak.
 #[derive(Debug, Default)]
-pub struct Marks(Vec<Option<Mark>>);
+pub struct Marks {
+    marks: Vec<Option<Mark>>,
+    /// One slot in two to this power is followed.
+    thinning: u32,
+}
 
 impl Marks {
-    pub fn slots(&self) -> usize {
-        self.0.len()
+    /// The room that following every slot would take.
+    pub fn wanted(&self) -> usize {
+        self.marks.len() << self.thinning
+    }
+}
+
+/// The most that one process may take of `room`, beside `others` that want so much each.
+///
+/// Those that want less than an equal share get it all, and the rest divide what is left.
+pub fn fair_share(mut room: usize, mut others: Vec<usize>) -> usize {
+    others.sort_unstable_by(|a, b| b.cmp(a));
+    loop {
+        let share = room / (others.len() + 1);
+        match others.pop_if(|wanted| *wanted <= share) {
+            Some(wanted) => room -= wanted,
+            None => return share.max(1),
+        }
     }
 }
 
 /// Compares one pass with the marks, and brings them up to date.
 pub struct Turnover<'a> {
-    marks: &'a mut Vec<Option<Mark>>,
-    spare_slots: usize,
+    marks: &'a mut Marks,
+    allowance: usize,
     now: u32,
-    long_lived: u32,
-    moves: FxHashMap<PlaceId, Moves>,
+    patience: u32,
+    counts: FxHashMap<PlaceId, Counts>,
 }
 
 impl<'a> Turnover<'a> {
-    /// The marks may grow by `spare_slots`; goroutines in later slots are not followed.
-    pub fn new(marks: &'a mut Marks, spare_slots: usize, now: Duration, long_lived: Duration) -> Self {
+    /// At most `allowance` goroutines are followed. One counts as resumed for `patience` after it has run.
+    pub fn new(marks: &'a mut Marks, allowance: usize, now: Duration, patience: Duration) -> Self {
         #[expect(clippy::cast_possible_truncation, reason = "only differences are used, and those wrap")]
         let tenths = |time: Duration| (time.as_millis() / 100) as u32;
-        let (now, long_lived) = (tenths(now), tenths(long_lived));
-        Self { marks: &mut marks.0, spare_slots, now, long_lived, moves: FxHashMap::default() }
+        Self { marks, allowance, now: tenths(now), patience: tenths(patience), counts: FxHashMap::default() }
     }
 
+    /// The runtime's list has this many `slots`. It never shrinks.
     pub fn reserve(&mut self, slots: usize) {
-        let more = slots.saturating_sub(self.marks.len()).min(self.spare_slots);
-        self.marks.reserve_exact(more);
-        self.marks.resize(self.marks.len() + more, None);
+        let Marks { marks, thinning } = self.marks;
+        while slots.div_ceil(1 << *thinning) > self.allowance {
+            *thinning += 1;
+            *marks = marks.iter().copied().step_by(2).collect();
+        }
+        let followed = slots.div_ceil(1 << *thinning);
+        marks.reserve_exact(followed.saturating_sub(marks.len()));
+        marks.resize(followed, None);
     }
 
     pub fn see(&mut self, slot: usize, sighting: Option<Sighting>) {
-        let Some(mark) = self.marks.get_mut(slot) else { return };
+        let Marks { marks, thinning } = self.marks;
+        if !slot.is_multiple_of(1 << *thinning) {
+            return;
+        }
+        let Some(mark) = marks.get_mut(slot >> *thinning) else { return };
         let mut new = sighting.map(|Sighting { id, runs, place }| Mark {
             id: (id & 0xffff) as u16,
             runs,
@@ -87,29 +129,42 @@ impl<'a> Turnover<'a> {
             has_resumed: false,
             resumed_at: self.now,
         });
+        let age = |mark: &Mark| rounded(self.now.wrapping_sub(mark.first_seen));
         match (*mark, &mut new) {
             (Some(old), Some(new)) if old.id == new.id => {
                 new.first_seen = old.first_seen;
                 if old.place == new.place && old.runs != new.runs {
                     new.has_resumed = true;
-                } else if old.has_resumed && self.now.wrapping_sub(old.resumed_at) <= self.long_lived {
+                } else if old.has_resumed && self.now.wrapping_sub(old.resumed_at) <= self.patience {
                     (new.has_resumed, new.resumed_at) = (true, old.resumed_at);
                 }
-                if new.has_resumed {
-                    self.moves.entry(new.place).or_default().resumed += 1;
-                }
             }
-            (Some(old), _) if self.now.wrapping_sub(old.first_seen) > self.long_lived => {
-                self.moves.entry(old.place).or_default().departed += 1;
-            }
-            _ => {}
+            (Some(old), _) => *self.counts.entry(old.place).or_default().departed.entry(age(&old)).or_default() += 1,
+            (None, _) => {}
+        }
+        if let Some(new) = &new {
+            let counts = self.counts.entry(new.place).or_default();
+            *counts.ages.entry(age(new)).or_default() += 1;
+            counts.resumed += u32::from(new.has_resumed);
         }
         *mark = new;
     }
 
-    pub fn moves(&self, place: PlaceId) -> Moves {
-        self.moves.get(&place).copied().unwrap_or_default()
+    /// What this pass found at `place`.
+    pub fn take(&mut self, place: PlaceId) -> Moves {
+        let cohorts = |counts: BTreeMap<u32, u32>| {
+            let cohort = |(tenths, count)| Cohort { age: Duration::from_millis(100) * tenths, count };
+            counts.into_iter().map(cohort).collect()
+        };
+        let Counts { ages, resumed, departed } = self.counts.remove(&place).unwrap_or_default();
+        Moves { ages: cohorts(ages), resumed, departed: cohorts(departed) }
     }
+}
+
+/// Keeps the five leading bits, so that a group has at most 16 ages for each doubling of its oldest.
+fn rounded(age: u32) -> u32 {
+    let dropped = age.checked_ilog2().unwrap_or(0).saturating_sub(4);
+    age >> dropped << dropped
 }
 
 #[cfg(test)]
@@ -125,32 +180,46 @@ mod tests {
         for (slot, goroutine) in slots.iter().enumerate() {
             turnover.see(slot, goroutine.map(|(id, runs)| Sighting { id, runs, place: PLACE }));
         }
-        turnover.moves(PLACE)
+        turnover.take(PLACE)
+    }
+
+    fn cohort(seconds: u64, count: u32) -> Cohort {
+        Cohort { age: Duration::from_secs(seconds), count }
     }
 
     #[test]
-    fn only_long_lived_goroutines_count_as_departed() {
+    fn goroutines_depart_with_their_age() {
         let marks = &mut Marks::default();
         pass(marks, 0, &[Some((1, 0)), Some((2, 0)), None]);
         pass(marks, 15, &[Some((1, 0)), Some((2, 0)), Some((3, 0))]);
-        assert_eq!(pass(marks, 20, &[None, Some((4, 0)), None]), Moves { resumed: 0, departed: 2 });
+        let moves = pass(marks, 20, &[None, Some((4, 0)), None]);
+        assert_eq!((moves.ages, moves.departed), (vec![cohort(0, 1)], vec![cohort(5, 1), cohort(20, 2)]));
     }
 
     #[test]
     fn a_goroutine_that_ran_and_came_back_counts_as_resumed_for_a_while() {
         let marks = &mut Marks::default();
         pass(marks, 0, &[Some((1, 5)), Some((2, 5)), Some((3, 5))]);
-        let moves = pass(marks, 1, &[Some((1, 5)), Some((2, 6)), Some((4, 9))]);
-        assert_eq!(moves, Moves { resumed: 1, departed: 0 });
+        assert_eq!(pass(marks, 1, &[Some((1, 5)), Some((2, 6)), Some((4, 9))]).resumed, 1);
         assert_eq!(pass(marks, 11, &[Some((1, 5)), Some((2, 6)), Some((4, 9))]).resumed, 1);
         assert_eq!(pass(marks, 12, &[Some((1, 5)), Some((2, 6)), Some((4, 9))]).resumed, 0);
     }
 
     #[test]
-    fn marks_stay_within_their_allowance() {
+    fn past_its_allowance_a_process_keeps_an_even_sample_with_its_ages() {
         let marks = &mut Marks::default();
-        pass(marks, 0, &[Some((1, 0)); 100]);
-        assert_eq!(marks.slots(), 3);
-        assert_eq!(size_of::<Option<Mark>>(), 16);
+        let slots: Vec<_> = (0..12).map(|id| Some((id, 0))).collect();
+        pass(marks, 0, &slots[..3]);
+        pass(marks, 1, &slots[..6]);
+        let moves = pass(marks, 2, &slots);
+        assert_eq!((moves.ages, moves.departed), (vec![cohort(0, 1), cohort(1, 1), cohort(2, 1)], vec![]));
+        assert_eq!((marks.marks.len(), marks.wanted(), size_of::<Option<Mark>>()), (3, 12, 16));
+    }
+
+    #[test]
+    fn a_huge_neighbour_leaves_a_process_an_equal_share_and_small_ones_leave_it_the_rest() {
+        assert_eq!(fair_share(1000, vec![5000]), 500);
+        assert_eq!(fair_share(1000, vec![5000, 10, 90]), 450);
+        assert_eq!(fair_share(1000, vec![10, 90]), 900);
     }
 }

@@ -14,7 +14,7 @@ use rustix::{
 
 use super::{Group, Pass, reader::Reader};
 use crate::{
-    naming::{Observation, Owner},
+    naming::{Owner, Processes},
     snapshot::ProcessId,
 };
 
@@ -44,11 +44,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// `long_lived` is the time behind [`super::Group::resumed`] and [`super::Group::departed`].
-    pub fn start(long_lived: Duration) -> Result<Self> {
+    /// `patience` is the time behind [`Group::resumed`].
+    pub fn start(patience: Duration) -> Result<Self> {
         check_privilege()?;
         Self::spawn(move || {
-            let mut reader = Reader::new(long_lived);
+            let mut reader = Reader::new(patience);
             move |(at, processes)| reader.pass(at, processes)
         })
     }
@@ -71,9 +71,9 @@ impl Worker {
     }
 
     /// Gives the pass that has finished since the last call, if any, and asks for the next. Never blocks.
-    pub fn exchange(&mut self, observation: &Observation) -> Option<Pass> {
+    pub fn exchange(&mut self, at: Duration, processes: &Processes) -> Option<Pass> {
         let pass = self.take(Duration::ZERO);
-        self.request(observation);
+        self.request(at, processes);
         pass
     }
 
@@ -81,11 +81,12 @@ impl Worker {
     /// it looks again a moment later, to see whether the group's goroutines move.
     pub fn look(
         &mut self,
-        observation: &Observation,
+        at: Duration,
+        processes: &Processes,
         deserves_second: impl Fn(&Group) -> bool,
     ) -> Option<Pass> {
         let mut read = || {
-            self.request(observation);
+            self.request(at, processes);
             self.take(PATIENCE).or_else(|| {
                 tracing::warn!(
                     "no goroutines were counted: reading a process hangs, as on a dead file system"
@@ -102,12 +103,12 @@ impl Worker {
         Some(pass)
     }
 
-    /// Asks for a pass over the observation's processes, unless one is under way.
-    fn request(&mut self, observation: &Observation) {
+    /// Asks for a pass over these processes, unless one is under way.
+    fn request(&mut self, at: Duration, processes: &Processes) {
         if !self.is_busy {
             let processes =
-                observation.processes.values().map(|(owner, process)| (process.id, owner.clone()));
-            self.is_busy = self.requests.try_send((observation.at, processes.collect())).is_ok();
+                processes.values().map(|(owner, process)| (process.id, owner.clone()));
+            self.is_busy = self.requests.try_send((at, processes.collect())).is_ok();
         }
     }
 
@@ -137,13 +138,13 @@ mod tests {
             }
         })
         .unwrap();
-        let at = |second| Observation { at: Duration::from_secs(second), ..Observation::default() };
+        let (at, processes) = (Duration::from_secs, Processes::default());
         for second in 1..100 {
-            assert!(worker.exchange(&at(second)).is_none());
+            assert!(worker.exchange(at(second), &processes).is_none());
         }
         drop(release);
         assert_eq!(worker.take(Duration::from_mins(1)).unwrap().at, Duration::from_secs(1));
-        worker.request(&at(100));
+        worker.request(at(100), &processes);
         assert_eq!(worker.take(Duration::from_mins(1)).unwrap().at, Duration::from_secs(100));
     }
 }

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use super::{Clock, Floor, Series, Windows};
 use crate::{
     goroutines::{Census, Group, Pass, Site, Unsupported},
-    naming::{Observation, Owner},
+    naming::{Owner},
+ observation::Observation,
     snapshot::{Direction, ProcessId, SocketState},
 };
 
@@ -173,7 +174,7 @@ impl GroupTrack {
         self.floor.record(elapsed, count);
         self.count.record(elapsed, count as f32);
         if elapsed > 0.0 {
-            self.departures.record(elapsed, group.map_or(0, |group| group.departed) as f32 / elapsed);
+            self.departures.record(elapsed, group.map_or(0, |group| group.departed.iter().filter(|it| !it.age.is_zero()).map(|it| it.count).sum()) as f32 / elapsed);
         }
         if count > self.record.0 || count < self.record.0 - self.record.0 / 4 {
             self.record = (count, now);

@@ -6,7 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Clock, Tally, Track, Windows, admission, nearest, tally};
 use crate::{
-    naming::{Destination, Group, GroupKey, Observation, Owner},
+    naming::{Destination, Group, GroupKey, Owner},
+ observation::Observation,
     snapshot::{Direction, Event},
 };
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Clock, Floor, HORIZON, Series, Stays, Tally, Windows};
 use crate::{
-    naming::{Group, Observation},
+    naming::{Group, },
+ observation::Observation,
     snapshot::{AcceptQueue, Event, Events, ProcessId, Socket, SocketState},
 };
 

@@ -1,10 +1,11 @@
-//! The six fields that sockets are reported by.
+//! Groups of sockets, and the six fields that they are reported by.
 
 use std::{fmt, sync::Arc};
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::snapshot::{Direction, Endpoint};
+use crate::snapshot::{AcceptQueue, Direction, Endpoint, Events, Process, ProcessId, Socket};
 
 /// Who holds a socket. Every field has been through [`crate::text::plain`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,3 +57,23 @@ pub struct GroupKey {
     pub direction: Direction,
     pub destination: Destination,
 }
+
+/// The sockets of one group now, and its events since the previous census.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub key: GroupKey,
+    pub sockets: Vec<Socket>,
+    /// By process, which may have exited since.
+    pub events: Vec<(ProcessId, Events)>,
+    /// The listener's pid and queue, for an inbound group that has one.
+    pub listener: Option<(u32, AcceptQueue)>,
+}
+
+impl Group {
+    pub fn new(key: GroupKey) -> Self {
+        Self { key, sockets: Vec::new(), events: Vec::new(), listener: None }
+    }
+}
+
+/// Every live process in scope that has a descriptor open, TCP or not, by pid.
+pub type Processes = FxHashMap<u32, (Arc<Owner>, Process)>;

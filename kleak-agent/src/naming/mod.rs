@@ -5,10 +5,8 @@ mod destinations;
 mod group;
 mod links;
 mod namer;
-mod observation;
 mod owners;
 
-pub use group::{Destination, GroupKey, Owner};
+pub use group::{Destination, Group, GroupKey, Owner, Processes};
 pub use links::Links;
 pub use namer::Namer;
-pub use observation::{Group, Observation};

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Destination, Group, GroupKey, Observation, Owner, destinations::Destinations, owners::Owners};
+use super::{Destination, Group, GroupKey, Owner, Processes, destinations::Destinations, owners::Owners};
 use crate::snapshot::{AcceptQueue, Endpoint, Events, Holder, Item, Process, Target};
 
 type Paths<'a> = &'a dyn Fn(u64) -> Option<String>;
@@ -32,7 +32,7 @@ impl Namer {
         at: Duration,
         cluster: &dyn Fn(Endpoint) -> Option<Destination>,
         snapshot: impl FnOnce(&mut dyn FnMut(Item, Paths)) -> Result<()>,
-    ) -> Result<Observation> {
+    ) -> Result<(Vec<Group>, Processes)> {
         self.destinations.begin();
         self.owners.begin(at);
         let waiting = std::mem::take(&mut self.waiting);
@@ -40,7 +40,8 @@ impl Namer {
             seen: FxHashSet::with_capacity_and_hasher(self.sockets, rustc_hash::FxBuildHasher),
             namer: self,
             cluster,
-            observation: Observation { at, ..Observation::default() },
+            groups: Vec::new(),
+processes: Processes::default(),
             indexes: FxHashMap::default(),
             containers: FxHashMap::default(),
             current: None,
@@ -49,9 +50,9 @@ impl Namer {
         for (holder, target, events) in waiting {
             pass.add(Item::Events(holder, target, events), &|_| None);
         }
-        let Pass { observation, seen, .. } = pass;
+        let Pass { groups, processes, seen, .. } = pass;
         self.sockets = seen.len();
-        Ok(observation)
+        Ok((groups, processes))
     }
 
     pub fn pod_uid(&self, owner: &Owner) -> Option<&str> {
@@ -67,7 +68,8 @@ impl Namer {
 struct Pass<'a> {
     namer: &'a mut Namer,
     cluster: &'a dyn Fn(Endpoint) -> Option<Destination>,
-    observation: Observation,
+    groups: Vec<Group>,
+    processes: Processes,
     indexes: FxHashMap<GroupKey, usize>,
     /// Numbers the containers, by namespace, pod and name.
     containers: FxHashMap<[String; 3], u32>,
@@ -111,7 +113,7 @@ impl Pass<'_> {
             Item::Events(holder, target, events) => match self.namer.owners.name(&holder, paths) {
                 Some(owner) => {
                     let index = self.index(&owner, target);
-                    let by_process = &mut self.observation.groups[index].events;
+                    let by_process = &mut self.groups[index].events;
                     by_process.reserve_exact(by_process.is_empty().into());
                     by_process.push(((&holder).into(), events));
                 }
@@ -135,7 +137,7 @@ impl Pass<'_> {
         }
         if let Some(current) = &self.current {
             let (_, known) =
-                self.observation.processes.entry(holder.pid).or_insert((current.owner.clone(), process));
+                self.processes.entry(holder.pid).or_insert((current.owner.clone(), process));
             known.descriptors = known.descriptors.max(process.descriptors);
         }
     }
@@ -151,11 +153,11 @@ impl Pass<'_> {
             _ => self.index(&current.owner.clone(), target),
         };
         self.current.as_mut()?.last = Some((target, index));
-        self.observation.groups.get_mut(index)
+        self.groups.get_mut(index)
     }
 
     fn index(&mut self, owner: &Arc<Owner>, target: Target) -> usize {
-        let groups = &mut self.observation.groups;
+        let groups = &mut self.groups;
         *self.indexes.entry(self.namer.destinations.key(owner, target, self.cluster)).or_insert_with_key(
             |key| {
                 groups.push(Group::new(key.clone()));

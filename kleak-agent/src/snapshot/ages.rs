@@ -11,9 +11,9 @@ pub struct Ages {
 }
 
 impl Ages {
-    /// The socket's age now. At first sight, `idle_ms` is all that is known.
-    pub fn at_least(&mut self, inode: u32, idle_ms: u64, now_ms: u64) -> u64 {
-        let entry = self.births.entry(inode).or_insert(now_ms.saturating_sub(idle_ms) << 1);
+    /// The socket's age now. At first sight, `silent_ms` is all that is known.
+    pub fn at_least(&mut self, inode: u32, silent_ms: u64, now_ms: u64) -> u64 {
+        let entry = self.births.entry(inode).or_insert(now_ms.saturating_sub(silent_ms) << 1);
         *entry = *entry & !1 | self.census;
         now_ms.saturating_sub(*entry >> 1)
     }

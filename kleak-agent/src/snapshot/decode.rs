@@ -10,7 +10,7 @@ use kleak_common::{
 use rustix::time::{ClockId, clock_getres};
 
 use super::{
-    AcceptQueue, Direction, Endpoint, Events, Item, Process, ProcessId, Socket, SocketState, Target,
+    AcceptQueue, Direction, Endpoint, Events, Item, Payload, Process, ProcessId, Socket, SocketState, Target,
 };
 
 /// The length of the kernel's tick, in microseconds.
@@ -48,13 +48,13 @@ pub fn listener(entry: &SocketEntry, jiffy: Jiffy) -> Item {
 }
 
 pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Target, Socket) {
-    let idle_ms = if entry.idle == SocketEntry::NEVER_CONNECTED {
-        entry.waiting_ms.into()
+    let (idle_ms, silent_ms) = if entry.idle == SocketEntry::NEVER_CONNECTED {
+        (entry.waiting_ms.into(), entry.waiting_ms.into())
     } else {
-        jiffy.millis(entry.idle)
+        (jiffy.millis(entry.idle), jiffy.millis(entry.silent))
     };
     let age_is_exact = entry.born != 0;
-    let age_ms = if age_is_exact { now_ms.saturating_sub(entry.born / 1_000_000) } else { idle_ms };
+    let age_ms = if age_is_exact { now_ms.saturating_sub(entry.born / 1_000_000) } else { silent_ms };
     let unanswered_ms = u32::try_from(jiffy.millis(entry.unanswered)).unwrap_or(u32::MAX);
     let socket = Socket {
         inode: entry.inode,
@@ -76,7 +76,11 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Targ
         unread: entry.receive_queue,
         unacknowledged: entry.send_queue,
         unanswered_ms: unanswered_ms.min(entry.waiting_ms),
-        eof_read: entry.eof_read != 0,
+        fin_consumed: entry.fin_consumed != 0,
+        silent_ms: silent_ms.min(age_ms),
+        sent: Payload { bytes: entry.bytes_sent, segments: entry.segments_sent },
+        received: Payload { bytes: entry.bytes_received, segments: entry.segments_received },
+        network: entry.network,
     };
     (
         if entry.inbound == 0 { Target::Outbound(socket.peer) } else { Target::Inbound(entry.local_port) },

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// A count for each [`Event`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Events(pub(super) [u64; Event::COUNT]);
+pub struct Events(pub [u64; Event::COUNT]);
 
 impl Index<Event> for Events {
     type Output = u64;

@@ -9,5 +9,5 @@ mod source;
 
 pub use events::{Event, Events};
 pub use kleak_common::maps::Holder;
-pub use socket::{AcceptQueue, Direction, Endpoint, Process, ProcessId, Socket, SocketState};
+pub use socket::{AcceptQueue, Direction, Endpoint, Payload, Process, ProcessId, Socket, SocketState};
 pub use source::{Item, Source, Target, Usage, now};

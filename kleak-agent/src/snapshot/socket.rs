@@ -144,8 +144,23 @@ pub struct Socket {
     pub unacknowledged: u32,
     /// How long the peer has left written data unanswered. 0 behind a closed window whose probes it answers.
     pub unanswered_ms: u32,
-    /// The application has read the peer's EOF.
-    pub eof_read: bool,
+    /// A read has stepped over the peer's FIN. It need not have returned 0: the read that returns the last data
+    /// does so too, if the FIN is already queued.
+    pub fin_consumed: bool,
+    /// Since the last payload that this side sent.
+    pub silent_ms: u64,
+    pub sent: Payload,
+    pub received: Payload,
+    /// The inode number of its network namespace, without which a loopback address means nothing.
+    pub network: u32,
+}
+
+/// The kernel's counts for one direction of a socket. They wrap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Payload {
+    pub bytes: u32,
+    /// Only those that carry data.
+    pub segments: u32,
 }
 
 impl Socket {

@@ -117,7 +117,7 @@ impl Source {
                     socket.age_ms = self.ages.at_least(socket.inode, socket.age_ms, now_ms);
                 }
                 if entry.idle == SocketEntry::NEVER_CONNECTED {
-                    socket.idle_ms = socket.age_ms;
+                    (socket.idle_ms, socket.silent_ms) = (socket.age_ms, socket.age_ms);
                 }
                 visit(Item::Socket(target, socket), &paths);
             }

@@ -117,7 +117,7 @@ impl<O: Object> Socket<O> {
         self.has(SOCK_LINGER) && self.0.read::<u64>(Field::LingerTime) == 0
     }
 
-    /// Payload not yet read, and whether the EOF has been. A FIN takes one sequence number until it is read.
+    /// Payload not yet read, and whether the FIN has been, which takes one sequence number until then.
     #[inline(always)]
     pub fn unread(self) -> (u32, bool) {
         // In this order, a concurrent read or packet cannot make the difference negative.

@@ -24,7 +24,7 @@ use self::{
 };
 use super::{
     complain,
-    options::{Format, MonitorOptions, Output},
+    options::{Format, MonitorOptions, Output, Record},
     values::{self, List},
 };
 use crate::{
@@ -54,6 +54,8 @@ pub struct Args {
     report: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    record: Record,
     /// The command to run, with its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -63,6 +65,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
+    settings.record.clone_from(&args.record.path);
     let (window, interval) = (settings.findings.window, settings.findings.interval);
     requirements::enforce()?;
     // Before the run, so that a wrong path does not cost an hour of tests.
@@ -97,7 +100,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     report.finish(start.elapsed(), status, cgroup.processes().map_or(0, |pids| pids.len()));
     drop(cgroup);
 
-    let delivered = watched.and_then(|()| deliver(&report, args.output.format, file));
+    let recorded = monitor.recorder().map_or(Ok(()), |recorder| recorder.finish());
+    let delivered = watched.and_then(|()| deliver(&report, args.output.format, file)).and(recorded);
     let verdict = match delivered.inspect_err(complain) {
         Err(_) => KLEAK_FAILED,
         Ok(()) if report.fails() => LEAK_FOUND,

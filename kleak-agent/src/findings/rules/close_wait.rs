@@ -31,7 +31,7 @@ pub const RULE: Rule = Rule {
 fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
     let pile = pile::find(subject, open, SocketState::CloseWait)?;
     let waiting = subject.sockets_except(&pile.named).filter(|socket| socket.state == SocketState::CloseWait);
-    let (all, read) = (waiting.clone().count(), waiting.filter(|socket| socket.eof_read).count());
+    let (all, read) = (waiting.clone().count(), waiting.filter(|socket| socket.fin_consumed).count());
     let eof = match read {
         _ if all == 0 => String::new(),
         0 => ", EOF not read".to_owned(),

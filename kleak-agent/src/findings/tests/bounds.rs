@@ -7,7 +7,8 @@ use fastrand::Rng;
 use super::scene::{Connection, HELD, Peer, owner, settings};
 use crate::{
     findings::{FindingKind, Judge},
-    naming::{Group, Observation},
+    naming::{Group, },
+ observation::Observation,
     snapshot::{Event, Events, ProcessId},
 };
 

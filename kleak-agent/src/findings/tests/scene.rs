@@ -12,7 +12,8 @@ use fastrand::Rng;
 use super::outcome::Outcome;
 use crate::{
     findings::{Judge, Settings},
-    naming::{Destination, Group, GroupKey, Observation, Owner},
+    naming::{Destination, Group, GroupKey, Owner},
+ observation::Observation,
     snapshot::{AcceptQueue, Direction, Endpoint, Event, Events, Process, ProcessId, Socket, SocketState},
 };
 

@@ -9,7 +9,8 @@ use std::{
 use crate::{
     findings::{Change, Finding, FindingKind, Judge, Settings, goroutines::LONG_LIVED},
     goroutines::{Census, Frame, Group, Pass, Reading, Site, Unsupported},
-    naming::{self, Destination, GroupKey, Observation, Owner},
+    naming::{self, Destination, GroupKey, Owner},
+ observation::Observation,
     snapshot::{Direction, Process, ProcessId, Socket, SocketState},
 };
 

@@ -1,0 +1,30 @@
+//! All that one pass saw, as a value. What follows it reads no clock, file or API, so it can be recorded and replayed.
+
+use std::time::Duration;
+
+use crate::{
+    goroutines,
+    naming::{Group, Processes},
+    snapshot::ProcessId,
+};
+
+/// Everything in scope at one moment. It holds every socket, so it is not kept for long.
+#[derive(Debug, Default, PartialEq)]
+pub struct Observation {
+    /// When the census began, since boot.
+    pub at: Duration,
+    /// The same moment since the Unix epoch, for people to read.
+    pub wall: Duration,
+    /// Each key once. A group with no socket, event or listener in this pass is absent.
+    pub groups: Vec<Group>,
+    pub processes: Processes,
+    /// With `--goroutines`, the reader's pass, if one has finished since the previous observation.
+    pub goroutines: Option<goroutines::Pass>,
+}
+
+impl Observation {
+    /// Whether that very process still runs, and not another with its pid.
+    pub fn lives(&self, id: ProcessId) -> bool {
+        self.processes.get(&id.pid).is_some_and(|(_, live)| live.id == id)
+    }
+}

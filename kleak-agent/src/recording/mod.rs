@@ -1,0 +1,15 @@
+//! Recordings: the observations of one run, in a file that replays to the same findings.
+//!
+//! `container` frames, checks and compresses records, `records` and `sockets` say what is in them, and `recorder`
+//! writes them on a thread of its own. docs/recordings.md describes the format.
+
+mod container;
+mod reader;
+mod recorder;
+mod records;
+mod sockets;
+#[cfg(test)]
+mod tests;
+
+pub use reader::Reader;
+pub use recorder::Recorder;
