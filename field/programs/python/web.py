@@ -14,28 +14,23 @@ parser.add_argument("--keepalive", type=float, default=3630, help="seconds")
 options = parser.parse_args()
 
 dice = random.Random(3)
-routes = web.RouteTableDef()
 
 
-@routes.get("/item")
 async def item(request: web.Request) -> web.Response:
     """A small document, after `wait` seconds: a long poll, or a slow backend."""
     await asyncio.sleep(float(request.query.get("wait", 0)))
     return web.json_response({"item": dice.randbytes(1000).hex()})
 
 
-@routes.get("/export")
 async def export(_request: web.Request) -> web.Response:
     return web.Response(body=dice.randbytes(40_000))
 
 
-@routes.get("/metrics")
 async def metrics(_request: web.Request) -> web.Response:
     lines = (f'queue_length{{queue="{queue}"}} {queue % 7}\n' for queue in range(40))
     return web.Response(text="".join(lines))
 
 
-@routes.get("/video")
 async def video(request: web.Request) -> web.StreamResponse:
     """A download that is sent as fast as it is read."""
     assert request.transport is not None
@@ -50,7 +45,6 @@ async def video(request: web.Request) -> web.StreamResponse:
     return response
 
 
-@routes.get("/chat")
 async def chat(request: web.Request) -> web.WebSocketResponse:
     """Answers each message, and each ping."""
     websocket = web.WebSocketResponse()
@@ -61,7 +55,8 @@ async def chat(request: web.Request) -> web.WebSocketResponse:
 
 
 application = web.Application()
-application.add_routes(routes)
+for handler in (item, export, metrics, video, chat):
+    application.router.add_get(f"/{handler.__name__}", handler)
 web.run_app(
     application,
     port=options.port,

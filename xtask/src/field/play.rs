@@ -131,13 +131,13 @@ impl<'a> Scene<'a> {
         })
     }
 
-    fn container(&mut self, pod: String, container: &str) -> Result<&Pod> {
-        let uid = self.uids.entry(pod.clone()).or_insert_with(crate::lab::pod_uid);
-        Ok(match self.containers.entry((pod.clone(), container.to_owned())) {
+    fn container(&mut self, pod: &str, container: &str) -> Result<&Pod> {
+        let uid = self.uids.entry(pod.to_owned()).or_insert_with(crate::lab::pod_uid);
+        Ok(match self.containers.entry((pod.to_owned(), container.to_owned())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let layout = format!("kubepods/burstable/pod{uid}/{{id}}");
-                new.insert(self.lab.container(&self.network, &pod, container, uid, &layout)?)
+                new.insert(self.lab.container(&self.network, pod, container, uid, &layout)?)
             }
         })
     }
@@ -148,7 +148,7 @@ impl<'a> Scene<'a> {
         let (program, arguments) = words.split_first().context("a command line is empty")?;
         let place = match &process.pod {
             Some(pod) => {
-                self.container(placeholders.fill(pod)?, process.container.as_deref().unwrap_or("app"))?
+                self.container(&placeholders.fill(pod)?, process.container.as_deref().unwrap_or("app"))?
             }
             None => &self.outside,
         };

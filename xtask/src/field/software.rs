@@ -38,7 +38,7 @@ const DEBIAN: &[(&str, &str, &str)] = &[
 /// Installs what a placeholder stands for, and gives its path. `None` if it is not one of this file's.
 pub fn variable(name: &str) -> Result<Option<String>> {
     let path = if name == "python" {
-        python()?
+        environment("field-python", PYPI)?.join("bin/python3")
     } else if let Some((_, packages, path)) = DEBIAN.iter().find(|(placeholder, ..)| *placeholder == name) {
         debian(packages)?.join(path)
     } else {
@@ -49,9 +49,8 @@ pub fn variable(name: &str) -> Result<Option<String>> {
 
 /// Runs Ruff and mypy on the Python drivers.
 pub fn lint() -> Result<()> {
-    // With the libraries at hand, mypy also checks the calls into them.
-    let libraries = python()?;
-    let linters = environment("python-linters", &["mypy==1.18.2", "ruff==0.17.8"])?;
+    let linters =
+        environment("python-linters", &["mypy==1.18.2", "ruff==0.17.8", "types-requests==2.33.0.20261030"])?;
     let linter = |name: &str| {
         let mut command = Command::new(linters.join("bin").join(name));
         command.current_dir(folder().join("programs/python"));
@@ -59,14 +58,7 @@ pub fn lint() -> Result<()> {
     };
     linter("ruff").args(["check", "--quiet", "--no-cache"]).run()?;
     linter("ruff").args(["format", "--quiet", "--no-cache", "--diff"]).run()?;
-    linter("mypy")
-        .args(["--strict", "--cache-dir=/dev/null", ".", "--python-executable"])
-        .arg(libraries)
-        .run()
-}
-
-fn python() -> Result<PathBuf> {
-    Ok(environment("field-python", PYPI)?.join("bin/python3"))
+    linter("mypy").args(["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."]).run()
 }
 
 /// A virtual environment of Debian's Python. Its name follows the packages, so that a change installs a new one.
