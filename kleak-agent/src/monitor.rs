@@ -11,11 +11,12 @@ use anyhow::{Context, Result};
 use crate::{
     cluster::{self, Cluster},
     export::{GoroutineSeries, Metrics, PassReport},
-    findings::{self, Case, Change, Judge},
+    findings::{self, Change, Detector},
     goroutines::Worker,
+    history::UNUSED_AFTER,
     kernel::{Probe, ProbeStatus},
-    naming::{Namer, },
- observation::Observation,
+    naming::Namer,
+    observation::Observation,
     recording::Recorder,
     snapshot::{self, Source},
 };
@@ -30,8 +31,6 @@ pub struct Settings {
     pub goroutines: bool,
     /// Where to write each observation.
     pub record: Option<PathBuf>,
-    /// There will be one census only.
-    pub one_look: bool,
 }
 
 pub struct Monitor {
@@ -41,7 +40,7 @@ pub struct Monitor {
     goroutines: Option<Worker>,
     one_look: bool,
     recorder: Option<Arc<Recorder>>,
-    judge: Arc<Mutex<Judge>>,
+    detector: Arc<Mutex<Detector>>,
     metrics: Option<Arc<Metrics>>,
 }
 
@@ -54,16 +53,16 @@ impl Monitor {
                 tracing::info!("{}", probe.refusal(cause));
             }
         }
-        let long_lived = settings.findings.window.mul_f32(findings::goroutines::LONG_LIVED);
+        let patience = settings.findings.window.mul_f32(UNUSED_AFTER);
         let recorder = settings.record.map(|path| Recorder::start(&path, &settings.findings));
         Ok(Self {
             recorder: recorder.transpose()?.map(Arc::new),
-            goroutines: settings.goroutines.then(|| Worker::start(long_lived)).transpose()?,
-            one_look: settings.one_look,
+            goroutines: settings.goroutines.then(|| Worker::start(patience)).transpose()?,
+            one_look: settings.findings.one_look,
             source,
-            namer: Namer::new(settings.container_links, settings.one_look),
+            namer: Namer::new(settings.container_links, settings.findings.one_look),
             cluster: join_cluster(settings.cluster)?,
-            judge: Arc::new(Mutex::new(Judge::new(settings.findings))),
+            detector: Arc::new(Mutex::new(Detector::new(settings.findings))),
             metrics: None,
         })
     }
@@ -72,8 +71,8 @@ impl Monitor {
         self.source.probes()
     }
 
-    pub fn judge(&self) -> Arc<Mutex<Judge>> {
-        self.judge.clone()
+    pub fn detector(&self) -> Arc<Mutex<Detector>> {
+        self.detector.clone()
     }
 
     pub fn recorder(&self) -> Option<Arc<Recorder>> {
@@ -97,7 +96,7 @@ impl Monitor {
         let (groups, processes) =
             self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
         let goroutines = match &mut self.goroutines {
-            Some(worker) if self.one_look => worker.look(at, &processes, findings::goroutines::is_crowd),
+            Some(worker) if self.one_look => worker.look(at, &processes, findings::is_crowd),
             Some(worker) => worker.exchange(at, &processes),
             None => None,
         };
@@ -106,8 +105,8 @@ impl Monitor {
             recorder.record(&observation);
         }
 
-        let mut judge = self.judge.lock().unwrap_or_else(PoisonError::into_inner);
-        let changes = judge.observe(&observation);
+        let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
+        let changes = detector.evaluate(&observation);
         for change in &changes {
             if let Change::Opened(finding) = change {
                 self.cluster.announce(finding, self.namer.pod_uid(&finding.owner));
@@ -117,15 +116,15 @@ impl Monitor {
             let mut usage = self.source.usage()?;
             usage.dropped.push(("destinations", self.namer.folded()));
             usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
-            usage.dropped.extend(judge.dropped());
-            let findings = judge.open().map(|case| case.finding.clone()).collect();
-            let accused = judge.open().filter_map(Case::key).collect();
+            usage.dropped.extend(detector.dropped());
+            let findings = detector.findings();
+            let with_finding = detector.groups_with_findings().collect();
             let goroutines =
-                GoroutineSeries::new(judge.goroutines(), at.saturating_sub(judge.settings().window));
+                GoroutineSeries::new(detector.goroutines(), at.saturating_sub(detector.settings().window));
             metrics.record(PassReport {
                 observation: &observation,
                 findings,
-                accused,
+                with_finding,
                 goroutines,
                 usage,
                 began,

@@ -43,6 +43,20 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// A rate in the unit that suits it, such as `8/s`, `3.5/min` or `1/h`.
+pub fn rate(per_second: f32) -> String {
+    let units = [(1.0, "s"), (60.0, "min"), (3_600.0, "h"), (86_400.0, "day")];
+    let (seconds, unit) =
+        units.into_iter().find(|(seconds, _)| per_second * seconds >= 0.95).unwrap_or(units[3]);
+    let value = per_second * seconds;
+    let value = if value < 10.0 { (value * 10.0).round() / 10.0 } else { value.round() };
+    format!("{value}/{unit}")
+}
+
+pub fn bytes(bytes: u64) -> String {
+    if bytes < 10 << 20 { format!("{} KiB", bytes.div_ceil(1 << 10)) } else { format!("{} MiB", bytes >> 20) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -47,7 +47,11 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
 }
 
 /// Leaves its recorder, if it has one, in `recorder`, to be finished however serving ends.
-async fn serve(args: &AgentArgs, settings: Settings, recorder: &mut Option<Arc<Recorder>>) -> Result<ExitCode> {
+async fn serve(
+    args: &AgentArgs,
+    settings: Settings,
+    recorder: &mut Option<Arc<Recorder>>,
+) -> Result<ExitCode> {
     let listener = TcpListener::bind(args.listen).await.with_context(|| {
         format!(
             "cannot listen on {}: is another agent running? --listen chooses another address",
@@ -61,12 +65,12 @@ async fn serve(args: &AgentArgs, settings: Settings, recorder: &mut Option<Arc<R
     let metrics = Arc::new(Metrics::new(&judging, args.max_series, goroutines, monitor.probes()));
     *recorder = monitor.recorder();
     monitor.export_to(metrics.clone());
-    let judge = monitor.judge();
+    let detector = monitor.detector();
     tracing::info!("serving http://{}/metrics and {}", listener.local_addr()?, args.socket.path.display());
 
     tokio::select! {
         never = http::serve(listener, metrics) => match never {},
-        failure = control.serve(judge) => Err(failure.err().unwrap_or_else(|| anyhow!("the control socket closed"))),
+        failure = control.serve(detector) => Err(failure.err().unwrap_or_else(|| anyhow!("the control socket closed"))),
         failure = spawn_blocking(move || watch(monitor, judging.interval)) => bail!("the census stopped: {failure:?}"),
     }
 }

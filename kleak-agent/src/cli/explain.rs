@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::options::{ControlSocket, Format, Output};
 use crate::{
-    control::{self, Dossier, Request},
+    control::{self, Explained, Request},
     findings::Target,
     text,
     view::{self, schema},
@@ -32,12 +32,15 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let target = args.pod.clone().or(args.pid.map(Target::Pid)).context("name a pod or a pid")?;
-    let dossier: Dossier = control::ask(&args.socket.path, &Request::Explain(target))?;
-    match args.output.format {
-        Format::Json => view::print(&view::json(&schema::Explain::new(&dossier))?)?,
-        Format::Table => view::show(|width| view::explain::explain(&dossier, width))?,
-    }
+    show(&control::ask(&args.socket.path, &Request::Explain(target))?, args.output.format)?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn show(explained: &Explained, format: Format) -> Result<()> {
+    match format {
+        Format::Json => view::print(&view::json(&schema::Explain::new(explained))?),
+        Format::Table => view::show(|width| view::explain::explain(explained, width)),
+    }
 }
 
 pub fn pod(name: &str) -> Result<Target, String> {

@@ -6,14 +6,13 @@ use anyhow::Result;
 
 use super::options::{ControlSocket, Format, Output};
 use crate::{
-    control::{self, Request},
-    findings::Finding,
-    view::{self, prose, schema, style},
+    control::{self, Listed, Request},
+    view::{self, schema},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also list the muted findings and the last 200 cleared ones
+    /// Also list the muted findings, the last 200 cleared ones, and notes on growth that is no leak
     #[arg(long, short)]
     all: bool,
     #[command(flatten)]
@@ -23,16 +22,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let findings: Vec<Finding> = control::ask(&args.socket.path, &Request::Findings { all: args.all })?;
-    match args.output.format {
-        Format::Json => view::print(&view::json(&schema::Findings { findings: &findings })?)?,
-        Format::Table if findings.is_empty() => {
-            let none = if args.all { "No findings." } else { "No open findings." };
-            view::show(|width| prose::paragraph(none, style::HEALTHY, width))?;
-        }
-        Format::Table => {
-            view::show(|width| view::findings::findings(&findings.iter().collect::<Vec<_>>(), width))?;
-        }
-    }
+    show(&control::ask(&args.socket.path, &Request::Findings { all: args.all })?, args.output.format)?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn show(listed: &Listed, format: Format) -> Result<()> {
+    match format {
+        Format::Json => view::print(&view::json(&schema::Findings {
+            findings: &listed.findings,
+            notes: listed.notes.as_deref(),
+        })?),
+        Format::Table => view::show(|width| view::findings::listed(listed, width)),
+    }
 }

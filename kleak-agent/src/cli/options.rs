@@ -140,7 +140,7 @@ pub struct MonitorOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Rules")]
 struct RuleOptions {
-    /// The time scale of every rule: most leaks are reported within two windows
+    /// The time scale of every rule: most leaks are reported in two to three windows
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration, allow_hyphen_values = true)]
     window: Duration,
     /// Time between censuses, from 100ms to a 16th of the window [default: a 60th of the window]
@@ -192,6 +192,7 @@ impl MonitorOptions {
                 watch_timeout: rules.watch_timeout,
                 ignore: rules.ignore.selectors(),
                 node: node.clone(),
+                one_look: false,
             },
             cluster: cluster::Settings {
                 kubeconfig: names.kubeconfig.clone(),
@@ -204,7 +205,6 @@ impl MonitorOptions {
             container_links: names.container_links.clone(),
             goroutines: *goroutines,
             record: None,
-            one_look: false,
         })
     }
 }

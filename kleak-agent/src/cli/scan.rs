@@ -8,7 +8,7 @@ use ratatui::text::Line;
 use super::options::{Format, MonitorOptions, Output};
 use crate::{
     findings::{Finding, GoDetail, GroupSummary},
-    monitor::{self, Monitor},
+    monitor::Monitor,
     view::{self, groups::Scope, prose, schema, style},
 };
 
@@ -24,14 +24,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let settings = monitor::Settings { one_look: true, ..args.monitor.settings()? };
+    let mut settings = args.monitor.settings()?;
+    settings.findings.one_look = true;
     let mut monitor = Monitor::start(settings)?;
     let (observation, _) = monitor.look()?;
-    let judge = monitor.judge();
-    let judge = judge.lock().unwrap_or_else(PoisonError::into_inner);
-    let (findings, mut groups) = (judge.findings(), judge.groups_in(&observation));
+    let detector = monitor.detector();
+    let detector = detector.lock().unwrap_or_else(PoisonError::into_inner);
+    let (findings, mut groups) = (detector.findings(), detector.groups_in(&observation));
     view::groups::worst_first(&mut groups, &findings);
-    let go = judge.go_processes(None);
+    let go = detector.go_processes(None);
     match args.output.format {
         Format::Json => view::print(&view::json(&schema::Scan::new(&findings, &groups, &go))?)?,
         Format::Table => view::show(|width| lay_out(&findings, &groups, &go, width))?,

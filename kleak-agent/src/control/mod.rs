@@ -5,5 +5,5 @@ mod protocol;
 mod server;
 
 pub use client::ask;
-pub use protocol::{Answer, Dossier, Overview, Request};
+pub use protocol::{Answer, Explained, Listed, Overview, Request};
 pub use server::Server;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
-use crate::findings::{Explanation, Finding, GroupSummary, Judge, Target};
+use crate::findings::{Detector, Explanation, Finding, GroupSummary, Note, Target};
 
 /// Keeps an overview, which `top` asks for again and again, to about a megabyte.
 const MAX_GROUPS: usize = 2_000;
@@ -16,12 +16,21 @@ const MAX_SUGGESTIONS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Answered with a list of [`Finding`].
+    /// Answered with a [`Listed`].
     Findings { all: bool },
     /// Answered with an [`Overview`].
     Overview,
-    /// Answered with a [`Dossier`].
+    /// Answered with an [`Explained`].
     Explain(Target),
+}
+
+/// Findings, and with `all` the notes too.
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    /// The time of the latest census since the Unix epoch, from which ages count.
+    pub now: Duration,
+    pub findings: Vec<Finding>,
+    pub notes: Option<Vec<Note>>,
 }
 
 /// The whole node, in brief.
@@ -30,6 +39,7 @@ pub struct Overview {
     pub node: String,
     pub interval: Duration,
     pub findings: Vec<Finding>,
+    pub notes: Vec<Note>,
     pub groups: Vec<GroupSummary>,
     /// How many more groups there are, all smaller and without a finding.
     pub omitted: usize,
@@ -37,46 +47,54 @@ pub struct Overview {
 
 /// One pod or process, in full.
 #[derive(Serialize, Deserialize)]
-pub struct Dossier {
+pub struct Explained {
     pub target: Target,
     pub node: String,
     pub window: Duration,
+    /// As in [`Listed`].
+    pub now: Duration,
     pub explanation: Explanation,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Answer {
-    Findings(Vec<Finding>),
+    Listed(Listed),
     Overview(Overview),
-    Dossier(Dossier),
+    Explained(Explained),
 }
 
 impl Request {
-    pub fn answer(&self, judge: &Judge) -> Result<Answer, String> {
-        let settings = judge.settings();
+    pub fn answer(&self, detector: &Detector) -> Result<Answer, String> {
+        let settings = detector.settings();
         let node = settings.node.clone();
         Ok(match self {
-            Self::Findings { all } => Answer::Findings(if *all { judge.all() } else { judge.findings() }),
+            Self::Findings { all } => Answer::Listed(Listed {
+                now: detector.wall(),
+                findings: if *all { detector.all() } else { detector.findings() },
+                notes: all.then(|| detector.notes()),
+            }),
             Self::Overview => {
-                let mut groups = judge.groups();
+                let mut groups = detector.groups();
                 let omitted = groups.len().saturating_sub(MAX_GROUPS);
                 groups.truncate(MAX_GROUPS);
                 Answer::Overview(Overview {
                     node,
                     interval: settings.interval,
-                    findings: judge.findings(),
+                    findings: detector.findings(),
+                    notes: detector.notes().into_iter().take(MAX_GROUPS).collect(),
                     groups,
                     omitted,
                 })
             }
             Self::Explain(target) => {
                 let explanation =
-                    judge.explain(target).ok_or_else(|| unknown(target, &node, &judge.pods()))?;
-                Answer::Dossier(Dossier {
+                    detector.explain(target).ok_or_else(|| unknown(target, &node, &detector.pods()))?;
+                Answer::Explained(Explained {
                     target: target.clone(),
                     node,
                     window: settings.window,
+                    now: detector.wall(),
                     explanation,
                 })
             }

@@ -22,7 +22,7 @@ use tokio::{
 };
 
 use super::protocol::{self, Answer, Request};
-use crate::findings::Judge;
+use crate::findings::Detector;
 
 /// Each connection holds one answer in memory. Further clients wait in the backlog, which costs us nothing.
 const MAX_CONNECTIONS: usize = 16;
@@ -86,7 +86,7 @@ impl Server {
     }
 
     /// Answers clients until the future is dropped.
-    pub async fn serve(&self, judge: Arc<Mutex<Judge>>) -> Result<()> {
+    pub async fn serve(&self, detector: Arc<Mutex<Detector>>) -> Result<()> {
         let listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
         let mut connections = JoinSet::new();
         loop {
@@ -97,7 +97,7 @@ impl Server {
                     }
                 }
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(converse(stream, judge.clone()))),
+                    Ok((stream, _)) => drop(connections.spawn(converse(stream, detector.clone()))),
                     // Out of descriptors or memory, which may pass.
                     Err(_) => sleep(RETRY_PAUSE).await,
                 },
@@ -115,12 +115,12 @@ impl Drop for Server {
     }
 }
 
-async fn converse(mut stream: UnixStream, judge: Arc<Mutex<Judge>>) -> Result<()> {
+async fn converse(mut stream: UnixStream, detector: Arc<Mutex<Detector>>) -> Result<()> {
     let mut line = Vec::new();
     let mut reader = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES));
     timeout(REQUEST_WAIT, reader.read_until(b'\n', &mut line)).await??;
     let answer = match serde_json::from_slice(&line) {
-        Ok(request) => timeout(ANSWER_WAIT, answer(&request, &judge))
+        Ok(request) => timeout(ANSWER_WAIT, answer(&request, &detector))
             .await
             .unwrap_or_else(|_| Err("the agent's census is stuck; look at its log".into())),
         Err(_) => Err("the agent cannot read the request; ask with the same version of kleak".into()),
@@ -131,10 +131,10 @@ async fn converse(mut stream: UnixStream, judge: Arc<Mutex<Judge>>) -> Result<()
 }
 
 /// Polls for the lock: blocking on it would stop the health checks, which share this thread.
-async fn answer(request: &Request, judge: &Mutex<Judge>) -> Result<Answer, String> {
+async fn answer(request: &Request, detector: &Mutex<Detector>) -> Result<Answer, String> {
     loop {
-        if let Ok(judge) = judge.try_lock() {
-            return request.answer(&judge);
+        if let Ok(detector) = detector.try_lock() {
+            return request.answer(&detector);
         }
         sleep(RETRY_PAUSE).await;
     }

@@ -23,7 +23,7 @@ struct Row {
     owner: Arc<Owner>,
     subject: Subject,
     value: u32,
-    is_accused: bool,
+    is_leaking: bool,
 }
 
 /// The series of one pass.
@@ -36,9 +36,9 @@ impl GoroutineSeries {
         let mut owners = BTreeMap::<_, BTreeMap<Subject, (u32, bool)>>::new();
         for (id, process) in goroutines.history.iter().filter(|(_, process)| process.read_at >= since) {
             let sums = owners.entry(&process.owner).or_default();
-            let mut add = |subject, value, is_accused| {
+            let mut add = |subject, value, is_leaking| {
                 let sum = sums.entry(subject).or_default();
-                *sum = (sum.0.saturating_add(value), sum.1 || is_accused);
+                *sum = (sum.0.saturating_add(value), sum.1 || is_leaking);
             };
             match &process.total {
                 Err(unsupported) => add(Subject::Unsupported(unsupported.reason), 1, false),
@@ -50,7 +50,7 @@ impl GoroutineSeries {
                         add(
                             Subject::Group { function, created_by },
                             track.now(),
-                            goroutines.accuses(*id, site),
+                            goroutines.is_leaking(*id, site),
                         );
                     }
                 }
@@ -58,11 +58,11 @@ impl GoroutineSeries {
         }
         let mut rows = Vec::new();
         for (owner, sums) in owners {
-            let own = sums.into_iter().map(|(subject, (value, is_accused))| Row {
+            let own = sums.into_iter().map(|(subject, (value, is_leaking))| Row {
                 owner: Arc::clone(owner),
                 subject,
                 value,
-                is_accused,
+                is_leaking,
             });
             let (mut optional, kept): (Vec<_>, Vec<_>) = own.partition(Row::is_optional);
             optional.sort_by_key(|row| Reverse(row.value));
@@ -74,7 +74,7 @@ impl GoroutineSeries {
     /// Keeps the groups in a finding, then the totals, then the largest groups.
     /// Gives the number of series that it cut, not counting the last kind.
     pub fn limit(&mut self, budget: usize) -> usize {
-        self.0.sort_by_key(|row| (!row.is_accused, row.is_optional(), Reverse(row.value)));
+        self.0.sort_by_key(|row| (!row.is_leaking, row.is_optional(), Reverse(row.value)));
         self.0.drain(budget.min(self.0.len())..).filter(|row| !row.is_optional()).count()
     }
 
@@ -110,6 +110,6 @@ impl GoroutineSeries {
 
 impl Row {
     fn is_optional(&self) -> bool {
-        matches!(self.subject, Subject::Group { .. }) && !self.is_accused
+        matches!(self.subject, Subject::Group { .. }) && !self.is_leaking
     }
 }

@@ -27,8 +27,8 @@ use super::{
 use crate::{
     findings::{self, Finding},
     kernel::{Probe, ProbeStatus},
-    naming::{GroupKey, },
- observation::Observation,
+    naming::GroupKey,
+    observation::Observation,
     snapshot::Usage,
 };
 
@@ -45,7 +45,7 @@ pub struct PassReport<'a> {
     /// The open findings that are not muted.
     pub findings: Vec<Finding>,
     /// Their groups.
-    pub accused: FxHashSet<GroupKey>,
+    pub with_finding: FxHashSet<GroupKey>,
     pub goroutines: GoroutineSeries,
     pub usage: Usage,
     pub began: Instant,
@@ -114,7 +114,7 @@ impl Metrics {
 
     pub fn record(&self, report: PassReport) {
         let state = &mut *self.state();
-        state.series.update(report.observation, &report.accused);
+        state.series.update(report.observation, &report.with_finding);
         state.text = None;
         state.findings = report.findings;
         state.goroutines = report.goroutines;

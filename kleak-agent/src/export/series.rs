@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::catalog::{self, CELLS, Source};
 use crate::{
     naming::{Destination, Group, GroupKey, Owner},
- observation::Observation,
+    observation::Observation,
     snapshot::Direction,
 };
 
@@ -65,8 +65,8 @@ impl Series {
         self.rows.iter()
     }
 
-    /// `accused` are the groups with a finding, which always get their own series.
-    pub fn update(&mut self, observation: &Observation, accused: &FxHashSet<GroupKey>) {
+    /// `with_finding` are the groups with a finding, which always get their own series.
+    pub fn update(&mut self, observation: &Observation, with_finding: &FxHashSet<GroupKey>) {
         let mut usage = self.expire(observation);
         let previous = std::mem::take(&mut self.folded);
         // The largest newcomers get the names.
@@ -74,16 +74,16 @@ impl Series {
         groups.sort_by_key(|group| std::cmp::Reverse(group.sockets.len()));
 
         for group in groups {
-            let (key, accused) = (&group.key, accused.contains(&group.key));
-            let earlier = previous.get(key).filter(|_| !accused);
+            let (key, with_finding) = (&group.key, with_finding.contains(&group.key));
+            let earlier = previous.get(key).filter(|_| !with_finding);
             let named =
-                accused || self.rows.contains_key(key) || earlier.is_none() && usage.has_name_for(key);
+                with_finding || self.rows.contains_key(key) || earlier.is_none() && usage.has_name_for(key);
             let mut levels =
                 earlier.copied().unwrap_or([if named { Level::Own } else { Level::Owner }; CELLS]);
 
             for (cell, value) in catalog::measure(group, self.stale_after).into_iter().enumerate() {
                 let Some(value) = value else { continue };
-                while !self.add(key, levels[cell], cell, value, observation.at, accused, &mut usage) {
+                while !self.add(key, levels[cell], cell, value, observation.at, with_finding, &mut usage) {
                     self.dropped += 1;
                     levels[cell] = if levels[cell] == Level::Own { Level::Owner } else { Level::Node };
                 }
@@ -103,7 +103,7 @@ impl Series {
         cell: usize,
         value: u64,
         at: Duration,
-        accused: bool,
+        with_finding: bool,
         usage: &mut Usage,
     ) -> bool {
         let other = |owner: &Arc<Owner>| GroupKey {
@@ -123,7 +123,7 @@ impl Series {
             row.active = at;
             return true;
         }
-        if !accused && !usage.has_room(&key.owner, level, self.budget) {
+        if !with_finding && !usage.has_room(&key.owner, level, self.budget) {
             return false;
         }
         usage.count(key, !self.rows.contains_key(key), 1);

@@ -1,28 +1,11 @@
-//! A finding, as the commands print it.
+//! Findings and notes, as the outputs write them.
 
 use serde::{Deserialize, Serialize};
 
-use super::FindingKind;
+use super::kind::{Class, FindingKind};
 use crate::naming::Owner;
 
-/// Whether a finding accuses its process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Class {
-    Leak,
-    Symptom,
-}
-
-impl Class {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Leak => "leak",
-            Self::Symptom => "symptom",
-        }
-    }
-}
-
-/// A verdict and its evidence.
+/// What a rule found, and its evidence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,
@@ -48,6 +31,27 @@ pub struct Finding {
     pub cleared: Option<Cleared>,
 }
 
+/// Growth or a level that is explained, or cannot be judged yet. It accuses nobody.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// The finding that it might be taken for.
+    pub kind: FindingKind,
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub direction: String,
+    pub destination: String,
+    pub pids: Vec<u32>,
+    pub summary: String,
+    pub reason: String,
+}
+
+/// A finding opened or cleared.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Opened(Finding),
+    Cleared(Finding),
+}
+
 /// When and why a finding ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cleared {
@@ -63,6 +67,8 @@ pub enum ClearReason {
     ProcessExited,
     /// A `doubling` finding took its place.
     Replaced,
+    /// Its process could no longer be read, so nobody knows what became of it.
+    Unobserved,
 }
 
 impl ClearReason {
@@ -71,6 +77,7 @@ impl ClearReason {
             Self::Recovered => "recovered",
             Self::ProcessExited => "process_exited",
             Self::Replaced => "replaced",
+            Self::Unobserved => "unobserved",
         }
     }
 }

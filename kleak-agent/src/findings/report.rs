@@ -1,14 +1,25 @@
-//! What `scan`, `top` and `explain` are told.
+//! What the commands and the metrics are told.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, FindingKind, GoDetail, Judge, judge::worst_first};
+use super::{
+    describe,
+    detector::Detector,
+    finding::{Finding, Note},
+    kind::FindingKind,
+    rules::goroutines::Goroutines,
+    store::StoredFinding,
+};
 use crate::{
-    history::{Clock, MAX_PIDS, Series, Tally, Track, Windows, nearest},
-    naming::{Destination, GroupKey, Owner},
- observation::Observation,
+    goroutines::{Frame, Unsupported},
+    history::{MAX_PIDS, Point, Tally, Track, Windows, nearest},
+    naming::{GroupKey, Owner},
+    observation::Observation,
     snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
 };
 
@@ -17,6 +28,9 @@ const SPARKLINE: u8 = 32;
 const SPARKLINE_SPAN: Windows = 4.0;
 /// A group without sockets is listed until it has had no event for this long.
 const LISTED_FOR: Windows = 0.5;
+/// The groups of goroutines that are listed for one process, beyond those in a finding.
+const LISTED_GROUPS: usize = 8;
+const GROWN_WITHIN: Windows = 12.0;
 
 /// One group, in brief.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,13 +52,6 @@ pub struct GroupSummary {
     pub findings: Vec<FindingKind>,
 }
 
-/// A count at one time. It held from the point before it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Point {
-    pub seconds_ago: f32,
-    pub count: u32,
-}
-
 /// One group, in full.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GroupDetail {
@@ -58,8 +65,10 @@ pub struct GroupDetail {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingDetail {
     pub finding: Finding,
-    /// The count of its group, as in [`GroupDetail`]. That of a cleared finding ends when it cleared.
+    /// The count of its population, as in [`GroupDetail`]. That of a cleared finding ends when it cleared.
     pub history: Vec<Point>,
+    /// How many seconds ago its growth began, if it was seen to grow.
+    pub rising_since: Option<f32>,
     pub samples: Vec<Socket>,
     pub processes: Vec<Process>,
 }
@@ -86,13 +95,41 @@ pub struct Explanation {
     pub groups: Vec<GroupDetail>,
     /// The open ones, worst first and muted last, then the cleared ones, newest first.
     pub findings: Vec<FindingDetail>,
+    pub notes: Vec<Note>,
     /// With `--goroutines`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub goroutines: Vec<GoDetail>,
 }
 
+/// One Go process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GoDetail {
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub pid: u32,
+    /// Absent, as are the groups, when `unsupported` is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsupported: Option<Unsupported>,
+    /// Those in a finding first, then those that have grown most, then the largest.
+    pub groups: Vec<GoGroupDetail>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GoGroupDetail {
+    pub count: u32,
+    /// How far the count is above its lowest of the last twelve windows.
+    pub grown: u32,
+    pub leaking: bool,
+    pub wait_reason: String,
+    pub blocked_in: Frame,
+    pub created_by: Frame,
+    pub stack: Vec<Frame>,
+}
+
 impl Target {
-    pub(super) fn includes(&self, owner: &Owner, pids: &[u32]) -> bool {
+    fn includes(&self, owner: &Owner, pids: &[u32]) -> bool {
         match self {
             Self::Pod { namespace, pod } => owner.namespace == *namespace && owner.pod == *pod,
             Self::Pid(pid) => pids.contains(pid),
@@ -100,7 +137,36 @@ impl Target {
     }
 }
 
-impl Judge {
+impl Detector {
+    /// The open findings that are not muted, worst first.
+    pub fn findings(&self) -> Vec<Finding> {
+        worst_first(self.store.open().filter(|finding| !finding.muted)).map(|it| self.describe(it)).collect()
+    }
+
+    /// The open findings, muted ones too, and then the last cleared ones, newest first.
+    pub fn all(&self) -> Vec<Finding> {
+        worst_first(self.store.open()).chain(self.store.cleared()).map(|it| self.describe(it)).collect()
+    }
+
+    /// Growth first, and then the largest.
+    pub fn notes(&self) -> Vec<Note> {
+        let mut remarks: Vec<_> = self.remarks.iter().collect();
+        remarks.sort_by_key(|remark| Reverse((remark.is_growing, remark.count)));
+        remarks.into_iter().map(describe::note).collect()
+    }
+
+    /// The groups that the findings of [`Self::findings`] name.
+    pub fn groups_with_findings(&self) -> impl Iterator<Item = GroupKey> {
+        self.store.open().filter(|finding| !finding.muted).filter_map(|finding| {
+            let (direction, destination) = finding.about.group.clone()?;
+            Some(GroupKey { owner: finding.about.owner.clone(), direction, destination })
+        })
+    }
+
+    pub fn goroutines(&self) -> &Goroutines {
+        &self.goroutines
+    }
+
     /// The groups that have a history, those with a finding first and then the largest.
     ///
     /// The sum of a process's destinations, `*`, is among them only while it has a finding.
@@ -144,29 +210,45 @@ impl Judge {
         let mut groups: Vec<_> = groups
             .map(|(key, track)| GroupDetail {
                 summary: self.summary(key, track),
-                history: plot(&self.clock, track),
+                history: track.count.points(&self.clock),
                 samples: track.samples.clone(),
             })
             .collect();
         groups.sort_by(|a, b| order(&a.summary).cmp(&order(&b.summary)));
 
-        let concerns = |finding: &Finding| includes(&finding.owner, &finding.pids);
-        let open = worst_first(self.docket.open().filter(|case| concerns(&case.finding)));
-        let mut findings: Vec<_> = open.iter().map(|case| case.detail(&self.clock, &self.history)).collect();
-        for (ended, detail) in self.docket.cleared().filter(|(_, detail)| concerns(&detail.finding)) {
-            let mut detail = detail.clone();
-            let since = self.clock.now.saturating_sub(*ended).as_secs_f32();
-            detail.history.iter_mut().for_each(|point| point.seconds_ago += since);
-            findings.push(detail);
-        }
-        Some(Explanation { processes, groups, findings, goroutines: self.go_processes(Some(target)) })
+        let concerns =
+            |finding: &&StoredFinding| includes(&finding.about.owner, &finding.account.candidate.pids);
+        let findings =
+            worst_first(self.store.open().filter(concerns)).chain(self.store.cleared().filter(concerns));
+        let notes = self.remarks.iter().filter(|remark| includes(&remark.about.owner, &remark.pids));
+        let (findings, notes) =
+            (findings.map(|finding| self.detail(finding)).collect(), notes.map(describe::note).collect());
+        Some(Explanation { processes, groups, findings, notes, goroutines: self.go_processes(Some(target)) })
             .filter(|known| *known != Explanation::default())
+    }
+
+    fn detail(&self, stored: &StoredFinding) -> FindingDetail {
+        let ago = |time| self.clock.now.saturating_sub(time).as_secs_f32();
+        let shifted =
+            |point: &Point| Point { seconds_ago: point.seconds_ago + ago(stored.confirmed_at), ..*point };
+        let candidate = &stored.account.candidate;
+        FindingDetail {
+            finding: self.describe(stored),
+            history: stored.history.iter().map(shifted).collect(),
+            rising_since: candidate.onset.map(ago),
+            samples: candidate.sockets.as_ref().map(|sockets| sockets.samples.clone()).unwrap_or_default(),
+            processes: stored.account.processes.clone(),
+        }
+    }
+
+    fn describe(&self, stored: &StoredFinding) -> Finding {
+        describe::finding(stored, &self.settings().node)
     }
 
     /// The namespace and name of every pod that [`Self::explain`] knows, sorted.
     pub fn pods(&self) -> Vec<(String, String)> {
         let live = self.processes.iter().map(|(owner, _)| &**owner);
-        let owners = live.chain(self.docket.cleared().map(|(_, detail)| &detail.finding.owner));
+        let owners = live.chain(self.store.cleared().map(|finding| &*finding.about.owner));
         let pods: BTreeSet<_> = owners
             .filter(|owner| !owner.pod.is_empty())
             .map(|owner| (&owner.namespace, &owner.pod))
@@ -175,15 +257,15 @@ impl Judge {
     }
 
     fn listed(&self) -> impl Iterator<Item = (&GroupKey, &Track)> {
-        self.history.iter().filter(|(key, track)| {
-            (key.destination != Destination::All && track.absent < LISTED_FOR) || !self.kinds(key).is_empty()
+        self.tracks.iter().filter(|(key, track)| {
+            (!key.destination.is_sum() && track.absent < LISTED_FOR) || !self.kinds(key).is_empty()
         })
     }
 
     fn kinds(&self, key: &GroupKey) -> Vec<FindingKind> {
-        let cases =
-            self.docket.of(&key.owner).iter().filter(|case| case.is_about(key) && !case.finding.muted);
-        worst_first(cases).iter().map(|case| case.finding.kind).collect()
+        let findings =
+            self.store.of(&key.owner).filter(|finding| finding.about.is_group(key) && !finding.muted);
+        worst_first(findings).map(|finding| finding.about.kind).collect()
     }
 
     fn counts(&self, key: &GroupKey, tally: &Tally) -> GroupSummary {
@@ -214,23 +296,60 @@ impl Judge {
             ..self.counts(key, &track.tally)
         }
     }
+
+    /// The Go processes of `target`, or all. Those with the most goroutines come first.
+    pub fn go_processes(&self, target: Option<&Target>) -> Vec<GoDetail> {
+        let processes = self.goroutines.history.iter();
+        let chosen = processes
+            .filter(|(id, process)| target.is_none_or(|target| target.includes(&process.owner, &[id.pid])));
+        let details = chosen.map(|(id, process)| {
+            let current = process.groups.iter().filter(|(_, track)| process.total.is_ok() && track.now() > 0);
+            let mut ranked: Vec<_> = current
+                .map(|(site, track)| {
+                    (
+                        self.goroutines.is_leaking(*id, site),
+                        track.population.floor.risen(&(0.0..GROWN_WITHIN)),
+                        site,
+                        track,
+                    )
+                })
+                .collect();
+            ranked.sort_by_key(|(leaking, grown, site, track)| {
+                (Reverse((*leaking, *grown, track.now())), *site)
+            });
+            ranked.truncate(ranked.iter().filter(|(leaking, ..)| *leaking).count() + LISTED_GROUPS);
+            let groups = ranked.into_iter().map(|(leaking, grown, site, track)| GoGroupDetail {
+                count: track.now(),
+                grown: grown.saturating_sub(track.count() - track.now()),
+                leaking,
+                wait_reason: site.wait_reason.to_string(),
+                blocked_in: site.blocked_in.clone(),
+                created_by: site.created_by.clone(),
+                stack: track.latest.stack.clone(),
+            });
+            GoDetail {
+                owner: Owner::clone(&process.owner),
+                pid: id.pid,
+                count: process.total.clone().ok(),
+                unsupported: process.total.clone().err(),
+                groups: groups.collect(),
+            }
+        });
+        let mut details: Vec<_> = details.collect();
+        details.sort_by_key(|detail| Reverse(detail.count));
+        details
+    }
+}
+
+fn worst_first<'a>(
+    findings: impl Iterator<Item = &'a StoredFinding>,
+) -> impl Iterator<Item = &'a StoredFinding> {
+    let mut findings: Vec<_> = findings.collect();
+    findings.sort_by_cached_key(|finding| finding.rank());
+    findings.into_iter()
 }
 
 fn order(group: &GroupSummary) -> impl Ord {
-    let size = std::cmp::Reverse(group.sockets.values().sum::<u32>());
+    let size = Reverse(group.sockets.values().sum::<u32>());
     (group.findings.is_empty(), size, &group.owner, group.direction, &group.destination)
-}
-
-/// All of a group's count history, oldest first.
-pub(super) fn plot(clock: &Clock, track: &Track) -> Vec<Point> {
-    plot_of(clock, &track.count)
-}
-
-pub(super) fn plot_of(clock: &Clock, counts: &Series) -> Vec<Point> {
-    let point = |age, count| Point { seconds_ago: clock.seconds(age), count: nearest(count) };
-    let mut points: Vec<_> = counts.stretches().map(|(from, _, count)| point(from, count)).collect();
-    let oldest = counts.stretches().last().filter(|(from, to, _)| to > from);
-    points.extend(oldest.map(|(_, to, count)| point(to, count)));
-    points.reverse();
-    points
 }

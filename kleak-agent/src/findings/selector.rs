@@ -1,10 +1,22 @@
 //! The selectors of `--ignore`.
 
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::{Finding, FindingKind};
+use super::kind::FindingKind;
+use crate::{
+    naming::{Destination, Owner},
+    snapshot::Direction,
+};
+
+/// What selectors can ask about a finding.
+pub struct Labels<'a> {
+    pub owner: &'a Owner,
+    pub kind: FindingKind,
+    /// Absent for a finding about a whole process.
+    pub group: Option<(Direction, &'a Destination)>,
+}
 
 /// Matches the findings for which every `FIELD=GLOB` of a comma-separated list holds.
 #[derive(Clone, Debug)]
@@ -20,23 +32,26 @@ struct Term {
 #[derive(Debug)]
 struct Field {
     name: &'static str,
-    read: fn(&Finding) -> &str,
+    read: for<'a> fn(&Labels<'a>) -> Cow<'a, str>,
 }
 
 static FIELDS: [Field; 8] = [
-    Field { name: "namespace", read: |finding| &finding.owner.namespace },
-    Field { name: "pod", read: |finding| &finding.owner.pod },
-    Field { name: "container", read: |finding| &finding.owner.container },
-    Field { name: "process", read: |finding| &finding.owner.process },
-    Field { name: "direction", read: |finding| &finding.direction },
-    Field { name: "destination", read: |finding| &finding.destination },
-    Field { name: "kind", read: |finding| finding.kind.as_str() },
-    Field { name: "class", read: |finding| finding.class.as_str() },
+    Field { name: "namespace", read: |it| it.owner.namespace.as_str().into() },
+    Field { name: "pod", read: |it| it.owner.pod.as_str().into() },
+    Field { name: "container", read: |it| it.owner.container.as_str().into() },
+    Field { name: "process", read: |it| it.owner.process.as_str().into() },
+    Field { name: "direction", read: |it| it.group.map_or("", |(direction, _)| direction.as_str()).into() },
+    Field {
+        name: "destination",
+        read: |it| it.group.map(|(_, to)| to.to_string()).unwrap_or_default().into(),
+    },
+    Field { name: "kind", read: |it| it.kind.as_str().into() },
+    Field { name: "class", read: |it| it.kind.class(it.group.map(|group| group.0)).as_str().into() },
 ];
 
 impl Selector {
-    pub fn matches(&self, finding: &Finding) -> bool {
-        self.0.iter().all(|term| term.matches((term.field.read)(finding)))
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|term| term.matches(&(term.field.read)(labels)))
     }
 }
 

@@ -139,7 +139,9 @@ impl<'a> Turnover<'a> {
                     (new.has_resumed, new.resumed_at) = (true, old.resumed_at);
                 }
             }
-            (Some(old), _) => *self.counts.entry(old.place).or_default().departed.entry(age(&old)).or_default() += 1,
+            (Some(old), _) => {
+                *self.counts.entry(old.place).or_default().departed.entry(age(&old)).or_default() += 1
+            }
             (None, _) => {}
         }
         if let Some(new) = &new {

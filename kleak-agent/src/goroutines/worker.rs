@@ -106,8 +106,7 @@ impl Worker {
     /// Asks for a pass over these processes, unless one is under way.
     fn request(&mut self, at: Duration, processes: &Processes) {
         if !self.is_busy {
-            let processes =
-                processes.values().map(|(owner, process)| (process.id, owner.clone()));
+            let processes = processes.values().map(|(owner, process)| (process.id, owner.clone()));
             self.is_busy = self.requests.try_send((at, processes.collect())).is_ok();
         }
     }

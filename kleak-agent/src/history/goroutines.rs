@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::{Clock, Floor, Series, Windows};
+use super::{clock::Clock, population::Population};
 use crate::{
     goroutines::{Census, Group, Pass, Site, Unsupported},
-    naming::{Owner},
- observation::Observation,
-    snapshot::{Direction, ProcessId, SocketState},
+    naming::Owner,
+    observation::Observation,
+    snapshot::ProcessId,
 };
 
 /// Groups with a history on the whole node, at about a kilobyte each. Half of the room is kept for those of
@@ -24,7 +24,10 @@ const SMOOTHING: usize = 3;
 #[derive(Debug, Default)]
 pub struct GoHistory {
     processes: BTreeMap<ProcessId, GoProcess>,
-    refused: u64,
+    /// How often a pass found no room for a group of notable size,
+    pub refused: u64,
+    /// and for following a goroutine.
+    pub unfollowed: u64,
 }
 
 #[derive(Debug)]
@@ -34,24 +37,16 @@ pub struct GoProcess {
     pub total: Result<u32, Unsupported>,
     /// When the latest pass was asked for.
     pub read_at: Duration,
-    pub groups: FxHashMap<Site, GroupTrack>,
-    /// Its established connections.
-    pub inbound: Floor,
-    pub outbound: Floor,
     /// The same, of the latest pass that gave a count.
     pub counted_at: Option<Duration>,
+    pub groups: FxHashMap<Site, GroupTrack>,
 }
 
 #[derive(Debug)]
 pub struct GroupTrack {
     /// As it was last seen.
     pub latest: Group,
-    pub floor: Floor,
-    pub count: Series,
-    /// Long-lived goroutines that ended, per window.
-    pub departures: Series,
-    /// The count's record, and when it was set. A fall by a quarter starts a new contest.
-    pub record: (u32, Duration),
+    pub population: Population,
     /// The latest counts, newest first.
     recent: [u32; SMOOTHING],
 }
@@ -60,124 +55,87 @@ impl GoHistory {
     /// Forgets the processes that have ended, and takes in the observation's pass if it has one.
     pub fn record(&mut self, clock: &Clock, observation: &Observation) {
         if let Some(pass) = &observation.goroutines {
-            self.record_pass(clock, observation, pass);
+            self.record_pass(clock, pass);
         }
         self.processes.retain(|id, _| observation.lives(*id));
     }
 
-    fn record_pass(&mut self, clock: &Clock, observation: &Observation, pass: &Pass) {
+    fn record_pass(&mut self, clock: &Clock, pass: &Pass) {
         let mut room =
             MAX_TRACKS.saturating_sub(self.processes.values().map(|known| known.groups.len()).sum());
-        let connections = connections(observation, pass);
-        let mut earlier = std::mem::take(&mut self.processes);
         for reading in &pass.readings {
-            let mut process = earlier.remove(&reading.process).unwrap_or_else(|| GoProcess {
+            let process = self.processes.entry(reading.process).or_insert_with(|| GoProcess {
                 owner: Arc::clone(&reading.owner),
                 total: Ok(0),
                 read_at: pass.at,
-                groups: FxHashMap::default(),
-                inbound: Floor::default(),
-                outbound: Floor::default(),
                 counted_at: None,
+                groups: FxHashMap::default(),
             });
             (process.owner, process.read_at) = (Arc::clone(&reading.owner), pass.at);
             process.total = reading.census.as_ref().map(|census| census.total).map_err(Clone::clone);
             if let Ok(census) = &reading.census {
-                let since =
-                    process.counted_at.replace(pass.at).map(|earlier| pass.at.saturating_sub(earlier));
-                let elapsed = clock.windows(since.unwrap_or_default());
-                self.refused += process.record(pass.at, elapsed, census, &mut room);
-                let [inbound, outbound] = connections.get(&reading.process.pid).copied().unwrap_or_default();
-                process.inbound.record(elapsed, inbound);
-                process.outbound.record(elapsed, outbound);
+                let elapsed = pass.at.saturating_sub(process.counted_at.replace(pass.at).unwrap_or(pass.at));
+                self.refused += process.record(&Clock { elapsed, ..*clock }, census, &mut room);
+                let unfollowed =
+                    census.groups.iter().map(|group| group.count.saturating_sub(group.followed()));
+                self.unfollowed += u64::from(unfollowed.sum::<u32>());
             }
-            self.processes.insert(reading.process, process);
         }
+        // One that the pass lacks has executed a program that is not Go.
+        self.processes.retain(|_, process| process.read_at == pass.at);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&ProcessId, &GoProcess)> {
         self.processes.iter()
     }
-
-    /// How often a pass found no room for a group of notable size.
-    pub fn refused(&self) -> u64 {
-        self.refused
-    }
-}
-
-/// The inbound and outbound established connections of each Go process.
-fn connections(observation: &Observation, pass: &Pass) -> FxHashMap<u32, [u32; 2]> {
-    let mut counts: FxHashMap<_, _> =
-        pass.readings.iter().map(|reading| (reading.process.pid, [0, 0])).collect();
-    for group in &observation.groups {
-        for socket in group.sockets.iter().filter(|socket| socket.state == SocketState::Established) {
-            if let Some(counts) = counts.get_mut(&socket.pid) {
-                counts[usize::from(group.key.direction == Direction::Outbound)] += 1;
-            }
-        }
-    }
-    counts
 }
 
 impl GoProcess {
     /// Gives the number of notable groups that found no room.
-    fn record(&mut self, now: Duration, elapsed: Windows, census: &Census, room: &mut usize) -> u64 {
-        let mut present: FxHashMap<_, _> = census.groups.iter().map(|group| (&group.site, group)).collect();
-        self.groups.retain(|site, track| {
-            track.record(now, elapsed, present.remove(site));
-            track.floor.count() > 0
-        });
+    fn record(&mut self, clock: &Clock, census: &Census, room: &mut usize) -> u64 {
         let mut refused = 0;
-        for group in census.groups.iter().filter(|group| present.contains_key(&group.site)) {
+        for group in &census.groups {
+            if self.groups.contains_key(&group.site) {
+                continue;
+            }
             if *room <= if group.count < NOTABLE { MAX_TRACKS / 2 } else { 0 } {
                 refused += u64::from(group.count >= NOTABLE);
                 continue;
             }
             *room -= 1;
-            let mut track = GroupTrack::new(group.clone());
-            // It was empty for as long as the process has been watched.
-            if elapsed > 0.0 {
-                track.record(now, 0.0, None);
-                track.floor.record(self.inbound.known(), 0);
-            }
-            track.record(now, elapsed, Some(group));
+            let track =
+                GroupTrack { latest: group.clone(), population: Population::default(), recent: [0; _] };
             self.groups.insert(group.site.clone(), track);
         }
+        let present: FxHashMap<_, _> = census.groups.iter().map(|group| (&group.site, group)).collect();
+        self.groups.retain(|site, track| {
+            track.record(clock, present.get(site).copied());
+            track.count() > 0
+        });
         refused
     }
 }
 
 impl GroupTrack {
-    fn new(latest: Group) -> Self {
-        Self {
-            latest,
-            floor: Floor::default(),
-            count: Series::new(super::HORIZON, 64),
-            departures: Series::new(super::HORIZON, 32),
-            record: (0, Duration::ZERO),
-            recent: [0; SMOOTHING],
-        }
-    }
-
     /// Its goroutines in the latest pass.
     pub fn now(&self) -> u32 {
         self.recent[0]
     }
 
-    fn record(&mut self, now: Duration, elapsed: Windows, group: Option<&Group>) {
+    /// The same, but for those that have woken for a moment.
+    pub fn count(&self) -> u32 {
+        self.recent.into_iter().max().unwrap_or_default()
+    }
+
+    fn record(&mut self, clock: &Clock, group: Option<&Group>) {
         if let Some(group) = group {
             self.latest.clone_from(group);
+            for cohort in &group.departed {
+                self.population.depart(clock.windows(cohort.age), cohort.count);
+            }
         }
         self.recent.rotate_right(1);
         self.recent[0] = group.map_or(0, |group| group.count);
-        let count = self.recent.into_iter().max().unwrap_or_default();
-        self.floor.record(elapsed, count);
-        self.count.record(elapsed, count as f32);
-        if elapsed > 0.0 {
-            self.departures.record(elapsed, group.map_or(0, |group| group.departed.iter().filter(|it| !it.age.is_zero()).map(|it| it.count).sum()) as f32 / elapsed);
-        }
-        if count > self.record.0 || count < self.record.0 - self.record.0 / 4 {
-            self.record = (count, now);
-        }
+        self.population.record(clock.step(), self.count());
     }
 }

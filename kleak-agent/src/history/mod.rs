@@ -1,78 +1,31 @@
-//! What is remembered of each group from census to census: a few kilobytes at most, and nothing per socket.
+//! What is remembered from census to census.
+//!
+//! A [`Population`] is the history of anything that can pile up. `sockets` and `goroutines` keep one for each
+//! population of theirs, and know which members are in use. A [`Track`] has the counts and rates of one group.
 
 mod admission;
+mod ages;
+mod clock;
 mod floor;
 mod goroutines;
+mod population;
 mod runs;
 mod series;
-mod stays;
-mod store;
+mod sockets;
+mod stranding;
 mod tally;
 mod track;
+mod tracks;
+mod usage;
 
-use std::time::Duration;
-
+pub use ages::Ages;
+pub use clock::{Clock, HORIZON, Windows, millis, nearest};
 pub use floor::Floor;
-pub use goroutines::{GoHistory, GoProcess, GroupTrack};
-pub use series::Series;
-pub use stays::Stays;
-pub use store::{History, Present};
+pub use goroutines::{GoHistory, GroupTrack};
+pub use population::{Population, UNUSED_AFTER};
+pub use series::{Point, Series};
+pub use sockets::{OwnerHistory, OwnerView, Place, PopulationView, Side, SocketHistory};
+pub use stranding::Held;
 pub use tally::{StateCounts, Tally};
-pub use track::{MAX_PIDS, Track};
-
-/// A length of time in multiples of `--window`, the scale of every rule.
-pub type Windows = f32;
-
-/// How far back history reaches: twice the span in which a leak of one socket in six windows shows.
-pub const HORIZON: Windows = 416.0;
-
-/// The time of one census, and the scales that it is read by.
-#[derive(Clone, Copy, Debug)]
-pub struct Clock {
-    /// Since boot.
-    pub now: Duration,
-    /// Since the previous census; zero at the first.
-    pub elapsed: Duration,
-    pub window: Duration,
-    pub stale_after: Duration,
-}
-
-impl Clock {
-    pub fn windows(&self, duration: Duration) -> Windows {
-        duration.div_duration_f32(self.window)
-    }
-
-    pub fn duration(&self, windows: Windows) -> Duration {
-        Duration::try_from_secs_f32(self.seconds(windows).max(0.0)).unwrap_or(Duration::MAX)
-    }
-
-    pub fn seconds(&self, windows: Windows) -> f32 {
-        self.window.as_secs_f32() * windows
-    }
-
-    /// In the unit of a socket's age.
-    pub fn millis(&self, windows: Windows) -> u64 {
-        millis(self.duration(windows))
-    }
-
-    /// Since the previous census.
-    pub fn step(&self) -> Windows {
-        self.windows(self.elapsed)
-    }
-
-    /// The time since `earlier`, a former value of `now`.
-    pub fn since(&self, earlier: Duration) -> Windows {
-        self.windows(self.now.saturating_sub(earlier))
-    }
-}
-
-/// Whole milliseconds, the unit of a socket's times.
-pub fn millis(duration: Duration) -> u64 {
-    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
-}
-
-/// The count nearest to a measured value.
-#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
-pub fn nearest(value: f32) -> u32 {
-    value.round() as u32
-}
+pub use track::{MAX_PIDS, RESETS, Track};
+pub use tracks::{Present, Tracks};

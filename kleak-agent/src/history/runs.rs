@@ -1,6 +1,6 @@
 //! A value over time, in bounded space: recent changes are kept as they were, older ones ever coarser.
 
-use super::{HORIZON, Windows};
+use super::clock::{HORIZON, Windows};
 
 /// A stretch of time with one value.
 #[derive(Clone, Copy, Debug, Default)]

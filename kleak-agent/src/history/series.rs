@@ -1,13 +1,22 @@
 //! A count or a rate over time.
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    HORIZON, Windows,
+    clock::{Clock, HORIZON, Windows, nearest},
     runs::{Merge, Run, Runs},
 };
 
 /// A measure over time, averaged over ever longer stretches as it ages. Before its first value it is zero.
 #[derive(Clone, Debug)]
 pub struct Series(Runs<f32>);
+
+/// A count at one time. It held from the point before it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub seconds_ago: f32,
+    pub count: u32,
+}
 
 impl Merge for f32 {
     fn merge(older: Run<Self>, newer: Run<Self>) -> Self {
@@ -66,6 +75,16 @@ impl Series {
     /// The highest value between two ages.
     pub fn peak(&self, from: Windows, to: Windows) -> f32 {
         self.between(from, to).fold(0.0, |peak, (.., value)| value.max(peak))
+    }
+
+    /// All of it, oldest first, for a plot.
+    pub fn points(&self, clock: &Clock) -> Vec<Point> {
+        let point = |age, count| Point { seconds_ago: clock.seconds(age), count: nearest(count) };
+        let mut points: Vec<_> = self.stretches().map(|(from, _, count)| point(from, count)).collect();
+        let oldest = self.stretches().last().filter(|(from, to, _)| to > from);
+        points.extend(oldest.map(|(_, to, count)| point(to, count)));
+        points.reverse();
+        points
     }
 
     fn between(&self, from: Windows, to: Windows) -> impl Iterator<Item = (Windows, Windows, f32)> {

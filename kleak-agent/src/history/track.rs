@@ -1,11 +1,15 @@
-//! The history of one group.
+//! The counts and rates of one group.
 
 use std::time::Duration;
 
-use super::{Clock, Floor, HORIZON, Series, Stays, Tally, Windows};
+use super::{
+    clock::{Clock, Windows},
+    series::Series,
+    tally::Tally,
+};
 use crate::{
-    naming::{Group, },
- observation::Observation,
+    naming::Group,
+    observation::Observation,
     snapshot::{AcceptQueue, Event, Events, ProcessId, Socket, SocketState},
 };
 
@@ -23,7 +27,10 @@ const MAX_WRITERS: usize = 16;
 pub const MAX_PIDS: usize = 32;
 const MAX_SAMPLES: usize = 3;
 
-/// What is known of one group, or of all the outbound groups of one owner together.
+/// The resets that hurt somebody: refused connects, and those that a call ran into or that dropped unread data.
+pub const RESETS: [Event; 3] = [Event::ReceivedRefused, Event::ReceivedError, Event::SentUnreadData];
+
+/// What is known of one group, or of the sum of several outbound ones.
 #[derive(Clone, Debug)]
 pub struct Track {
     /// The latest census.
@@ -35,16 +42,8 @@ pub struct Track {
     pub events: Events,
     /// Since the group last had a socket, an event or a listener.
     pub absent: Windows,
-    /// Since the application was last seen working off data that had been waiting for it.
-    pub since_slow_read: Windows,
 
     pub count: Series,
-    pub floor: Floor,
-    /// The floor of the sockets that one side has ended.
-    pub ended_floor: Floor,
-    pub stays: Stays,
-    /// Distinct client addresses, for an inbound group.
-    pub clients: Series,
     pub connecting: Series,
     /// 1 while the accept queue is full.
     pub queue_full: Series,
@@ -53,18 +52,17 @@ pub struct Track {
     pub opened: Series,
     /// Resets per second that refuse a connect or hurt a long-lived process.
     pub resets: Series,
+    /// The same for each of [`RESETS`].
+    pub resets_by_cause: [Series; RESETS.len()],
+    /// Connections per second that this side closed first.
+    pub closed_first: Series,
     /// Broken pipes per second, for each live process that has lately hit one.
     pub broken_pipes: Vec<(ProcessId, Series)>,
 }
 
 impl Track {
-    pub(super) fn new(clock: &Clock) -> Self {
+    pub(super) fn new() -> Self {
         let rate = || Series::new(RATE_HORIZON, 32);
-        let mut floor = Floor::default();
-        if !clock.elapsed.is_zero() {
-            // The previous census found nothing here.
-            floor.record(0.0, 0);
-        }
         Self {
             tally: Tally::default(),
             listener: None,
@@ -72,16 +70,13 @@ impl Track {
             samples: Vec::new(),
             events: Events::default(),
             absent: 0.0,
-            since_slow_read: f32::INFINITY,
             count: Series::default(),
-            ended_floor: floor.clone(),
-            floor,
-            stays: Stays::default(),
-            clients: Series::new(HORIZON, 32),
             connecting: rate(),
             queue_full: rate(),
             opened: rate(),
             resets: rate(),
+            resets_by_cause: RESETS.map(|_| rate()),
+            closed_first: rate(),
             broken_pipes: Vec::new(),
         }
     }
@@ -94,34 +89,25 @@ impl Track {
         self.listener = groups.first().and_then(|group| group.listener);
 
         self.count.record(step, tally.sockets.total() as f32);
-        self.floor.record(step, tally.sockets.total());
-        self.ended_floor.record(step, tally.sockets.ended());
-        self.stays.record(step, &tally.ages);
         record_briefly(&mut self.connecting, step, tally.sockets[SocketState::SynSent] as f32);
         record_briefly(&mut self.queue_full, step, self.listener.is_some_and(|(_, queue)| queue.full).into());
 
         self.record_events(clock, seen, groups);
-        let before: [_; MAX_SAMPLES] = std::array::from_fn(|index| self.samples.get(index).copied());
         self.keep_examples(groups);
-        // While the sockets stay the same, so do the samples.
-        let slow_read = before.iter().flatten().zip(&self.samples).any(|(before, now)| {
-            before.inode == now.inode
-                && (1..before.unread).contains(&now.unread)
-                && now.idle_ms > before.idle_ms
-        });
-        self.since_slow_read = if slow_read { 0.0 } else { self.since_slow_read + step };
     }
 
     fn record_events(&mut self, clock: &Clock, seen: &Observation, groups: &[&Group]) {
-        let (mut opened, mut resets) = (0, 0);
+        let (mut opened, mut closed_first, mut resets) = (0, 0, [0; RESETS.len()]);
         let mut pipes: Vec<(ProcessId, u64)> = Vec::new();
         for (id, events) in groups.iter().flat_map(|group| &group.events) {
             self.events += events;
             opened += events[Event::Opened];
-            resets += events[Event::ReceivedRefused];
-            let hurt = events[Event::ReceivedError] + events[Event::SentUnreadData];
-            if hurt > 0 && seen.lives(*id) && clock.windows(id.age(clock.now)) >= LONG_LIVED {
-                resets += hurt;
+            closed_first += events[Event::ClosedFirst];
+            for (sum, cause) in resets.iter_mut().zip(RESETS).filter(|(_, cause)| events[*cause] > 0) {
+                let is_long_lived = seen.lives(*id) && clock.windows(id.age(clock.now)) >= LONG_LIVED;
+                if is_long_lived || cause == Event::ReceivedRefused {
+                    *sum += events[cause];
+                }
             }
             if events[Event::WriteBrokenPipe] > 0 && seen.lives(*id) {
                 pipes.push((*id, events[Event::WriteBrokenPipe]));
@@ -132,7 +118,11 @@ impl Track {
         }
         let (step, seconds) = (clock.step(), clock.elapsed.as_secs_f32());
         record_briefly(&mut self.opened, step, opened as f32 / seconds);
-        record_briefly(&mut self.resets, step, resets as f32 / seconds);
+        record_briefly(&mut self.closed_first, step, closed_first as f32 / seconds);
+        record_briefly(&mut self.resets, step, resets.iter().sum::<u64>() as f32 / seconds);
+        for (series, count) in self.resets_by_cause.iter_mut().zip(resets) {
+            record_briefly(series, step, count as f32 / seconds);
+        }
 
         if pipes.is_empty() && self.broken_pipes.is_empty() {
             return;
@@ -178,7 +168,7 @@ impl Track {
     #[cfg(test)]
     pub fn bytes(&self) -> usize {
         let series =
-            [&self.count, &self.clients, &self.connecting, &self.queue_full, &self.opened, &self.resets];
+            [&self.count, &self.closed_first, &self.connecting, &self.queue_full, &self.opened, &self.resets];
         size_of::<Self>()
             + self.pids.capacity() * size_of::<u32>()
             + self.samples.capacity() * size_of::<Socket>()
@@ -188,11 +178,9 @@ impl Track {
                 .iter()
                 .map(|(_, rate)| rate)
                 .chain(series)
+                .chain(&self.resets_by_cause)
                 .map(Series::heap_bytes)
                 .sum::<usize>()
-            + self.floor.heap_bytes()
-            + self.ended_floor.heap_bytes()
-            + self.stays.heap_bytes()
     }
 }
 

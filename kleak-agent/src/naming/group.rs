@@ -17,6 +17,16 @@ pub struct Owner {
     pub process: String,
 }
 
+/// As in `postgres in shop/db-0`.
+impl fmt::Display for Owner {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.pod.as_str() {
+            "" => write!(formatter, "{} on the host", self.process),
+            pod => write!(formatter, "{} in {}/{pod}", self.process, self.namespace),
+        }
+    }
+}
+
 /// Where a group of connections leads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Destination {
@@ -33,6 +43,15 @@ pub enum Destination {
     Unknown,
     /// All of a process's destinations, in a finding.
     All,
+    /// All of a process's bare addresses on one port, whose rates are added up.
+    AllOn(u16),
+}
+
+impl Destination {
+    /// Whether it stands for the sum of other groups.
+    pub fn is_sum(&self) -> bool {
+        matches!(self, Self::All | Self::AllOn(_))
+    }
 }
 
 impl fmt::Display for Destination {
@@ -45,7 +64,7 @@ impl fmt::Display for Destination {
             Self::Port(port) => write!(formatter, ":{port}"),
             Self::Other => formatter.write_str("other"),
             Self::Unknown => formatter.write_str("unknown"),
-            Self::All => formatter.write_str("*"),
+            Self::All | Self::AllOn(_) => formatter.write_str("*"),
         }
     }
 }

@@ -41,7 +41,7 @@ impl Namer {
             namer: self,
             cluster,
             groups: Vec::new(),
-processes: Processes::default(),
+            processes: Processes::default(),
             indexes: FxHashMap::default(),
             containers: FxHashMap::default(),
             current: None,
@@ -136,8 +136,7 @@ impl Pass<'_> {
             });
         }
         if let Some(current) = &self.current {
-            let (_, known) =
-                self.processes.entry(holder.pid).or_insert((current.owner.clone(), process));
+            let (_, known) = self.processes.entry(holder.pid).or_insert((current.owner.clone(), process));
             known.descriptors = known.descriptors.max(process.descriptors);
         }
     }

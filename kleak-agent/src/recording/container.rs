@@ -65,7 +65,9 @@ impl<R: BufRead> Unpacker<R> {
         match version {
             Some(VERSION) => {}
             Some(newer) if newer > VERSION => {
-                bail!("it is a recording of version {newer}, and this kleak reads up to {VERSION}; use a newer kleak")
+                bail!(
+                    "it is a recording of version {newer}, and this kleak reads up to {VERSION}; use a newer kleak"
+                )
             }
             _ => bail!("it is not a kleak recording; `kleak agent --record FILE` makes one"),
         }
@@ -80,7 +82,8 @@ impl<R: BufRead> Unpacker<R> {
             return Ok(None);
         }
         let Some(head) = self.read(12)? else { return Ok(None) };
-        let [length, of_length, of_packed] = [0, 1, 2].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
+        let [length, of_length, of_packed] =
+            [0, 1, 2].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
         let is_sound = crc32fast::hash(&head[..4]) == of_length && length as usize <= MAX_RECORD;
         ensure!(is_sound, "a record's length is wrong");
         let Some(packed) = self.read(length as usize)? else { return Ok(None) };

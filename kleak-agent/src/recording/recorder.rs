@@ -45,11 +45,16 @@ impl Recorder {
         start().with_context(|| format!("cannot record to {}", path.display()))
     }
 
-    pub(super) fn writing_to(output: impl Write + Send + 'static, settings: &Settings, room: usize) -> Result<Self> {
+    pub(super) fn writing_to(
+        output: impl Write + Send + 'static,
+        settings: &Settings,
+        room: usize,
+    ) -> Result<Self> {
         let mut writer = Writer::new(output, settings, room)?;
         let ((items, inbox), (outbox, result)) = (mpsc::sync_channel::<Item>(QUEUE), mpsc::channel());
         thread::Builder::new().name("recorder".into()).spawn(move || {
-            let written = inbox.into_iter().try_for_each(|(observation, lost)| writer.write(observation, lost));
+            let written =
+                inbox.into_iter().try_for_each(|(observation, lost)| writer.write(observation, lost));
             if let Err(error) = &written {
                 tracing::warn!("the recording has ended, and replays up to here: {error:#}");
             }
@@ -77,7 +82,8 @@ impl Recorder {
         let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some((items, result)) = thread else { return Ok(()) };
         drop(items);
-        let written = result.recv_timeout(PATIENCE).unwrap_or_else(|_| Err(anyhow!("the disk does not answer")));
+        let written =
+            result.recv_timeout(PATIENCE).unwrap_or_else(|_| Err(anyhow!("the disk does not answer")));
         written.context("the recording lacks its last censuses")
     }
 }
@@ -112,8 +118,14 @@ impl<W: Write> Writer<W> {
     pub fn new(mut output: W, settings: &Settings, limit: usize) -> Result<Self> {
         let line = Packer::first_line();
         output.write_all(line.as_bytes())?;
-        let mut writer =
-            Self { output, packer: Packer::new()?, limit, written: line.len(), previous: Arc::default(), lost: 0 };
+        let mut writer = Self {
+            output,
+            packer: Packer::new()?,
+            limit,
+            written: line.len(),
+            previous: Arc::default(),
+            lost: 0,
+        };
         writer.append(&postcard::to_stdvec(&records::Settings::new(settings))?)?;
         Ok(writer)
     }

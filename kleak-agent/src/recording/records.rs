@@ -25,8 +25,14 @@ const LATEST: Duration = Duration::from_hours(24 * 365 * 1000);
 const MAX_GOROUTINES: u64 = 1 << 24;
 
 /// The order of the reasons in a recording.
-const REASONS: [Reason; 6] =
-    [Reason::Permission, Reason::GoVersion, Reason::Architecture, Reason::Binary, Reason::Memory, Reason::TooLarge];
+const REASONS: [Reason; 6] = [
+    Reason::Permission,
+    Reason::GoVersion,
+    Reason::Architecture,
+    Reason::Binary,
+    Reason::Memory,
+    Reason::TooLarge,
+];
 
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
@@ -54,7 +60,15 @@ impl Settings {
         ensure!(is_possible, "its settings are impossible");
         let ignore = self.ignore.iter().map(|text| text.parse().map_err(|_| anyhow!("a selector is wrong")));
         let ignore = ignore.collect::<Result<_>>()?;
-        Ok(findings::Settings { window, interval, stale_after, watch_timeout, ignore, node: plain(&self.node) })
+        Ok(findings::Settings {
+            window,
+            interval,
+            stale_after,
+            watch_timeout,
+            ignore,
+            node: plain(&self.node),
+            one_look: false,
+        })
     }
 }
 
@@ -141,9 +155,10 @@ impl Census {
         let mut owners = Indexes::default();
         let mut processes: Vec<_> = observation.processes.values().collect();
         processes.sort_unstable_by_key(|(_, process)| process.id);
-        let processes = processes.into_iter().map(|(owner, Process { id, descriptors, descriptor_limit })| {
-            (owners.of(owner), [id.pid, id.start], *descriptors, *descriptor_limit)
-        });
+        let processes =
+            processes.into_iter().map(|(owner, Process { id, descriptors, descriptor_limit })| {
+                (owners.of(owner), [id.pid, id.start], *descriptors, *descriptor_limit)
+            });
         Ok(Self {
             skipped,
             at: observation.at,
@@ -159,7 +174,10 @@ impl Census {
     }
 
     pub fn restore(self, previous: &Observation) -> Result<Observation> {
-        ensure!((previous.at..LATEST).contains(&self.at) && self.wall < LATEST, "a census has an impossible time");
+        ensure!(
+            (previous.at..LATEST).contains(&self.at) && self.wall < LATEST,
+            "a census has an impossible time"
+        );
         let owners = self.owners.iter().map(|names| {
             let [namespace, pod, container, process] = names.each_ref().map(|name| plain(name));
             Arc::new(Owner { namespace, pod, container, process })
@@ -178,7 +196,8 @@ impl Census {
         }
         if let Some((at, readings)) = self.goroutines {
             ensure!(at <= self.at, "a count of goroutines lies in the future");
-            let readings = readings.into_iter().map(|reading| reading.restore(&owner)).collect::<Result<_>>()?;
+            let readings =
+                readings.into_iter().map(|reading| reading.restore(&owner)).collect::<Result<_>>()?;
             observation.goroutines = Some(goroutines::Pass { at, readings, is_only_look: false });
         }
         Ok(observation)
@@ -197,11 +216,15 @@ impl Group {
                 naming::Destination::ApiServer => Destination::ApiServer,
                 naming::Destination::Kubelet => Destination::Kubelet,
                 naming::Destination::Service(name, port) => Destination::Service(name.to_string(), *port),
-                naming::Destination::Address(peer) => Destination::Address(sockets::halves(peer.ip), peer.port),
+                naming::Destination::Address(peer) => {
+                    Destination::Address(sockets::halves(peer.ip), peer.port)
+                }
                 naming::Destination::Port(port) => Destination::Port(*port),
                 naming::Destination::Unknown => Destination::Unknown,
                 // The sums of several destinations are made later, and are in no observation.
-                _ => Destination::Other,
+                naming::Destination::Other | naming::Destination::All | naming::Destination::AllOn(_) => {
+                    Destination::Other
+                }
             },
             sockets: group.sockets.len(),
             events: group.events.iter().map(|(id, events)| ([id.pid, id.start], counts(events))).collect(),
@@ -216,7 +239,9 @@ impl Group {
             Destination::ApiServer => naming::Destination::ApiServer,
             Destination::Kubelet => naming::Destination::Kubelet,
             Destination::Service(name, port) => naming::Destination::Service(plain(&name), port),
-            Destination::Address(ip, port) => naming::Destination::Address(Endpoint { ip: sockets::address(ip), port }),
+            Destination::Address(ip, port) => {
+                naming::Destination::Address(Endpoint { ip: sockets::address(ip), port })
+            }
             Destination::Port(port) => naming::Destination::Port(port),
             Destination::Other => naming::Destination::Other,
             Destination::Unknown => naming::Destination::Unknown,
@@ -243,7 +268,11 @@ impl Reading {
                 Err((REASONS.iter().take_while(|known| *known != reason).count(), detail.clone()))
             }
         };
-        Self { owner: owners.of(&reading.owner), process: [reading.process.pid, reading.process.start], census }
+        Self {
+            owner: owners.of(&reading.owner),
+            process: [reading.process.pid, reading.process.start],
+            census,
+        }
     }
 
     fn restore(self, owner: Owners) -> Result<goroutines::Reading> {
@@ -252,12 +281,19 @@ impl Reading {
                 let counts = groups.iter().flat_map(|group| {
                     group.ages.iter().chain(&group.departed).map(|(_, count)| *count).chain([group.count])
                 });
-                ensure!(counts.chain([total]).map(u64::from).sum::<u64>() <= MAX_GOROUTINES, "too many goroutines");
-                Ok(goroutines::Census { total, groups: groups.into_iter().map(Goroutines::restore).collect() })
+                ensure!(
+                    counts.chain([total]).map(u64::from).sum::<u64>() <= MAX_GOROUTINES,
+                    "too many goroutines"
+                );
+                Ok(goroutines::Census {
+                    total,
+                    groups: groups.into_iter().map(Goroutines::restore).collect(),
+                })
             }
-            Err((reason, detail)) => {
-                Err(Unsupported { reason: *REASONS.get(reason).context("a reason is unknown")?, detail: plain(&detail) })
-            }
+            Err((reason, detail)) => Err(Unsupported {
+                reason: *REASONS.get(reason).context("a reason is unknown")?,
+                detail: plain(&detail),
+            }),
         };
         let [pid, start] = self.process;
         Ok(goroutines::Reading { process: ProcessId { pid, start }, owner: owner(self.owner)?, census })
@@ -266,7 +302,8 @@ impl Reading {
 
 impl Goroutines {
     fn new(group: &goroutines::Group) -> Self {
-        let frame = |frame: &goroutines::Frame| (frame.function.to_string(), frame.file.to_string(), frame.line);
+        let frame =
+            |frame: &goroutines::Frame| (frame.function.to_string(), frame.file.to_string(), frame.line);
         let cohort = |cohort: &Cohort| (cohort.age.as_millis().try_into().unwrap_or(u64::MAX), cohort.count);
         Self {
             created_by: frame(&group.site.created_by),
@@ -281,7 +318,11 @@ impl Goroutines {
     }
 
     fn restore(self) -> goroutines::Group {
-        let frame = |(function, file, line): Frame| goroutines::Frame { function: plain(&function), file: plain(&file), line };
+        let frame = |(function, file, line): Frame| goroutines::Frame {
+            function: plain(&function),
+            file: plain(&file),
+            line,
+        };
         let cohort = |(millis, count)| Cohort { age: Duration::from_millis(millis), count };
         goroutines::Group {
             site: goroutines::Site {

@@ -75,7 +75,10 @@ struct Bases<'a> {
 impl<'a> Bases<'a> {
     fn new(previous: &'a [Group]) -> Self {
         let sockets = previous.iter().flat_map(|group| &group.sockets);
-        Self { previous: sockets.map(|socket| (socket.inode.into(), socket)).collect(), above: Row::default() }
+        Self {
+            previous: sockets.map(|socket| (socket.inode.into(), socket)).collect(),
+            above: Row::default(),
+        }
     }
 
     /// The same socket in the previous census, or else the row above. The inode always follows the row above.

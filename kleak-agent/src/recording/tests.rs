@@ -1,0 +1,293 @@
+//! Recordings: what is written is read, a cut is forgiven, and damage is not.
+
+use std::{
+    fs,
+    io::{self, Write},
+    net::SocketAddr,
+    sync::{Arc, Mutex, mpsc},
+    time::Duration,
+};
+
+use anyhow::Result;
+use fastrand::Rng;
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::{
+    Reader, Recorder,
+    container::{Packer, Unpacker},
+    recorder::Writer,
+};
+use crate::{
+    findings::{Detector, Settings},
+    goroutines::{self, Census, Cohort, Frame, Pass, Reading, Reason, Site, Unsupported},
+    naming::{Destination, Group, GroupKey, Owner},
+    observation::Observation,
+    snapshot::{AcceptQueue, Direction, Endpoint, Events, Payload, Process, ProcessId, Socket, SocketState},
+};
+
+/// Written by the first release that could, from [`observations`]. It must open in every later one.
+const VERSION_1: &[u8] = include_bytes!("version-1.kleak");
+const CENSUSES: u32 = 6;
+
+fn settings() -> Settings {
+    Settings {
+        window: Duration::from_secs(8),
+        interval: Duration::from_millis(400),
+        stale_after: Duration::from_secs(4),
+        watch_timeout: Duration::from_mins(70),
+        ignore: vec!["pod=db-*,kind={churn,stalled}".parse().unwrap()],
+        node: "worker-1".into(),
+        one_look: false,
+    }
+}
+
+fn endpoint(text: &str) -> Endpoint {
+    text.parse::<SocketAddr>().unwrap().into()
+}
+
+/// Every field has a value of its own, so that two cannot be swapped unnoticed.
+fn socket(inode: u32, census: u32) -> Socket {
+    let value =
+        |field: u32| inode.wrapping_mul(2_654_435_761).rotate_left(field).wrapping_add(census * (inode % 3));
+    Socket {
+        inode,
+        pid: 7,
+        fd: value(1),
+        state: SocketState::ALL[(inode + census) as usize % 5],
+        local: endpoint("[fd00::1:2]:40000"),
+        peer: endpoint("10.0.0.1:443"),
+        age_ms: value(2).into(),
+        age_is_exact: inode.is_multiple_of(2),
+        idle_ms: value(3).into(),
+        unread: value(4),
+        unacknowledged: value(5),
+        unanswered_ms: value(6),
+        fin_consumed: inode.is_multiple_of(3),
+        silent_ms: value(7).into(),
+        sent: Payload { bytes: value(8), segments: value(9) },
+        received: Payload { bytes: value(10), segments: value(11) },
+        network: value(12),
+    }
+}
+
+fn observation(census: u32) -> Observation {
+    let owner = Arc::new(Owner {
+        namespace: "shop".into(),
+        pod: "web-0".into(),
+        container: "app".into(),
+        process: "é\\n".into(),
+    });
+    let (id, at) = (ProcessId { pid: 7, start: 9 }, Duration::from_millis(400) * (census + 100));
+    let destinations = [
+        Destination::ApiServer,
+        Destination::Kubelet,
+        Destination::Service("shop/db".into(), 5432),
+        Destination::Address(endpoint("[fd00::9]:80")),
+        Destination::Other,
+        Destination::Unknown,
+        Destination::Port(8080),
+    ];
+    let group = |(index, destination): (u32, Destination)| {
+        let is_inbound = matches!(destination, Destination::Port(_));
+        let direction = if is_inbound { Direction::Inbound } else { Direction::Outbound };
+        Group {
+            key: GroupKey { owner: owner.clone(), direction, destination },
+            sockets: (census..census + index).map(|number| socket(index * 100 + number, census)).collect(),
+            events: vec![(id, Events(std::array::from_fn(|event| event as u64 * u64::from(census))))],
+            listener: is_inbound
+                .then_some((7, AcceptQueue { length: 3, backlog: 128, full: true, waiting_ms: 40 })),
+        }
+    };
+    let frame = |function: &str, line| Frame { function: function.into(), file: "a.go".into(), line };
+    let cohort = |seconds, count| Cohort { age: Duration::from_secs(seconds), count };
+    let parked = goroutines::Group {
+        site: Site {
+            created_by: frame("main.main", 1),
+            wait_reason: "select".into(),
+            blocked_in: frame("main.run", 2),
+        },
+        count: 30,
+        stack: vec![frame("main.run", 2)],
+        ages: vec![cohort(1, 10), cohort(9, 15)],
+        resumed: 4,
+        departed: vec![cohort(5, 2)],
+    };
+    let results = [
+        Ok(Census { total: 31, groups: vec![parked] }),
+        Err(Unsupported { reason: Reason::GoVersion, detail: "go1.4".into() }),
+    ];
+    let readings = results.map(|census| Reading { process: id, owner: owner.clone(), census }).into();
+    Observation {
+        at,
+        wall: at + Duration::from_hours(500_000),
+        groups: (0..).zip(destinations).map(group).collect(),
+        processes: [(7, (owner.clone(), Process { id, descriptors: 50, descriptor_limit: u64::MAX }))]
+            .into_iter()
+            .collect(),
+        goroutines: census.is_multiple_of(2).then_some(Pass { at, readings, is_only_look: false }),
+    }
+}
+
+fn observations() -> impl Iterator<Item = Arc<Observation>> {
+    (0..CENSUSES).map(|census| Arc::new(observation(census)))
+}
+
+fn written() -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes, &settings(), usize::MAX).unwrap();
+    observations().for_each(|observation| writer.write(observation, 0).unwrap());
+    bytes
+}
+
+/// Reads to the end, and asserts that all that is read is as it was written.
+fn read(bytes: &[u8]) -> Result<Reader<&[u8]>> {
+    let (mut reader, restored) = Reader::open(bytes)?;
+    assert_eq!(format!("{restored:?}"), format!("{:?}", settings()));
+    let mut originals = observations();
+    while let Some(observation) = reader.next_observation()? {
+        assert_eq!(*observation, *originals.next().unwrap());
+    }
+    Ok(reader)
+}
+
+fn complaint(bytes: &[u8]) -> String {
+    format!("{:#}", read(bytes).err().expect("it was accepted"))
+}
+
+#[test]
+fn every_field_is_read_as_it_was_written_by_this_release_and_by_the_first() {
+    for bytes in [&written(), VERSION_1] {
+        let reader = read(bytes).unwrap();
+        assert_eq!((reader.censuses, reader.was_cut()), (CENSUSES.into(), false));
+    }
+}
+
+#[test]
+fn a_recording_that_is_cut_anywhere_is_read_up_to_the_cut() {
+    let bytes = written();
+    let counts: Vec<_> =
+        (0..=bytes.len()).filter_map(|end| Some(read(&bytes[..end]).ok()?.censuses)).collect();
+    let settings_end = bytes.len() + 1 - counts.len();
+    assert!(settings_end < 150 && counts.is_sorted(), "{settings_end} {counts:?}");
+    assert!((0..=CENSUSES).all(|census| counts.contains(&census.into())));
+    assert!(read(&bytes[..bytes.len() - 1]).unwrap().was_cut());
+    assert!(complaint(&bytes[..settings_end - 1]).contains("cut short"));
+}
+
+#[test]
+fn other_files_and_newer_recordings_are_refused_by_name() {
+    for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 100_000]] {
+        assert!(complaint(other).contains("not a kleak recording"));
+    }
+    assert!(complaint(b"kleak recording 2\nanything").contains("version 2"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_changed_byte_is_refused_and_nothing_wrong_is_read_before_it(at: prop::sample::Index, change in 1..=u8::MAX) {
+        let mut bytes = VERSION_1.to_vec();
+        *at.get_mut(&mut bytes) ^= change;
+        prop_assert!(read(&bytes).is_err());
+    }
+
+    #[test]
+    fn bytes_that_are_lost_or_added_in_the_middle_are_refused(at: prop::sample::Index, lost in 0..40_usize, added: Vec<u8>) {
+        let mut bytes = VERSION_1.to_vec();
+        // In the last record, a loss is a cut.
+        let at = at.index(bytes.len() / 2);
+        bytes.splice(at..at + lost, added);
+        prop_assert!(bytes == VERSION_1 || read(&bytes).is_err());
+    }
+
+    /// Checksums stop accidents. A forged file gets past them, and must still not bring a replay down.
+    #[test]
+    fn forged_records_are_refused_or_judged_without_a_panic(seed: u64) {
+        let (mut rng, mut records) = (Rng::with_seed(seed), Unpacker::new(VERSION_1).unwrap());
+        let (mut packer, mut bytes) = (Packer::new().unwrap(), Packer::first_line().into_bytes());
+        while let Some(mut record) = records.next_record().unwrap() {
+            let at = rng.usize(..record.len());
+            match rng.u8(..8) {
+                0 => record[at] = rng.u8(..),
+                1 => drop(record.splice(at..at, vec![0xff; rng.usize(..9)])),
+                _ => {}
+            }
+            bytes.extend(packer.pack(&record).unwrap());
+        }
+        if let Ok((mut reader, settings)) = Reader::open(&bytes[..]) {
+            let mut detector = Detector::new(settings);
+            while let Ok(Some(observation)) = reader.next_observation() {
+                detector.evaluate(observation);
+            }
+            let said = serde_json::to_value(detector.groups()).unwrap();
+            let names = said.as_array().unwrap().iter().flat_map(|group| [&group["process"], &group["pod"], &group["destination"]]);
+            prop_assert!(!names.flat_map(|name| name.as_str().unwrap().chars()).any(char::is_control));
+        }
+    }
+}
+
+/// A disk that takes the settings, and then nothing until its gate is dropped.
+struct Disk(Arc<Mutex<Vec<u8>>>, mpsc::Receiver<()>);
+
+impl Write for Disk {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if std::thread::current().name() == Some("recorder") {
+            self.1.recv().unwrap_or_default();
+        }
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_disk_that_hangs_holds_up_no_census_and_the_recording_says_what_it_lacks() {
+    let (bytes, (gate, wait)) = (Arc::new(Mutex::new(Vec::new())), mpsc::channel());
+    let recorder = Recorder::writing_to(Disk(bytes.clone(), wait), &settings(), usize::MAX).unwrap();
+    (0..100).for_each(|census| recorder.record(&Arc::new(observation(census))));
+    assert!(recorder.lost() >= 97);
+    drop(gate);
+    let mut lost = u64::MAX;
+    while std::mem::replace(&mut lost, recorder.lost()) != lost {
+        recorder.record(&Arc::new(observation(100)));
+    }
+    recorder.finish().unwrap();
+
+    let bytes = bytes.lock().unwrap();
+    let (mut reader, _) = Reader::open(&bytes[..]).unwrap();
+    while reader.next_observation().unwrap().is_some() {}
+    assert!(
+        reader.skipped == lost && (3..=4).contains(&reader.censuses),
+        "{} {}",
+        reader.skipped,
+        reader.censuses
+    );
+}
+
+#[test]
+fn a_recording_ends_whole_at_its_bound() {
+    let (mut bytes, limit) = (Vec::new(), written().len() - 1);
+    let mut writer = Writer::new(&mut bytes, &settings(), limit).unwrap();
+    let error = observations().try_for_each(|observation| writer.write(observation, 0)).unwrap_err();
+    assert!(error.to_string().contains("its bound"));
+    let reader = read(&bytes).unwrap();
+    assert_eq!((reader.censuses, reader.was_cut()), ((CENSUSES - 1).into(), false));
+}
+
+#[test]
+fn an_earlier_recording_is_kept_and_any_other_file_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, start) = (folder.path().join("run.kleak"), |path| Recorder::start(path, &settings()));
+    fs::write(&path, VERSION_1).unwrap();
+    let _first = start(&path).unwrap();
+    assert_eq!(fs::read(folder.path().join("run.kleak.old")).unwrap(), VERSION_1);
+    assert!(format!("{:#}", start(&path).err().unwrap()).contains("another kleak is recording"));
+
+    let notes = folder.path().join("notes");
+    fs::write(&notes, "mine").unwrap();
+    assert!(format!("{:#}", start(&notes).err().unwrap()).contains("not a recording"));
+    assert_eq!(fs::read(notes).unwrap(), b"mine");
+}

@@ -84,6 +84,11 @@ impl SocketState {
     /// Every state; `state as usize` indexes it.
     pub const ALL: [Self; 5] = [Self::Established, Self::SynSent, Self::CloseWait, Self::FinWait, Self::Dead];
 
+    /// One side has ended the connection, or both.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::CloseWait | Self::FinWait | Self::Dead)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Established => "established",

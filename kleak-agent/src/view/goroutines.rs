@@ -4,15 +4,11 @@ use ratatui::text::{Line, Span};
 use serde::Deserialize;
 
 use super::{
-    plot::{plot, rise},
-    prose, style,
+    plot, prose, style,
     table::{Column, nonzero, table},
 };
 use crate::{
-    findings::{
-        FindingDetail, GoDetail,
-        goroutines::{GoGroupDetail, GroupEvidence},
-    },
+    findings::{FindingDetail, GoDetail, GoGroupDetail, GroupEvidence},
     goroutines::Frame,
     text,
 };
@@ -33,7 +29,7 @@ pub fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
         .and_then(|groups| Vec::<GroupEvidence>::deserialize(groups).ok());
     let groups = groups.unwrap_or_default();
     let mut sections = Vec::new();
-    let chart = plot(&detail.history, rise(&detail.history), style::LEAK, width);
+    let chart = plot::of_finding(detail, style::LEAK, width);
     if let Some(largest) = groups.first().filter(|_| !chart.is_empty()) {
         let caption = format!("Goroutines in {}", largest.blocked_in);
         sections.push([prose::paragraph(&caption, style::STRONG, width), chart].concat());

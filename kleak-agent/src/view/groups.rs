@@ -10,7 +10,8 @@ use super::{
     table::{Column, nonzero, table},
 };
 use crate::{
-    findings::{Finding, GroupSummary},
+    findings::{Finding, GroupSummary, Note},
+    history::RESETS,
     naming::Owner,
     snapshot::{Direction, Event, Events, SocketState},
     text,
@@ -35,9 +36,6 @@ const COLUMNS: [Column; 17] = [
     Column::word("TREND").spare(1),
     Column::word("FINDING"),
 ];
-
-/// Only the resets that hurt somebody, as `reset_storm` counts them.
-const RESETS: [Event; 3] = [Event::ReceivedRefused, Event::ReceivedError, Event::SentUnreadData];
 
 /// Whose groups a table holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -145,6 +143,16 @@ fn is_whole_process(group: &GroupSummary) -> bool {
 }
 
 pub fn is_about(finding: &Finding, group: &GroupSummary) -> bool {
-    (&finding.owner, &finding.destination) == (&group.owner, &group.destination)
-        && (is_whole_process(group) || finding.direction == group.direction.as_str())
+    is_named(group, &finding.owner, &finding.direction, &finding.destination)
+}
+
+/// A note on several destinations goes with each of its process's groups in that direction.
+pub fn has_note(group: &GroupSummary, note: &Note) -> bool {
+    let destination = if note.destination == "*" { &group.destination } else { &note.destination };
+    is_named(group, &note.owner, &note.direction, destination)
+}
+
+fn is_named(group: &GroupSummary, owner: &Owner, direction: &str, destination: &str) -> bool {
+    (owner, destination) == (&group.owner, &*group.destination)
+        && (is_whole_process(group) || direction == group.direction.as_str())
 }

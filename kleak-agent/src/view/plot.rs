@@ -9,7 +9,7 @@ use super::{
     prose::{self, WIDEST},
     style,
 };
-use crate::findings::Point;
+use crate::{findings::FindingDetail, history::Point};
 
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const STEPS: u64 = 8;
@@ -71,22 +71,12 @@ pub fn plot(history: &[Point], span: f32, ink: Style, width: usize) -> Vec<Line<
     lines
 }
 
-/// How many seconds at the end of `history` hold its rise, and a little of the calm before.
+/// The plot of a finding: its rise, and a little of the calm before.
 ///
 /// A leak of twenty minutes would be one column in a plot of a week.
-pub fn rise(history: &[Point]) -> f32 {
-    onset(history).zip(history.last()).map_or(f32::INFINITY, |(onset, last)| (onset - last.seconds_ago) * 1.2)
-}
-
-/// How many seconds ago the count left its floor for its latest peak. `None` if it was never lower.
-pub fn onset(history: &[Point]) -> Option<f32> {
-    let (at, top) = history.iter().enumerate().max_by_key(|(_, point)| point.count)?;
-    let before = &history[..=at];
-    // Start-up is not the floor: a pool may open, and a leak begin days later.
-    let settled = top.seconds_ago + (before[0].seconds_ago - top.seconds_ago) * 0.99;
-    let floor = before.iter().filter(|point| point.seconds_ago <= settled).map(|point| point.count).min()?;
-    let calm = floor + (top.count - floor) / 64;
-    before.iter().rfind(|point| point.count <= calm && calm < top.count).map(|point| point.seconds_ago)
+pub fn of_finding(detail: &FindingDetail, ink: Style, width: usize) -> Vec<Line<'static>> {
+    let rise = detail.rising_since.zip(detail.history.last()).map(|(since, last)| since - last.seconds_ago);
+    plot(&detail.history, rise.map_or(f32::INFINITY, |rise| rise * 1.2), ink, width)
 }
 
 /// The highest count between two times ago, so that no peak is lost between columns.
@@ -119,13 +109,6 @@ mod tests {
 
     fn drawn(counts: &[u32], width: usize) -> Vec<String> {
         plot(&history(counts), f32::INFINITY, Style::new(), width).iter().map(ToString::to_string).collect()
-    }
-
-    #[test]
-    fn a_recent_leak_fills_the_plot_however_long_the_calm_before_it() {
-        let counts: Vec<u32> =
-            std::iter::repeat_n(50, 10_000).chain((1..=20).map(|minute| 50 + minute * 10)).collect();
-        assert!((1_200.0..1_500.0).contains(&rise(&history(&counts))));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Sentences, wrapped to the screen.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ratatui::{
     style::Style,
@@ -52,11 +52,16 @@ pub fn seconds(seconds: f64) -> String {
     text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
-/// How long ago an RFC 3339 time was.
-pub fn age(timestamp: &str) -> String {
-    let elapsed = humantime::parse_rfc3339(timestamp).ok().and_then(|time| time.elapsed().ok());
+/// An RFC 3339 time, as the time since the Unix epoch.
+pub fn time(timestamp: &str) -> Duration {
+    let time = humantime::parse_rfc3339(timestamp).ok();
+    time.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()).unwrap_or_default()
+}
+
+/// How long before `now` an RFC 3339 time was.
+pub fn age(timestamp: &str, now: Duration) -> String {
     // Timestamps have whole seconds.
-    text::duration(Duration::from_secs(elapsed.unwrap_or_default().as_secs().max(1)))
+    text::duration(Duration::from_secs(now.saturating_sub(time(timestamp)).as_secs().max(1)))
 }
 
 /// `4711`, or `4711+3` for it and three more.

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    control::Dossier,
-    findings::{Finding, GoDetail, GroupSummary, Point},
+    control::Explained,
+    findings::{Finding, GoDetail, GroupSummary, Note},
+    history::Point,
     naming::Owner,
     snapshot::{Direction, Endpoint, Socket, SocketState},
 };
@@ -14,6 +15,8 @@ use crate::{
 #[derive(Serialize)]
 pub struct Findings<'a> {
     pub findings: &'a [Finding],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notes: Option<&'a [Note]>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +42,7 @@ impl<'a> Scan<'a> {
 #[derive(Serialize)]
 pub struct Explain<'a> {
     findings: Vec<Detailed<'a, &'a Finding>>,
+    notes: &'a [Note],
     groups: Vec<Detailed<'a, Group<'a>>>,
     processes: Vec<Process<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -46,8 +50,8 @@ pub struct Explain<'a> {
 }
 
 impl<'a> Explain<'a> {
-    pub fn new(dossier: &'a Dossier) -> Self {
-        let known = &dossier.explanation;
+    pub fn new(explained: &'a Explained) -> Self {
+        let known = &explained.explanation;
         let findings = known.findings.iter().map(|it| Detailed::new(&it.finding, &it.history, &it.samples));
         let groups =
             known.groups.iter().map(|it| Detailed::new(Group::new(&it.summary), &it.history, &it.samples));
@@ -59,6 +63,7 @@ impl<'a> Explain<'a> {
         });
         Self {
             findings: findings.collect(),
+            notes: &known.notes,
             groups: groups.collect(),
             processes: processes.collect(),
             goroutines: &known.goroutines,

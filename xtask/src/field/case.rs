@@ -31,6 +31,8 @@ pub struct Case {
     pub twin_of: Option<String>,
     /// Findings that must open, each exactly once and in time, and be open at the end.
     pub leaks: Vec<Expected>,
+    /// For a leak that no rule can find: the healthy pattern that looks the same. It must then be a note.
+    pub looks_like: Option<String>,
     /// Symptoms that must open.
     pub symptoms: Vec<Expected>,
     /// Load generators, where one process plays many users. Nothing that is said about these pods counts.

@@ -111,12 +111,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn watch(child: &Child, monitor: &mut Monitor, interval: Duration, report: &mut Report) -> Result<()> {
-    let judge = monitor.judge();
+    let detector = monitor.detector();
     let mut took = Duration::ZERO;
     while !child.exits_within(interval.saturating_sub(took))? {
         let start = Instant::now();
         let changes = monitor.pass()?;
-        report.record(&changes, &judge.lock().unwrap_or_else(PoisonError::into_inner));
+        report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner));
         took = start.elapsed();
     }
     Ok(())

@@ -5,12 +5,12 @@ use std::time::Duration;
 use ratatui::text::{Line, Span};
 
 use crate::{
-    findings::{Change, Class, Finding, FindingDetail, FindingKind, Judge, Target},
+    findings::{Change, Class, Detector, Finding, FindingDetail, FindingKind, Target},
     text,
     view::{self, findings::is_replaced, prose, schema, style},
 };
 
-/// Growth is reported within this many windows of its start.
+/// The fastest growth is reported after this many windows.
 const WINDOWS_TO_JUDGE: u32 = 2;
 
 pub struct Report {
@@ -21,6 +21,8 @@ pub struct Report {
     findings: Vec<Finding>,
     /// The evidence on a finding that fails the run: no agent will be there to explain it.
     exhibit: Option<FindingDetail>,
+    /// The time of the last census, since the Unix epoch.
+    now: Duration,
     ran: Duration,
     /// The command's exit status.
     status: u8,
@@ -34,14 +36,16 @@ impl Report {
             fail_on,
             findings: Vec::new(),
             exhibit: None,
+            now: Duration::ZERO,
             ran: Duration::ZERO,
             status: 0,
             killed: 0,
         }
     }
 
-    pub fn record(&mut self, changes: &[Change], judge: &Judge) {
-        let open = judge.findings();
+    pub fn record(&mut self, changes: &[Change], detector: &Detector) {
+        self.now = detector.wall();
+        let open = detector.findings();
         let cleared = changes.iter().filter_map(|change| match change {
             Change::Cleared(finding) if !finding.muted => Some(finding),
             _ => None,
@@ -60,7 +64,7 @@ impl Report {
                 .exhibit
                 .as_ref()
                 .is_some_and(|it| is_same(&it.finding, worst) && sockets(worst) < sockets(&it.finding))
-            && let Some(known) = worst.pids.first().and_then(|&pid| judge.explain(&Target::Pid(pid)))
+            && let Some(known) = worst.pids.first().and_then(|&pid| detector.explain(&Target::Pid(pid)))
         {
             self.exhibit = known.findings.into_iter().find(|detail| is_same(&detail.finding, worst));
         }
@@ -96,11 +100,15 @@ impl Report {
         let mut lines = Vec::new();
         if let Some(exhibit) = &self.exhibit {
             lines.push(Line::default());
-            lines.extend(view::explain::case(exhibit, width));
+            lines.extend(view::explain::in_full(exhibit, self.now, width));
         }
         if self.findings.len() > usize::from(self.exhibit.is_some()) {
             lines.push(Line::default());
-            lines.extend(view::findings::findings(&self.findings.iter().collect::<Vec<_>>(), width));
+            lines.extend(view::findings::findings(
+                &self.findings.iter().collect::<Vec<_>>(),
+                self.now,
+                width,
+            ));
         }
         if !lines.is_empty() {
             lines.push(Line::default());

@@ -1,4 +1,4 @@
-//! One frame of `top`: a body, the notes under it, and a line of keys.
+//! One frame of `top`: a body, a footer under it, and a line of keys.
 
 use ratatui::{
     Frame,
@@ -22,7 +22,7 @@ const HEAD: usize = 2;
 pub fn draw(frame: &mut Frame, state: &mut State, colour: bool) {
     let area = frame.area();
     let (width, height) = (usize::from(area.width), usize::from(area.height));
-    let mut foot = notes(state, width);
+    let mut foot = footer(state, width);
     foot.truncate(height / 3);
     let room = height.saturating_sub(foot.len() + 1);
     let (mut lines, keys) =
@@ -93,9 +93,9 @@ fn page(state: &mut State, width: usize, room: usize) -> (Vec<Line<'static>>, Li
     state.height = room.max(1);
     let (mut lines, mut place) = (Vec::new(), String::new());
     if let Some(page) = &mut state.page
-        && let Some(dossier) = &page.dossier
+        && let Some(explained) = &page.explained
     {
-        lines = view::explain::explain(dossier, width);
+        lines = view::explain::explain(explained, width);
         page.scroll = page.scroll.min(lines.len().saturating_sub(room));
         place =
             format!("lines {}-{} of {}", page.scroll + 1, lines.len().min(page.scroll + room), lines.len());
@@ -107,8 +107,8 @@ fn page(state: &mut State, width: usize, room: usize) -> (Vec<Line<'static>>, Li
     )
 }
 
-/// Trouble with the agent, or else the row under the cursor in full, with its findings.
-fn notes(state: &State, width: usize) -> Vec<Line<'static>> {
+/// Trouble with the agent, or else the row under the cursor in full, with its findings and notes.
+fn footer(state: &State, width: usize) -> Vec<Line<'static>> {
     if let Some(trouble) = &state.trouble {
         return prose::paragraph(&format!("Not up to date: {trouble}"), style::SYMPTOM, width);
     }
@@ -130,6 +130,10 @@ fn notes(state: &State, width: usize) -> Vec<Line<'static>> {
     let mut lines = vec![Line::styled("─".repeat(width), style::FAINT)];
     lines.extend(prose::paragraph(&names.join("  "), style::STRONG, width));
     lines.extend(findings.flat_map(note));
+    for note in state.overview.notes.iter().filter(|note| groups::has_note(group, note)) {
+        let text = format!("{}: {}", note.summary, note.reason);
+        lines.extend(prose::labelled(Span::styled("note: ", style::NEUTRAL), &text, style::PLAIN, width));
+    }
     lines
 }
 

@@ -21,7 +21,7 @@ use signal_hook::iterator::Signals;
 use self::state::{State, Step};
 use super::options::ControlSocket;
 use crate::{
-    control::{self, Dossier, Overview, Request},
+    control::{self, Explained, Overview, Request},
     findings::Target,
     view::{self, Screen, groups::Scope},
 };
@@ -41,7 +41,7 @@ enum Message {
     Input(io::Result<event::Event>),
     Signal(i32),
     Overview(Result<Overview>),
-    Dossier(Target, Result<Dossier>),
+    Explained(Target, Result<Explained>),
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -86,7 +86,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 },
                 Message::Signal(signal) => return Ok(u8::try_from(128 + signal)?.into()),
                 Message::Overview(overview) => state.update(overview),
-                Message::Dossier(target, dossier) => state.update_page(&target, dossier),
+                Message::Explained(target, explained) => state.update_page(&target, explained),
             }
         }
     }
@@ -108,7 +108,7 @@ fn refresh(
         }
         let message = match &target {
             Some(target) => {
-                Message::Dossier(target.clone(), control::ask(path, &Request::Explain(target.clone())))
+                Message::Explained(target.clone(), control::ask(path, &Request::Explain(target.clone())))
             }
             None => Message::Overview(control::ask(path, &Request::Overview)),
         };

@@ -6,7 +6,7 @@ use anyhow::Result;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::{
-    control::{Dossier, Overview},
+    control::{Explained, Overview},
     findings::{GroupSummary, Target},
     view::{groups, prose},
 };
@@ -53,7 +53,7 @@ pub enum Step {
 /// An explanation in place of the table.
 pub struct Page {
     target: Target,
-    pub dossier: Option<Dossier>,
+    pub explained: Option<Explained>,
     pub scroll: usize,
 }
 
@@ -121,12 +121,12 @@ impl State {
         self.cursor = moved.unwrap_or(self.cursor).min(rows.len().saturating_sub(1));
     }
 
-    pub fn update_page(&mut self, target: &Target, dossier: Result<Dossier>) {
+    pub fn update_page(&mut self, target: &Target, explained: Result<Explained>) {
         if self.page.as_ref().is_some_and(|page| page.target == *target)
-            && let Some(dossier) = self.accept(dossier)
+            && let Some(explained) = self.accept(explained)
             && let Some(page) = &mut self.page
         {
-            page.dossier = Some(dossier);
+            page.explained = Some(explained);
         }
     }
 
@@ -152,7 +152,7 @@ impl State {
             (code, Some(page)) => page.scroll = moved(page.scroll, code, self.height),
             (KeyCode::Enter | KeyCode::Right, None) => {
                 let target = self.rows().get(self.cursor).and_then(|group| target(group));
-                self.page = target.clone().map(|target| Page { target, dossier: None, scroll: 0 });
+                self.page = target.clone().map(|target| Page { target, explained: None, scroll: 0 });
                 return Step::Follow(target);
             }
             (KeyCode::Char('s'), None) => (self.sort, self.cursor) = (self.sort.next(), 0),

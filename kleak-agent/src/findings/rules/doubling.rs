@@ -1,106 +1,125 @@
-//! A count that multiplies again and again, in steps or smoothly.
+//! A count that multiplies again and again. None of its sockets need ever be old, so it has a test of its own.
 
-use std::time::Duration;
-
-use serde_json::json;
-
-use super::{Family, Rule, Test};
+use super::{
+    context::{Context, about},
+    exponential::{Fit, MIN_COUNT, fit},
+    lasting::LASTING,
+};
 use crate::{
     findings::{
-        Class,
-        exponential::{MIN_COUNT, fit},
-        subject::Subject,
-        trend::{LASTING, QUIET},
-        verdict::{self, Basis, Pace, Verdict},
+        candidate::{Candidate, DoublingState, Evidence, Pace, Proposals, Reason, RuleState, Slot},
+        kind::FindingKind,
+        sockets::Sockets,
     },
-    history::Windows,
-    snapshot::SocketState,
-    text,
+    history::{Clock, Held, OwnerView, Place, Population, Series, Side},
 };
 
-pub const RULE: Rule = Rule {
-    test: Test::Group(judge),
-    family: Family::Doubling,
-    class: Class::Leak,
-    inbound_class: Class::Symptom,
-    meaning: "The number of connections keeps doubling. Each of them may be young and busy.",
-    causes: &[
-        "A watch or subscription is restarted twice when it ends, say by both an error and a close handler, \
-         as in @kubernetes/client-node 0.12.0.",
-        "A retry starts a new loop and leaves the old one running.",
-        "Inbound: one of the listed clients has such a bug, and this server is its victim.",
-    ],
-    next_step: "Restart the client to buy time. Then look at what runs when a connection ends: \
-                the doubling period is usually the timeout of the watch.",
-};
+/// A client whose connections have doubled five times holds this many. Below it, it is the clients that multiply.
+const PER_CLIENT: u32 = 32;
 
-/// A count that has been found to double.
-#[derive(Clone, Copy, Debug)]
-pub struct Doubling {
-    period: Windows,
-    /// The finding lasts while the count is above this.
-    least: f32,
-    peak: f32,
-    grew: Duration,
-}
-
-fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
-    let (clock, series) = (subject.clock, &subject.track.count);
-    let count = subject.track.tally.sockets.total() as f32;
-    let doubling = match open {
-        Some(Basis::Doubling(open)) => {
-            // All the connections may be gone for a moment while they are replaced.
-            if series.peak(0.0, LASTING) < open.least || clock.since(open.grew) >= QUIET {
-                return None;
-            }
-            let (peak, grew) =
-                if count > open.peak * 1.02 { (count, clock.now) } else { (open.peak, open.grew) };
-            // A fit in the middle of a step is rough, so each only moves the period a part of the way.
-            let refit = (clock.since(grew) <= open.period / 2.0).then(|| fit(series, count)).flatten();
-            let period = refit.map_or(open.period, |fit| (3.0 * open.period + fit.period) / 4.0);
-            Doubling { period, peak, grew, ..*open }
+pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, proposals: &mut Proposals) {
+    let (clock, slot, total) = (context.clock, Slot::Doubling { side, muted }, view.history.total(side));
+    let populations = || view.populations.iter().filter(|population| population.side == side);
+    let history = |place: Option<&Place>| match place {
+        Some(_) => populations().find(|it| Some(it.place) == place).map(|it| it.history),
+        None => Some(total),
+    };
+    let sockets = |place: Option<&Place>| -> Vec<&Held> {
+        populations()
+            .filter(|it| place.is_none_or(|place| it.place == place))
+            .flat_map(|it| &it.sockets)
+            .collect()
+    };
+    let propose = |state: DoublingState, series: &Series| {
+        let (sockets, period) = (sockets(state.place.as_ref()), clock.duration(state.period));
+        // The next step may be half as late again as the last.
+        let is_growing = clock.since(state.grew_at) <= 1.5 * state.period && series.at(0.0) >= state.least;
+        let about = about(view, side, FindingKind::Doubling, &sockets);
+        Candidate {
+            pace: is_growing.then_some(Pace::DoublingEvery(period)),
+            onset: Some(state.onset),
+            state: RuleState::Doubling(state),
+            ..Candidate::new(slot.clone(), about, Evidence::Doubling { period })
         }
-        _ => find(subject, count)?,
+        .holding(Sockets::of(side.direction(), sockets.iter().map(|held| held.socket)), series.points(clock))
     };
 
-    let period = clock.duration(doubling.period);
-    let growing = clock.since(doubling.grew) <= 2.0 * doubling.period && count >= doubling.least;
-    let tense = if growing { "doubling" } else { "after doubling" };
-    let connections = text::counted(subject.track.tally.sockets.total(), "connection");
-    let summary = format!("{connections} {}, {tense} every {}", subject.place(), text::duration(period));
-    let evidence = json!({"doubling_seconds": verdict::rounded(period.as_secs_f32())});
-    let verdict = Verdict::new(summary, evidence).about(subject, subject.sockets());
-    Some(Verdict {
-        pace: growing.then_some(Pace::DoublingEvery(period)),
-        basis: Basis::Doubling(doubling),
-        ..verdict.with_states(subject.track.tally.sockets)
-    })
+    if let Some(RuleState::Doubling(open)) =
+        context.store.get(view.owner, &slot).map(|it| &it.account.candidate.state)
+    {
+        let series = history(open.place.as_ref()).map(|it| &it.count);
+        let lasting = series.filter(|_| !are_reused(&sockets(open.place.as_ref())));
+        return proposals
+            .candidates
+            .extend(lasting.and_then(|series| Some(propose(follow(clock, open, series)?, series))));
+    }
+    // Ended inbound sockets are a leak by the growth rule, which a symptom must not stand in for.
+    let places = populations().map(|it| Some(it.place)).chain([None]).filter(|_| side != Side::InboundEnded);
+    for place in places {
+        let Some((series, fit)) = history(place).and_then(|it| Some((&it.count, find(it)?))) else {
+            continue;
+        };
+        let (count, onset) = (series.at(0.0), clock.now.saturating_sub(clock.duration(fit.began)));
+        let least = f32::midpoint(fit.base, count);
+        let state = DoublingState {
+            place: place.cloned(),
+            period: fit.period,
+            least,
+            peak: count,
+            grew_at: clock.now,
+            onset,
+        };
+        let candidate = propose(state, series);
+        if context.settings.mutes(&candidate.about.labels()) != muted {
+            continue;
+        }
+        let gained = |of: &Series| of.at(0.0) - of.at(fit.began);
+        let (gain, relayed) = (gained(series), gained(&view.history.counterpart(side).count).max(0.0));
+        let largest_peer =
+            candidate.sockets.iter().flat_map(|it| it.peers.first()).map(|peer| peer.sockets).sum::<u32>();
+        let reason = match () {
+            () if gained(&total.count) < gain / 2.0 => Reason::Moved,
+            () if gained(&total.count) - relayed < gain / 2.0 => Reason::Relayed,
+            () if are_reused(&sockets(place)) => Reason::InUse,
+            () if side == Side::InboundOpen && largest_peer < PER_CLIENT => Reason::MoreClients,
+            () => return proposals.candidates.push(candidate),
+        };
+        proposals.remarks.push(candidate.demoted(reason));
+    }
 }
 
-fn find(subject: &Subject, count: f32) -> Option<Doubling> {
-    let track = subject.track;
-    // The fit is for a count that has lately risen, by much, and has not fallen back.
-    let has_risen = |span, least| track.floor.risen_within(span) as f32 >= least;
-    if count < MIN_COUNT
-        || !has_risen(LASTING, 1.0)
-        || !has_risen(QUIET, MIN_COUNT / 2.0)
-        || track.count.peak(0.125, LASTING) > count
-    {
+/// The fit is for a count that has lately risen, and has not fallen back.
+fn find(population: &Population) -> Option<Fit> {
+    let count = population.count.at(0.0);
+    let is_rising = count >= MIN_COUNT
+        && population.floor.risen(&(0.0..LASTING)) > 0
+        && population.count.peak(LASTING / 4.0, LASTING) <= count;
+    is_rising.then(|| fit(&population.count, count))?
+}
+
+/// A pool whose connections carry request after request only follows its load.
+fn are_reused(sockets: &[&Held]) -> bool {
+    let known =
+        || sockets.iter().filter_map(|held| held.usage.is_reused.map(|reused| reused && !held.is_unused()));
+    known().filter(|reused| *reused).count() * 2 > known().count()
+}
+
+/// An open finding one census later, unless most of its connections have gone.
+fn follow(clock: &Clock, open: &DoublingState, series: &Series) -> Option<DoublingState> {
+    // All the connections may be gone for a moment while they are replaced.
+    if series.peak(0.0, LASTING) < open.least {
         return None;
     }
-    let fit = fit(&track.count, count)?;
-    let sockets = &track.tally.sockets;
-    // Inbound this is a symptom, which must not take the place of the leak that ended connections are.
-    let innocent = subject.is_inbound()
-        && (sockets[SocketState::Established] * 2 < sockets.total()
-            || subject.clients_scale_out(2.0 * fit.period));
-    let has_culprit =
-        subject.is_spread() && subject.groups.iter().any(|group| group.sockets.len() as f32 > count / 4.0);
-    let least = fit.base + (count - fit.base) / 2.0;
-    (!innocent && !has_culprit).then_some(Doubling {
-        period: fit.period,
-        least,
-        peak: count,
-        grew: subject.clock.now,
-    })
+    let (mut state, count) = (open.clone(), series.at(0.0));
+    // A count at its ceiling still wanders by a connection or two.
+    if count > open.peak * 1.02 {
+        (state.peak, state.grew_at) = (count, clock.now);
+    }
+    // A fit in the middle of a step is rough, so each only moves the period a part of the way.
+    if let Some(refit) =
+        (clock.since(state.grew_at) <= open.period / 2.0).then(|| fit(series, count)).flatten()
+    {
+        state.period = (3.0 * open.period + refit.period) / 4.0;
+    }
+    Some(state)
 }

@@ -1,207 +1,216 @@
-//! Goroutines that pile up: a group that grows and never shrinks, or a crowd stuck in a channel send.
+//! Goroutines that pile up: a group that grows by the growth rule, or a crowd that is stuck in a channel send.
+//!
+//! A leaked listener or ticker still wakes, so running is no sign of use. A goroutine is stranded by its age alone,
+//! and explained by the connections that it serves.
 
-mod report;
-#[cfg(test)]
-mod tests;
-mod wording;
-
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use rustc_hash::FxHashMap;
 
-pub use self::{
-    report::{GoDetail, GoGroupDetail},
-    wording::GroupEvidence,
+use super::{
+    context::Context,
+    growth::{self, Growth, SLOW_GAIN},
+    lasting::LASTING,
 };
-use super::{Family, Rule, Test};
 use crate::{
     findings::{
-        Class, FindingKind,
-        docket::{Docket, Pass},
-        trend::{self, LASTING, MIN_GROWTH, QUIET, SCALES},
+        candidate::{
+            About, Candidate, Evidence, GoroutineSign, LeakingGroup, Proposals, Reason, Remark, Slot,
+        },
+        finding::ClearReason,
+        kind::FindingKind,
     },
     goroutines::{Group, Site},
-    history::{Clock, GoHistory, GoProcess, GroupTrack, Stays, Windows},
+    history::{Ages, Clock, GoHistory, GroupTrack, OwnerHistory, SocketHistory, Windows},
+    naming::Owner,
     snapshot::ProcessId,
 };
 
-pub const RULE: Rule = Rule {
-    test: Test::Process,
-    family: Family::Alone,
-    class: Class::Leak,
-    inbound_class: Class::Leak,
-    meaning: "Goroutines with one creator pile up, blocked in one place.",
-    causes: &[
-        "In a channel send: the receiver has gone, as when a watch is stopped and not drained, \
-         or a result is sent unbuffered after its caller timed out.",
-        "In a receive or select: an event handler, ticker or context is set up again and again, and never stopped.",
-        "On a lock or in I/O: one holder or peer hangs, and nothing has a deadline.",
-    ],
-    next_step: "Open the line that they are blocked in, and find what should end that wait.",
-};
-
-/// A goroutine is long-lived once it has outlasted the longest healthy sawtooth, as a socket is.
-pub const LONG_LIVED: Windows = Stays::AGES[0];
 /// So many blocked senders at one place are a leak even when their number is flat, as spdystream's is once it
 /// starts to release each after ten minutes.
 const CROWD: u32 = 500;
-/// "Never shrinks" allows one long-lived goroutine to end for this many that are added.
-const STAYING: f32 = 25.0;
-/// A server can have up to this many goroutines of one group for each connection: two, and a margin.
-const PER_CONNECTION: f32 = 2.5;
-/// A group that may belong to some of a filling server's connections is judged from this scale on,
-/// by when a stay of two windows has ended.
-const FILLING_SCALE: Windows = 2.0;
+/// Goroutines follow connections if there are no more than this many to each.
+const PER_CONNECTION: u32 = 4;
 /// A finding outlasts this long a failure to read its process, and then has nothing left to stand on.
-const UNREAD: Windows = 2.0;
+const UNREADABLE: Windows = 2.0;
 
 /// Whether enough goroutines are blocked in one send, and not taking turns, to be a leak if they stay.
 pub fn is_crowd(group: &Group) -> bool {
     stuck(group) >= CROWD
 }
 
+/// Only a goroutine that is followed can be known not to have moved.
 fn stuck(group: &Group) -> u32 {
-    if group.site.is_channel_send() { group.count.saturating_sub(group.resumed) } else { 0 }
-}
-
-/// Why a group is part of a finding.
-#[derive(Clone, Copy, Debug)]
-enum Charge {
-    /// It stands while the count is at `held` or more.
-    Growth {
-        scale: Windows,
-        held: u32,
-    },
-    Crowd,
-    /// A crowd that did not move between two looks.
-    StillCrowd,
+    if group.site.is_channel_send() { group.followed().saturating_sub(group.resumed) } else { 0 }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Suspicion {
-    charge: Option<Charge>,
+struct GroupState {
+    sign: Option<GoroutineSign>,
     crowd_since: Option<Duration>,
+    follows_connections: bool,
 }
 
-/// The history of the Go processes, and what the rule holds against their groups.
+/// The history of the Go processes, and what the rule has found in their groups.
 #[derive(Debug, Default)]
 pub struct Goroutines {
     pub history: GoHistory,
-    suspicions: FxHashMap<ProcessId, FxHashMap<Site, Suspicion>>,
-}
-
-/// A group that is part of a finding.
-struct Culprit<'a> {
-    pid: u32,
-    track: &'a GroupTrack,
-    charge: Charge,
+    states: FxHashMap<ProcessId, FxHashMap<Site, GroupState>>,
 }
 
 impl Goroutines {
-    /// Records one census, and gives each owner with a guilty group its one finding.
-    pub(in crate::findings) fn hear(&mut self, docket: &mut Docket, pass: &Pass) {
-        self.history.record(&pass.clock, pass.observation);
-        if let Some(goroutines) = &pass.observation.goroutines {
-            self.review(&pass.clock, goroutines.is_only_look);
+    /// Records one census, and proposes one candidate for each owner that has leaking groups.
+    /// Returns the findings whose processes can no longer be read.
+    pub fn evaluate(
+        &mut self,
+        context: &Context,
+        sockets: &SocketHistory,
+        proposals: &mut Proposals,
+    ) -> Vec<(Arc<Owner>, Slot, ClearReason)> {
+        let clock = context.clock;
+        self.history.record(clock, context.observation);
+        if let Some(pass) = &context.observation.goroutines {
+            self.review(clock, sockets, pass.is_only_look);
         }
-        let mut by_owner = BTreeMap::<_, (u32, Vec<Culprit>)>::new();
-        let is_recent = |at| pass.clock.since(at) < UNREAD;
-        for (id, process) in
-            self.history.iter().filter(|(_, process)| process.counted_at.is_some_and(is_recent))
-        {
-            for (site, suspicion) in self.suspicions.get(id).into_iter().flatten() {
-                if let (Some(charge), Some(track)) = (suspicion.charge, process.groups.get(site)) {
-                    let (total, culprits) = by_owner.entry(Arc::clone(&process.owner)).or_default();
-                    if culprits.last().is_none_or(|last| last.pid != id.pid) {
-                        *total += process.total.as_ref().unwrap_or(&0);
-                    }
-                    culprits.push(Culprit { pid: id.pid, track, charge });
-                }
+        let about =
+            |owner: &Arc<Owner>| About { owner: owner.clone(), group: None, kind: FindingKind::Goroutines };
+        let (mut by_owner, mut unreadable) =
+            (BTreeMap::<_, (u32, Vec<(LeakingGroup, &GroupTrack)>)>::new(), Vec::new());
+        for (id, process) in self.history.iter() {
+            let states = self.states.get(id).into_iter().flatten();
+            let states = states.filter_map(|(site, state)| Some((process.groups.get(site)?, state)));
+            let explained: u32 =
+                states.clone().filter(|(_, it)| it.follows_connections).map(|(track, _)| track.count()).sum();
+            if explained > 0 {
+                let (about, pids, reason) = (about(&process.owner), vec![id.pid], Reason::FollowsConnections);
+                proposals.remarks.push(Remark { about, pids, count: explained, is_growing: true, reason });
+            }
+            let leaking: Vec<_> = states
+                .filter_map(|(track, state)| Some((leaking(clock, *id, track, state.sign?), track)))
+                .collect();
+            if leaking.is_empty() {
+                continue;
+            }
+            if process.counted_at.is_some_and(|at| clock.since(at) < UNREADABLE) {
+                let (total, groups) = by_owner.entry(&process.owner).or_default();
+                *total += process.total.as_ref().unwrap_or(&0);
+                groups.extend(leaking);
+            } else {
+                unreadable.push((process.owner.clone(), Slot::Goroutines, ClearReason::Unobserved));
             }
         }
-        for (owner, (total, culprits)) in by_owner {
-            let verdict = wording::verdict(&pass.clock, total, culprits);
-            docket.settle(pass, &owner, None, FindingKind::Goroutines, verdict);
+        unreadable.retain(|(owner, ..)| !by_owner.contains_key(owner));
+        for (owner, (total, mut found)) in by_owner {
+            found.sort_by(|(a, _), (b, _)| {
+                (Reverse(a.group.count), &a.group.site, a.process).cmp(&(
+                    Reverse(b.group.count),
+                    &b.group.site,
+                    b.process,
+                ))
+            });
+            let history = found[0].1.population.count.points(clock);
+            let groups: Vec<_> = found.into_iter().map(|(group, _)| group).collect();
+            let onset =
+                if let GoroutineSign::Growth { onset, .. } = groups[0].sign { Some(onset) } else { None };
+            let pids: BTreeSet<_> = groups.iter().map(|it| it.process.pid).collect();
+            let size = groups.iter().map(|it| it.group.count).sum();
+            let candidate =
+                Candidate::new(Slot::Goroutines, about(owner), Evidence::Goroutines { total, groups });
+            proposals.candidates.push(Candidate { onset, history, ..candidate.blaming(size, pids) });
         }
+        unreadable
     }
 
-    /// Whether the group is part of a finding.
-    pub fn accuses(&self, process: ProcessId, site: &Site) -> bool {
-        self.suspicions.get(&process).and_then(|sites| sites.get(site)?.charge).is_some()
+    pub fn is_leaking(&self, process: ProcessId, site: &Site) -> bool {
+        self.states.get(&process).and_then(|sites| sites.get(site)?.sign).is_some()
     }
 
-    fn review(&mut self, clock: &Clock, is_only_look: bool) {
-        let earlier = std::mem::take(&mut self.suspicions);
+    fn review(&mut self, clock: &Clock, sockets: &SocketHistory, is_only_look: bool) {
+        let earlier = std::mem::take(&mut self.states);
         for (id, process) in self.history.iter() {
             let Some(counted_at) = process.counted_at else { continue };
-            // No smaller group can be charged, or stay so.
-            for (site, track) in
-                process.groups.iter().filter(|(_, track)| track.floor.count() >= MIN_GROWTH / 2)
-            {
+            let served = sockets.get(&process.owner);
+            // No smaller group can leak, or go on leaking.
+            for (site, track) in process.groups.iter().filter(|(_, track)| track.count() >= SLOW_GAIN / 2) {
                 let old = earlier.get(id).and_then(|sites| sites.get(site)).copied().unwrap_or_default();
                 let crowd_since = is_crowd(&track.latest).then(|| old.crowd_since.unwrap_or(counted_at));
                 let lasted = crowd_since.map(|since| clock.windows(counted_at.saturating_sub(since)));
-                let charge = old
-                    .charge
-                    .filter(|charge| stands(clock, track, *charge))
-                    .or_else(|| growth(clock, process, track))
-                    .or_else(|| (lasted? >= LASTING).then_some(Charge::Crowd))
-                    .or_else(|| {
-                        (is_only_look && lasted.is_some() && track.latest.resumed == 0)
-                            .then_some(Charge::StillCrowd)
-                    });
-                if charge.is_some() || crowd_since.is_some() {
-                    self.suspicions
-                        .entry(*id)
-                        .or_default()
-                        .insert(site.clone(), Suspicion { charge, crowd_since });
-                }
+                let (grown, follows_connections) = grown(clock, track, served, old.sign);
+                let sign = grown
+                    .or(old.sign.filter(|sign| stands(track, *sign)))
+                    .or(lasted.filter(|lasted| *lasted >= LASTING).map(|_| GoroutineSign::Crowd))
+                    .or(lasted
+                        .filter(|_| is_only_look && track.latest.resumed == 0)
+                        .map(|_| GoroutineSign::StillCrowd));
+                let state = GroupState {
+                    sign,
+                    crowd_since,
+                    follows_connections: follows_connections && sign.is_none(),
+                };
+                self.states.entry(*id).or_default().insert(site.clone(), state);
             }
         }
     }
 }
 
-fn has_grown_lately(clock: &Clock, track: &GroupTrack) -> bool {
-    clock.since(track.record.1) < QUIET
-}
-
-/// A charge outlasts the sign that brought it, until half of the goroutines behind it have gone.
-fn stands(clock: &Clock, track: &GroupTrack, charge: Charge) -> bool {
-    match charge {
-        Charge::Growth { held, .. } => track.floor.count() >= held && has_grown_lately(clock, track),
-        Charge::Crowd | Charge::StillCrowd => {
-            track.floor.count().saturating_sub(track.latest.resumed) >= CROWD / 2
+/// A sign outlasts what brought it, until half of the goroutines behind it have gone.
+fn stands(track: &GroupTrack, sign: GoroutineSign) -> bool {
+    match sign {
+        GoroutineSign::Growth { least, .. } => track.count() >= least,
+        GoroutineSign::Crowd | GoroutineSign::StillCrowd => {
+            stuck(&track.latest).min(track.count()) >= CROWD / 2
         }
     }
 }
 
-fn growth(clock: &Clock, process: &GoProcess, track: &GroupTrack) -> Option<Charge> {
-    if !has_grown_lately(clock, track) {
-        return None;
-    }
-    SCALES.into_iter().find_map(|scale| {
-        if !trend::grows_steadily(&track.floor, scale) {
-            return None;
-        }
-        let span = 2.0 * scale;
-        let grown = track.floor.risen_within(span);
-        let old_ones_leave = track.departures.mean(0.0, span) * span * STAYING > grown as f32;
-        let is_leak = !old_ones_leave && !serves_connections(process, track, scale, grown);
-        is_leak.then_some(Charge::Growth { scale, held: track.floor.count() - grown / 2 })
-    })
+/// The sign of growth, and whether there is growth that the `served` connections explain.
+fn grown(
+    clock: &Clock,
+    track: &GroupTrack,
+    served: Option<&OwnerHistory>,
+    old: Option<GoroutineSign>,
+) -> (Option<GoroutineSign>, bool) {
+    let (group, floor) = (&track.latest, &track.population.floor);
+    let ages: Ages = group.ages.iter().map(|cohort| (clock.windows(cohort.age), cohort.count)).collect();
+    let (patience, oldest) = (growth::patience(&track.population, &ages), ages.oldest_below(f32::INFINITY));
+    let found = growth::find(patience, oldest, |part| ages.within(part).min(floor.risen(part)));
+    let (explained, leaks): (Vec<_>, Vec<_>) = found.partition(|Growth { stretch, .. }| {
+        let connections = served.map(|it| [it.unstranded.risen(stretch), it.clients.floor.risen(stretch)]);
+        let ([outbound, clients], grown) = (connections.unwrap_or_default(), floor.risen(stretch));
+        // A whole pool may share one goroutine. A server's clients have their own, so far fewer are not theirs.
+        let follows_clients =
+            grown.saturating_mul(PER_CONNECTION) >= clients || &*group.site.wait_reason == "IO wait";
+        let connections = outbound + if follows_clients { clients } else { 0 };
+        // An idle connection's goroutines read or receive. They do not rest in a send.
+        stuck(group) <= group.count / 2 && grown <= connections.saturating_mul(PER_CONNECTION)
+    });
+    let sign = leaks.first().zip(leaks.last()).map(|(shortest, longest)| {
+        let began = clock.now.saturating_sub(clock.duration(ages.oldest_below(longest.stretch.end)));
+        let (span, onset) = match old {
+            Some(GoroutineSign::Growth { span, onset, .. }) => (span.min(shortest.span()), onset.min(began)),
+            _ => (shortest.span(), began),
+        };
+        let least = track.count() - floor.risen(&(0.0..clock.since(onset))).min(track.count()) / 2;
+        GoroutineSign::Growth { least, span, onset }
+    });
+    (sign, !explained.is_empty())
 }
 
-/// Whether a server's new clients account for the growth. Then the socket rules judge it, which know each
-/// client's address and that the server may be the victim.
-fn serves_connections(process: &GoProcess, track: &GroupTrack, scale: Windows, grown: u32) -> bool {
-    let group = &track.latest;
-    // An idle connection's goroutines read or receive. They do not rest in a send.
-    if stuck(group) > group.count / 2 {
-        return false;
-    }
-    let span = 2.0 * scale;
-    // Connections that come with an outbound one each are of the process's own making.
-    let clients = process.inbound.risen_within(span).saturating_sub(process.outbound.risen_within(span));
-    let is_one_for_each = grown * 2 >= clients || &*group.site.wait_reason == "IO wait";
-    grown as f32 <= clients as f32 * PER_CONNECTION && (is_one_for_each || scale < FILLING_SCALE)
+fn leaking(clock: &Clock, process: ProcessId, track: &GroupTrack, sign: GoroutineSign) -> LeakingGroup {
+    let floor = &track.population.floor;
+    let rate = if let GoroutineSign::Growth { span, onset, .. } = sign {
+        growth::rate(floor, span, clock.since(onset), |part| floor.risen(part))
+    } else {
+        // A crowd that has levelled off still wanders a little.
+        Some(floor.risen(&(0.0..LASTING)))
+            .filter(|risen| *risen > floor.count() / 10)
+            .map(|risen| risen as f32 / LASTING)
+    };
+    let group = Group { count: track.count(), ..track.latest.clone() };
+    LeakingGroup { process, group, sign, per_second: rate.map(|rate| rate / clock.seconds(1.0)) }
 }

@@ -1,107 +1,55 @@
-//! One rule per file. To add a kind, write its `RULE` in a new file and add one line to the list below.
+//! The rules. Each sees one group or one owner, and proposes candidates; none opens a finding.
 
-use serde::{Deserialize, Serialize};
+mod context;
+mod doubling;
+mod exponential;
+pub mod goroutines;
+mod growth;
+mod lasting;
+mod notes;
+mod one_look;
+mod pile;
+mod rates;
+mod surplus;
+mod unread;
+mod waiting;
 
-use super::{
-    Class,
-    subject::Subject,
-    verdict::{Basis, Verdict},
-};
-use crate::snapshot::Direction;
+pub use context::Context;
+use context::GroupView;
 
-/// One kind of finding: how it is found, and what to tell whoever reads it.
-pub struct Rule {
-    pub test: Test,
-    pub family: Family,
-    pub class: Class,
-    /// The class where the process is the server, and may be the victim.
-    pub inbound_class: Class,
-    pub meaning: &'static str,
-    pub causes: &'static [&'static str],
-    pub next_step: &'static str,
-}
+use super::candidate::Proposals;
+use crate::history::{OwnerView, Present, Side, Tracks};
 
-/// How a rule is applied.
-pub enum Test {
-    /// To every group at every census, with the basis of its finding there if one is open.
-    Group(fn(&Subject, Option<&Basis>) -> Option<Verdict>),
-    /// To a whole process, by a stage of its own.
-    Process,
-}
-
-/// Growth gives a group one finding; this says which kinds compete for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    /// Outranks the kinds named after a state, and replaces them.
-    Doubling,
-    /// Named after the state of the sockets. The first to open stays.
-    State,
-    /// Stands beside any other.
-    Alone,
-}
-
-macro_rules! kinds {
-    ($($kind:ident: $module:ident,)*) => {
-        /// The pattern that a finding is about.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        #[serde(rename_all = "snake_case")]
-        pub enum FindingKind {
-            $($kind,)*
+/// The symptoms, which are judged by destination.
+pub fn of_groups(context: &Context, tracks: &Tracks, present: &Present, proposals: &mut Proposals) {
+    let rules = [
+        rates::write_after_fin,
+        rates::reset_storm,
+        rates::churn,
+        waiting::stalled,
+        waiting::unanswered,
+        waiting::accept_queue,
+    ];
+    // A group that has gone can still have a rate.
+    let gone = tracks.iter().filter(|(_, track)| track.absent > 0.0).map(|(key, _)| (key, &[][..]));
+    for (key, groups) in present.iter().chain(gone) {
+        if let Some(track) = tracks.get(key) {
+            let view = GroupView { context, key, track, groups, tracks };
+            proposals.candidates.extend(rules.iter().filter_map(|rule| rule(&view)));
         }
+    }
+}
 
-        $(pub mod $module;)*
-
-        impl FindingKind {
-            pub const ALL: &[Self] = &[$(Self::$kind,)*];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$kind => stringify!($module),)*
-                }
-            }
-
-            pub(super) fn rule(self) -> &'static Rule {
-                match self {
-                    $(Self::$kind => &$module::RULE,)*
-                }
-            }
+/// The leaks of sockets, and the notes on those that are none.
+pub fn of_owner(context: &Context, view: &OwnerView, proposals: &mut Proposals) {
+    for muted in [false, true].into_iter().filter(|muted| !muted || !context.settings.ignore.is_empty()) {
+        for side in Side::ALL {
+            doubling::evaluate(context, view, side, muted, proposals);
+            proposals.candidates.extend(pile::evaluate(context, view, side, muted));
         }
-    };
-}
-
-kinds! {
-    Doubling: doubling,
-    Abandoned: abandoned,
-    CloseWait: close_wait,
-    DeadFd: dead_fd,
-    HalfClosed: half_closed,
-    WriteAfterFin: write_after_fin,
-    ResetStorm: reset_storm,
-    Stalled: stalled,
-    Unread: unread,
-    AcceptQueue: accept_queue,
-    Unanswered: unanswered,
-    Churn: churn,
-    Goroutines: goroutines,
-}
-
-impl FindingKind {
-    /// The class of a finding in that direction, or about a whole process.
-    pub fn class(self, direction: Option<Direction>) -> Class {
-        if direction == Some(Direction::Inbound) { self.rule().inbound_class } else { self.rule().class }
+        proposals.candidates.extend(unread::evaluate(context, view, muted));
     }
-
-    /// What is happening, in a sentence.
-    pub fn meaning(self) -> &'static str {
-        self.rule().meaning
-    }
-
-    /// What usually brings it about, the likeliest first.
-    pub fn causes(self) -> &'static [&'static str] {
-        self.rule().causes
-    }
-
-    pub fn next_step(self) -> &'static str {
-        self.rule().next_step
-    }
+    proposals
+        .remarks
+        .extend(view.populations.iter().filter_map(|population| notes::evaluate(view, population)));
 }

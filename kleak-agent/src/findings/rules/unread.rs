@@ -1,60 +1,62 @@
-//! Stale sockets that hold data which the application never read.
+//! Responses that are neither read nor closed.
 
-use serde_json::json;
-
-use super::{Family, Rule, Test};
+use super::context::{Context, about};
 use crate::{
     findings::{
-        Class,
-        subject::Subject,
-        trend::LASTING,
-        verdict::{Basis, Verdict},
+        candidate::{Candidate, Evidence, Slot},
+        kind::FindingKind,
+        sockets::Sockets,
     },
-    history::StateCounts,
-    snapshot::Socket,
-    text::counted,
-};
-
-pub const RULE: Rule = Rule {
-    test: Test::Group(judge),
-    family: Family::Alone,
-    class: Class::Leak,
-    inbound_class: Class::Leak,
-    meaning: "Data has arrived on these connections and nothing reads it. It pins kernel memory, \
-              and a pool cannot reuse them.",
-    causes: &[
-        "Responses are neither read nor closed, often on the path for an unexpected status.",
-        "The reader is blocked on a lock or a full queue.",
-    ],
-    next_step: "Close or drain the response on every path. If requests hang, this is what has emptied the pool.",
+    history::{Held, OwnerView, Side, UNUSED_AFTER, Windows},
+    snapshot::Direction,
 };
 
 /// More than a goodbye or a session ticket, which healthy idle connections often hold.
 const MIN_BYTES: u32 = 1_000;
 /// A few unread responses are in flight, or an accident.
-const MIN_SOCKETS: u32 = 20;
+const MIN_SOCKETS: usize = 20;
+/// A response has arrived within this long of its request. Later data is a subscription's, which is read at leisure.
+const RESPONSE_WITHIN: Windows = 0.25;
+/// While their number still rises, the growth rule gets this long to report them with their pace.
+const LEFT_TO_GROWTH: Windows = 3.0;
 
-fn judge(subject: &Subject, open: Option<&Basis>) -> Option<Verdict> {
-    let least = if open.is_some() { MIN_SOCKETS * 3 / 4 } else { MIN_SOCKETS };
-    // An open finding does not flap when more data arrives on its sockets and is not read either.
-    let is_suspect = |socket: &Socket| {
-        socket.unread >= MIN_BYTES
-            && (subject.is_stale(socket) || (open.is_some() && socket.age() >= subject.clock.stale_after))
-    };
-    // Behind a slow reader's closed window nothing arrives for long, but the data does get read.
-    let is_read = subject.track.since_slow_read < LASTING;
-    if open.is_none() && (subject.track.tally.stale_unread < least || is_read) {
+/// Whether a socket holds the response to its own request, and nothing has come to read it.
+pub fn is_unread(context: &Context, held: &Held) -> bool {
+    let socket = held.socket;
+    socket.unread >= MIN_BYTES
+        && held.group.direction == Direction::Outbound
+        && context.is_stale(socket)
+        && socket.sent.segments > 0
+        && context.clock.windows_in(socket.silent_ms.saturating_sub(socket.idle_ms)) <= RESPONSE_WITHIN
+        && !held.usage.reads_late
+}
+
+pub fn bytes<'a>(sockets: impl Iterator<Item = &'a Held<'a>>) -> u64 {
+    sockets.map(|held| u64::from(held.socket.unread)).sum()
+}
+
+pub fn evaluate(context: &Context, view: &OwnerView, muted: bool) -> Option<Candidate> {
+    let (clock, slot) = (context.clock, Slot::Unread { muted });
+    let is_open = context.store.get(view.owner, &slot).is_some();
+    let all = view.populations.iter().flat_map(|population| &population.sockets);
+    let is_suspect =
+        |held: &&Held| is_unread(context, held) && context.mutes(FindingKind::Unread, held) == muted;
+    let unread: Vec<_> = all.clone().filter(is_suspect).collect();
+    let least = if is_open { MIN_SOCKETS / 2 } else { MIN_SOCKETS };
+    // A relay stops reading for each client that does not take what it is sent.
+    let blocked = || all.filter(|held| held.has_live_client() && held.socket.unacknowledged > 0).count();
+    if unread.len() < least || unread.len() < least + blocked() {
         return None;
     }
-    let named = if open.is_some() { Vec::new() } else { subject.named(MIN_SOCKETS / 2, is_suspect) };
-    let sockets = subject.sockets_except(&named).filter(|socket| is_suspect(socket));
-    let states: StateCounts = sockets.clone().collect();
-    if states.total() < least {
+    let silences = || unread.iter().map(|held| clock.windows_in(held.socket.idle_ms));
+    let total = view.history.total(Side::Outbound);
+    let is_rising =
+        silences().any(|silent| silent < 2.0 * UNUSED_AFTER) && total.floor.risen(&(0.0..UNUSED_AFTER)) > 0;
+    if !is_open && is_rising && silences().all(|silent| silent < LEFT_TO_GROWTH) {
         return None;
     }
-    let bytes: u64 = sockets.clone().map(|socket| u64::from(socket.unread)).sum();
-    let size = if bytes < 10 << 20 { format!("{} KiB", bytes >> 10) } else { format!("{} MiB", bytes >> 20) };
-    let connections = counted(states.total(), "stale connection");
-    let summary = format!("{connections} {} hold {size} that was never read", subject.place());
-    Some(Verdict::new(summary, json!({"unread_bytes": bytes})).about(subject, sockets).with_states(states))
+    let evidence = Evidence::Unread { bytes: bytes(unread.iter().copied()) };
+    let sockets = Sockets::of(Direction::Outbound, unread.iter().map(|held| held.socket));
+    let candidate = Candidate::new(slot, about(view, Side::Outbound, FindingKind::Unread, &unread), evidence);
+    Some(candidate.holding(sockets, total.count.points(clock)))
 }

@@ -1,14 +1,14 @@
 //! More groups and findings than there is room for.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::scene::{Connection, HELD, Peer, owner, settings};
 use crate::{
-    findings::{FindingKind, Judge},
-    naming::{Group, },
- observation::Observation,
+    findings::{Detector, FindingKind},
+    naming::Group,
+    observation::Observation,
     snapshot::{Event, Events, ProcessId},
 };
 
@@ -25,14 +25,14 @@ fn group(pod: &str, like: Connection, now: f64, births: impl Iterator<Item = f64
     }
 }
 
-fn run(windows: u32, mut groups: impl FnMut(f64) -> Vec<Group>) -> Judge {
-    let mut judge = Judge::new(settings(WINDOW));
+fn run(windows: u32, mut groups: impl FnMut(f64) -> Vec<Group>) -> Detector {
+    let mut detector = Detector::new(settings(WINDOW));
     for census in 0..=windows * CENSUSES {
         let groups = groups(f64::from(census) / f64::from(CENSUSES));
         let observation = Observation { at: WINDOW * census / CENSUSES, groups, ..Observation::default() };
-        judge.observe(&observation, SystemTime::UNIX_EPOCH);
+        detector.evaluate(&observation);
     }
-    judge
+    detector
 }
 
 fn to(address: u32) -> Connection {
@@ -45,7 +45,7 @@ fn leak(pod: &str, now: f64) -> Group {
 
 #[test]
 fn noisy_pods_hide_neither_another_pods_leak_nor_their_own() {
-    let judge = run(3, |now| {
+    let detector = run(3, |now| {
         let pods = [("noisy-0", 6000), ("noisy-1", 1200), ("noisy-2", 1200)];
         let noise = pods.into_iter().flat_map(|(pod, destinations)| {
             (0..destinations).map(move |address| group(pod, to(address), now, [now].into_iter()))
@@ -56,26 +56,26 @@ fn noisy_pods_hide_neither_another_pods_leak_nor_their_own() {
             .collect()
     });
     let mut found: Vec<_> =
-        judge.findings().into_iter().map(|finding| (finding.owner.pod, finding.kind)).collect();
+        detector.findings().into_iter().map(|finding| (finding.owner.pod, finding.kind)).collect();
     found.sort();
     assert_eq!(found, ["noisy-0", "quiet"].map(|pod| (pod.to_owned(), FindingKind::Abandoned)));
-    assert_eq!(judge.history.iter().count(), 2200);
-    assert_eq!(judge.dropped()[0], ("history", 0));
+    assert_eq!(detector.tracks.iter().count(), 2200);
+    assert_eq!(detector.dropped()[0], ("history", 0));
 }
 
 #[test]
 fn groups_large_enough_to_be_judged_are_counted_when_they_get_no_history() {
     let pool = |address| group("noisy", to(address), 0.0, [0.0; 12].into_iter());
-    let judge = run(0, |_| (0..1200).map(pool).collect());
-    // Their sum has a history too.
-    assert_eq!(judge.dropped()[0], ("history", 201));
+    let detector = run(0, |_| (0..1200).map(pool).collect());
+    // Their sum has a history too, as has that of their port.
+    assert_eq!(detector.dropped()[0], ("history", 202));
 }
 
 #[test]
 fn the_history_of_a_restless_group_leaves_room_for_all_groups_in_eight_mebibytes() {
     let mut rng = Rng::with_seed(1);
     let mut births: Vec<f64> = Vec::new();
-    let judge = run(500, |now| {
+    let detector = run(500, |now| {
         births.retain(|_| rng.f64() > 0.05);
         births.extend((0..rng.u32(0..4)).map(|_| now));
         let mut events = Events::default();
@@ -85,32 +85,35 @@ fn the_history_of_a_restless_group_leaves_room_for_all_groups_in_eight_mebibytes
             ..group("busy", HELD, now, births.iter().copied())
         }]
     });
-    let bytes: usize = judge.history.iter().map(|(_, track)| track.bytes()).sum();
+    let bytes: usize = detector.tracks.iter().map(|(_, track)| track.bytes()).sum();
     assert!(bytes * 2200 <= 8 << 20, "{bytes} bytes for one group");
 }
 
 #[test]
 fn findings_past_the_bound_are_counted_and_keep_no_other_pods_out() {
-    let judge = run(1, |now| {
+    let detector = run(1, |now| {
         let stalled = |pod, address| {
             group(pod, Connection { unanswered_from: 0.0, ..to(address) }, now, [0.0].into_iter())
         };
         (0..500).map(|address| stalled("noisy", address)).chain([stalled("quiet", 0)]).collect()
     });
-    let of = |pod| judge.findings().iter().filter(|finding| finding.owner.pod == pod).count();
+    let of = |pod| detector.findings().iter().filter(|finding| finding.owner.pod == pod).count();
     assert_eq!((of("noisy"), of("quiet")), (16, 1));
-    assert!(matches!(judge.dropped(), [_, ("findings", 484..)]), "{:?}", judge.dropped());
+    assert!(matches!(detector.dropped(), [_, ("findings", 484..), _]), "{:?}", detector.dropped());
 }
 
 #[test]
 fn pods_that_come_and_go_leave_only_the_last_two_hundred_findings() {
-    let judge = run(30, |now| {
+    let detector = run(30, |now| {
         let stalled = Connection { unanswered_from: 0.0, ..HELD };
         (now < 28.0)
             .then(|| group(&format!("job-{now}"), stalled, now, [now - 1.0].into_iter()))
             .into_iter()
             .collect()
     });
-    assert_eq!((judge.all().len(), judge.findings().len(), judge.history.iter().count()), (200, 0, 0));
-    assert_eq!(judge.all()[0].owner.pod, "job-27.9375");
+    assert_eq!(
+        (detector.all().len(), detector.findings().len(), detector.tracks.iter().count()),
+        (200, 0, 0)
+    );
+    assert_eq!(detector.all()[0].owner.pod, "job-27.9375");
 }

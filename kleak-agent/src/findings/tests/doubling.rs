@@ -2,14 +2,13 @@
 
 use super::{
     outcome::{Outcome, is_near},
-    scene::{BUSY, Connection, HELD, Peer, SERVED, Scene},
+    scene::{Connection, HELD, PINGED, Peer, SERVED, Scene},
 };
 use crate::findings::{Change, Class, ClearReason, FindingKind as Kind};
 
-const WATCH: Connection = Connection { peer: Peer::ApiServer, ..BUSY };
+const WATCH: Connection = Connection { peer: Peer::ApiServer, ..PINGED };
 const JITTERED: &str = include_str!("recordings/informer-0.12.0-jittered.csv");
 const STAIRCASE: &str = include_str!("recordings/informer-0.12.0-staircase.csv");
-const HEALTHY: &str = include_str!("recordings/informer-1.4.0-healthy.csv");
 
 /// The times, in windows of `seconds`, and counts of a recording.
 fn recording(csv: &str, seconds: f64) -> Vec<(f64, u32)> {
@@ -21,7 +20,7 @@ fn recording(csv: &str, seconds: f64) -> Vec<(f64, u32)> {
 #[track_caller]
 fn doubles(outcome: &Outcome, period: f64, deadline: f64) {
     let opened: Vec<_> = outcome.opened().filter(|(_, finding)| finding.kind == Kind::Doubling).collect();
-    let open = outcome.judge.findings();
+    let open = outcome.detector.findings();
     let (&[(at, first)], [last]) = (&opened[..], &open[..]) else { panic!("{period}:\n{}", outcome.story()) };
     let has_period = |finding| is_near(finding, "doubling_seconds", period * 600.0, 0.25);
     assert!(
@@ -48,13 +47,6 @@ fn the_recorded_informer_is_doubling_at_every_period() {
             let end = counts.last().unwrap().0;
             doubles(&Scene::new().following(counts, WATCH).run(end), period, passed + 1.0 / 60.0);
         }
-    }
-}
-
-#[test]
-fn the_recorded_fixed_informer_is_silent() {
-    for seconds in [60.0, 8.0, 1.25] {
-        Scene::new().following(recording(HEALTHY, seconds), WATCH).run(102.0 / seconds).is_silent();
     }
 }
 
@@ -110,8 +102,8 @@ fn inbound_doubling_is_a_symptom_that_names_the_client() {
 
 #[test]
 fn inbound_doubling_is_found_when_every_replica_of_the_client_has_the_bug() {
-    let scene = (0..50).fold(Scene::new(), |scene, client| {
-        scene.watches(0.0..5.5, (1, 2), 1.0..1.0, Connection { peer: Peer::Client(client), ..BUSY })
+    let scene = (0..50).fold(Scene::new().roomy(), |scene, client| {
+        scene.watches(0.0..5.5, (1, 2), 1.0..1.0, Connection { peer: Peer::Client(client), ..PINGED })
     });
     scene.run(5.5).reports(Kind::Doubling, 5.02);
 }

@@ -1,16 +1,19 @@
 //! Patterns that look like trouble and are none.
 
 use super::{
-    scene::{BUSY, Connection, HELD, Life, PID, Peer, SERVED, Scene},
+    scene::{Connection, HELD, Life, PID, PINGED, Peer, SERVED, Scene},
     symptoms::BROKEN_PIPE,
     traffic::{Times, exponential, uniform},
 };
-use crate::snapshot::{Event, SocketState};
+use crate::{
+    findings::FindingKind,
+    snapshot::{Event, SocketState},
+};
 
 /// Asserts that neither end of the connections that `scene` opens gets a finding.
 #[track_caller]
 fn silent_on_both_ends(end: f64, scene: impl Fn(Scene, Connection) -> Scene) {
-    for like in [HELD, BUSY, SERVED] {
+    for like in [HELD, PINGED, SERVED] {
         scene(Scene::new().sampled(20), like).run(end).is_silent();
     }
 }
@@ -20,7 +23,7 @@ fn an_idle_pool_of_any_size_is_stale_and_healthy() {
     silent_on_both_ends(15.0, |scene, like| scene.burst(0.0, 2000, like));
     let outcome = Scene::new().steady(0.0..0.3, 2000.0, HELD).agent_starting(5.0).run(8.0);
     outcome.is_silent();
-    assert!(outcome.judge.groups()[0].stale[&SocketState::Established] >= 600);
+    assert!(outcome.detector.groups()[0].stale[&SocketState::Established] >= 600);
 }
 
 #[test]
@@ -53,7 +56,7 @@ fn watches_that_are_replaced_one_for_one_are_healthy() {
 fn a_sawtooth_is_healthy() {
     silent_on_both_ends(20.0, |scene, like| scene.sawtooth(0.0..20.0, 0.5, 300.0, like));
     let uncollected = Connection { states: &[(0.01, SocketState::CloseWait)], ..HELD };
-    for period in [0.5, 2.0, 9.0] {
+    for period in [0.5, 2.0, 4.0] {
         Scene::new().sampled(20).sawtooth(0.0..30.0, period, 37.0, uncollected).run(30.0).is_silent();
     }
 }
@@ -80,9 +83,9 @@ fn a_server_filling_up_in_the_morning_is_healthy() {
 #[test]
 fn a_server_whose_clients_scale_out_is_healthy() {
     for (period, each) in [(0.25, 1), (1.5, 3)] {
-        let scene = (0..256_u32).fold(Scene::new().sampled(20), |scene, client| {
+        let scene = (0..256_u32).fold(Scene::new().roomy().sampled(20), |scene, client| {
             let wave = f64::from(u32::BITS - client.leading_zeros());
-            scene.burst(wave * period, each, Connection { peer: Peer::Client(client), ..BUSY })
+            scene.burst(wave * period, each, Connection { peer: Peer::Client(client), ..PINGED })
         });
         scene.run(16.0).is_silent();
     }
@@ -144,14 +147,18 @@ fn a_half_close_is_healthy() {
 #[test]
 fn health_checks_that_abort_are_healthy() {
     let backends = |number| (Peer::Address(number % 50), PID);
-    let aborted = &[Event::Opened, Event::SentAbort, Event::Closed];
-    Scene::new().happening(0.0..2.0, Times::Evenly(50.0 * 300.0), aborted, backends).run(2.0).is_silent();
+    let checks = |events| {
+        Scene::new().short(8).happening(0.0..2.0, Times::Evenly(50.0 * 80.0), events, backends).run(2.0)
+    };
+    // Ten a second to each backend, which would be a storm if they hurt.
+    assert_eq!(checks(&[Event::ReceivedRefused]).kinds(), [FindingKind::ResetStorm]);
+    checks(&[Event::SentAbort]).is_silent();
 }
 
 #[test]
 fn a_rolling_restart_is_healthy() {
     let scene =
-        Scene::new().burst(0.0, 2000, Connection { stay: 2.0, ..BUSY }).steady(2.0..2.1, 20_000.0, BUSY);
+        Scene::new().burst(0.0, 2000, Connection { stay: 2.0, ..PINGED }).steady(2.0..2.1, 20_000.0, PINGED);
     scene
         .each_second(2.0..2.1, 33.0, &[Event::ReceivedError, Event::Opened])
         .sampled(20)

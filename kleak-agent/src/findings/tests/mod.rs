@@ -1,13 +1,17 @@
-//! The rules on simulated history, at the default window unless a test says otherwise.
+//! The rules on recordings of real software, and on simulated history at the default window unless a test says otherwise.
 
 mod bounds;
+mod corpus;
 mod doubling;
+mod goroutines;
 mod healthy;
 mod leaks;
 mod lifecycle;
 mod outcome;
 mod random;
+mod relations;
 mod scene;
 mod selectors;
+mod shapes;
 mod symptoms;
 mod traffic;

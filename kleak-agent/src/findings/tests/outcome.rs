@@ -1,14 +1,31 @@
 //! What came of a scene.
 
-use crate::findings::{Change, ClearReason, Finding, FindingKind, Judge};
+use crate::{
+    findings::{Change, ClearReason, Detector, Finding, FindingKind},
+    observation::Observation,
+};
 
 pub struct Outcome {
-    pub judge: Judge,
+    pub detector: Detector,
     /// Each with its time in windows.
     pub changes: Vec<(f64, Change)>,
 }
 
 impl Outcome {
+    pub fn new(detector: Detector) -> Self {
+        Self { detector, changes: Vec::new() }
+    }
+
+    /// Adds the census of time `now`.
+    pub fn evaluate(&mut self, now: f64, observation: &Observation) {
+        self.changes.extend(self.detector.evaluate(observation).into_iter().map(|change| (now, change)));
+    }
+
+    /// The reasons of the notes, as they are now.
+    pub fn reasons(&self) -> String {
+        self.detector.notes().iter().map(|note| note.reason.as_str()).collect::<Vec<_>>().join("\n")
+    }
+
     /// The changes, one to a line.
     pub fn story(&self) -> String {
         let lines = self.changes.iter().map(|(at, change)| {
@@ -30,7 +47,7 @@ impl Outcome {
         let opened =
             matches!(&self.changes[..], [(at, Change::Opened(one))] if one.kind == kind && *at <= deadline);
         assert!(opened, "expected only {} by {deadline}, got:\n{}", kind.as_str(), self.story());
-        self.judge.all().remove(0)
+        self.detector.all().remove(0)
     }
 
     /// Asserts that one finding opened and then cleared within `span`, and nothing else happened.

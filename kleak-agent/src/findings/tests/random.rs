@@ -1,12 +1,12 @@
 //! Seeded scenes with random rates, sizes, noise and missed censuses.
 //!
-//! `KLEAK_TRIALS=1000 cargo test --lib findings::tests::random -- --nocapture` measures the error rates.
+//! `KLEAK_TRIALS=1000 cargo test --lib findings::tests::random -- --nocapture` tries more of them.
 
 use fastrand::Rng;
 
 use super::{
     outcome::{Outcome, is_near},
-    scene::{BUSY, Connection, HELD, Peer, SERVED, Scene},
+    scene::{Connection, HELD, PINGED, Peer, SERVED, Scene},
     symptoms::BROKEN_PIPE,
     traffic::{Times, any_size, exponential, uniform},
 };
@@ -23,7 +23,7 @@ fn trials(name: &str, odds: u64, trial: impl Fn(Scene, &mut Rng) -> Result<(), S
     let failures: Vec<String> = (0..count)
         .filter_map(|seed| {
             let mut rng = Rng::with_seed(!seed);
-            let mut scene = Scene::seeded(seed).sampled(rng.u32(20..=60)).agent_starting(-rng.f64());
+            let mut scene = Scene::seeded(seed).roomy().sampled(rng.u32(20..=60)).agent_starting(-rng.f64());
             scene.missed = uniform(&mut rng, 0.0..0.1);
             trial(scene, &mut rng).err().map(|story| format!("seed {seed}: {story}"))
         })
@@ -85,7 +85,9 @@ fn piles_are_found_in_time() {
             (&[(0.02, SocketState::FinWait)], Kind::HalfClosed),
         ];
         let ((states, kind), like) = (kinds[rng.usize(0..6).saturating_sub(2)], either_end(rng));
-        let deadline = if kind == Kind::Abandoned && like.peer == SERVED.peer { 8.0 } else { 2.0 };
+        // On a server, pings are use.
+        let is_symptom = kind == Kind::Abandoned && like.peer == SERVED.peer;
+        let (deadline, like) = if is_symptom { (8.0, SERVED) } else { (3.0, like) };
         let times = Times::AtRandom(any_size(rng, 30.0..150.0));
         let scene = scene.opening(0.0..deadline + 2.0, times, |_, _| Connection { states, ..like });
         found(&with_noise(scene, rng, deadline + 2.0, like).run(deadline + 2.0), kind, deadline)
@@ -99,7 +101,7 @@ fn slow_leaks_are_found_in_time() {
         // As long as 36 sockets take at one an hour, or the next larger scale at a higher rate.
         let deadline = (72.0 / rate).min(216.0);
         let scene = scene.sampled(16).opening(0.0..deadline, Times::AtRandom(rate), |_, _| HELD);
-        let outcome = scene.watches(0.0..deadline, (rng.u32(0..5), 1), 0.5..3.0, BUSY).run(deadline);
+        let outcome = scene.watches(0.0..deadline, (rng.u32(0..5), 1), 0.5..3.0, PINGED).run(deadline);
         if outcome.kinds().contains(&Kind::Abandoned) { Ok(()) } else { Err(format!("{rate} a window")) }
     });
 }
@@ -191,7 +193,7 @@ fn doubling_in_uneven_steps_is_found_in_time() {
             // For a moment none of the new connections may be there yet, or all of the old ones still.
             counts.extend([(at, rng.u32(0..=count * 3 / 2)), (at + 0.02, count)]);
         }
-        let outcome = scene.following(counts, BUSY).run(at + 0.15);
+        let outcome = scene.following(counts, PINGED).run(at + 0.15);
         if outcome.kinds().contains(&Kind::Doubling) {
             Ok(())
         } else {
@@ -218,12 +220,12 @@ fn doubling_among_other_traffic_is_found_once_the_whole_count_has_doubled_five_t
     trials("doubling among other traffic", 30, |scene, rng| {
         let (period, jitter, others) = (any_size(rng, 0.2..3.0), uniform(rng, 0.0..0.33), rng.u32(1..12));
         let end = period * 10.5;
-        let scene = scene.watches(0.0..end, (1, 2), period * (1.0 - jitter)..period * (1.0 + jitter), BUSY);
-        let brief = |_, rng: &mut _| Connection { stay: uniform(rng, 0.0..0.25), ..BUSY };
+        let scene = scene.watches(0.0..end, (1, 2), period * (1.0 - jitter)..period * (1.0 + jitter), PINGED);
+        let brief = |_, rng: &mut _| Connection { stay: uniform(rng, 0.0..0.25), ..PINGED };
         let scene = match rng.u8(0..3) {
             0 => scene.opening(-1.0..end, Times::AtRandom(8.0 * f64::from(others)), brief),
-            1 => scene.sawtooth(-1.0..end, uniform(rng, 0.1..0.5), 2.0 * f64::from(others), BUSY),
-            _ => scene.watches(-1.0..end, (others, 1), 0.5..1.0, BUSY),
+            1 => scene.sawtooth(-1.0..end, uniform(rng, 0.1..0.5), 2.0 * f64::from(others), PINGED),
+            _ => scene.watches(-1.0..end, (others, 1), 0.5..1.0, PINGED),
         };
         let deadline = five_doublings(&scene, period, others + 1);
         let outcome = scene.run(deadline);

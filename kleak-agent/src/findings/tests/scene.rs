@@ -1,20 +1,17 @@
 //! A simulated node. All times are in windows from the start of the scene.
 
-use std::{
-    net::Ipv4Addr,
-    ops::Range,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{net::Ipv4Addr, ops::Range, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 
 use super::outcome::Outcome;
 use crate::{
-    findings::{Judge, Settings},
+    findings::{Detector, Settings},
     naming::{Destination, Group, GroupKey, Owner},
- observation::Observation,
-    snapshot::{AcceptQueue, Direction, Endpoint, Event, Events, Process, ProcessId, Socket, SocketState},
+    observation::Observation,
+    snapshot::{
+        AcceptQueue, Direction, Endpoint, Event, Events, Payload, Process, ProcessId, Socket, SocketState,
+    },
 };
 
 pub const NEVER: f64 = f64::INFINITY;
@@ -29,6 +26,8 @@ pub enum Peer {
     ApiServer,
     Kubelet,
     Address(u32),
+    /// One address, on this port.
+    Port(u16),
     Client(u32),
 }
 
@@ -40,14 +39,21 @@ pub struct Connection {
     pub stay: f64,
     /// From which age it is in which state. It begins established.
     pub states: &'static [(f64, SocketState)],
-    /// Whether payload keeps flowing while it is established.
+    /// Whether pings keep flowing while it is established.
     pub pinged: bool,
+    /// Until which age it carries requests, after the one that it was opened for.
+    pub used_until: f64,
+    /// Whether it was opened for a request, and got an answer.
+    pub asked: bool,
     pub peer: Peer,
     pub pid: u32,
+    /// The process that the probes saw open it, if they did.
+    pub opener: Option<u32>,
     pub unread: u32,
     /// How many of those bytes are read in each window.
     pub reads: f64,
-    pub eof_read: bool,
+    /// From which age a read has stepped over its FIN.
+    pub fin_consumed_from: f64,
     /// From which age its data goes unanswered.
     pub unanswered_from: f64,
     /// The kernel had no room for its record.
@@ -60,15 +66,19 @@ pub const HELD: Connection = Connection {
     stay: NEVER,
     states: &[],
     pinged: false,
+    used_until: 0.0,
+    asked: true,
     peer: Peer::Address(0),
     pid: PID,
+    opener: None,
     unread: 0,
     reads: 0.0,
-    eof_read: false,
+    fin_consumed_from: NEVER,
     unanswered_from: NEVER,
     ageless: false,
 };
-pub const BUSY: Connection = Connection { pinged: true, ..HELD };
+pub const PINGED: Connection = Connection { pinged: true, ..HELD };
+pub const WORKING: Connection = Connection { used_until: NEVER, ..HELD };
 pub const SERVED: Connection = Connection { peer: Peer::Client(0), ..HELD };
 
 /// Something that happens to short connections, which no census sees.
@@ -94,7 +104,10 @@ pub struct Scene {
     pub happenings: Vec<Happening>,
     pub processes: Vec<Life>,
     pub queue_full: Vec<Range<f64>>,
+    pub descriptor_limit: u64,
     pub agent_starts: f64,
+    /// From then on every connection carries requests.
+    pub all_used_from: f64,
     /// The share of censuses that do not take place.
     pub missed: f64,
     pub rng: Rng,
@@ -108,6 +121,7 @@ pub fn settings(window: Duration) -> Settings {
         watch_timeout: Duration::from_mins(70),
         ignore: Vec::new(),
         node: "worker-1".into(),
+        one_look: false,
     }
 }
 
@@ -123,14 +137,17 @@ pub fn owner(pod: &str, process: &str) -> Arc<Owner> {
 impl Peer {
     pub fn endpoint(self) -> Endpoint {
         let number = if let Self::Address(number) | Self::Client(number) = self { number } else { 0 };
-        Endpoint { ip: Ipv4Addr::from_bits(0x0a00_0001 + number).into(), port: 443 }
+        Endpoint {
+            ip: Ipv4Addr::from_bits(0x0a00_0001 + number).into(),
+            port: if let Self::Port(port) = self { port } else { 443 },
+        }
     }
 
     pub fn key(self, owner: &Arc<Owner>) -> GroupKey {
         let (direction, destination) = match self {
             Self::ApiServer => (Direction::Outbound, Destination::ApiServer),
             Self::Kubelet => (Direction::Outbound, Destination::Kubelet),
-            Self::Address(_) => (Direction::Outbound, Destination::Address(self.endpoint())),
+            Self::Address(_) | Self::Port(_) => (Direction::Outbound, Destination::Address(self.endpoint())),
             Self::Client(_) => (Direction::Inbound, Destination::Port(8080)),
         };
         GroupKey { owner: Arc::clone(owner), direction, destination }
@@ -143,7 +160,13 @@ impl Connection {
     pub fn socket(&self, inode: u32, now: f64, since: f64, window_ms: f64) -> Socket {
         let age = now - self.born;
         let state = self.states.iter().rfind(|(from, _)| age >= *from);
-        let used = if self.pinged { state.map_or(now, |(from, _)| self.born + from) } else { self.born };
+        let open_for = state.map_or(age, |(from, _)| *from);
+        let (pinging, working) = (if self.pinged { open_for } else { 0.0 }, open_for.min(self.used_until));
+        let used = self.born + pinging.max(working);
+        // Sixty pings of 30 bytes in a window, or as many requests of 300.
+        let (pings, requests) =
+            ((pinging * 60.0) as u32, (working * 60.0).ceil() as u32 + u32::from(self.asked));
+        let payload = Payload { bytes: pings * 30 + requests * 300, segments: pings + requests };
         let known = if self.ageless { used } else { self.born.max(used.min(since)) };
         let ago = |time: f64| ((now - time) * window_ms) as u64;
         Socket {
@@ -159,7 +182,11 @@ impl Connection {
             unread: self.unread - (self.reads * age) as u32,
             unacknowledged: u32::from(age >= self.unanswered_from),
             unanswered_ms: ago(self.born + self.unanswered_from) as u32,
-            eof_read: self.eof_read,
+            fin_consumed: age >= self.fin_consumed_from,
+            silent_ms: ago(used),
+            sent: payload,
+            received: payload,
+            network: 1,
         }
     }
 }
@@ -176,7 +203,9 @@ impl Scene {
             happenings: Vec::new(),
             processes: vec![Life { pid: PID, name: "app", span: -100.0..NEVER }],
             queue_full: Vec::new(),
+            descriptor_limit: DESCRIPTOR_LIMIT.into(),
             agent_starts: -0.1,
+            all_used_from: NEVER,
             missed: 0.0,
             rng: Rng::with_seed(seed),
         }
@@ -194,9 +223,20 @@ impl Scene {
         self.sampled(32)
     }
 
+    /// Keeps a server far from its descriptor limit, near which any growth is a symptom.
+    pub fn roomy(self) -> Self {
+        Self { descriptor_limit: 1 << 20, ..self }
+    }
+
     pub fn agent_starting(mut self, at: f64) -> Self {
         self.agent_starts = at;
         self
+    }
+
+    /// What `scan` would say at that time.
+    pub fn scanned(mut self, at: f64) -> Outcome {
+        self.settings.one_look = true;
+        self.agent_starting(at).run(at)
     }
 
     fn time(&self, windows: f64) -> Duration {
@@ -213,7 +253,7 @@ impl Scene {
         self.connections.sort_by(|a, b| b.born.total_cmp(&a.born));
         self.happenings.sort_by(|a, b| b.at.total_cmp(&a.at));
         self.happenings.retain(|happening| happening.at > self.agent_starts);
-        let mut outcome = Outcome { judge: Judge::new(self.settings.clone()), changes: Vec::new() };
+        let mut outcome = Outcome::new(Detector::new(self.settings.clone()));
         let step = self.settings.interval.div_duration_f64(self.settings.window);
         let (mut held, mut inode, mut now) = (Vec::new(), 0, self.agent_starts);
         while now <= end {
@@ -223,8 +263,7 @@ impl Scene {
             }
             held.retain(|(_, connection)| connection.born + connection.stay > now);
             let observation = self.observe(now, &held);
-            let changes = outcome.judge.observe(&observation, SystemTime::UNIX_EPOCH + observation.at);
-            outcome.changes.extend(changes.into_iter().map(|change| (now, change)));
+            outcome.evaluate(now, &observation);
             now += step;
             while self.rng.f64() < self.missed {
                 now += step;
@@ -234,13 +273,14 @@ impl Scene {
     }
 
     fn observe(&mut self, now: f64, held: &[(u32, Connection)]) -> Observation {
-        let mut observation = Observation { at: self.time(now), ..Observation::default() };
+        let mut observation =
+            Observation { at: self.time(now), wall: self.time(now), ..Observation::default() };
         for life in self.processes.iter().filter(|life| life.span.contains(&now)) {
             let descriptors = held.iter().filter(|(_, connection)| connection.pid == life.pid).count();
             let process = Process {
                 id: self.id(life.pid),
                 descriptors: u32::try_from(descriptors).unwrap(),
-                descriptor_limit: DESCRIPTOR_LIMIT.into(),
+                descriptor_limit: self.descriptor_limit,
             };
             observation.processes.insert(life.pid, (owner("web-0", life.name), process));
         }
@@ -265,7 +305,19 @@ impl Scene {
         let window_ms = self.settings.window.as_secs_f64() * 1000.0;
         for (inode, connection) in held {
             let index = place(groups, connection.peer, connection.pid);
+            let connection = if now < self.all_used_from {
+                *connection
+            } else {
+                Connection { used_until: NEVER, ..*connection }
+            };
             groups[index].sockets.push(connection.socket(*inode, now, self.agent_starts, window_ms));
+            if now - connection.born < self.settings.interval.div_duration_f64(self.settings.window)
+                && connection.opener.is_some()
+            {
+                let mut opened = Events::default();
+                opened[Event::Opened] = 1;
+                groups[index].events.extend(connection.opener.map(|pid| (self.id(pid), opened)));
+            }
         }
         while let Some(happening) = self.happenings.pop_if(|happening| happening.at <= now) {
             let index = place(groups, happening.peer, happening.pid);

@@ -1,15 +1,11 @@
 //! `--ignore`.
 
-use super::scene::{Connection, HELD, Scene};
-use crate::findings::{Finding, FindingKind, Selector};
-
-fn finding() -> Finding {
-    let outcome =
-        Scene::new().burst(0.0, 20, Connection { unread: 9000, ..HELD }).agent_starting(1.0).run(1.0);
-    let mut finding = outcome.reports(FindingKind::Unread, 1.0);
-    (finding.kind, finding.destination) = (FindingKind::DeadFd, "[fd00::1]:443".into());
-    finding
-}
+use super::scene::owner;
+use crate::{
+    findings::{FindingKind, Selector, selector::Labels},
+    naming::Destination,
+    snapshot::Direction,
+};
 
 #[test]
 fn a_selector_matches_when_all_its_terms_do_however_they_are_typed() {
@@ -22,7 +18,14 @@ fn a_selector_matches_when_all_its_terms_do_however_they_are_typed() {
         "destination=[fd00::*]:*",
     ];
     let others = ["namespace=shop,pod=db-*", "pod=web", "pod=", "class=symptom", "destination=[fd00::2]:443"];
-    let (finding, parse) = (finding(), |text: &str| text.parse::<Selector>().unwrap());
+    let (owner, to) = (
+        owner("web-0", "app"),
+        Destination::Address("[fd00::1]:443".parse::<std::net::SocketAddr>().unwrap().into()),
+    );
+    let finding =
+        Labels { owner: &owner, kind: FindingKind::DeadFd, group: Some((Direction::Outbound, &to)) };
+    // A recording keeps its selectors as text.
+    let parse = |text: &str| text.parse::<Selector>().unwrap().to_string().parse::<Selector>().unwrap();
     for text in matching {
         assert!(parse(text).matches(&finding), "{text}");
     }

@@ -57,7 +57,7 @@ fn five_harmful_resets_a_second_are_a_storm() {
     ];
     for (events, name) in causes {
         let finding = Scene::new().each_second(0.0..2.0, 5.0, events).run(2.0).reports(Kind::ResetStorm, 0.6);
-        assert!(is_near(&finding, name, 6000.0, 0.02), "{finding:?}");
+        assert!(is_near(&finding, name, 1500.0, 0.02), "{finding:?}");
         Scene::new().each_second(0.0..2.0, 4.0, events).run(2.0).is_silent();
     }
 }
@@ -138,4 +138,17 @@ fn a_symptom_stands_beside_a_leak() {
     let scene =
         Scene::new().steady(0.0..3.0, 30.0, leak).each_second(0.0..3.0, 6.0, &[Event::ReceivedRefused]);
     assert_eq!(scene.run(3.0).kinds(), [Kind::DeadFd, Kind::ResetStorm]);
+}
+
+#[test]
+fn rates_are_added_up_over_the_addresses_on_one_port_and_not_over_ports() {
+    let refused = |peer: fn(u32) -> Peer| {
+        let spread = move |number| (peer(number % 20), PID);
+        Scene::new()
+            .short(8)
+            .happening(0.0..2.0, Times::Evenly(80.0), &[Event::ReceivedRefused], spread)
+            .run(2.0)
+    };
+    assert_eq!(refused(Peer::Address).reports(Kind::ResetStorm, 0.7).destination, "*");
+    refused(|number| Peer::Port(number.try_into().unwrap())).is_silent();
 }

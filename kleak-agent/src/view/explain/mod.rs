@@ -1,15 +1,15 @@
 //! All that is known of one pod or process, the verdict first.
 
-mod case;
+mod finding;
 mod sockets;
 
 use std::cmp::Reverse;
 
-pub use case::case;
+pub use finding::in_full;
 use ratatui::text::{Line, Span};
 
 use super::{
-    findings::{findings, is_replaced, tally},
+    findings::{findings, is_replaced, notes, tally},
     goroutines,
     groups::{self, Scope},
     plot::plot,
@@ -17,34 +17,35 @@ use super::{
     table::{Column, table},
 };
 use crate::{
-    control::Dossier,
+    control::Explained,
     findings::{FindingDetail, FindingKind, ProcessDetail, Target},
     text,
 };
 
 /// Each takes about a screen. Further findings get a line each.
-const MAX_CASES: usize = 2;
+const MAX_IN_FULL: usize = 2;
 const MAX_ROWS: usize = 8;
 /// Enough of a healthy group's past to show that it levels off or comes back down.
 const HEALTHY_WINDOWS: f32 = 12.0;
 
 type Section = Vec<Line<'static>>;
 
-pub fn explain(dossier: &Dossier, width: usize) -> Vec<Line<'static>> {
-    let known = &dossier.explanation;
-    let (cases, others) = choose(&known.findings);
-    let mut sections = vec![title(dossier, width)];
+pub fn explain(explained: &Explained, width: usize) -> Vec<Line<'static>> {
+    let known = &explained.explanation;
+    let (full, others) = choose(&known.findings);
+    let mut sections = vec![title(explained, width)];
     if !known.findings.iter().any(|detail| detail.finding.cleared.is_none()) && !known.processes.is_empty() {
-        sections.extend(health(dossier, cases.is_empty(), width));
+        sections.extend(health(explained, full.is_empty(), width));
     }
-    sections.extend(cases.iter().map(|detail| case(detail, width)));
+    sections.extend(full.iter().map(|detail| in_full(detail, explained.now, width)));
     sections.push(listing("Other findings", &others, width, |others| {
-        findings(&others.iter().map(|detail| &detail.finding).collect::<Vec<_>>(), width)
+        findings(&others.iter().map(|detail| &detail.finding).collect::<Vec<_>>(), explained.now, width)
     }));
+    sections.push(listing("Notes, which accuse nobody", &known.notes, width, |some| notes(some, width)));
     sections.push(listing("Connections", &known.groups, width, |details| {
         groups::groups(&details.iter().map(|detail| &detail.summary).collect::<Vec<_>>(), Scope::One, width)
     }));
-    let leaks_shown = cases.iter().any(|it| it.finding.kind == FindingKind::Goroutines);
+    let leaks_shown = full.iter().any(|it| it.finding.kind == FindingKind::Goroutines);
     sections.extend(goroutines::processes(&known.goroutines, leaks_shown, width));
     let mut busiest: Vec<_> = known.processes.iter().collect();
     busiest.sort_by_key(|detail| Reverse(detail.process.descriptors));
@@ -59,21 +60,21 @@ fn choose(findings: &[FindingDetail]) -> (Vec<&FindingDetail>, Vec<&FindingDetai
     ranked.sort_by_key(|FindingDetail { finding, .. }| {
         (finding.cleared.is_some(), finding.muted, is_replaced(finding), finding.class)
     });
-    let (mut cases, mut others) = (Vec::<&FindingDetail>::new(), Vec::new());
+    let (mut full, mut others) = (Vec::<&FindingDetail>::new(), Vec::new());
     for detail in ranked {
         let finding = &detail.finding;
         let adds = |shown: &&FindingDetail| {
             let matters = finding.cleared.is_none() || finding.class < shown.finding.class;
             matters && !finding.muted && finding.kind != shown.finding.kind
         };
-        if cases.len() < MAX_CASES && cases.iter().all(adds) { &mut cases } else { &mut others }.push(detail);
+        if full.len() < MAX_IN_FULL && full.iter().all(adds) { &mut full } else { &mut others }.push(detail);
     }
-    (cases, others)
+    (full, others)
 }
 
-fn title(dossier: &Dossier, width: usize) -> Section {
-    let known = &dossier.explanation;
-    let name = match &dossier.target {
+fn title(explained: &Explained, width: usize) -> Section {
+    let known = &explained.explanation;
+    let name = match &explained.target {
         Target::Pod { namespace, pod } => format!("{namespace}/{pod}"),
         Target::Pid(pid) => {
             let mut owners = known
@@ -97,12 +98,12 @@ fn title(dossier: &Dossier, width: usize) -> Section {
     } else {
         tally(open)
     };
-    prose::headline(&format!("{name} on {}: ", dossier.node), verdict, width)
+    prose::headline(&format!("{name} on {}: ", explained.node), verdict, width)
 }
 
 /// Why there is nothing to report, with the largest group to show for it.
-fn health(dossier: &Dossier, illustrated: bool, width: usize) -> Vec<Section> {
-    let details = &dossier.explanation.groups;
+fn health(explained: &Explained, illustrated: bool, width: usize) -> Vec<Section> {
+    let details = &explained.explanation.groups;
     let Some(largest) = details.first() else {
         return vec![prose::paragraph("It holds no TCP connection.", style::PLAIN, width)];
     };
@@ -113,7 +114,7 @@ fn health(dossier: &Dossier, illustrated: bool, width: usize) -> Vec<Section> {
         .map(|point| point.seconds_ago)
         .fold(0.0, f32::max);
     let (holds, seen, needed) =
-        (groups::totals(&summaries), prose::seconds(watched.into()), dossier.window * 2);
+        (groups::totals(&summaries), prose::seconds(watched.into()), explained.window * 5 / 2);
     let mut words = if watched < needed.as_secs_f32() {
         format!(
             "It holds {holds}. kleak has seen them for {seen}, and growth takes up to {} to judge.",
@@ -130,7 +131,7 @@ fn health(dossier: &Dossier, illustrated: bool, width: usize) -> Vec<Section> {
     let mut sections = vec![prose::paragraph(&words, style::PLAIN, width)];
     if illustrated {
         let group = &largest.summary;
-        let span = dossier.window.as_secs_f32() * HEALTHY_WINDOWS;
+        let span = explained.window.as_secs_f32() * HEALTHY_WINDOWS;
         let chart = plot(&largest.history, span, style::NEUTRAL, width);
         let place = prose::place(group.direction.as_str(), &group.destination);
         sections.push(captioned(&format!("Sockets that {} holds{place}", group.owner.process), chart, width));

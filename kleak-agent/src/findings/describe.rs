@@ -1,0 +1,313 @@
+//! Puts typed findings and notes into words and JSON. The keys of the evidence are public.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{
+    candidate::{About, Candidate, Evidence, GoroutineSign, LeakingGroup, Pace, Pile, Reason, Remark},
+    finding::{Cleared, Finding, Note},
+    kind::FindingKind,
+    sockets::{Peer, Sockets, dominates},
+    store::StoredFinding,
+};
+use crate::{
+    goroutines::{Frame, SECOND_LOOK},
+    naming::{Destination, Owner},
+    snapshot::Direction,
+    text::{self, counted, rate},
+};
+
+/// One leak often strands two or three goroutines, and any of them may be the one that names the cause.
+const GROUPS_IN_SUMMARY: usize = 3;
+const GROUPS_IN_EVIDENCE: usize = 10;
+
+/// An item of `evidence.groups`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GroupEvidence {
+    pub pid: u32,
+    pub count: u32,
+    pub wait_reason: String,
+    pub blocked_in: String,
+    pub blocked_at: String,
+    pub created_by: String,
+    pub created_at: String,
+    pub stack: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth_per_minute: Option<f64>,
+}
+
+pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
+    let (about, candidate, exhaustion) = (&stored.about, &stored.account.candidate, stored.exhaustion());
+    let (mut summary, mut evidence) = (summary(about, candidate), evidence(candidate));
+    if let Some(Pace::PerSecond(per_second)) = candidate.pace {
+        summary = format!("{summary}, growing by {}", rate(per_second));
+        evidence.insert("growth_per_hour".into(), rounded(per_second * 3600.0).into());
+    }
+    let (direction, destination) = group(about);
+    Finding {
+        kind: about.kind,
+        class: about.class(),
+        node: node.to_owned(),
+        owner: Owner::clone(&about.owner),
+        direction,
+        destination,
+        pids: candidate.pids.clone(),
+        since: timestamp(stored.opened_at),
+        summary: match exhaustion {
+            Some(Duration::ZERO) => format!("{summary}; at the descriptor limit"),
+            Some(left) => format!("{summary}; descriptor limit in {}", text::duration(left)),
+            None => summary,
+        },
+        evidence,
+        exhaustion_seconds: exhaustion.map(|left| left.as_secs_f64().round()),
+        muted: stored.muted,
+        cleared: stored.cleared.map(|(at, reason)| Cleared { at: timestamp(at), reason }),
+    }
+}
+
+pub fn note(Remark { about, pids, count, is_growing, reason }: &Remark) -> Note {
+    let noun = match about.kind {
+        FindingKind::Goroutines => "goroutine",
+        _ if *is_growing => "connection",
+        FindingKind::Abandoned => "unused connection",
+        _ => "ended connection",
+    };
+    let course = match about.kind {
+        _ if !is_growing => "",
+        FindingKind::Doubling => ", doubling",
+        _ => ", growing",
+    };
+    let is_inbound = about.direction() == Some(Direction::Inbound);
+    let reason = match reason {
+        Reason::InUse => "they are in use, so their number follows the load".into(),
+        Reason::Relayed if is_inbound => "its outbound connections grow with them, as a proxy's do".into(),
+        Reason::Relayed => "its inbound connections grow with them, as a proxy's do".into(),
+        Reason::HeldBy(holder) => format!("it has passed on the close, and waits for {holder}"),
+        Reason::NotPassedOver => {
+            "it does not dial a peer again while it has an unused connection to it".into()
+        }
+        Reason::OldOnesLeave => "others that were unused for as long have been closed or used again".into(),
+        Reason::Moved => "they have moved here from other destinations, and the total does not grow".into(),
+        Reason::MoreClients => "it is the clients that multiply, and each holds only a few".into(),
+        Reason::FollowsConnections => "they grow with the connections that the process serves".into(),
+        Reason::TooEarly => "too early to tell: they have not been seen to pile up for long enough".into(),
+        Reason::NotGrowing => "their number does not grow, as with an idle or a drained pool".into(),
+    };
+    let (direction, destination) = group(about);
+    let summary = format!("{}{}{course}", counted(*count, noun), place(about, None));
+    Note {
+        kind: about.kind,
+        owner: Owner::clone(&about.owner),
+        direction,
+        destination,
+        pids: pids.clone(),
+        summary,
+        reason,
+    }
+}
+
+fn group(about: &About) -> (String, String) {
+    let names = about.group.as_ref().map(|(direction, to)| (direction.as_str().to_owned(), to.to_string()));
+    names.unwrap_or_default()
+}
+
+/// ` to apiserver` or ` on :8080`, and who is at the other end if that is on this node and has no name yet.
+fn place(about: &About, sockets: Option<&Sockets>) -> String {
+    let holder = sockets.and_then(|sockets| {
+        sockets.peers.first().filter(|peer| dominates(peer.sockets, sockets.states.total()))?.holder.as_ref()
+    });
+    match (&about.group, holder) {
+        (None, _) => String::new(),
+        (Some((Direction::Inbound, Destination::All)), _) => " on several ports".into(),
+        (Some((_, Destination::All)), _) => " to several destinations".into(),
+        (Some((_, Destination::Unknown)), _) => " to an unknown address".into(),
+        (Some((Direction::Inbound, port)), Some(holder)) => format!(" on {port} from {holder}"),
+        (Some((Direction::Inbound, port)), None) => format!(" on {port}"),
+        (Some((_, Destination::Address(peer))), Some(holder)) => format!(" to {holder} on :{}", peer.port),
+        (Some((_, destination)), _) => format!(" to {destination}"),
+    }
+}
+
+/// `opened` is what the finding went by when it opened. Its sockets may have moved on since.
+fn summary(opened: &About, candidate: &Candidate) -> String {
+    // With no socket left there is no present destination.
+    let about = if candidate.size == 0 { opened } else { &candidate.about };
+    let (place, size) = (place(about, candidate.sockets.as_ref()), candidate.size);
+    let connections = counted(size, "connection");
+    match &candidate.evidence {
+        Evidence::Pile(pile) => pile_summary(opened.kind, pile, size, &place),
+        Evidence::Released => {
+            format!("the unused connections{place} have just gone; watching whether they pile up again")
+        }
+        Evidence::Filling => format!("{connections}{place}, with over half of the descriptors in use"),
+        Evidence::Doubling { period } => {
+            let tense = if candidate.pace.is_some() { "doubling" } else { "after doubling" };
+            format!("{connections}{place}, {tense} every {}", text::duration(*period))
+        }
+        Evidence::Unread { bytes } => {
+            format!(
+                "{}{place} hold {} that was never read",
+                counted(size, "stale connection"),
+                text::bytes(*bytes)
+            )
+        }
+        Evidence::WriteAfterFin { per_second, .. } => {
+            format!(
+                "broken pipes{place} at {}: it keeps writing after the peer has closed",
+                rate(*per_second)
+            )
+        }
+        Evidence::ResetStorm { per_second, by_cause } => {
+            let causes =
+                ["connects are refused", "the peer resets connections in use", "it closes with data unread"];
+            let cause = by_cause.iter().zip(causes).max().map_or("", |(_, cause)| cause);
+            format!("resets{place} at {}: mostly, {cause}", rate(*per_second))
+        }
+        Evidence::Churn { per_second, closes_first } => {
+            let risk = if *closes_first {
+                "; this side closes first, so ports run out near 470/s to one address"
+            } else {
+                ""
+            };
+            format!("new connections{place} at {}{risk}", rate(*per_second))
+        }
+        Evidence::Stalled { wait, unacknowledged_bytes } => {
+            let what = if unacknowledged_bytes.is_some() { "with data unacknowledged" } else { "silent" };
+            format!("{connections}{place} {what} for {}: the peer seems gone", text::duration(*wait))
+        }
+        Evidence::AcceptQueue { .. } => {
+            format!("the accept queue{place} stays full: {connections} not yet accepted")
+        }
+        Evidence::Unanswered => format!("{}{place} waiting for an answer", counted(size, "connect")),
+        Evidence::Goroutines { groups, .. } => {
+            let more = groups.len().checked_sub(GROUPS_IN_SUMMARY).filter(|more| *more > 0);
+            let clauses = groups.iter().take(GROUPS_IN_SUMMARY).map(clause);
+            clauses.chain(more.map(|more| counted(more, "more group"))).collect::<Vec<_>>().join("; ")
+        }
+    }
+}
+
+fn pile_summary(kind: FindingKind, pile: &Pile, size: u32, place: &str) -> String {
+    let connections = counted(size, "connection");
+    let what = match kind {
+        FindingKind::CloseWait => format!("{connections}{place} closed by the peer and still held"),
+        FindingKind::DeadFd => format!("{} held for dead connections{place}", counted(size, "descriptor")),
+        FindingKind::HalfClosed => format!("{connections}{place} shut down and still waiting for the peer"),
+        _ if pile.one_look => format!("{connections}{place} that fell silent one by one"),
+        _ => format!("{}{place}, never closed", counted(size, "unused connection")),
+    };
+    let detail = match kind {
+        _ if FindingKind::of_pile(pile.state) != kind => format!(" (most are now {})", pile.state.as_str()),
+        _ if pile.unread_bytes > 0 => format!(", with {} never read", text::bytes(pile.unread_bytes)),
+        FindingKind::CloseWait if dominates(pile.eof_read, size) => ", EOF read".into(),
+        FindingKind::CloseWait if dominates(pile.eof_unread, size) => ", EOF not read".into(),
+        _ => String::new(),
+    };
+    let doubt =
+        if pile.one_look { " (from one look, which cannot tell a leak from a quiet pool)" } else { "" };
+    format!("{what}{detail}{doubt}")
+}
+
+fn clause(LeakingGroup { group, sign, per_second, .. }: &LeakingGroup) -> String {
+    let caller = group.caller().map(|frame| format!(" under {}", frame.short_function())).unwrap_or_default();
+    let course = match (sign, per_second) {
+        (_, Some(per_second)) => format!("growing by {}", rate(*per_second)),
+        (GoroutineSign::Growth { .. }, _) => "not growing at present".to_owned(),
+        (GoroutineSign::Crowd, _) => "with nobody receiving".to_owned(),
+        (GoroutineSign::StillCrowd, _) => {
+            format!("unmoved for {} (one look cannot rule out a slow receiver)", text::duration(SECOND_LOOK))
+        }
+    };
+    let (site, goroutines) = (&group.site, counted(group.count, "goroutine"));
+    let creator = site.created_by.short_function();
+    format!(
+        "{goroutines} in {} at {}{caller}, started by {creator}, {course}",
+        site.wait_reason, site.blocked_in
+    )
+}
+
+fn evidence(candidate: &Candidate) -> Map<String, Value> {
+    let mut evidence = Map::new();
+    let mut add = |part: Value| evidence.extend(part.as_object().cloned().unwrap_or_default());
+    if let Some(sockets) = &candidate.sockets {
+        let is_inbound = candidate.about.direction() == Some(Direction::Inbound);
+        let (name, top) =
+            if is_inbound { ("clients", "top_clients") } else { ("destinations", "top_destinations") };
+        let peers: Vec<_> = sockets.peers.iter().map(|it| peer(it, is_inbound)).collect();
+        add(
+            json!({"sockets": sockets.states.total(), "states": sockets.states.to_map(), name: sockets.peer_count, top: peers}),
+        );
+    }
+    add(match &candidate.evidence {
+        Evidence::Pile(pile) => pile_evidence(pile, candidate.size),
+        Evidence::Released => json!({"sockets": 0, "states": {}, "unused": 0}),
+        Evidence::Filling | Evidence::Unanswered => Value::Null,
+        Evidence::Doubling { period } => json!({"doubling_seconds": rounded(period.as_secs_f32())}),
+        Evidence::Unread { bytes } => json!({"unread_bytes": bytes}),
+        Evidence::WriteAfterFin { per_second, broken_pipes } => {
+            json!({"per_second": rounded(*per_second), "broken_pipes": broken_pipes})
+        }
+        Evidence::ResetStorm { per_second, by_cause: [refused, received, sent] } => {
+            json!({"per_second": rounded(*per_second), "refused": refused, "received": received, "sent_with_unread_data": sent})
+        }
+        Evidence::Churn { per_second, closes_first } => {
+            json!({"per_second": rounded(*per_second), "closes_first": closes_first})
+        }
+        Evidence::Stalled { wait, unacknowledged_bytes } => {
+            json!({"stalled_seconds": wait.as_secs(), "unacknowledged_bytes": unacknowledged_bytes.unwrap_or(0)})
+        }
+        Evidence::AcceptQueue { queued, backlog } => json!({"queued": queued, "backlog": backlog}),
+        Evidence::Goroutines { total, groups } => {
+            let groups: Vec<_> = groups.iter().take(GROUPS_IN_EVIDENCE).map(group_evidence).collect();
+            json!({"goroutines": total, "groups": groups})
+        }
+    });
+    evidence
+}
+
+fn pile_evidence(pile: &Pile, unused: u32) -> Value {
+    let mut evidence = json!({
+        "sockets": pile.held.total(), "states": pile.held.to_map(), "unused": unused, "stale": pile.stale,
+        "oldest_seconds": pile.oldest.as_secs(), "eof_read": pile.eof_read, "eof_unread": pile.eof_unread,
+    });
+    if pile.unread_bytes > 0 {
+        evidence["unread_bytes"] = pile.unread_bytes.into();
+    }
+    if pile.one_look {
+        evidence["one_look"] = true.into();
+    }
+    evidence
+}
+
+fn peer(peer: &Peer, is_client: bool) -> Value {
+    let mut entry = peer.holder.as_ref().map_or_else(|| json!({}), |holder| json!(holder));
+    entry["address"] = if is_client { json!(peer.address.ip) } else { json!(peer.address) };
+    entry["sockets"] = peer.sockets.into();
+    entry
+}
+
+fn group_evidence(LeakingGroup { process, group, per_second, .. }: &LeakingGroup) -> GroupEvidence {
+    let site = &group.site;
+    GroupEvidence {
+        pid: process.pid,
+        count: group.count,
+        wait_reason: site.wait_reason.to_string(),
+        blocked_in: site.blocked_in.function.to_string(),
+        blocked_at: site.blocked_in.position(),
+        created_by: site.created_by.function.to_string(),
+        created_at: site.created_by.position(),
+        stack: group.stack.clone(),
+        growth_per_minute: per_second.map(|per_second| rounded(per_second * 60.0)),
+    }
+}
+
+/// A measured value, to three decimals.
+fn rounded(value: f32) -> f64 {
+    (f64::from(value) * 1000.0).round() / 1000.0
+}
+
+fn timestamp(since_epoch: Duration) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_epoch).to_string()
+}

@@ -1,0 +1,106 @@
+//! Joins history, rules, relations and the store: one observation in, the findings that changed out.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    candidate::{Proposals, Remark},
+    describe,
+    finding::Change,
+    other_ends, relate,
+    rules::{self, Context, goroutines::Goroutines},
+    settings::Settings,
+    store::FindingStore,
+};
+use crate::{
+    history::{Clock, Present, SocketHistory, Tracks},
+    naming::{GroupKey, Owner},
+    observation::Observation,
+    snapshot::{Direction, Process},
+};
+
+/// Turns observations into findings. It reads no clock and does no I/O.
+#[derive(Debug)]
+pub struct Detector {
+    settings: Settings,
+    /// That of the latest census, and its time since the Unix epoch.
+    pub(super) clock: Clock,
+    wall: Option<Duration>,
+    pub(super) tracks: Tracks,
+    sockets: SocketHistory,
+    pub(super) goroutines: Goroutines,
+    pub(super) store: FindingStore,
+    pub(super) remarks: Vec<Remark>,
+    pub(super) processes: Vec<(Arc<Owner>, Process)>,
+}
+
+impl Detector {
+    pub fn new(settings: Settings) -> Self {
+        let (window, stale_after) = (settings.window, settings.stale_after);
+        Self {
+            settings,
+            clock: Clock { now: Duration::ZERO, elapsed: Duration::ZERO, window, stale_after },
+            wall: None,
+            tracks: Tracks::default(),
+            sockets: SocketHistory::default(),
+            goroutines: Goroutines::default(),
+            store: FindingStore::default(),
+            remarks: Vec::new(),
+            processes: Vec::new(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The time of the latest census, since the Unix epoch.
+    pub fn wall(&self) -> Duration {
+        self.wall.unwrap_or_default()
+    }
+
+    pub fn evaluate(&mut self, observation: &Observation) -> Vec<Change> {
+        if self.wall.replace(observation.wall).is_some() {
+            // Only the first census may have a step of zero.
+            self.clock.elapsed = observation.at.saturating_sub(self.clock.now).max(Duration::from_micros(1));
+        }
+        self.clock.now = observation.at;
+        self.processes.clear();
+        self.processes.extend(observation.processes.values().cloned());
+
+        let (clock, store, settings) = (&self.clock, &self.store, &self.settings);
+        let (context, mut proposals) =
+            (Context { clock, observation, settings, store }, Proposals::default());
+        let present = Present::new(observation);
+        let has_finding = |key: &GroupKey| store.of(&key.owner).any(|finding| finding.about.is_group(key));
+        self.tracks.record(clock, observation, &present, has_finding);
+        rules::of_groups(&context, &self.tracks, &present, &mut proposals);
+        let has_finding = |owner: &Owner| store.of(owner).next().is_some();
+        self.sockets
+            .record(clock, observation, has_finding, |view| rules::of_owner(&context, view, &mut proposals));
+        let mut ended = self.goroutines.evaluate(&context, &self.sockets, &mut proposals);
+
+        other_ends::trace(observation, &mut proposals.candidates);
+        let relays = |owner: &Owner| {
+            let has_groups = |direction| {
+                observation.groups.iter().any(|it| *it.key.owner == *owner && it.key.direction == direction)
+            };
+            has_groups(Direction::Inbound) && has_groups(Direction::Outbound)
+        };
+        ended.extend(relate::relate(&mut proposals, store, settings, relays));
+        self.remarks = proposals.remarks;
+        let changed = self.store.update((clock, observation, settings), proposals.candidates, &ended);
+        let findings = changed.iter().map(|finding| describe::finding(finding, &settings.node));
+        findings
+            .map(|it| if it.cleared.is_some() { Change::Cleared(it) } else { Change::Opened(it) })
+            .collect()
+    }
+
+    /// How often a census found no room for something, by reason.
+    pub fn dropped(&self) -> [(&'static str, u64); 3] {
+        [
+            ("history", self.tracks.refused() + self.goroutines.history.refused),
+            ("findings", self.store.refused),
+            ("goroutines_unfollowed", self.goroutines.history.unfollowed),
+        ]
+    }
+}

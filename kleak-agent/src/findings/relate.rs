@@ -1,0 +1,121 @@
+//! Sees all the candidates of one census together, so that one cause gives one finding.
+
+use std::sync::Arc;
+
+use super::{
+    candidate::{Candidate, Evidence, Proposals, Reason, RuleState, Slot},
+    finding::ClearReason,
+    kind::FindingKind,
+    settings::Settings,
+    sockets::dominates,
+    store::{FindingStore, is_muted},
+};
+use crate::{
+    history::Side,
+    naming::{Destination, Owner},
+    snapshot::SocketState,
+};
+
+/// Drops or demotes the candidates that others account for. Returns the open findings that another replaces.
+pub fn relate(
+    proposals: &mut Proposals,
+    store: &FindingStore,
+    settings: &Settings,
+    relays: impl Fn(&Owner) -> bool,
+) -> Vec<(Arc<Owner>, Slot, ClearReason)> {
+    let mut candidates = std::mem::take(&mut proposals.candidates);
+    // A sum that one destination dominates goes by that name, and may come beside that destination's own.
+    candidates.sort_by(|a, b| (&a.about.owner, &a.slot, a.size).cmp(&(&b.about.owner, &b.slot, b.size)));
+    candidates.dedup_by(|a, b| a.about.owner == b.about.owner && a.slot == b.slot);
+
+    let mut replaced = Vec::new();
+    for of_owner in candidates.chunk_by(|a, b| a.about.owner == b.about.owner) {
+        let owner = &of_owner[0].about.owner;
+        let is_open = |candidate: &Candidate| store.get(owner, &candidate.slot).is_some();
+        let muted = |candidate: &Candidate| {
+            store.get(owner, &candidate.slot).map_or_else(|| is_muted(candidate, settings), |open| open.muted)
+        };
+        for candidate in of_owner {
+            let is_covered = of_owner.iter().any(|other| {
+                (muted(candidate) || !muted(other))
+                    && covers(other, is_open(other), candidate, is_open(candidate))
+            });
+            if is_covered {
+                replaced.push((owner.clone(), candidate.slot.clone(), ClearReason::Replaced));
+            } else if let Some(holder) =
+                held_open_by(candidate).filter(|_| !is_open(candidate) && relays(owner))
+            {
+                // The first remark on a group is the one that is kept.
+                proposals.remarks.insert(0, candidate.clone().demoted(Reason::HeldBy(holder.clone())));
+            } else {
+                // Unread responses that came first keep their name, and take the pace of the growth that followed.
+                let growth = of_owner
+                    .iter()
+                    .find(|pile| matches!(candidate.slot, Slot::Unread { .. }) && holds_unread(pile));
+                let pace = candidate.pace.or(growth.and_then(|pile| pile.pace));
+                proposals.candidates.push(Candidate { pace, ..candidate.clone() });
+            }
+        }
+    }
+    let has_candidate = |owner: &Arc<Owner>, group| {
+        proposals.candidates.iter().any(|it| it.about.owner == *owner && it.about.group == group)
+    };
+    proposals.remarks.retain(|remark| {
+        !has_candidate(&remark.about.owner, remark.about.group.clone()) || remark.about.group.is_none()
+    });
+    proposals.remarks.sort_by(|a, b| (&a.about.owner, &a.about.group).cmp(&(&b.about.owner, &b.about.group)));
+    proposals.remarks.dedup_by(|a, b| a.about.owner == b.about.owner && a.about.group == b.about.group);
+    replaced
+}
+
+/// Whether `first` says all that `second` would. Of two that are equally good, the one that is open stays.
+fn covers(first: &Candidate, first_is_open: bool, second: &Candidate, second_is_open: bool) -> bool {
+    match (&first.slot, &second.slot) {
+        (Slot::Doubling { side, .. }, Slot::Pile { side: of_pile, .. }) if side == of_pile => {
+            match (&first.state, &second.state) {
+                (RuleState::Doubling(doubling), RuleState::Pile(pile)) => {
+                    doubling.place.as_ref().is_none_or(|place| pile.places.iter().all(|it| it == place))
+                }
+                _ => true,
+            }
+        }
+        (Slot::Pile { .. }, Slot::Unread { .. }) => !second_is_open && holds_unread_of(first, second),
+        (Slot::Unread { .. }, Slot::Pile { .. }) => {
+            first_is_open && !second_is_open && holds_unread_of(second, first)
+        }
+        (Slot::Symptom(kind, direction, to), Slot::Symptom(other, other_direction, other_to))
+            if (kind, direction) == (other, other_direction) && !second_is_open =>
+        {
+            // A new sum speaks for its destinations, unless one of them was reported first.
+            match (to, other_to) {
+                (Destination::All, one) => !one.is_sum() && !dominates(second.size, first.size),
+                (_, Destination::All) => first_is_open || dominates(first.size, second.size),
+                _ => false,
+            }
+        }
+        _ => false,
+    }
+}
+
+fn holds_unread(pile: &Candidate) -> bool {
+    matches!(pile.slot, Slot::Pile { side: Side::Outbound, .. })
+        && matches!(&pile.evidence, Evidence::Pile(pile) if pile.unread_bytes > 0)
+}
+
+/// Whether most of the unread responses lie on the sockets of the pile.
+fn holds_unread_of(pile: &Candidate, unread: &Candidate) -> bool {
+    match (&pile.evidence, &unread.evidence) {
+        (Evidence::Pile(on_pile), Evidence::Unread { bytes }) => {
+            holds_unread(pile) && on_pile.unread_bytes * 2 > *bytes
+        }
+        _ => false,
+    }
+}
+
+/// For half-closed sockets: the process on this node that has been sent their FIN and does not close.
+fn held_open_by(candidate: &Candidate) -> Option<&Arc<Owner>> {
+    let sockets = candidate.sockets.as_ref().filter(|_| candidate.about.kind == FindingKind::HalfClosed)?;
+    let peer =
+        sockets.peers.first().filter(|peer| dominates(peer.sockets, sockets.states[SocketState::FinWait]))?;
+    peer.holder.as_ref().filter(|holder| **holder != candidate.about.owner)
+}

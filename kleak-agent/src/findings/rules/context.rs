@@ -1,0 +1,74 @@
+//! What a rule is given to judge.
+
+use crate::{
+    findings::{
+        candidate::{About, Candidate, Evidence, Slot},
+        kind::FindingKind,
+        selector::Labels,
+        settings::Settings,
+        store::FindingStore,
+    },
+    history::{Clock, Held, OwnerView, Side, Track, Tracks},
+    naming::{Destination, Group, GroupKey},
+    observation::Observation,
+    snapshot::Socket,
+};
+
+/// One census, and the findings that were open before it.
+pub struct Context<'a> {
+    pub clock: &'a Clock,
+    pub observation: &'a Observation,
+    pub settings: &'a Settings,
+    pub store: &'a FindingStore,
+}
+
+impl Context<'_> {
+    /// Whether `--ignore` would mute a finding of this kind about this socket's group.
+    pub fn mutes(&self, kind: FindingKind, held: &Held) -> bool {
+        let GroupKey { owner, direction, destination } = held.group;
+        self.settings.mutes(&Labels { owner, kind, group: Some((*direction, destination)) })
+    }
+
+    pub fn is_stale(&self, socket: &Socket) -> bool {
+        socket.idle() >= self.clock.stale_after
+    }
+}
+
+/// What a finding about some of an owner's sockets goes by.
+pub fn about(view: &OwnerView, side: Side, kind: FindingKind, sockets: &[&Held]) -> About {
+    let group = (side.direction(), crate::findings::sockets::destination(sockets));
+    About { owner: view.owner.clone(), group: Some(group), kind }
+}
+
+/// One group at one census, or the sum of several.
+pub struct GroupView<'a> {
+    pub context: &'a Context<'a>,
+    pub key: &'a GroupKey,
+    pub track: &'a Track,
+    pub groups: &'a [&'a Group],
+    pub tracks: &'a Tracks,
+}
+
+impl GroupView<'_> {
+    pub fn sockets(&self) -> impl Iterator<Item = &Socket> + Clone {
+        self.groups.iter().flat_map(|group| &group.sockets)
+    }
+
+    /// As findings name it: every sum is `*`.
+    pub fn destination(&self) -> Destination {
+        if self.key.destination.is_sum() { Destination::All } else { self.key.destination.clone() }
+    }
+
+    pub fn is_open(&self, kind: FindingKind) -> bool {
+        self.context
+            .store
+            .get(&self.key.owner, &Slot::Symptom(kind, self.key.direction, self.destination()))
+            .is_some()
+    }
+
+    pub fn symptom(&self, kind: FindingKind, to: Destination, evidence: Evidence) -> Candidate {
+        let about =
+            About { owner: self.key.owner.clone(), group: Some((self.key.direction, to.clone())), kind };
+        Candidate::new(Slot::Symptom(kind, self.key.direction, to), about, evidence)
+    }
+}

@@ -1,0 +1,55 @@
+//! Growth and levels that are no leak, each with the first signal that speaks for it.
+
+use super::{context::about, growth, pile::commonest};
+use crate::{
+    findings::{
+        candidate::{Reason, Remark},
+        kind::FindingKind,
+        sockets::most_common,
+    },
+    history::{Held, MAX_PIDS, OwnerView, Population, PopulationView, Side, UNUSED_AFTER, Windows},
+};
+
+/// Fewer sockets than this worry nobody.
+const NOTEWORTHY: u32 = 16;
+/// Growth that ended longer ago than this is a level.
+const LATELY: Windows = 2.0;
+
+pub fn evaluate(view: &OwnerView, population: &PopulationView) -> Option<Remark> {
+    let PopulationView { side, history, sockets, .. } = population;
+    let count = |wanted: fn(&Held) -> bool| {
+        u32::try_from(sockets.iter().filter(|held| wanted(held)).count()).unwrap_or(u32::MAX)
+    };
+    let all = Some(count(|_| true)).filter(|all| *all >= NOTEWORTHY)?;
+    let (unused, floor) = (count(|held| held.is_unused()), &history.floor);
+    let is_growing = floor.risen(&(0.0..LATELY)) > 0
+        && growth::best_gain(0.0, floor.known(), |part| floor.risen(part)) >= NOTEWORTHY;
+    if !is_growing && unused < NOTEWORTHY {
+        return None;
+    }
+    let lately = UNUSED_AFTER..floor.known().max(UNUSED_AFTER).min(LATELY);
+    let is_matched_by = |other: &Population| other.floor.risen(&lately) * 2 >= floor.risen(&lately);
+    let reason = match () {
+        () if !is_growing && floor.known() < LATELY => Reason::TooEarly,
+        () if !is_growing => Reason::NotGrowing,
+        () if !is_matched_by(view.history.total(*side)) => Reason::Moved,
+        () if count(|held| held.has_twin) * 2 > all && is_matched_by(view.history.counterpart(*side)) => {
+            Reason::Relayed
+        }
+        () if count(|held| !held.is_unused() && held.usage.is_reused == Some(true)) > unused => Reason::InUse,
+        () if *side == Side::InboundOpen && unused * 2 < all => Reason::InUse,
+        () if count(|held| held.usage.is_stranded) * 2 < unused => Reason::NotPassedOver,
+        () if history.departures().next().is_some_and(|(_, departed)| departed > 1.0) => Reason::OldOnesLeave,
+        () => Reason::TooEarly,
+    };
+    let sockets: Vec<_> = sockets.iter().filter(|held| is_growing || held.is_unused()).collect();
+    let kind = FindingKind::of_pile(commonest(&sockets));
+    let (_, holders) = most_common(sockets.iter().map(|held| held.socket.pid), MAX_PIDS);
+    Some(Remark {
+        about: about(view, *side, kind, &sockets),
+        pids: holders.into_iter().map(|(pid, _)| pid).collect(),
+        count: if is_growing { all } else { unused },
+        is_growing,
+        reason,
+    })
+}

@@ -1,0 +1,243 @@
+//! Sockets that pile up: `abandoned`, `close_wait`, `dead_fd` and `half_closed`.
+//!
+//! A pile is found over all states together, and named after the state that most of it is in. It is then followed
+//! by a few of its sockets, so that it lasts for as long as it is held, whether or not it still grows.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    context::{Context, about},
+    growth::{self, Growth, SLOW_GAIN},
+    one_look,
+    surplus::{self, Surplus},
+    unread,
+};
+use crate::{
+    findings::{
+        candidate::{Candidate, Evidence, Pace, Pile, PileState, RuleState, Slot},
+        kind::FindingKind,
+        sockets::Sockets,
+    },
+    history::{Held, OwnerView, Side, StateCounts, UNUSED_AFTER, Windows},
+    snapshot::SocketState,
+};
+
+/// How many sockets a finding is followed by.
+const TRACKED: u8 = 16;
+/// A released pile is watched until its leak would have stranded this many more. At random, one at least then comes.
+const AWAITED: f32 = 8.0;
+/// A server that is past half of its descriptors is heading for the rest if it takes no longer than this.
+const HEADING_FOR_LIMIT: Windows = 12.0;
+
+/// One side of one owner, with either the sockets that `--ignore` mutes or the others.
+struct Scope<'a> {
+    context: &'a Context<'a>,
+    view: &'a OwnerView<'a>,
+    side: Side,
+    muted: bool,
+    surpluses: Vec<Surplus<'a>>,
+}
+
+pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool) -> Option<Candidate> {
+    let open = context.store.get(view.owner, &Slot::Pile { side, muted });
+    let populations = view.populations.iter().filter(|population| population.side == side);
+    if open.is_none() && populations.clone().map(|it| it.sockets.len()).sum::<usize>() < SLOW_GAIN as usize {
+        return None;
+    }
+    let mut scope = Scope { context, view, side, muted, surpluses: Vec::new() };
+    scope.surpluses =
+        populations.map(|it| Surplus::new(context.clock, view, it, |held| scope.includes(held))).collect();
+    let state = open.and_then(|open| match &open.account.candidate.state {
+        RuleState::Pile(state) => Some(state),
+        _ => None,
+    });
+    if let Some(state) = scope.grown(state).or_else(|| scope.lasting(state?)) {
+        return Some(scope.followed(state));
+    }
+    let sockets: Vec<_> = scope.sockets().filter(|held| scope.includes(held)).collect();
+    if context.settings.one_look {
+        return one_look::suggested(context, side, &sockets).map(|stale| scope.candidate(&stale, &stale));
+    }
+    match side {
+        Side::InboundOpen => scope.filling(open.is_some(), &sockets),
+        _ => one_look::stillborn(context, open.is_some(), &sockets).map(|dead| scope.candidate(&dead, &dead)),
+    }
+}
+
+impl<'a> Scope<'a> {
+    fn includes(&self, held: &Held) -> bool {
+        self.context.mutes(FindingKind::of_pile(held.socket.state), held) == self.muted
+    }
+
+    fn sockets(&self) -> impl Iterator<Item = &'a Held<'a>> {
+        self.surpluses.iter().flat_map(|surplus| &surplus.population.sockets)
+    }
+
+    fn surpluses_of(&self, state: &PileState) -> impl Iterator<Item = &Surplus<'a>> {
+        self.surpluses.iter().filter(|surplus| state.places.contains(surplus.population.place))
+    }
+
+    /// The sockets that make up the pile.
+    fn leaked(&self, state: &PileState) -> Vec<&'a Held<'a>> {
+        let oldest = self.context.clock.since(state.onset) + self.context.clock.step();
+        let sockets = self.surpluses_of(state).flat_map(|surplus| &surplus.population.sockets);
+        let is_leaked = |held: &&Held| {
+            let is_tracked = || held.is_unused() && state.tracked_sockets.contains(&held.usage.inode);
+            let is_alike = held.usage.is_stranded
+                && held.usage.unused <= oldest
+                && !(state.spares_twins && held.has_twin);
+            (is_alike || is_tracked()) && self.includes(held)
+        };
+        sockets.filter(is_leaked).collect()
+    }
+
+    /// The pile, if it grows.
+    fn grown(&self, open: Option<&PileState>) -> Option<PileState> {
+        let (shortest, longest) = match surplus::find(self.view, self.side, &self.surpluses) {
+            Some(found) => found,
+            None => self.surpluses.iter().find_map(one_look::confirmed).map(|it| (it.clone(), it))?,
+        };
+        let Growth { stretch, gain } = &longest;
+        // A place or two may gain a few by chance.
+        let is_part = |surplus: &&Surplus| {
+            let share = surplus.stranded.within(stretch).min(surplus.grown(&(0.0..stretch.end)));
+            share > 0 && share as usize * 8 * self.surpluses.len() >= *gain as usize
+        };
+        let parts: Vec<_> = self.surpluses.iter().filter(is_part).collect();
+        let age = parts.iter().map(|surplus| surplus.stranded.oldest_below(stretch.end)).fold(0.0, f32::max);
+        let onset = self.context.clock.now.saturating_sub(self.context.clock.duration(age));
+        let mut state = PileState {
+            places: parts.iter().map(|surplus| surplus.population.place.clone()).collect(),
+            tracked_sockets: Vec::new(),
+            onset: open.map_or(onset, |open| open.onset.min(onset)),
+            span: open.map_or(shortest.span(), |open| open.span.min(shortest.span())),
+            rate: shortest.gain as f32 / shortest.span(),
+            spares_twins: parts.iter().map(|surplus| surplus.excused(stretch)).sum::<u32>() > gain / 4,
+            released_at: None,
+        };
+        state.tracked_sockets = track(&self.leaked(&state), stretch.start, age);
+        Some(state).filter(|state| !state.tracked_sockets.is_empty())
+    }
+
+    /// An open pile that has not been seen to grow, unless it has been released for good.
+    fn lasting(&self, open: &PileState) -> Option<PileState> {
+        let (clock, mut state) = (self.context.clock, open.clone());
+        let held = self
+            .sockets()
+            .filter(|held| held.is_unused() && open.tracked_sockets.contains(&held.usage.inode));
+        if held.count() * 2 > open.tracked_sockets.len() {
+            return Some(PileState { released_at: None, ..state });
+        }
+        // A collector or a recycled worker releases everything, and the leak goes on. Its first new sockets are
+        // unused half a window later.
+        let since = clock.since(*state.released_at.get_or_insert(clock.now));
+        let again = |surplus: &Surplus| {
+            surplus.stranded.within(&(0.0..since + UNUSED_AFTER)).min(surplus.grown(&(0.0..since)))
+        };
+        let (again, expected) =
+            (self.surpluses_of(open).map(again).sum::<u32>(), open.rate * (since - UNUSED_AFTER));
+        if again >= SLOW_GAIN / 2 && again as f32 >= expected / 4.0 {
+            state.tracked_sockets = track(&self.leaked(open), UNUSED_AFTER, since + UNUSED_AFTER);
+            state.released_at = None;
+        }
+        (expected < AWAITED || again as f32 >= expected / AWAITED).then_some(state)
+    }
+
+    fn followed(&self, state: PileState) -> Candidate {
+        let (clock, mut leaked) = (self.context.clock, self.leaked(&state));
+        // A pool may lie among them and outnumber them. The tracked ones are typical of the leak, and name it.
+        let typical: Vec<_> =
+            leaked.iter().copied().filter(|held| state.tracked_sockets.contains(&held.usage.inode)).collect();
+        if commonest(&typical).has_ended() {
+            leaked.retain(|held| held.socket.state.has_ended());
+        }
+        let (age, floor) = (clock.since(state.onset), &self.view.history.total(self.side).floor);
+        let rate = growth::rate(floor, state.span, age, |part| {
+            self.surpluses_of(&state).map(|it| it.grown(part)).sum()
+        });
+        let mut candidate = self.candidate(&leaked, &typical);
+        if state.released_at.is_some() {
+            (candidate.evidence, candidate.size, candidate.sockets) = (Evidence::Released, 0, None);
+            // What is left may be a pool's, whose holder is not to blame.
+            candidate.pids.clear();
+        } else {
+            candidate.pace = rate.map(|rate| Pace::PerSecond(rate / clock.seconds(1.0)));
+        }
+        if let [surplus] = self.surpluses_of(&state).collect::<Vec<_>>()[..] {
+            candidate.history = surplus.population.history.count.points(clock);
+        }
+        Candidate { onset: Some(state.onset), state: RuleState::Pile(state), ..candidate }
+    }
+
+    /// Inbound connections that grow, whatever their use, in a process that is running out of descriptors.
+    fn filling(&self, is_open: bool, sockets: &[&Held]) -> Option<Candidate> {
+        let floor = &self.view.history.total(self.side).floor;
+        let processes = sockets
+            .iter()
+            .filter_map(|held| Some(self.context.observation.processes.get(&held.socket.pid)?.1));
+        let mut crowded =
+            processes.filter(|it| u64::from(it.descriptors) * 2 > it.descriptor_limit).peekable();
+        crowded.peek()?;
+        let free = crowded.map(|it| it.descriptor_limit.saturating_sub(it.descriptors.into())).min()? as f32;
+        let found = growth::find(UNUSED_AFTER, floor.known(), |part| floor.risen(part)).next();
+        let rate =
+            found.and_then(|it| growth::rate(floor, it.span(), it.stretch.end, |part| floor.risen(part)));
+        let is_heading = rate.is_some_and(|rate| free < rate * HEADING_FOR_LIMIT);
+        let pace = rate.map(|rate| Pace::PerSecond(rate / self.context.clock.seconds(1.0)));
+        // At the limit nothing can grow any more.
+        (is_heading || is_open && free < SLOW_GAIN as f32).then(|| Candidate {
+            evidence: Evidence::Filling,
+            pace,
+            ..self.candidate(sockets, sockets)
+        })
+    }
+
+    fn candidate(&self, leaked: &[&Held], typical: &[&Held]) -> Candidate {
+        let sockets = Sockets::of(self.side.direction(), leaked.iter().map(|held| held.socket));
+        let state = commonest(typical);
+        // Each group has one key, so its address tells it apart.
+        let groups: FxHashSet<_> = leaked.iter().map(|held| std::ptr::from_ref(held.group)).collect();
+        let all = self.view.populations.iter().flat_map(|population| &population.sockets);
+        let held = all.filter(|held| groups.contains(&std::ptr::from_ref(held.group)));
+        let closed = held.clone().filter(|held| held.socket.state == SocketState::CloseWait);
+        let count = |sockets: usize| u32::try_from(sockets).unwrap_or(u32::MAX);
+        let pile = Pile {
+            state,
+            held: held.clone().map(|held| held.socket).collect(),
+            stale: count(held.filter(|held| self.context.is_stale(held.socket)).count()),
+            oldest: leaked.iter().map(|held| held.socket.age()).max().unwrap_or(Duration::ZERO),
+            eof_read: count(closed.clone().filter(|held| held.usage.has_read_eof).count()),
+            eof_unread: count(closed.filter(|held| !held.socket.fin_consumed).count()),
+            unread_bytes: unread::bytes(
+                leaked.iter().copied().filter(|held| unread::is_unread(self.context, held)),
+            ),
+            one_look: self.context.settings.one_look,
+        };
+        let slot = Slot::Pile { side: self.side, muted: self.muted };
+        // Once a finding has its name, its summary speaks of all its sockets.
+        let named_by =
+            if self.context.store.get(self.view.owner, &slot).is_some() { leaked } else { typical };
+        let about = about(self.view, self.side, FindingKind::of_pile(state), named_by);
+        let history = self.view.history.total(self.side).count.points(self.context.clock);
+        Candidate::new(slot, about, Evidence::Pile(pile)).holding(sockets, history)
+    }
+}
+
+/// The state that most are in; of equals, the later in a socket's life.
+pub fn commonest(sockets: &[&Held]) -> SocketState {
+    let states: StateCounts = sockets.iter().map(|held| held.socket).collect();
+    SocketState::ALL.into_iter().max_by_key(|state| states[*state]).unwrap_or(SocketState::Established)
+}
+
+/// A socket from each of equal times between two ages. A pool that opened meanwhile is one moment, whatever its size.
+fn track(leaked: &[&Held], from: Windows, to: Windows) -> Vec<u32> {
+    let mut slots = [None; TRACKED as usize];
+    for held in leaked.iter().filter(|held| (from..=to).contains(&held.usage.unused)) {
+        #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "rounds down, to a slot")]
+        let slot = ((held.usage.unused - from) / (to - from) * f32::from(TRACKED - 1)) as usize;
+        slots[slot] = Some(held.usage.inode);
+    }
+    slots.into_iter().flatten().collect()
+}

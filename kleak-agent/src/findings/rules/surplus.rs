@@ -1,0 +1,107 @@
+//! What one side of an owner has stranded, less what its other connections explain.
+
+use super::growth::{self, Growth, SLOW_GAIN, Stretch};
+use crate::{
+    findings::sockets::dominates,
+    history::{Ages, Clock, Held, OwnerView, PopulationView, Side, UNUSED_AFTER, Windows},
+};
+
+/// A server cannot tell a silent client from a leaking one, so it waits for longer than most visits last.
+const INBOUND_PATIENCE: Windows = 4.5;
+
+/// Floors date old rises only roughly, so two that should be equal can differ by one in this many.
+const ROUGHNESS: u32 = 8;
+
+/// One population, as the growth rule sees it.
+pub struct Surplus<'a> {
+    owner: &'a OwnerView<'a>,
+    pub population: &'a PopulationView<'a>,
+    /// By how long they have been unused.
+    pub stranded: Ages,
+    /// Those of them that have a twin.
+    stranded_twins: Ages,
+    /// All the sockets that have a twin, by age.
+    twins: Ages,
+    pub patience: Windows,
+}
+
+impl<'a> Surplus<'a> {
+    /// Of the stranded sockets, only those count that `counts` accepts.
+    pub fn new(
+        clock: &Clock,
+        owner: &'a OwnerView<'a>,
+        population: &'a PopulationView<'a>,
+        counts: impl Fn(&Held) -> bool,
+    ) -> Self {
+        let stranded = population.sockets.iter().filter(|held| held.usage.is_stranded && counts(held));
+        let stranded_twins =
+            stranded.clone().filter(|held| held.has_twin).map(|held| (held.usage.unused, 1)).collect();
+        let stranded = stranded.map(|held| (held.usage.unused, 1)).collect();
+        let twins =
+            population.sockets.iter().filter(|held| held.has_twin && population.side != Side::InboundEnded);
+        let twins = twins.map(|held| (clock.windows_in(held.socket.age_ms), 1)).collect();
+        let least = if population.side == Side::InboundOpen { INBOUND_PATIENCE } else { UNUSED_AFTER };
+        let patience = growth::patience(population.history, &stranded).max(least);
+        Self { owner, population, stranded, stranded_twins, twins, patience }
+    }
+
+    /// Each new connection in the other direction excuses one twin.
+    pub fn excused(&self, part: &Stretch) -> u32 {
+        let (history, side) = (self.owner.history, self.population.side);
+        let twins =
+            self.twins.within(part) + if side == Side::Outbound { history.clients_leaving() } else { 0 };
+        if twins == 0 {
+            return 0;
+        }
+        // Clients that leave one port take nothing from the growth on another.
+        let ports =
+            self.owner.populations.iter().filter(|it| (side, it.side) == (Side::Outbound, Side::InboundOpen));
+        let by_port = ports
+            .filter(|it| it.sockets.first().is_some_and(Held::has_live_client))
+            .map(|it| it.history.floor.risen(part));
+        twins.min(history.counterpart(side).floor.risen(part).max(by_port.sum()))
+    }
+
+    /// What the population has grown by, beyond that.
+    pub fn grown(&self, part: &Stretch) -> u32 {
+        self.population.history.floor.risen(part).saturating_sub(self.excused(part))
+    }
+
+    /// Sockets that were stranded while the population grew. A pool that falls idle does only the one, and a pool
+    /// that follows its load only the other.
+    pub fn gain(&self, part: &Stretch) -> u32 {
+        let stranded = if part.start >= self.patience { self.stranded.within(part) } else { 0 };
+        if stranded == 0 {
+            return 0;
+        }
+        (stranded - self.stranded_twins.within(part).min(self.excused(part))).min(self.grown(part))
+    }
+}
+
+/// The shortest and the longest stretch over which these populations of one side leak, taken together.
+pub fn find(owner: &OwnerView, side: Side, surpluses: &[Surplus]) -> Option<(Growth, Growth)> {
+    if surpluses.iter().map(|surplus| surplus.stranded.total()).sum::<u32>() < SLOW_GAIN {
+        return None;
+    }
+    let sum = |of: &dyn Fn(&Surplus) -> u32| surpluses.iter().map(of).fold(0, u32::saturating_add);
+    let oldest =
+        surpluses.iter().map(|surplus| surplus.stranded.oldest_below(f32::INFINITY)).fold(0.0, f32::max);
+    let mut patiences: Vec<_> = surpluses.iter().map(|surplus| surplus.patience).collect();
+    patiences.sort_by(f32::total_cmp);
+    patiences.dedup();
+    patiences.into_iter().find_map(|patience| {
+        let found = growth::find(patience, oldest, |part| sum(&|surplus| surplus.gain(part)));
+        let mut found = found.filter(|Growth { stretch, gain }| {
+            let risen = owner.history.total(side).floor.risen(stretch);
+            let excused = sum(&|surplus| surplus.excused(stretch));
+            let risen = risen.saturating_sub(excused);
+            // A server that fills up has silent clients among the others. A leaking client brings nothing else.
+            let is_filling_up =
+                side == Side::InboundOpen && !dominates(sum(&|it| it.stranded.within(stretch)), risen);
+            // Connections that only move from one place to another leave the total flat.
+            risen >= (gain / 2).max(excused / ROUGHNESS) && !is_filling_up
+        });
+        let shortest = found.next()?;
+        Some((shortest.clone(), found.last().unwrap_or(shortest)))
+    })
+}

@@ -1,0 +1,23 @@
+//! What the command line says about judging.
+
+use std::time::Duration;
+
+use super::selector::{Labels, Selector};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub window: Duration,
+    pub interval: Duration,
+    pub stale_after: Duration,
+    pub watch_timeout: Duration,
+    pub ignore: Vec<Selector>,
+    pub node: String,
+    /// There will be one census only, so what it suggests is reported. An agent waits until it has seen growth.
+    pub one_look: bool,
+}
+
+impl Settings {
+    pub fn mutes(&self, labels: &Labels) -> bool {
+        self.ignore.iter().any(|selector| selector.matches(labels))
+    }
+}

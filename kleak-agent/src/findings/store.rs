@@ -1,0 +1,232 @@
+//! The life of a finding: it opens, is brought up to date, clears, and is remembered for a while.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    candidate::{About, Candidate, Pace, Slot},
+    finding::ClearReason,
+    kind::Class,
+    settings::Settings,
+};
+use crate::{
+    history::{Clock, Point, Windows},
+    naming::Owner,
+    observation::Observation,
+    snapshot::Process,
+};
+
+/// A finding outlasts its rule's last candidate by this long, so that it does not flap.
+const GRACE: Windows = 0.25;
+/// How many cleared findings are remembered.
+const MAX_CLEARED: usize = 200;
+/// Open findings of one kind in one process. More, say one for each of 6,000 dead peers, tell nothing new.
+const MAX_ALIKE: usize = 16;
+/// A process is at its limit with no more than one in this many descriptors free: it still closes one now and then.
+const AT_LIMIT: u64 = 100;
+
+#[derive(Clone, Debug)]
+pub struct StoredFinding {
+    /// As it opened. Alerts and Events go by this, so it never changes.
+    pub about: About,
+    pub muted: bool,
+    /// Since the Unix epoch.
+    pub opened_at: Duration,
+    /// The rule's latest account; once it has cleared, the one at its height.
+    pub account: Account,
+    /// The plot that came with the latest candidate, and when that was, since boot.
+    pub history: Vec<Point>,
+    pub confirmed_at: Duration,
+    pub cleared: Option<(Duration, ClearReason)>,
+    /// The account at its largest, once it has shrunk.
+    height: Option<Box<Account>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub candidate: Candidate,
+    /// The blamed processes, as they were last seen.
+    pub processes: Vec<Process>,
+}
+
+/// The open findings by owner and slot, and the last cleared ones.
+#[derive(Debug, Default)]
+pub struct FindingStore {
+    open: BTreeMap<Arc<Owner>, BTreeMap<Slot, StoredFinding>>,
+    /// Newest first.
+    cleared: VecDeque<StoredFinding>,
+    /// How often a census found no room for a finding that is not muted.
+    pub refused: u64,
+}
+
+impl FindingStore {
+    pub fn get(&self, owner: &Owner, slot: &Slot) -> Option<&StoredFinding> {
+        self.open.get(owner)?.get(slot)
+    }
+
+    /// The open findings of one owner, muted or not.
+    pub fn of(&self, owner: &Owner) -> impl Iterator<Item = &StoredFinding> {
+        self.open.get(owner).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = &StoredFinding> {
+        self.open.values().flat_map(BTreeMap::values)
+    }
+
+    pub fn cleared(&self) -> impl Iterator<Item = &StoredFinding> {
+        self.cleared.iter()
+    }
+
+    /// Takes in one census's candidates, and clears the findings that have `ended` or have had none for long enough.
+    /// Returns those that cleared, and then those that opened.
+    pub fn update(
+        &mut self,
+        (clock, observation, settings): (&Clock, &Observation, &Settings),
+        candidates: Vec<Candidate>,
+        ended: &[(Arc<Owner>, Slot, ClearReason)],
+    ) -> Vec<StoredFinding> {
+        let mut opened = Vec::new();
+        for candidate in candidates {
+            let findings = self.open.entry(candidate.about.owner.clone()).or_default();
+            if let Some(finding) = findings.get_mut(&candidate.slot) {
+                finding.confirm(observation, candidate);
+                continue;
+            }
+            let (kind, muted) = (candidate.about.kind, is_muted(&candidate, settings));
+            // Muted findings have their own allowance, so that they keep no other out.
+            if findings.values().filter(|other| (other.about.kind, other.muted) == (kind, muted)).count()
+                >= MAX_ALIKE
+            {
+                self.refused += u64::from(!muted);
+                continue;
+            }
+            let finding = StoredFinding::open(observation, candidate, muted);
+            findings.insert(finding.account.candidate.slot.clone(), finding.clone());
+            opened.push(finding);
+        }
+
+        let mut changes = Vec::new();
+        self.open.retain(|owner, findings| {
+            findings.retain(|slot, finding| {
+                let given =
+                    ended.iter().find(|(of, at, _)| of == owner && at == slot).map(|(.., reason)| *reason);
+                let reason = given.or_else(|| finding.ending(clock, observation));
+                changes.extend(reason.map(|reason| finding.clone().clear(observation.wall, reason)));
+                reason.is_none()
+            });
+            !findings.is_empty()
+        });
+        changes.iter().for_each(|finding| self.cleared.push_front(finding.clone()));
+        self.cleared.truncate(MAX_CLEARED);
+        changes.extend(opened);
+        changes
+    }
+}
+
+pub fn is_muted(candidate: &Candidate, settings: &Settings) -> bool {
+    matches!(
+        candidate.slot,
+        Slot::Doubling { muted: true, .. } | Slot::Pile { muted: true, .. } | Slot::Unread { muted: true }
+    ) || settings.mutes(&candidate.about.labels())
+}
+
+impl StoredFinding {
+    fn open(observation: &Observation, mut candidate: Candidate, muted: bool) -> Self {
+        Self {
+            about: candidate.about.clone(),
+            muted,
+            opened_at: observation.wall,
+            history: std::mem::take(&mut candidate.history),
+            confirmed_at: observation.at,
+            account: Account { processes: live(observation, &candidate), candidate },
+            cleared: None,
+            height: None,
+        }
+    }
+
+    fn confirm(&mut self, observation: &Observation, mut candidate: Candidate) {
+        self.height.take_if(|height| candidate.size >= height.candidate.size);
+        if self.height.is_none() && candidate.size < self.account.candidate.size {
+            self.height = Some(Box::new(self.account.clone()));
+        }
+        // A rate outlasts the process that caused it, and a finding the release of its sockets.
+        let processes = live(observation, &candidate);
+        if !processes.is_empty() {
+            self.account.processes = processes;
+        }
+        if candidate.pids.is_empty() {
+            candidate.pids = std::mem::take(&mut self.account.candidate.pids);
+        }
+        (self.history, self.confirmed_at) = (std::mem::take(&mut candidate.history), observation.at);
+        self.account.candidate = candidate;
+    }
+
+    /// Why it clears now, if it does.
+    fn ending(&self, clock: &Clock, observation: &Observation) -> Option<ClearReason> {
+        let Account { candidate, processes } = &self.account;
+        let has_exited =
+            !processes.is_empty() && !processes.iter().any(|process| observation.lives(process.id));
+        let silence = clock.since(self.confirmed_at);
+        if !has_exited {
+            // A pile's rule has already waited for it to come back.
+            let grace = if candidate.size == 0 { f32::MIN_POSITIVE } else { GRACE };
+            return (silence >= grace).then_some(ClearReason::Recovered);
+        }
+        // While its container runs, a new worker may carry on where a recycled one left off.
+        let owner = &self.about.owner;
+        let is_beside = |other: &Owner| match owner.pod.as_str() {
+            "" => other == &**owner,
+            pod => {
+                (&other.namespace, other.pod.as_str(), &other.container)
+                    == (&owner.namespace, pod, &owner.container)
+            }
+        };
+        let is_over = silence > 0.0
+            || candidate.size == 0 && !observation.processes.values().any(|(other, _)| is_beside(other));
+        is_over.then_some(ClearReason::ProcessExited)
+    }
+
+    fn clear(mut self, wall: Duration, reason: ClearReason) -> Self {
+        // A few more or fewer do not make the older account the better one.
+        let is_higher = |height: &Account| {
+            self.account.candidate.size < height.candidate.size - height.candidate.size / 16
+        };
+        if let Some(height) = self.height.take().filter(|height| is_higher(height)) {
+            self.account = *height;
+        }
+        Self { cleared: Some((wall, reason)), ..self }
+    }
+
+    /// How long until the first of its processes has no descriptor left.
+    pub fn exhaustion(&self) -> Option<Duration> {
+        let Account { candidate, processes } = &self.account;
+        let sockets = candidate.sockets.as_ref().filter(|_| self.cleared.is_none())?;
+        let left = |(pid, held): &(u32, u32)| {
+            let process = processes.iter().find(|process| process.id.pid == *pid)?;
+            let free = process.descriptor_limit.saturating_sub(process.descriptors.into());
+            let (is_full, free, held) =
+                (free <= process.descriptor_limit / AT_LIMIT, free as f32, *held as f32);
+            let seconds = match candidate.pace {
+                _ if is_full && !matches!(candidate.slot, Slot::Symptom(..)) => 0.0,
+                Some(Pace::PerSecond(rate)) => free / (rate * held / candidate.size as f32),
+                Some(Pace::DoublingEvery(period)) => period.as_secs_f32() * (1.0 + free / held).log2(),
+                None => return None,
+            };
+            Duration::try_from_secs_f32(seconds).ok()
+        };
+        sockets.holders.iter().filter_map(left).min()
+    }
+
+    /// Muted ones last, leaks before symptoms, then the nearest to its descriptor limit, then the largest.
+    pub fn rank(&self) -> (bool, Class, Duration, std::cmp::Reverse<u32>) {
+        let size = std::cmp::Reverse(self.account.candidate.size);
+        (self.muted, self.about.class(), self.exhaustion().unwrap_or(Duration::MAX), size)
+    }
+}
+
+fn live(observation: &Observation, candidate: &Candidate) -> Vec<Process> {
+    candidate.pids.iter().filter_map(|pid| Some(observation.processes.get(pid)?.1)).collect()
+}

@@ -1,0 +1,218 @@
+//! Two recordings summed into one process, where a sign of health in one must neither accuse nor excuse the other.
+
+use std::{sync::Arc, time::Duration};
+
+use xtask::field::Case;
+
+use super::{cases, in_parallel, read};
+use crate::{
+    findings::{
+        Class, Detector, FindingKind,
+        tests::{
+            outcome::Outcome,
+            scene::{PID, owner, settings},
+        },
+    },
+    naming::{Destination, Group, Owner},
+    observation::Observation,
+    snapshot::{Direction, Endpoint, Process, ProcessId, Socket},
+};
+
+/// Recordings have windows of their own, and are all brought to this one,
+const WINDOW: Duration = Duration::from_mins(10);
+/// and to the fewest censuses that kleak allows.
+const CENSUSES: u32 = 16;
+const PROCESS: ProcessId = ProcessId { pid: PID, start: 0 };
+
+/// The groups of a case's subject at each census, as those of one process.
+struct Part<'a> {
+    case: &'a Case,
+    censuses: Vec<Vec<Group>>,
+}
+
+impl<'a> Part<'a> {
+    fn new(case: &'a Case, sum: &Arc<Owner>) -> Self {
+        let (mut censuses, mut latest) = (Vec::new(), (0.0, Vec::<Group>::new()));
+        read(case, |settings, now, observation| {
+            let scale = WINDOW.div_duration_f64(settings.window);
+            while censuses.len() as f64 / f64::from(CENSUSES) < now {
+                let late =
+                    (censuses.len() as f64 / f64::from(CENSUSES) - latest.0) * WINDOW.as_secs_f64() * 1000.0;
+                censuses.push(latest.1.iter_mut().map(|group| rescaled(group, scale, late)).collect());
+            }
+            // A sidecar in the subject's pod is another party.
+            let is_subject = |owner: &Owner| format!("{}/{}", owner.namespace, owner.pod) == case.subject;
+            let has_app = observation
+                .processes
+                .values()
+                .any(|(owner, _)| is_subject(owner) && owner.container == "app");
+            let mut groups: Vec<Group> = Vec::new();
+            let seen = observation
+                .groups
+                .iter()
+                .filter(|it| is_subject(&it.key.owner) && (!has_app || it.key.owner.container == "app"));
+            // Events that no census has taken yet are carried over.
+            let carried = std::mem::take(&mut latest.1).into_iter().filter(|it| !it.events.is_empty());
+            for mut group in seen.cloned().chain(carried.map(|it| Group { sockets: Vec::new(), ..it })) {
+                group.key.owner = sum.clone();
+                add(&mut groups, group);
+            }
+            latest = (now, groups);
+        });
+        Self { case, censuses }
+    }
+
+    /// Whether it gains dozens of inbound connections, and no outbound ones for them.
+    fn fills_up(&self) -> bool {
+        let count = |groups: &[Group], direction| -> usize {
+            groups.iter().filter(|it| it.key.direction == direction).map(|it| it.sockets.len()).sum()
+        };
+        self.censuses.iter().any(|it| count(it, Direction::Inbound) >= count(it, Direction::Outbound) + 50)
+    }
+}
+
+/// A group as a census finds it `late` milliseconds after its own. Its events go to that census.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "times of a scene are small")]
+fn rescaled(group: &mut Group, scale: f64, late: f64) -> Group {
+    let events = group.events.drain(..).map(|(_, events)| (PROCESS, events)).collect();
+    let mut group = Group { events, ..group.clone() };
+    for socket in &mut group.sockets {
+        socket.pid = PID;
+        for time in [&mut socket.age_ms, &mut socket.idle_ms, &mut socket.silent_ms] {
+            *time = (*time as f64 * scale + late) as u64;
+        }
+    }
+    group
+}
+
+fn add(groups: &mut Vec<Group>, group: Group) {
+    match groups.iter_mut().find(|known| known.key == group.key) {
+        Some(known) => {
+            known.sockets.extend(group.sockets);
+            known.events.extend(group.events);
+        }
+        None => groups.push(group),
+    }
+}
+
+/// The same sockets to and on other ports, since the two recordings talked to different servers.
+fn elsewhere(mut group: Group) -> Group {
+    const OTHER: u16 = 1 << 14;
+    for socket in &mut group.sockets {
+        socket.inode ^= 1 << 31;
+        *if group.key.direction == Direction::Outbound {
+            &mut socket.peer.port
+        } else {
+            &mut socket.local.port
+        } ^= OTHER;
+    }
+    group.key.destination = match group.key.destination {
+        Destination::Address(peer) => Destination::Address(Endpoint { port: peer.port ^ OTHER, ..peer }),
+        Destination::Port(port) => Destination::Port(port ^ OTHER),
+        named => Destination::Service(named.to_string().into(), 0),
+    };
+    group
+}
+
+/// Both begin together, and the sum ends with the shorter.
+fn play(first: &Part, second: &Part, sum: &Arc<Owner>) -> Outcome {
+    let mut outcome = Outcome::new(Detector::new(settings(WINDOW)));
+    let process = Process { id: PROCESS, descriptors: 3, descriptor_limit: 1 << 20 };
+    for (census, (ours, theirs)) in (0..).zip(first.censuses.iter().zip(&second.censuses)) {
+        let observation = Observation {
+            at: WINDOW * 100 + WINDOW * census / CENSUSES,
+            groups: ours.iter().cloned().chain(theirs.iter().cloned().map(elsewhere)).collect(),
+            processes: [(PID, (sum.clone(), process))].into_iter().collect(),
+            ..Observation::default()
+        };
+        outcome.evaluate(f64::from(census) / f64::from(CENSUSES), &observation);
+    }
+    outcome
+}
+
+fn first_leak(outcome: &Outcome) -> Option<f64> {
+    outcome.opened().find(|(_, finding)| finding.class == Class::Leak).map(|(at, _)| at)
+}
+
+/// The healthy cases that are no twins, and the leaks of sockets.
+fn parts<'a>(cases: &'a [Case], sum: &Arc<Owner>) -> (Vec<Part<'a>>, Vec<Part<'a>>) {
+    let is_socket_leak = |case: &Case| {
+        case.looks_like.is_none()
+            && case.leaks.iter().any(|it| it.pod == case.subject && it.kinds != ["goroutines"])
+    };
+    let chosen: Vec<_> =
+        cases.iter().filter(|it| is_socket_leak(it) || it.leaks.is_empty() && it.twin_of.is_none()).collect();
+    in_parallel(&chosen, |case| Part::new(case, sum)).into_iter().partition(|part| part.case.leaks.is_empty())
+}
+
+#[test]
+fn any_two_healthy_recordings_in_one_process_stay_quiet() {
+    let (cases, sum) = (cases(), owner("sum", "app"));
+    let (healthy, _) = parts(&cases, &sum);
+    let pairs: Vec<_> =
+        healthy.iter().enumerate().flat_map(|(at, a)| healthy[at..].iter().map(move |b| (a, b))).collect();
+    let alarms = in_parallel(&pairs, |(a, b)| {
+        let outcome = play(a, b, &sum);
+        first_leak(&outcome).map(|_| format!("{} + {}\n{}", a.case.name, b.case.name, outcome.story()))
+    });
+    let alarms: Vec<_> = alarms.into_iter().flatten().collect();
+    println!("{} of {} sums of two healthy recordings stay quiet", pairs.len() - alarms.len(), pairs.len());
+    assert!(alarms.is_empty(), "{}", alarms.join("\n"));
+}
+
+#[test]
+fn a_leak_is_found_beside_anything_healthy_but_a_server_that_fills_up() {
+    let (cases, sum) = (cases(), owner("sum", "app"));
+    let (healthy, leaks) = parts(&cases, &sum);
+    let deadline = |leak: &Part| leak.case.leaks.iter().find(|it| it.pod == leak.case.subject).unwrap().by;
+    let pairs = leaks.iter().flat_map(|leak| healthy.iter().map(move |other| (leak, other)));
+    // A sum that ends before the leak is due shows nothing.
+    let pairs: Vec<_> = pairs
+        .filter(|(leak, other)| other.censuses.len() as f64 > deadline(leak) * f64::from(CENSUSES))
+        .collect();
+    let times = in_parallel(&pairs, |(leak, other)| first_leak(&play(leak, other, &sum)));
+    let (mut missed, mut late) = (Vec::new(), 0);
+    for ((leak, other), time) in pairs.iter().zip(times) {
+        let name = format!("{} + {}", leak.case.name, other.case.name);
+        match time {
+            None => missed.push((name, other.fills_up())),
+            Some(at) if at > deadline(leak) + 1.0 / f64::from(CENSUSES) => {
+                println!("late, at {at:.2} W: {name}");
+                late += 1;
+            }
+            Some(_) => {}
+        }
+    }
+    println!(
+        "{} of {} leaks beside a healthy recording are found, {late} of them late",
+        pairs.len() - missed.len(),
+        pairs.len()
+    );
+    // A server that fills up while it leaks looks like one that keeps a connection for each user.
+    missed.retain(|(_, is_excused)| !is_excused);
+    assert!(missed.is_empty(), "{missed:#?}");
+}
+
+#[test]
+fn the_fixed_informer_is_silent_at_any_size_and_would_not_be_with_the_bug() {
+    let (cases, sum) = (cases(), owner("sum", "app"));
+    let part = Part::new(cases.iter().find(|case| case.name == "cluster-informer-fixed").unwrap(), &sum);
+    // Each real watch stands for `copies(round)` of them.
+    let scaled = |copies: fn(u32) -> u32| {
+        let (mut censuses, mut watches) = (part.censuses.clone(), Vec::new());
+        for group in censuses.iter_mut().flatten() {
+            for socket in std::mem::take(&mut group.sockets) {
+                watches.extend(Some(socket.inode).filter(|inode| !watches.contains(inode)));
+                let round =
+                    watches.iter().take_while(|inode| **inode != socket.inode).count().try_into().unwrap();
+                group
+                    .sockets
+                    .extend((0..copies(round)).map(|copy| Socket { inode: round << 16 | copy, ..socket }));
+            }
+        }
+        let nothing = Part { censuses: vec![Vec::new(); censuses.len()], ..part };
+        play(&Part { censuses, ..part }, &nothing, &sum)
+    };
+    scaled(|_| 200).is_silent();
+    assert_eq!(scaled(|round| 1 << round.min(10)).kinds(), [FindingKind::Doubling]);
+}

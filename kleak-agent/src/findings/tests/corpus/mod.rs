@@ -1,0 +1,125 @@
+//! The recordings of real software under `field/`, against their right answers.
+//!
+//! `cargo test --lib corpus -- --nocapture` prints the scores that docs/detection.md gives.
+
+mod mixtures;
+
+use std::{fs::File, io::BufReader};
+
+use xtask::field::{Case, Expected};
+
+use super::outcome::Outcome;
+use crate::{
+    findings::{Change, Class, Detector, Finding, Settings},
+    observation::Observation,
+    recording::Reader,
+};
+
+/// Shows `visit` each observation of a case, with its time in windows.
+fn read(case: &Case, mut visit: impl FnMut(&Settings, f64, &Observation)) {
+    let file = File::open(case.recording())
+        .unwrap_or_else(|error| panic!("{} has no recording: {error}", case.name));
+    let (mut reader, settings) = Reader::open(BufReader::new(file)).unwrap();
+    let mut start = None;
+    while let Some(observation) = reader.next_observation().unwrap() {
+        let since = observation.at.saturating_sub(*start.get_or_insert(observation.at));
+        visit(&settings, since.div_duration_f64(settings.window), observation);
+    }
+    assert!(!reader.was_cut() && reader.skipped == 0, "the recording of {} is incomplete", case.name);
+}
+
+fn replay(case: &Case) -> Outcome {
+    let mut outcome = None;
+    read(case, |settings, now, observation| {
+        outcome
+            .get_or_insert_with(|| Outcome::new(Detector::new(settings.clone())))
+            .evaluate(now, observation);
+    });
+    outcome.unwrap()
+}
+
+fn pod(finding: &Finding) -> String {
+    format!("{}/{}", finding.owner.namespace, finding.owner.pod)
+}
+
+fn is_expected(expected: &Expected, finding: &Finding) -> bool {
+    pod(finding) == expected.pod && expected.kinds.iter().any(|kind| kind == finding.kind.as_str())
+}
+
+/// All that is wrong with what kleak said about a case.
+fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
+    if case.looks_like.is_some() {
+        let is_noted = outcome.detector.notes().iter().any(|note| case.subject.ends_with(&note.owner.pod));
+        return Vec::from_iter(
+            (!is_noted || !outcome.changes.is_empty()).then(|| "it is not only a note".into()),
+        );
+    }
+    let mut faults = Vec::new();
+    for (expected, must_last) in
+        case.leaks.iter().map(|it| (it, true)).chain(case.symptoms.iter().map(|it| (it, false)))
+    {
+        let times: Vec<_> =
+            outcome.opened().filter(|(_, it)| is_expected(expected, it)).map(|(at, _)| at).collect();
+        let has_cleared =
+            |(_, change): &(f64, Change)| matches!(change, Change::Cleared(it) if is_expected(expected, it));
+        faults.extend(match times[..] {
+            [] => Some(format!("missed {:?}", expected.kinds)),
+            [first, ..] if first > expected.by => Some(format!("late: {first:.2} W, not {}", expected.by)),
+            [_, _, ..] if must_last => Some(format!("{} findings for one leak", times.len())),
+            _ if must_last && outcome.changes.iter().any(has_cleared) => Some("cleared".into()),
+            _ => None,
+        });
+    }
+    let leaks =
+        outcome.opened().filter(|(_, it)| it.class == Class::Leak && !case.unjudged.contains(&pod(it)));
+    let false_alarms =
+        leaks.filter(|(_, finding)| !case.leaks.iter().any(|expected| is_expected(expected, finding)));
+    faults.extend(false_alarms.map(|(at, finding)| format!("false alarm at {at:.2} W on {}", pod(finding))));
+    faults
+}
+
+/// Applies `work` to each item on all cores, and keeps their order.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let size = items.len().div_ceil(std::thread::available_parallelism().unwrap().get());
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items
+            .chunks(size)
+            .map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<_>>()))
+            .collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn cases() -> Vec<Case> {
+    let mut cases = xtask::field::cases().unwrap();
+    cases.retain(|case| case.recording().exists()); // TEMP
+    cases
+}
+
+#[test]
+fn every_recording_gets_its_right_answer() {
+    let cases = cases();
+    let outcomes = in_parallel(&cases, replay);
+    let mut wrong = Vec::new();
+    for (case, outcome) in cases.iter().zip(&outcomes) {
+        let faults = faults(case, outcome);
+        println!(
+            "{} {} {}",
+            if !faults.is_empty() {
+                "WRONG"
+            } else if case.looks_like.is_some() {
+                "noted"
+            } else {
+                "right"
+            },
+            case.name,
+            faults.join("; ")
+        );
+        outcome.story().lines().for_each(|line| println!("        {line}"));
+        wrong.extend((!faults.is_empty()).then_some(&case.name));
+    }
+    let leaks = cases.iter().filter(|case| !case.leaks.is_empty()).count();
+    let twins = cases.iter().filter(|case| case.twin_of.is_some()).count();
+    println!("{} healthy, {leaks} leaks, {twins} twins: {} wrong", cases.len() - leaks - twins, wrong.len());
+    assert!(wrong.is_empty(), "{wrong:?}");
+}

@@ -1,0 +1,45 @@
+//! How many members there are of each age.
+
+use std::ops::Range;
+
+use super::clock::Windows;
+
+/// Ages in rising order, each with the number of members that are no older.
+#[derive(Clone, Debug, Default)]
+pub struct Ages(Vec<(Windows, u32)>);
+
+impl FromIterator<(Windows, u32)> for Ages {
+    fn from_iter<I: IntoIterator<Item = (Windows, u32)>>(cohorts: I) -> Self {
+        let mut cohorts: Vec<_> = cohorts.into_iter().collect();
+        cohorts.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut sum = 0;
+        for (_, count) in &mut cohorts {
+            sum += *count;
+            *count = sum;
+        }
+        Self(cohorts)
+    }
+}
+
+impl Ages {
+    pub fn within(&self, span: &Range<Windows>) -> u32 {
+        self.younger_than(span.end).saturating_sub(self.younger_than(span.start))
+    }
+
+    pub fn total(&self) -> u32 {
+        self.0.last().map_or(0, |(_, sum)| *sum)
+    }
+
+    /// The greatest age below `limit`, or zero.
+    pub fn oldest_below(&self, limit: Windows) -> Windows {
+        self.last_below(limit).0
+    }
+
+    fn younger_than(&self, limit: Windows) -> u32 {
+        self.last_below(limit).1
+    }
+
+    fn last_below(&self, limit: Windows) -> (Windows, u32) {
+        self.0[..self.0.partition_point(|(age, _)| *age < limit)].last().copied().unwrap_or_default()
+    }
+}

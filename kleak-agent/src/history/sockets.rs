@@ -1,0 +1,249 @@
+//! Sorts each owner's sockets into populations, and follows them from census to census.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    clock::{Clock, Windows, nearest},
+    floor::Floor,
+    population::{Population, UNUSED_AFTER},
+    series::Series,
+    stranding::{self, Held},
+    usage::Usage,
+};
+use crate::{
+    naming::{Destination, Group, Owner},
+    observation::Observation,
+    snapshot::{Direction, Event, SocketState},
+};
+
+/// A place that has had no socket for this long is forgotten. All watches can be gone for a moment between two rounds.
+const FORGET_AFTER: Windows = 1.0;
+/// The places of one owner. Further ones share a population, which still shows their growth.
+const MAX_PLACES: usize = 64;
+
+/// Where the sockets of one population lead. Bare addresses on one port are one place, since they are mostly
+/// the replicas of one service, or one name that moves.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Port(u16),
+    Named(Destination),
+}
+
+/// Outbound sockets are one population in any state, for a leaked socket changes state as it ages. Inbound ones are
+/// two: while a client is there it may be to blame, and once the connection has ended only the server can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    Outbound,
+    InboundOpen,
+    InboundEnded,
+}
+
+impl Side {
+    pub const ALL: [Self; 3] = [Self::Outbound, Self::InboundOpen, Self::InboundEnded];
+
+    pub fn direction(self) -> Direction {
+        if self == Self::Outbound { Direction::Outbound } else { Direction::Inbound }
+    }
+
+    fn of(direction: Direction, usage: &Usage) -> Self {
+        match direction {
+            Direction::Outbound => Self::Outbound,
+            Direction::Inbound if usage.ended > 0.0 => Self::InboundEnded,
+            Direction::Inbound => Self::InboundOpen,
+        }
+    }
+}
+
+/// The sockets of every owner.
+#[derive(Debug, Default)]
+pub struct SocketHistory(FxHashMap<Arc<Owner>, OwnerHistory>);
+
+#[derive(Debug, Default)]
+pub struct OwnerHistory {
+    /// By inode.
+    usage: BTreeMap<(Direction, Place), Vec<Usage>>,
+    populations: BTreeMap<(Side, Place), Population>,
+    /// All the populations of a side together, indexed by [`Side`].
+    totals: [Population; Side::ALL.len()],
+    /// Inbound sockets with a live client. One still counts for a while after it has closed, since its outbound
+    /// twin may take a moment to follow.
+    pub clients: Population,
+    recent_clients: Series,
+    /// Outbound sockets that are not stranded.
+    pub unstranded: Floor,
+}
+
+/// One owner at one census.
+pub struct OwnerView<'a> {
+    pub owner: &'a Arc<Owner>,
+    pub history: &'a OwnerHistory,
+    pub populations: Vec<PopulationView<'a>>,
+}
+
+pub struct PopulationView<'a> {
+    pub side: Side,
+    pub place: &'a Place,
+    pub history: &'a Population,
+    pub sockets: Vec<Held<'a>>,
+}
+
+impl SocketHistory {
+    /// Adds one census, and shows `visit` each owner that has sockets, lately had, or is `pinned`.
+    pub fn record(
+        &mut self,
+        clock: &Clock,
+        observation: &Observation,
+        pinned: impl Fn(&Owner) -> bool,
+        mut visit: impl FnMut(&OwnerView),
+    ) {
+        let mut present: FxHashMap<&Owner, Vec<&Group>> = FxHashMap::default();
+        for group in observation.groups.iter().filter(|group| !group.sockets.is_empty()) {
+            present.entry(&group.key.owner).or_default().push(group);
+            self.0.entry(group.key.owner.clone()).or_default();
+        }
+        self.0.retain(|owner, history| {
+            let mut sockets =
+                history.record(clock, observation, present.get(&**owner).map_or(&[], Vec::as_slice));
+            let populations = history.populations.iter().map(|(key, population)| PopulationView {
+                side: key.0,
+                place: &key.1,
+                history: population,
+                sockets: sockets.remove(key).unwrap_or_default(),
+            });
+            visit(&OwnerView { owner, history, populations: populations.collect() });
+            !history.populations.is_empty() || pinned(owner)
+        });
+    }
+
+    pub fn get(&self, owner: &Owner) -> Option<&OwnerHistory> {
+        self.0.get(owner)
+    }
+}
+
+type Sorted<'a> = BTreeMap<(Side, Place), Vec<Held<'a>>>;
+
+impl OwnerHistory {
+    pub fn total(&self, side: Side) -> &Population {
+        &self.totals[side as usize]
+    }
+
+    /// The connections in the other direction, whose growth can explain that of `side`.
+    pub fn counterpart(&self, side: Side) -> &Population {
+        if side == Side::Outbound { &self.clients } else { self.total(Side::Outbound) }
+    }
+
+    /// How many of [`Self::clients`] have just closed.
+    pub fn clients_leaving(&self) -> u32 {
+        self.clients.floor.count().saturating_sub(nearest(self.recent_clients.at(0.0)))
+    }
+
+    fn record<'a>(&mut self, clock: &Clock, observation: &Observation, groups: &[&'a Group]) -> Sorted<'a> {
+        let mut places = self.recognise(clock, groups);
+        stranding::mark(&mut places.values_mut().flatten().collect::<Vec<_>>(), clock);
+        for (key, before) in std::mem::take(&mut self.usage) {
+            self.note_departures(observation, &key, &before, places.get(&key).map_or(&[], Vec::as_slice));
+        }
+        let mut sorted = Sorted::new();
+        for ((direction, place), mut sockets) in places {
+            self.usage.insert((direction, place.clone()), sockets.iter().map(|held| held.usage).collect());
+            let is_ended = |held: &mut Held| Side::of(direction, &held.usage) == Side::InboundEnded;
+            sorted.insert((Side::InboundEnded, place.clone()), sockets.extract_if(.., is_ended).collect());
+            let side = if direction == Direction::Outbound { Side::Outbound } else { Side::InboundOpen };
+            sorted.insert((side, place), sockets);
+        }
+        sorted.retain(|_, sockets| !sockets.is_empty());
+        self.record_counts(clock.step(), &sorted);
+        sorted
+    }
+
+    /// Each socket with its usage brought up to date, by place and then by inode.
+    fn recognise<'a>(
+        &self,
+        clock: &Clock,
+        groups: &[&'a Group],
+    ) -> BTreeMap<(Direction, Place), Vec<Held<'a>>> {
+        let (mut places, mut count) = (BTreeMap::<_, Vec<Held>>::new(), self.usage.len());
+        for group in groups {
+            let direction = group.key.direction;
+            let mut key = match &group.key.destination {
+                Destination::Address(peer) => (direction, Place::Port(peer.port)),
+                named => (direction, Place::Named(named.clone())),
+            };
+            if !self.usage.contains_key(&key) && !places.contains_key(&key) {
+                count += 1;
+                if count > MAX_PLACES {
+                    key.1 = Place::Named(Destination::Other);
+                }
+            }
+            let known = self.usage.get(&key).map_or(&[][..], Vec::as_slice);
+            let openers = group.events.iter().filter(|(_, events)| events[Event::Opened] > 0);
+            let openers: FxHashSet<u32> = openers.map(|(id, _)| id.pid).collect();
+            // Connects that hang are `unanswered`, and no leak.
+            let sockets = group.sockets.iter().filter(|socket| socket.state != SocketState::SynSent);
+            places.entry(key).or_default().extend(sockets.map(|socket| {
+                let usage = match known.binary_search_by_key(&socket.inode, |usage| usage.inode) {
+                    Ok(index) => known[index].update(socket, direction, clock),
+                    Err(_) => Usage::first_seen(socket, direction, openers.contains(&socket.pid), clock),
+                };
+                Held { socket, group: &group.key, usage, has_twin: false, is_from_itself: false }
+            }));
+        }
+        places.values_mut().for_each(|sockets| sockets.sort_unstable_by_key(|held| held.usage.inode));
+        places
+    }
+
+    /// Finds the stranded sockets of one place that have gone or are in use again.
+    fn note_departures(
+        &mut self,
+        observation: &Observation,
+        (direction, place): &(Direction, Place),
+        before: &[Usage],
+        now: &[Held],
+    ) {
+        // For each process that has exited: how many it took along, and the shortest time that one was unused.
+        let mut exits = BTreeMap::<(Side, u32), (u32, Windows)>::new();
+        let mut departures = Vec::new();
+        for usage in before.iter().filter(|usage| usage.is_stranded) {
+            let side = Side::of(*direction, usage);
+            match now.binary_search_by_key(&usage.inode, |held| held.usage.inode) {
+                Ok(index) if now[index].is_unused() => {}
+                Err(_) if !observation.processes.contains_key(&usage.pid) => {
+                    let (count, unused) = exits.entry((side, usage.pid)).or_insert((0, usage.unused));
+                    (*count, *unused) = (*count + 1, unused.min(usage.unused));
+                }
+                _ => departures.push((side, usage.unused, 0)),
+            }
+        }
+        // Exiting is how a short-lived process closes its last connection. It did not clean up the earlier ones.
+        departures.extend(exits.into_iter().map(|((side, _), (count, unused))| (side, unused, count - 1)));
+        for (side, unused, lost) in departures {
+            let population = self.populations.entry((side, place.clone())).or_default();
+            population.depart(unused, 1);
+            population.write_off(lost);
+            self.totals[side as usize].write_off(lost);
+        }
+    }
+
+    fn record_counts(&mut self, step: Windows, sorted: &Sorted) {
+        let count = |wanted: &dyn Fn(Side, &Held) -> bool| {
+            let counts =
+                sorted.iter().map(|(key, sockets)| sockets.iter().filter(|held| wanted(key.0, held)).count());
+            u32::try_from(counts.sum::<usize>()).unwrap_or(u32::MAX)
+        };
+        for key in sorted.keys() {
+            self.populations.entry(key.clone()).or_default();
+        }
+        self.populations.retain(|key, population| {
+            population.record(step, sorted.get(key).map_or(0, Vec::len).try_into().unwrap_or(u32::MAX));
+            population.count.peak(0.0, FORGET_AFTER) > 0.0
+        });
+        for side in Side::ALL {
+            self.totals[side as usize].record(step, count(&|of, _| of == side));
+        }
+        self.recent_clients.record(step, count(&|_, held| held.has_live_client()) as f32);
+        self.clients.record(step, nearest(self.recent_clients.peak(0.0, UNUSED_AFTER)));
+        self.unstranded.record(step, count(&|side, held| side == Side::Outbound && !held.usage.is_stranded));
+    }
+}

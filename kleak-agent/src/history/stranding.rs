@@ -1,0 +1,145 @@
+//! What the other sockets of a process say about one: whether it was left behind, and whom it serves.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    clock::{Clock, Windows},
+    population::UNUSED_AFTER,
+    usage::Usage,
+};
+use crate::{
+    naming::GroupKey,
+    snapshot::{Direction, Endpoint, Socket, SocketState},
+};
+
+/// One socket at one census, with what history knows of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Held<'a> {
+    pub socket: &'a Socket,
+    pub group: &'a GroupKey,
+    pub usage: Usage,
+    /// It looks like one half of a relayed session, whose other half goes in the other direction.
+    pub has_twin: bool,
+    /// An inbound socket whose client is this process itself, as in a test with its own server.
+    pub is_from_itself: bool,
+}
+
+impl Held<'_> {
+    pub fn is_unused(&self) -> bool {
+        self.usage.unused >= UNUSED_AFTER
+    }
+
+    /// An inbound socket that its client, another process, has not ended.
+    pub fn has_live_client(&self) -> bool {
+        self.is_inbound()
+            && !self.is_from_itself
+            && matches!(self.socket.state, SocketState::Established | SocketState::FinWait)
+    }
+
+    fn is_inbound(&self) -> bool {
+        self.group.direction == Direction::Inbound
+    }
+
+    /// The process that could have reused it. Inherited sockets count as one unknown opener's.
+    fn opener(&self) -> Option<u32> {
+        self.usage.is_own.then_some(self.socket.pid)
+    }
+}
+
+/// Marks all the sockets of one owner.
+pub fn mark(sockets: &mut [&mut Held], clock: &Clock) {
+    if sockets.iter().any(|held| held.is_inbound()) && !sockets.iter().all(|held| held.is_inbound()) {
+        mark_own_clients(sockets);
+        mark_twins(sockets);
+    }
+    let dials = Dials::of(sockets, clock);
+    for held in sockets {
+        held.usage.is_stranded = held.is_unused()
+            && if held.is_inbound() {
+                // A server opens nothing, so silence is enough. A relayed half-close is left to its outbound twin.
+                if held.socket.state.has_ended() { !held.has_twin } else { !held.is_from_itself }
+            } else {
+                dials.has_passed_over(held)
+            };
+    }
+}
+
+fn mark_own_clients(sockets: &mut [&mut Held]) {
+    let ports: FxHashSet<u16> =
+        sockets.iter().filter(|held| held.is_inbound()).map(|held| held.socket.local.port).collect();
+    let dialled = sockets.iter().filter(|held| !held.is_inbound() && ports.contains(&held.socket.peer.port));
+    let ends: FxHashSet<_> = dialled.map(|held| (held.socket.local, held.socket.peer)).collect();
+    for held in sockets.iter_mut().filter(|held| held.is_inbound() && !ends.is_empty()) {
+        held.is_from_itself = ends.contains(&(held.socket.peer, held.socket.local));
+    }
+}
+
+/// A relay dials right after it accepts, and passes on a FIN from either side. So each outbound socket is paired
+/// with the latest unpaired inbound one before it whose state fits.
+fn mark_twins(sockets: &mut [&mut Held]) {
+    sockets.sort_by_key(|held| (std::cmp::Reverse(held.socket.age_ms), !held.is_inbound()));
+    let mut unpaired: [Vec<usize>; SocketState::ALL.len()] = Default::default();
+    for index in 0..sockets.len() {
+        let held = &sockets[index];
+        let fitting = match held.socket.state {
+            _ if held.is_from_itself => continue,
+            state if held.is_inbound() => {
+                unpaired[state as usize].push(index);
+                continue;
+            }
+            SocketState::Established => SocketState::Established,
+            SocketState::CloseWait => SocketState::FinWait,
+            SocketState::FinWait => SocketState::CloseWait,
+            SocketState::SynSent | SocketState::Dead => continue,
+        };
+        if let Some(twin) = unpaired[fitting as usize].pop() {
+            (sockets[twin].has_twin, sockets[index].has_twin) = (true, true);
+        }
+    }
+}
+
+/// When each opener last dialled, and what it held then.
+#[derive(Default)]
+struct Dials {
+    peers: FxHashMap<(Option<u32>, Endpoint), Peer>,
+    /// The age of each opener's newest socket.
+    latest: FxHashMap<Option<u32>, Windows>,
+}
+
+/// The sockets of one opener to one address.
+struct Peer {
+    sockets: u32,
+    newest: Windows,
+    least_unused: Windows,
+    most_unused: Windows,
+}
+
+impl Dials {
+    fn of(sockets: &[&mut Held], clock: &Clock) -> Self {
+        let mut dials = Self::default();
+        for held in sockets.iter().filter(|held| !held.is_inbound()) {
+            let (age, unused) = (clock.windows_in(held.socket.age_ms), held.usage.unused);
+            let first = Peer { sockets: 0, newest: age, least_unused: unused, most_unused: unused };
+            let peer = dials.peers.entry((held.opener(), held.socket.peer)).or_insert(first);
+            peer.sockets += 1;
+            peer.newest = peer.newest.min(age);
+            (peer.least_unused, peer.most_unused) =
+                (peer.least_unused.min(unused), peer.most_unused.max(unused));
+        }
+        for ((opener, _), peer) in &dials.peers {
+            let latest = dials.latest.entry(*opener).or_insert(peer.newest);
+            *latest = latest.min(peer.newest);
+        }
+        dials
+    }
+
+    /// A pool uses what it has before it opens more, and keeps using a peer that it has a pool for. So the unused
+    /// sockets to a peer are stranded once their opener has dialled it again while one of them was unused, or has
+    /// left them all and dialled elsewhere. One socket to a peer shows neither: it may be kept for the next visit.
+    fn has_passed_over(&self, held: &Held) -> bool {
+        let peer = &self.peers[&(held.opener(), held.socket.peer)];
+        let dialled_again = peer.most_unused - peer.newest >= UNUSED_AFTER;
+        let moved_on = self.latest[&held.opener()] < peer.least_unused.min(peer.newest);
+        peer.sockets > 1 && (dialled_again || moved_on)
+    }
+}
