@@ -20,7 +20,7 @@ use crate::{
 const NODE: &str = "22.22.3";
 
 /// What the Node drivers can require.
-const NPM: &[&str] = &["ioredis@5.9.2", "ws@8.23.4"];
+const NPM: &[&str] = &["ioredis@5.9.2", "pg@8.23.1", "ws@8.23.4"];
 
 /// What the Java drivers can import: Debian's package, and its jar in `/usr/share/java`.
 const JARS: &[(&str, &str)] = &[

@@ -16,8 +16,11 @@ use crate::{shell::Run, tools};
 const PYPI: &[&str] = &[
     "aiohttp==3.14.5",
     "gunicorn==27.0.1",
+    "httpx==0.29.0",
+    "paho-mqtt==2.2.0",
     "psycopg[binary]==3.3.11",
     "psycopg-pool==3.3.4",
+    "pymemcache==4.0.0",
     "redis==8.2.1",
     "requests==2.34.2",
     "sqlalchemy==2.1.10",
@@ -29,10 +32,14 @@ const PYPI: &[&str] = &[
 const DEBIAN: &[(&str, &str, &str)] = &[
     ("haproxy", "haproxy=2.6.12-*", "usr/sbin/haproxy"),
     ("initdb", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/initdb"),
+    ("memcached", "memcached=1.6.18-*", "usr/bin/memcached"),
+    ("mosquitto", "mosquitto=2.0.11-*", "usr/sbin/mosquitto"),
     ("nginx", "nginx=1.22.1-*", "usr/sbin/nginx"),
+    ("pgbouncer", "pgbouncer=1.18.0-*", "usr/sbin/pgbouncer"),
     ("postgres", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/postgres"),
     ("prometheus", "prometheus=2.42.0*", "usr/bin/prometheus"),
     ("redis", "redis-server=5:7.0.15-* redis-tools=5:7.0.15-*", "usr/bin/redis-server"),
+    ("socat", "socat=1.7.4.4-*", "usr/bin/socat"),
 ];
 
 /// Installs what a placeholder stands for, and gives its path. `None` if it is not one of this file's.
