@@ -17,6 +17,8 @@ case "$*" in
   *"get pod "*) ;;
   *"config view"*) printf shop ;;
   *"${DOWN:-none}"*) echo "error dialing backend" >&2; exit 1 ;;
+  *agent-a*"findings --output json --all"*) printf '{\n  "findings": [],\n  "notes": [\n    {"pod": "pool", "pids": [8]}\n  ]\n}\n' ;;
+  *agent-b*"findings --output json --all"*) finding cart | sed 's/^  ]$/  ],\n  "notes": []/' ;;
   *agent-a*"findings --output json"*) echo '{"findings": []}' ;;
   *agent-b*"findings --output json"*) finding cart ;;
   *agent-c*"findings --output json"*) finding deleted ;;
@@ -52,6 +54,14 @@ fn findings_of_all_nodes_become_one_json_list() {
         serde_json::from_str::<Value>(&output).unwrap(),
         json!({"findings": [finding("cart"), finding("deleted")]})
     );
+}
+
+#[test]
+fn with_all_the_notes_become_a_list_of_their_own_also_beside_an_agent_that_has_none() {
+    let all: Value = serde_json::from_str(&plugin("findings --all -ojson", "").1).unwrap();
+    assert_eq!([&all["findings"][0]["pod"], &all["findings"][1]["pod"]], ["cart", "deleted"]);
+    assert_eq!(all["notes"], json!([{"pod": "pool", "pids": [8]}]));
+    assert!(plugin("findings --all", "").1.contains("Node a"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ imagePullSecrets: []
 agent:
   # "[::]:9747" where pods have IPv6 addresses first.
   listen: 0.0.0.0:9747
-  # Its folder becomes the pod's only writable one.
+  # Its folder is the pod's only writable one, but for that of `record`.
   socket: /run/kleak/kleak.sock
   window: ""
   interval: ""
@@ -33,6 +33,8 @@ agent:
   events: true
   # Count the goroutines of Go processes. Adds SYS_PTRACE, which exposes the memory of every process on the node.
   goroutines: false
+  # A file of the node to record each observation to, for `kleak replay`. Its folder is mounted, and made if need be.
+  record: ""
   # error, warn, info or debug.
   logLevel: ""
 

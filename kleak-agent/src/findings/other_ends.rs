@@ -1,7 +1,5 @@
 //! Finds who holds the other end of a connection, where that is on this node too.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -9,7 +7,7 @@ use super::{
     sockets::{dominates, most_common},
 };
 use crate::{
-    naming::Owner,
+    naming::GroupKey,
     observation::Observation,
     snapshot::{Direction, Endpoint, Socket},
 };
@@ -28,20 +26,20 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
     let wanted = peers
         .iter()
         .flat_map(|(direction, peer)| peer.traced.iter().map(|socket| client(*direction, socket)));
-    let mut ends: FxHashMap<Endpoint, Vec<(Direction, &Socket, &Arc<Owner>)>> =
+    let mut ends: FxHashMap<Endpoint, Vec<(&GroupKey, &Socket)>> =
         wanted.map(|client| (client, Vec::new())).collect();
     for group in observation.groups.iter().take_while(|_| !peers.is_empty()) {
         for socket in &group.sockets {
             if let Some(ends) = ends.get_mut(&client(group.key.direction, socket)) {
-                ends.push((group.key.direction, socket, &group.key.owner));
+                ends.push((&group.key, socket));
             }
         }
     }
     for (direction, peer) in peers {
         let holders = peer.traced.iter().filter_map(|socket| {
             let mut ends = ends[&client(direction, socket)].iter();
-            ends.find(|(other, end, _)| *other != direction && are_connected(socket, end))
-                .map(|(.., owner)| *owner)
+            ends.find(|(group, end)| group.direction != direction && are_connected(socket, end))
+                .map(|(group, _)| &group.owner)
         });
         let traced = peer.traced.len().try_into().unwrap_or(u32::MAX);
         let holder = most_common(holders, 1).1.pop().filter(|(_, count)| dominates(*count, traced));

@@ -51,8 +51,8 @@ impl Sockets {
         };
         Self {
             holders: most_common(sockets.clone().map(|socket| socket.pid), MAX_PIDS).1,
-            samples: spread(sockets.clone(), states.total(), MAX_SAMPLES).copied().collect(),
             peers: top.into_iter().map(peer).collect(),
+            samples: spread(sockets, states.total(), MAX_SAMPLES).copied().collect(),
             peer_count,
             states,
         }

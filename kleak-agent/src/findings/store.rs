@@ -119,7 +119,9 @@ impl FindingStore {
             });
             !findings.is_empty()
         });
-        changes.iter().for_each(|finding| self.cleared.push_front(finding.clone()));
+        for finding in &changes {
+            self.cleared.push_front(finding.clone());
+        }
         self.cleared.truncate(MAX_CLEARED);
         changes.extend(opened);
         changes

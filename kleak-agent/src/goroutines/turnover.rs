@@ -140,7 +140,7 @@ impl<'a> Turnover<'a> {
                 }
             }
             (Some(old), _) => {
-                *self.counts.entry(old.place).or_default().departed.entry(age(&old)).or_default() += 1
+                *self.counts.entry(old.place).or_default().departed.entry(age(&old)).or_default() += 1;
             }
             (None, _) => {}
         }

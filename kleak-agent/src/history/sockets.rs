@@ -190,7 +190,9 @@ impl OwnerHistory {
                 Held { socket, group: &group.key, usage, has_twin: false, is_from_itself: false }
             }));
         }
-        places.values_mut().for_each(|sockets| sockets.sort_unstable_by_key(|held| held.usage.inode));
+        for sockets in places.values_mut() {
+            sockets.sort_unstable_by_key(|held| held.usage.inode);
+        }
         places
     }
 

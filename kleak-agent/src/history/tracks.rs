@@ -25,7 +25,7 @@ const NOTABLE: u32 = 10;
 /// The history of every group, within the bounds of [`admission`].
 #[derive(Debug, Default)]
 pub struct Tracks {
-    tracks: FxHashMap<GroupKey, Entry>,
+    entries: FxHashMap<GroupKey, Entry>,
     /// Counts censuses.
     census: u64,
     refused: u64,
@@ -104,21 +104,21 @@ impl Tracks {
         let mut newcomers = Vec::new();
         for (key, range) in &present.keys {
             let groups = &present.groups[range.clone()];
-            if let Some(entry) = self.tracks.get_mut(key) {
+            if let Some(entry) = self.entries.get_mut(key) {
                 entry.census = self.census;
                 entry.track.record(clock, observation, groups, &tally_of(range));
             } else if !key.destination.is_sum() || groups.len() > 1 {
                 newcomers.push((key, range));
             }
         }
-        self.tracks.retain(|_, entry| {
+        self.entries.retain(|_, entry| {
             if entry.census != self.census {
                 entry.track.record(clock, observation, &[], &Tally::default());
             }
             entry.track.absent < FORGET_AFTER
         });
 
-        if !newcomers.is_empty() && self.tracks.len() + newcomers.len() > admission::MAX_GROUPS_PER_POD {
+        if !newcomers.is_empty() && self.entries.len() + newcomers.len() > admission::MAX_GROUPS_PER_POD {
             let claims = newcomers.iter().map(|(key, range)| {
                 (*key, newcomer_weight(clock, key, &present.groups[(*range).clone()], &tally_of(range)))
             });
@@ -128,7 +128,7 @@ impl Tracks {
         for (key, range) in newcomers {
             let (mut track, groups) = (Box::new(Track::new()), &present.groups[range.clone()]);
             track.record(clock, observation, groups, &tally_of(range));
-            self.tracks.insert(key.clone(), Entry { track, census: self.census });
+            self.entries.insert(key.clone(), Entry { track, census: self.census });
         }
     }
 
@@ -142,7 +142,7 @@ impl Tracks {
             if pinned(key) { u32::MAX } else { incumbent_weight(key, track) }
         };
         let mut claims: Vec<_> =
-            self.tracks.iter().map(|(key, entry)| (key, weight(key, &entry.track))).collect();
+            self.entries.iter().map(|(key, entry)| (key, weight(key, &entry.track))).collect();
         for claim in newcomers {
             claims.push(claim);
         }
@@ -150,21 +150,21 @@ impl Tracks {
         let refused =
             claims.iter().zip(&granted).filter(|((_, weight), granted)| !**granted && *weight >= NOTABLE);
         self.refused += refused.count() as u64;
-        let newcomers = granted.split_off(self.tracks.len());
+        let newcomers = granted.split_off(self.entries.len());
         let losers = claims.iter().zip(granted).filter(|(_, granted)| !granted);
         let losers: Vec<GroupKey> = losers.map(|((key, _), _)| (*key).clone()).collect();
         for key in &losers {
-            self.tracks.remove(key);
+            self.entries.remove(key);
         }
         newcomers
     }
 
     pub fn get(&self, key: &GroupKey) -> Option<&Track> {
-        self.tracks.get(key).map(|entry| &*entry.track)
+        self.entries.get(key).map(|entry| &*entry.track)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&GroupKey, &Track)> {
-        self.tracks.iter().map(|(key, entry)| (key, &*entry.track))
+        self.entries.iter().map(|(key, entry)| (key, &*entry.track))
     }
 
     /// How often a census found no room for the history of a group of notable weight.

@@ -31,10 +31,12 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// An observation, and how many before it were left out.
 type Item = (Arc<Observation>, u64);
+/// The way to the thread, and how the thread ends.
+type Channels = (mpsc::SyncSender<Item>, mpsc::Receiver<Result<()>>);
 
 pub struct Recorder {
-    /// Until it is finished: the way to the thread, and how the thread ends.
-    thread: Mutex<Option<(mpsc::SyncSender<Item>, mpsc::Receiver<Result<()>>)>>,
+    /// Until it is finished.
+    thread: Mutex<Option<Channels>>,
     lost: AtomicU64,
 }
 

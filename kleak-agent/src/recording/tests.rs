@@ -176,7 +176,7 @@ fn a_recording_that_is_cut_anywhere_is_read_up_to_the_cut() {
 
 #[test]
 fn other_files_and_newer_recordings_are_refused_by_name() {
-    for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 100_000]] {
+    for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 10_000]] {
         assert!(complaint(other).contains("not a kleak recording"));
     }
     assert!(complaint(b"kleak recording 2\nanything").contains("version 2"));

@@ -21,7 +21,7 @@ pub fn check() -> Result<()> {
             "staleAfter": "1h 30m", "watchTimeout": "2h", "maxSeries": 2_000_000, "cgroup": "/sys/fs/cgroup/a",
             "ignore": ["pod=a-*,kind=churn", "process=it's \"b\": #1"], "apiserver": ["lb:443", "[::1]:6443"],
             "kubeconfigSecret": "access", "serviceNames": false, "events": false, "goroutines": true,
-            "logLevel": "debug",
+            "record": "/var/lib/kleak/node.kleak", "logLevel": "debug",
         },
         "podMonitor": {"enabled": true, "labels": {"release": "stack"}},
         "prometheusRule": {"enabled": true, "runbookUrl": "https://wiki.example/kleak"},
@@ -34,7 +34,7 @@ pub fn check() -> Result<()> {
 
     let plain = template(&json!({}))?;
     has(&plain, &[image::DEFAULT_TAG, "add: [BPF, PERFMON]\n", "resources: [events]"])?;
-    lacks(&plain, &["hostNetwork", "privileged", "monitoring.coreos.com", "[pods]"])?;
+    lacks(&plain, &["hostNetwork", "privileged", "monitoring.coreos.com", "[pods]", "recordings"])?;
 
     let full = template(&everything)?;
     has(
@@ -47,6 +47,8 @@ pub fn check() -> Result<()> {
             "value: \"lb:443,[::1]:6443\"",
             "add: [BPF, PERFMON, SYS_PTRACE]",
             "resources: [services]\n    resourceNames: [kubernetes]",
+            "value: \"/recordings/node.kleak\"",
+            "path: \"/var/lib/kleak\"",
             "release: stack",
             "runbook_url: https://wiki.example/kleak#kleakconnectionsdoubling",
             "\"uid\": \"kleak\"",

@@ -149,8 +149,6 @@ pub fn nobody_else_was_accused() -> Result<()> {
         json!({"class": "symptom", "process": "kube-apiserver"}),
         json!({"class": "symptom", "process": "kubelet"}),
         json!({"class": "symptom", "process": "containerd"}),
-        // A note accuses nobody.
-        json!({"class": "note"}),
     ];
     for finding in agent::findings()? {
         ensure!(guilty.iter().any(|pattern| agent::matches(&finding, pattern)), "false alarm: {finding}");

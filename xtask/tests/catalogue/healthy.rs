@@ -69,9 +69,9 @@ crate::rows! {
         Row::healthy(visits.changing(|_, call| call.at = call.at.sqrt() * SPAN.end))
     }
 
-    fn a_pool_with_fifty_sockets_in_close_wait_is_healthy() -> Row {
-        let pair = Pair::serving(SERVER, &[Wait(1.0), Close]).calls(0.0..W / 3.0, 50, &[]);
-        Row::healthy(pair).showing("kleak_stale_sockets", ("state", "close_wait"), 50)
+    fn a_lazy_pool_with_hundreds_of_sockets_in_close_wait_is_healthy() -> Row {
+        let pair = Pair::serving(SERVER, &[Wait(1.0), Close]).calls(0.0..W / 3.0, 200, &[]);
+        Row::healthy(pair).showing("kleak_stale_sockets", ("state", "close_wait"), 200)
     }
 
     fn a_tls_goodbye_after_the_peers_fin_is_healthy() -> Row {
@@ -95,9 +95,9 @@ crate::rows! {
     }
 
     fn health_checks_that_connect_and_abort_are_healthy() -> Row {
-        // One every two seconds to each of forty backends.
-        let checks = server().calls(0.0..48.0, 24 * 40, &[Abort]);
-        Row::healthy(checks.changing(|number, call| call.to.set_ip(loopback(number % 40))))
+        // Ten a second to each of two backends, which is twice what would be a storm if they hurt.
+        let checks = server().calls(0.0..48.0, 48 * 20, &[Abort]);
+        Row::healthy(checks.changing(|number, call| call.to.set_ip(loopback(number % 2))))
             .showing("kleak_resets_sent_total", ("cause", "abort"), 900)
     }
 

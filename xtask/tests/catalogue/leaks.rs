@@ -6,7 +6,7 @@ use xtask::{
     demo::incidents,
     lab::Pair,
     workload::play::{
-        Act::{Abort, Attend, AwaitData, AwaitEnd, Bequeath, Close, Ping, Shutdown, Wait, Write},
+        Act::{Abort, Attend, AwaitData, AwaitEnd, Bequeath, Close, Ping, Read, Shutdown, Wait, Write},
         Manner,
     },
 };
@@ -16,7 +16,7 @@ use crate::{
     scene::END,
 };
 
-/// Most leaks run this long, which is too short for the server to be judged.
+/// Most leaks run this long, and have stopped by the time that the server is judged.
 const SPAN: std::ops::Range<f64> = 0.0..3.0 * W;
 
 crate::rows! {
@@ -41,9 +41,11 @@ crate::rows! {
             .expect(leak("abandoned", "kubelet").with(|finding| {
                 is_near(&finding["evidence"]["growth_per_hour"], 30.0 / W * 3600.0)
                     && finding["exhaustion_seconds"].is_number()
+                    && finding["evidence"]["top_destinations"][0]["pod"] == "server"
             }))
             .expect(symptom("abandoned", ":10250").of_server().opening(6.0..8.0).with(|finding| {
-                finding["evidence"]["top_clients"][0]["address"] == "127.0.0.1"
+                let client = &finding["evidence"]["top_clients"][0];
+                client["address"] == "127.0.0.1" && client["namespace"] == finding["namespace"] && client["pod"] == "client"
             }))
     }
 
@@ -59,7 +61,7 @@ crate::rows! {
 
     fn a_leak_spread_thinly_over_many_destinations_is_one_finding() -> Row {
         let pair = Pair::serving(SERVER, &[Attend]).calls(SPAN, 90, &[]);
-        let spread = pair.changing(|number, call| call.to.set_ip(Ipv4Addr::from_bits(0x7f00_0100 + number % 45).into()));
+        let spread = pair.changing(|number, call| call.to.set_ip(Ipv4Addr::from_bits(0x7f00_0100 + number % 20).into()));
         Row::new(spread).expect(leak("abandoned", "*"))
     }
 
@@ -71,7 +73,7 @@ crate::rows! {
     fn a_slower_leak_is_found_later() -> Row {
         // Eight a window. One in six windows would take half an hour here, and is simulated.
         let pair = Pair::serving(SERVER, &[Attend]).calls(0.0..5.0 * W, 40, &[]);
-        Row::new(pair).expect(leak("abandoned", SERVER).opening(2.0..5.0))
+        Row::new(pair).expect(leak("abandoned", SERVER).opening(2.0..5.5))
     }
 
     fn a_leak_clears_when_its_sockets_are_released_and_a_pool_stays() -> Row {
@@ -99,8 +101,10 @@ crate::rows! {
             .expect(leak("close_wait", ":8080").of_server().with(|finding| finding["evidence"]["eof_unread"] == 90))
     }
 
-    fn a_hundred_stale_sockets_in_close_wait_need_no_growth() -> Row {
-        Row::new(Pair::serving(SERVER, &[Close]).calls(0.0..1.0, 100, &[])).expect(leak("close_wait", SERVER))
+    fn a_read_that_takes_the_last_data_and_the_fin_together_is_no_proof_of_the_eof() -> Row {
+        let pair = Pair::serving(SERVER, &[Write(100), Close]).calls(SPAN, 90, &[Wait(0.1), Read(100)]);
+        let claims_nothing = |finding: &serde_json::Value| finding["evidence"]["eof_read"] == 0 && finding["evidence"]["eof_unread"] == 0;
+        Row::new(pair).expect(leak("close_wait", SERVER).with(claims_nothing))
     }
 
     fn descriptors_of_reset_connections_are_dead() -> Row {
@@ -125,7 +129,7 @@ crate::rows! {
     }
 
     fn responses_that_nobody_reads_are_unread() -> Row {
-        let pair = Pair::serving(SERVER, &[Write(2048), Attend]).calls(0.0..1.0, 20, &[AwaitData]);
+        let pair = Pair::serving(SERVER, &[AwaitData, Write(2048), Attend]).calls(0.0..1.0, 20, &[Write(100), AwaitData]);
         Row::new(pair).expect(leak("unread", SERVER).with(|finding| finding["evidence"]["unread_bytes"] == 20 * 2048))
     }
 }

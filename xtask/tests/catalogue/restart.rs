@@ -26,7 +26,7 @@ fn verdicts(report: &Value) -> Vec<String> {
 }
 
 #[test]
-fn an_agent_killed_in_the_middle_of_a_leak_reports_it_again_on_its_first_census() -> Result<()> {
+fn an_agent_killed_in_the_middle_of_a_leak_reports_it_again_once_it_has_seen_it_grow() -> Result<()> {
     let expected = ["dead dead_fd 127.0.0.1:8080", "leaky abandoned kubelet"];
     let flags = ["--window", "4s"];
     let lab = Lab::new()?;
@@ -46,11 +46,26 @@ fn an_agent_killed_in_the_middle_of_a_leak_reports_it_again_on_its_first_census(
 
     agent.process.end(Signal::KILL)?;
     let _agent = lab.agent(&flags)?;
-    let report = lab.json(&["findings"])?;
-    assert_eq!(verdicts(&report), expected);
-    // Only the first census gives such a finding, however late this question came.
-    let mut findings = report["findings"].as_array().into_iter().flatten();
-    assert!(findings.any(|finding| finding["evidence"]["one_look"] == true), "{report}");
-    assert_eq!(verdicts(&lab.json(&["scan", "--window", "4s"])?), expected);
+    // Whether or not it has seen the growth by now, it has said something of the leak from its first census on.
+    let report = lab.json(&["findings", "--all"])?;
+    let mut said =
+        ["findings", "notes"].into_iter().flat_map(|list| report[list].as_array().into_iter().flatten());
+    assert!(said.any(|it| it["pod"] == "leaky"), "{report}");
+    let found = eventually(PATIENCE, || {
+        let report = lab.json(&["findings"])?;
+        ensure!(verdicts(&report) == expected, "{report}");
+        Ok(report)
+    })?;
+    assert!(
+        found["findings"].as_array().into_iter().flatten().all(|it| it["evidence"]["one_look"].is_null()),
+        "{found}"
+    );
+
+    let scanned = lab.json(&["scan", "--window", "4s"])?;
+    assert_eq!(verdicts(&scanned), expected);
+    assert!(
+        scanned["findings"].as_array().into_iter().flatten().all(|it| it["evidence"]["one_look"] == true),
+        "{scanned}"
+    );
     cast.check()
 }

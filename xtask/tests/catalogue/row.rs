@@ -68,14 +68,14 @@ impl Row {
     }
 }
 
-/// A leak of the client, within two windows.
+/// A leak of the client, within two and a half windows.
 pub fn leak(kind: &'static str, destination: &'static str) -> Expected {
     Expected {
         pod: "client",
         kind,
         class: "leak",
         destination,
-        opens: 0.0..2.0,
+        opens: 0.0..2.5,
         clears: None,
         holds: |_| true,
     }

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, ops::Range, sync::LazyLock, thread::sleep, time::Duration};
 
 use anyhow::{Context, Result};
+use rustix::process::Signal;
 use serde_json::Value;
 use xtask::{
     demo::incidents::API_SERVER,
@@ -26,6 +27,8 @@ struct Record {
     findings: Vec<Sighting>,
     metrics: Vec<Metrics>,
     log: String,
+    /// What `replay` makes of the agent's recording.
+    replayed: Value,
     /// What `explain` says in the end of each pod that was deleted, by namespace.
     explained: HashMap<String, Value>,
 }
@@ -56,7 +59,8 @@ fn play() -> Result<Record> {
     let (window, timeout) = (format!("{W}s"), format!("{}s", WATCH_TIMEOUT * W));
     let flags =
         ["--window", &window, "--interval", "250ms", "--watch-timeout", &timeout, "--apiserver", API_SERVER];
-    let agent = lab.agent(&flags)?;
+    let recording = lab.folder().join("scene.kleak").display().to_string();
+    let mut agent = lab.agent(&[&flags[..], &["--record", &recording]].concat())?;
     let (mut cast, mut doomed, mut deleted) = (Cast::default(), Vec::new(), Vec::new());
     for (namespace, row) in rows() {
         let (client, server) = (format!("{namespace}/client"), format!("{namespace}/server"));
@@ -85,12 +89,44 @@ fn play() -> Result<Record> {
     let explain =
         |namespace: String| Ok((namespace.clone(), lab.json(&["explain", &format!("{namespace}/client")])?));
     let explained = deleted.into_iter().map(explain).collect::<Result<_>>()?;
-    Ok(Record { findings, metrics, log: agent.log()?, explained })
+    agent.process.end(Signal::TERM)?;
+    Ok(Record {
+        findings,
+        metrics,
+        log: agent.log()?,
+        replayed: lab.json(&["replay", &recording])?,
+        explained,
+    })
+}
+
+/// The log has every change up to the agent's last census, which no question to the running agent can promise.
+#[test]
+fn a_replay_gives_the_findings_that_the_live_agent_gave() {
+    let record = RECORD.as_ref().unwrap_or_else(|error| panic!("the scene failed: {error:#}"));
+    let replayed = record.replayed["findings"].as_array().unwrap();
+    let logged = |what: &str| record.log.lines().filter(|line| line.contains(what)).count();
+    let cleared: Vec<_> = replayed.iter().filter(|finding| finding["cleared"].is_object()).collect();
+    assert_eq!((replayed.len(), cleared.len()), (logged("finding opened"), logged("finding cleared")));
+    for finding in &cleared {
+        assert!(
+            logged(&format!("finding cleared: {} kind=", finding["summary"].as_str().unwrap())) > 0,
+            "{finding}"
+        );
+    }
+    assert!(record.findings.len() > 30);
+    for seen in &record.findings {
+        assert!(replayed.iter().any(|finding| is_same(finding, &seen.finding)), "{}", seen.finding);
+    }
+}
+
+fn is_same(a: &Value, b: &Value) -> bool {
+    ["namespace", "pod", "process", "direction", "destination", "kind", "since"]
+        .iter()
+        .all(|key| a[key] == b[key])
 }
 
 fn note(sightings: &mut Vec<Sighting>, finding: &Value, when: Range<f64>) {
-    let keys = ["namespace", "pod", "process", "direction", "destination", "kind", "since"];
-    let known = sightings.iter().position(|known| keys.iter().all(|key| known.finding[key] == finding[key]));
+    let known = sightings.iter().position(|known| is_same(&known.finding, finding));
     let index = known.unwrap_or_else(|| {
         sightings.push(Sighting { finding: finding.clone(), opened: when.clone(), cleared: None });
         sightings.len() - 1

@@ -33,6 +33,12 @@ crate::rows! {
         Row::new(pair).expect(symptom("reset_storm", SERVER_V6).until(2.0))
     }
 
+    fn refusals_from_many_addresses_on_one_port_are_one_reset_storm() -> Row {
+        let pair = Pair::with(SERVER, None).calls(SPAN, 160, &[Wait(0.02), Close]).made(Manner::Hopeful);
+        let spread = pair.changing(|number, call| call.to.set_ip(std::net::Ipv4Addr::from_bits(0x7f00_0100 + number % 20).into()));
+        Row::new(spread).expect(symptom("reset_storm", "*").until(2.0))
+    }
+
     fn resets_that_a_reader_runs_into_are_a_reset_storm() -> Row {
         let pair = Pair::serving(SERVER, &[AwaitData, Abort]).calls(SPAN, 112, &[Write(10), AwaitEnd, Close]);
         Row::new(pair).expect(symptom("reset_storm", SERVER).until(2.0))

@@ -1,6 +1,6 @@
 //! `kleak findings` and `kleak explain`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use xtask::shell::{PATIENCE, eventually};
 
@@ -61,7 +61,19 @@ fn the_evidence_outlives_the_pod() -> Result<()> {
     })?;
     assert_eq!(lab.json(&["findings", "--all"])?["findings"][0]["cleared"]["reason"], "process_exited");
     let text = crate::scene::run(&mut lab.kleak(&["explain", LEAKING])?)?.quiet_success();
-    in_order(&text, &["no longer running", "dead_fd", "process_exited", "120 ┤", GATEWAY, "Next step"])
+    in_order(&text, &["no longer running", "dead_fd", "process_exited", "120 ┤", GATEWAY, "Next step"])?;
+
+    // The table has the time since it cleared, which counts on, and before that its age, which does not.
+    let row = || -> Result<(String, String)> {
+        let table = crate::scene::run(&mut lab.kleak(&["findings", "--all"])?)?.quiet_success();
+        let (start, rest) = table.split_once("[cleared").context("no cleared finding")?;
+        Ok((start.split_whitespace().last().unwrap_or_default().into(), rest.lines().take(1).collect()))
+    };
+    let (age, status) = row()?;
+    let later =
+        eventually(PATIENCE, || Some(row()?).filter(|row| row.1 != status).context("no time has passed"))?;
+    assert_eq!(later.0, age);
+    Ok(())
 }
 
 #[test]

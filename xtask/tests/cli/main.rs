@@ -3,6 +3,7 @@
 mod check;
 mod control;
 mod explain;
+mod replay;
 mod scan;
 mod scene;
 mod terminal;

@@ -32,7 +32,9 @@ fn it_sorts_filters_resizes_and_explains() -> Result<()> {
     top.shows(&["sort: held"])?;
 
     top.press(&["/", "POOL 5432", "Enter"])?;
-    assert!(!top.shows(&[HEALTHY, "filter: POOL 5432", "1/1"])?.contains(LEAKING));
+    assert!(
+        !top.shows(&[HEALTHY, "note: 200 unused connections", "filter: POOL 5432", "1/1"])?.contains(LEAKING)
+    );
     top.press(&["/", "q", "Enter"])?;
     top.shows(&["No group matches"])?;
     top.press(&["Escape"])?;

@@ -117,3 +117,24 @@ fn is_reported(lab: &Lab, agent: &Agent, [pod, wait_reason, function, creator]: 
     ensure!(metrics.count("kleak_goroutine_group", &labels) >= 30, "no series for {labels:?}");
     Ok(())
 }
+
+#[test]
+fn a_neighbour_with_more_goroutines_than_can_be_followed_makes_no_pool_a_leak() -> Result<()> {
+    let lab = Lab::new()?;
+    // It comes first, and so is first to ask for room.
+    let _neighbour = crate::parked(&lab.pod("go/neighbour")?, 260_000)?;
+    let leaks = Build::new("leaks", NEWEST).path()?;
+    let _pool = Program::start(lab.pod("go/busy-pool")?.command(leaks)?.args(["busy-pool", "100ms"]))?;
+    let agent = lab.agent(&["--goroutines", "--window", "8s"])?;
+    // The neighbour's senders really are stuck, and the pool has been watched for as long once they are reported.
+    let reported = eventually(PATIENCE, || {
+        let all = findings(&lab, &["findings", "--all"])?;
+        ensure!(!all.is_empty(), "no finding");
+        Ok(all)
+    })?;
+    assert_eq!(reported.iter().map(|finding| &finding["pod"]).collect::<Vec<_>>(), ["neighbour"]);
+    let metrics = agent.metrics()?;
+    assert!(metrics.count("kleak_goroutines", &[("pod", "busy-pool")]) >= 600);
+    assert!(metrics.count("kleak_dropped_total", &[("reason", "goroutines_unfollowed")]) >= 130_000);
+    Ok(())
+}

@@ -231,3 +231,30 @@ fn waiting_connections_belong_to_the_listener_whether_or_not_it_speaks_mptcp() -
     }
     Ok(())
 }
+
+#[test]
+fn the_payload_counts_tell_requests_from_pings_and_from_broadcasts() -> Result<()> {
+    let lab = Lab::new()?;
+    let _agent = lab.agent(&["--window", "8s"])?;
+    let mut pairs = Vec::new();
+    for (name, sent, received) in [("asks", 300, 0), ("pings", 10, 10), ("listens", 0, 300)] {
+        let mut pair = Pair::new(&lab, name, "127.0.0.1:0")?;
+        pair.connect("pool", 20)?;
+        pairs.push((pair, sent, received));
+    }
+    eventually(PATIENCE, || {
+        for (pair, sent, received) in &mut pairs {
+            pair.client.each("pool", &[Write(*sent)])?;
+            pair.server.each("pool", &[Write(*received)])?;
+        }
+        std::thread::sleep(Duration::from_millis(300));
+        let all = lab.json(&["findings", "--all"])?;
+        let notes = all["notes"].as_array().into_iter().flatten();
+        let unused =
+            notes.filter(|note| note["summary"].as_str().is_some_and(|it| it.starts_with("20 unused")));
+        let mut names: Vec<_> = unused.map(|note| format!("{} {}", note["namespace"], note["pod"])).collect();
+        names.sort();
+        ensure!(names == [r#""listens" "client""#, r#""pings" "client""#], "{all}");
+        Ok(())
+    })
+}

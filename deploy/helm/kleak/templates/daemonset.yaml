@@ -95,6 +95,10 @@ spec:
               mountPath: /cgroup
               readOnly: true
             {{- end }}
+            {{- if $agent.record }}
+            - name: recordings
+              mountPath: /recordings
+            {{- end }}
             {{- if $agent.kubeconfigSecret }}
             - name: kubeconfig
               mountPath: /etc/kleak
@@ -114,6 +118,12 @@ spec:
           hostPath:
             path: {{ quote . }}
             type: Directory
+        {{- end }}
+        {{- with $agent.record }}
+        - name: recordings
+          hostPath:
+            path: {{ dir . | quote }}
+            type: DirectoryOrCreate
         {{- end }}
         {{- with $agent.kubeconfigSecret }}
         - name: kubeconfig

@@ -76,7 +76,7 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
         let gained = |of: &Series| of.at(0.0) - of.at(fit.began);
         let (gain, relayed) = (gained(series), gained(&view.history.counterpart(side).count).max(0.0));
         let largest_peer =
-            candidate.sockets.iter().flat_map(|it| it.peers.first()).map(|peer| peer.sockets).sum::<u32>();
+            candidate.sockets.iter().filter_map(|it| it.peers.first()).map(|peer| peer.sockets).sum::<u32>();
         let reason = match () {
             () if gained(&total.count) < gain / 2.0 => Reason::Moved,
             () if gained(&total.count) - relayed < gain / 2.0 => Reason::Relayed,

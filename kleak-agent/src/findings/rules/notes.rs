@@ -15,30 +15,32 @@ const NOTEWORTHY: u32 = 16;
 /// Growth that ended longer ago than this is a level.
 const LATELY: Windows = 2.0;
 
-pub fn evaluate(view: &OwnerView, population: &PopulationView) -> Option<Remark> {
+pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option<Remark> {
     let PopulationView { side, history, sockets, .. } = population;
-    let count = |wanted: fn(&Held) -> bool| {
+    let count = |wanted: &dyn Fn(&Held<'a>) -> bool| {
         u32::try_from(sockets.iter().filter(|held| wanted(held)).count()).unwrap_or(u32::MAX)
     };
-    let all = Some(count(|_| true)).filter(|all| *all >= NOTEWORTHY)?;
-    let (unused, floor) = (count(|held| held.is_unused()), &history.floor);
+    let all = Some(count(&|_| true)).filter(|all| *all >= NOTEWORTHY)?;
+    let (unused, floor) = (count(&Held::is_unused), &history.floor);
     let is_growing = floor.risen(&(0.0..LATELY)) > 0
         && growth::best_gain(0.0, floor.known(), |part| floor.risen(part)) >= NOTEWORTHY;
     if !is_growing && unused < NOTEWORTHY {
         return None;
     }
-    let lately = UNUSED_AFTER..floor.known().max(UNUSED_AFTER).min(LATELY);
+    let lately = UNUSED_AFTER..floor.known().clamp(UNUSED_AFTER, LATELY);
     let is_matched_by = |other: &Population| other.floor.risen(&lately) * 2 >= floor.risen(&lately);
     let reason = match () {
         () if !is_growing && floor.known() < LATELY => Reason::TooEarly,
         () if !is_growing => Reason::NotGrowing,
         () if !is_matched_by(view.history.total(*side)) => Reason::Moved,
-        () if count(|held| held.has_twin) * 2 > all && is_matched_by(view.history.counterpart(*side)) => {
+        () if count(&|held| held.has_twin) * 2 > all && is_matched_by(view.history.counterpart(*side)) => {
             Reason::Relayed
         }
-        () if count(|held| !held.is_unused() && held.usage.is_reused == Some(true)) > unused => Reason::InUse,
+        () if count(&|held| !held.is_unused() && held.usage.is_reused == Some(true)) > unused => {
+            Reason::InUse
+        }
         () if *side == Side::InboundOpen && unused * 2 < all => Reason::InUse,
-        () if count(|held| held.usage.is_stranded) * 2 < unused => Reason::NotPassedOver,
+        () if count(&|held| held.usage.is_stranded) * 2 < unused => Reason::NotPassedOver,
         () if history.departures().next().is_some_and(|(_, departed)| departed > 1.0) => Reason::OldOnesLeave,
         () => Reason::TooEarly,
     };

@@ -98,8 +98,11 @@ pub fn find(owner: &OwnerView, side: Side, surpluses: &[Surplus]) -> Option<(Gro
             // A server that fills up has silent clients among the others. A leaking client brings nothing else.
             let is_filling_up =
                 side == Side::InboundOpen && !dominates(sum(&|it| it.stranded.within(stretch)), risen);
+            // A symptom says that something hurts now, and the sockets that show this one are long past.
+            let is_over = side == Side::InboundOpen
+                && owner.history.total(side).floor.risen(&(0.0..stretch.start / 2.0)) < gain / 4;
             // Connections that only move from one place to another leave the total flat.
-            risen >= (gain / 2).max(excused / ROUGHNESS) && !is_filling_up
+            risen >= (gain / 2).max(excused / ROUGHNESS) && !is_filling_up && !is_over
         });
         let shortest = found.next()?;
         Some((shortest.clone(), found.last().unwrap_or(shortest)))

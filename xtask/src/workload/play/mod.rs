@@ -27,6 +27,8 @@ pub enum Act {
     AwaitEnd,
     /// Waits for data, and leaves it unread.
     AwaitData,
+    /// Reads this many bytes, and no further.
+    Read(usize),
     /// Sends this many bytes.
     Write(usize),
     /// Sends a byte now and then, this many seconds apart, while the connection is held.

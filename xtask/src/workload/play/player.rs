@@ -164,6 +164,7 @@ impl Stage {
                 Act::Attend => self.watch(id)?,
                 Act::AwaitEnd => drop(io::copy(&mut socket, &mut io::sink())),
                 Act::AwaitData => drop(socket.peek(&mut [MaybeUninit::uninit()])),
+                Act::Read(bytes) => drop(socket.read_exact(&mut vec![0; bytes])),
                 Act::Write(bytes) => drop(socket.send(&vec![0; bytes])),
                 Act::Ping(seconds) => {
                     drop(socket.send(&[0]));

@@ -56,8 +56,8 @@ impl Lives {
 
     /// These as sockets.
     pub fn sockets(&self, now: f32, like: Connection) -> Vec<(u32, Connection)> {
-        let live = (0..).zip(&self.0).filter(|(_, (begin, end))| (*begin..*end).contains(&now));
-        live.map(|(inode, (begin, _))| {
+        let held = (0..).zip(&self.0).filter(|(_, (begin, end))| (*begin..*end).contains(&now));
+        held.map(|(inode, (begin, _))| {
             (inode, Connection { born: (*begin).into(), pid: PROCESS.pid, ..like })
         })
         .collect()
