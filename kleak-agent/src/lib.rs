@@ -1,7 +1,7 @@
 //! kleak tells which pod is leaking TCP connections, to where, and how fast.
 //!
 //! Data moves one way, through one module per stage:
-//! `kernel` → `snapshot` → `naming` → `observation` → `history` → `findings` → `export`, `control` and `cluster`.
+//! `kernel` → `snapshot` → `naming` → `observation` → `history` → `findings` → `report` → `export`, `control` and `cluster`.
 //! A `recording` holds observations, and can stand in for the stages before them.
 //! The command line is the interface; this library only holds its entry point.
 
@@ -17,6 +17,7 @@ mod monitor;
 mod naming;
 mod observation;
 mod recording;
+mod report;
 mod snapshot;
 mod text;
 mod view;

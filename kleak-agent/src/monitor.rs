@@ -11,13 +11,14 @@ use anyhow::{Context, Result};
 use crate::{
     cluster::{self, Cluster},
     export::{GoroutineSeries, Metrics, PassReport},
-    findings::{self, Change, Detector},
+    findings::{self, Detector},
     goroutines::Worker,
     history::UNUSED_AFTER,
     kernel::{Probe, ProbeStatus},
     naming::Namer,
     observation::Observation,
     recording::Recorder,
+    report::{self, Change},
     snapshot::{self, Source},
 };
 
@@ -106,7 +107,8 @@ impl Monitor {
         }
 
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
-        let changes = detector.evaluate(&observation);
+        let changed = detector.evaluate(&observation);
+        let changes = report::changes(&detector, &changed);
         for change in &changes {
             if let Change::Opened(finding) = change {
                 self.cluster.announce(finding, self.namer.pod_uid(&finding.owner));
@@ -120,7 +122,7 @@ impl Monitor {
             let findings = detector.findings();
             let with_finding = detector.groups_with_findings().collect();
             let goroutines =
-                GoroutineSeries::new(detector.goroutines(), at.saturating_sub(detector.settings().window));
+                GoroutineSeries::new(&detector.goroutines, at.saturating_sub(detector.settings().window));
             metrics.record(PassReport {
                 observation: &observation,
                 findings,

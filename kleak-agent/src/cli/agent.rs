@@ -17,10 +17,10 @@ use super::options::AgentArgs;
 use crate::{
     control,
     export::{Metrics, http},
-    findings::{Change, Finding},
     kernel::requirements,
     monitor::{Monitor, Settings},
     recording::Recorder,
+    report::{Change, Finding},
 };
 
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::options::{ControlSocket, Format, Output};
 use crate::{
     control::{self, Explained, Request},
-    findings::Target,
+    report::Target,
     text,
     view::{self, schema},
 };

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     control::{Answer, Request},
-    findings::{Detector, Target},
+    findings::Detector,
     recording::Reader,
+    report::Target,
     text::counted,
 };
 

@@ -7,8 +7,8 @@ use ratatui::text::Line;
 
 use super::options::{Format, MonitorOptions, Output};
 use crate::{
-    findings::{Finding, GoDetail, GroupSummary},
     monitor::Monitor,
+    report::{Finding, GoDetail, GroupSummary},
     view::{self, groups::Scope, prose, schema, style},
 };
 

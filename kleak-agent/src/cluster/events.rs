@@ -12,7 +12,10 @@ use super::{
     api::{Api, Refusal},
     backoff::Backoff,
 };
-use crate::findings::{Class, Finding, FindingKind};
+use crate::{
+    findings::{Class, FindingKind},
+    report::Finding,
+};
 
 const PURPOSE: &str = "posting Events";
 

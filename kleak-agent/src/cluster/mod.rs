@@ -32,7 +32,7 @@ use self::{
     objects::{EndpointSlice, Service},
     watch::Collection,
 };
-use crate::findings::Finding;
+use crate::report::Finding;
 
 /// Long enough for a healthy server to list its Services, so that the first census has its names.
 const START_PATIENCE: Duration = Duration::from_secs(2);

@@ -8,7 +8,10 @@ use anyhow::{Context, Result};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
-use crate::findings::{Detector, Explanation, Finding, GroupSummary, Note, Target};
+use crate::{
+    findings::Detector,
+    report::{Explanation, Finding, GroupSummary, Note, Target},
+};
 
 /// Keeps an overview, which `top` asks for again and again, to about a megabyte.
 const MAX_GROUPS: usize = 2_000;

@@ -25,10 +25,11 @@ use super::{
     series::Series,
 };
 use crate::{
-    findings::{self, Finding},
+    findings::{self},
     kernel::{Probe, ProbeStatus},
     naming::GroupKey,
     observation::Observation,
+    report::Finding,
     snapshot::Usage,
 };
 

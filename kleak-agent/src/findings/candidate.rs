@@ -239,6 +239,21 @@ impl Candidate {
         Self { size, pids: pids.into_iter().take(MAX_PIDS).collect(), ..self }
     }
 
+    /// Whether it is about the population of this side and place. One that remembers no place is about them all.
+    pub fn covers(&self, side: Side, place: &Place) -> bool {
+        let has_place = match &self.state {
+            RuleState::Pile(pile) => pile.places.contains(place),
+            RuleState::Doubling(doubling) => doubling.place.as_ref().is_none_or(|it| it == place),
+            RuleState::None => true,
+        };
+        has_place
+            && match self.slot {
+                Slot::Doubling { side: own, .. } | Slot::Pile { side: own, .. } => own == side,
+                Slot::Unread { .. } => side == Side::Outbound,
+                Slot::Goroutines | Slot::Symptom(..) => false,
+            }
+    }
+
     pub fn demoted(self, reason: Reason) -> Remark {
         Remark {
             about: self.about,

@@ -4,12 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     candidate::{Proposals, Remark},
-    describe,
-    finding::Change,
     other_ends, relate,
     rules::{self, Context, goroutines::Goroutines},
     settings::Settings,
-    store::FindingStore,
+    store::{FindingStore, StoredFinding},
 };
 use crate::{
     history::{Clock, Present, SocketHistory, Tracks},
@@ -23,14 +21,14 @@ use crate::{
 pub struct Detector {
     settings: Settings,
     /// That of the latest census, and its time since the Unix epoch.
-    pub(super) clock: Clock,
+    pub clock: Clock,
     wall: Option<Duration>,
-    pub(super) tracks: Tracks,
+    pub tracks: Tracks,
     sockets: SocketHistory,
-    pub(super) goroutines: Goroutines,
-    pub(super) store: FindingStore,
-    pub(super) remarks: Vec<Remark>,
-    pub(super) processes: Vec<(Arc<Owner>, Process)>,
+    pub goroutines: Goroutines,
+    pub store: FindingStore,
+    pub remarks: Vec<Remark>,
+    pub processes: Vec<(Arc<Owner>, Process)>,
 }
 
 impl Detector {
@@ -58,7 +56,8 @@ impl Detector {
         self.wall.unwrap_or_default()
     }
 
-    pub fn evaluate(&mut self, observation: &Observation) -> Vec<Change> {
+    /// Returns the findings that cleared, and then those that opened.
+    pub fn evaluate(&mut self, observation: &Observation) -> Vec<StoredFinding> {
         if self.wall.replace(observation.wall).is_some() {
             // Only the first census may have a step of zero.
             self.clock.elapsed = observation.at.saturating_sub(self.clock.now).max(Duration::from_micros(1));
@@ -88,11 +87,7 @@ impl Detector {
         };
         ended.extend(relate::relate(&mut proposals, store, settings, relays));
         self.remarks = proposals.remarks;
-        let changed = self.store.update((clock, observation, settings), proposals.candidates, &ended);
-        let findings = changed.iter().map(|finding| describe::finding(finding, &settings.node));
-        findings
-            .map(|it| if it.cleared.is_some() { Change::Cleared(it) } else { Change::Opened(it) })
-            .collect()
+        self.store.update((clock, observation, settings), proposals.candidates, &ended)
     }
 
     /// How often a census found no room for something, by reason.

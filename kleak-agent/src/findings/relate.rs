@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::{
     candidate::{Candidate, Evidence, Proposals, Reason, RuleState, Slot},
-    finding::ClearReason,
     kind::FindingKind,
     settings::Settings,
     sockets::dominates,
-    store::{FindingStore, is_muted},
+    store::{ClearReason, FindingStore, is_muted},
 };
 use crate::{
     history::Side,
@@ -38,7 +37,7 @@ pub fn relate(
         for candidate in of_owner {
             let is_covered = of_owner.iter().any(|other| {
                 (muted(candidate) || !muted(other))
-                    && covers(other, is_open(other), candidate, is_open(candidate))
+                    && accounts_for(other, is_open(other), candidate, is_open(candidate))
             });
             if is_covered {
                 replaced.push((owner.clone(), candidate.slot.clone(), ClearReason::Replaced));
@@ -57,28 +56,18 @@ pub fn relate(
             }
         }
     }
-    let has_candidate = |owner: &Arc<Owner>, group| {
-        proposals.candidates.iter().any(|it| it.about.owner == *owner && it.about.group == group)
-    };
-    proposals.remarks.retain(|remark| {
-        !has_candidate(&remark.about.owner, remark.about.group.clone()) || remark.about.group.is_none()
-    });
     proposals.remarks.sort_by(|a, b| (&a.about.owner, &a.about.group).cmp(&(&b.about.owner, &b.about.group)));
     proposals.remarks.dedup_by(|a, b| a.about.owner == b.about.owner && a.about.group == b.about.group);
     replaced
 }
 
 /// Whether `first` says all that `second` would. Of two that are equally good, the one that is open stays.
-fn covers(first: &Candidate, first_is_open: bool, second: &Candidate, second_is_open: bool) -> bool {
+fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, second_is_open: bool) -> bool {
     match (&first.slot, &second.slot) {
-        (Slot::Doubling { side, .. }, Slot::Pile { side: of_pile, .. }) if side == of_pile => {
-            match (&first.state, &second.state) {
-                (RuleState::Doubling(doubling), RuleState::Pile(pile)) => {
-                    doubling.place.as_ref().is_none_or(|place| pile.places.iter().all(|it| it == place))
-                }
-                _ => true,
-            }
-        }
+        (Slot::Doubling { side: doubling, .. }, Slot::Pile { side, .. }) => match &second.state {
+            RuleState::Pile(pile) => pile.places.iter().all(|place| first.covers(*side, place)),
+            _ => doubling == side,
+        },
         (Slot::Pile { .. }, Slot::Unread { .. }) => !second_is_open && holds_unread_of(first, second),
         (Slot::Unread { .. }, Slot::Pile { .. }) => {
             first_is_open && !second_is_open && holds_unread_of(second, first)

@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     candidate::{About, Candidate, Pace, Slot},
-    finding::ClearReason,
     kind::Class,
     settings::Settings,
 };
@@ -27,6 +28,28 @@ const MAX_CLEARED: usize = 200;
 const MAX_ALIKE: usize = 16;
 /// A process is at its limit with no more than one in this many descriptors free: it still closes one now and then.
 const AT_LIMIT: u64 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClearReason {
+    Recovered,
+    ProcessExited,
+    /// A `doubling` finding took its place.
+    Replaced,
+    /// Its process could no longer be read, so nobody knows what became of it.
+    Unobserved,
+}
+
+impl ClearReason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Recovered => "recovered",
+            Self::ProcessExited => "process_exited",
+            Self::Replaced => "replaced",
+            Self::Unobserved => "unobserved",
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct StoredFinding {

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     control::Listed,
-    findings::{Class, ClearReason, Finding, Note},
+    findings::{Class, ClearReason},
+    report::{Finding, Note},
     text,
 };
 

@@ -8,8 +8,8 @@ use super::{
     table::{Column, nonzero, table},
 };
 use crate::{
-    findings::{FindingDetail, GoDetail, GoGroupDetail, GroupEvidence},
     goroutines::Frame,
+    report::{FindingDetail, GoDetail, GoGroupDetail, GroupEvidence},
     text,
 };
 

@@ -10,9 +10,9 @@ use super::{
     table::{Column, nonzero, table},
 };
 use crate::{
-    findings::{Finding, GroupSummary, Note},
     history::RESETS,
     naming::Owner,
+    report::{Finding, GroupSummary, Note},
     snapshot::{Direction, Event, Events, SocketState},
     text,
 };

@@ -9,7 +9,7 @@ use super::{
     prose::{self, WIDEST},
     style,
 };
-use crate::{findings::FindingDetail, history::Point};
+use crate::{history::Point, report::FindingDetail};
 
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const STEPS: u64 = 8;

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::{
     control::Explained,
-    findings::{Finding, GoDetail, GroupSummary, Note},
     history::Point,
     naming::Owner,
+    report::{Finding, GoDetail, GroupSummary, Note},
     snapshot::{Direction, Endpoint, Socket, SocketState},
 };
 

@@ -2,7 +2,7 @@
 
 use ratatui::style::Style;
 
-use crate::findings::{Class, Finding};
+use crate::{findings::Class, report::Finding};
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();

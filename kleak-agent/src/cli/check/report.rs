@@ -5,7 +5,8 @@ use std::time::Duration;
 use ratatui::text::{Line, Span};
 
 use crate::{
-    findings::{Change, Class, Detector, Finding, FindingDetail, FindingKind, Target},
+    findings::{Class, Detector, FindingKind},
+    report::{Change, Finding, FindingDetail, Target},
     text,
     view::{self, findings::is_replaced, prose, schema, style},
 };

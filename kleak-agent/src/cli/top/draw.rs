@@ -8,7 +8,7 @@ use ratatui::{
 
 use super::state::State;
 use crate::{
-    findings::Finding,
+    report::Finding,
     view::{
         self,
         groups::{self, Scope},

@@ -22,7 +22,7 @@ use self::state::{State, Step};
 use super::options::ControlSocket;
 use crate::{
     control::{self, Explained, Overview, Request},
-    findings::Target,
+    report::Target,
     view::{self, Screen, groups::Scope},
 };
 

@@ -7,7 +7,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::{
     control::{Explained, Overview},
-    findings::{GroupSummary, Target},
+    report::{GroupSummary, Target},
     view::{groups, prose},
 };
 

@@ -72,7 +72,7 @@ pub fn fit(series: &Series, count: f32) -> Option<Fit> {
         });
         // One of the pool may be the first of those that double.
         let pool = flat.map(|(.., level)| level).min_by(f32::total_cmp)?;
-        fit_above(series, count, pool - 1.0).or_else(|| fit_above(series, count, pool))
+        fit_above(series, count, pool - 1.0)
     })
 }
 
@@ -81,13 +81,7 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
     if top < MIN_COUNT {
         return None;
     }
-    let rises = rises(series, top, base)?;
-    // Other traffic blurs the lowest level most, and four clear steps do without it.
-    let upper = || rises.get(..5).filter(|_| rises.len() > 5);
-    fit_rises(series, top, base, rises.clone()).or_else(|| fit_rises(series, top, base, upper()?.to_vec()))
-}
-
-fn fit_rises(series: &Series, top: f32, base: f32, mut rises: Vec<Rise>) -> Option<Fit> {
+    let mut rises = rises(series, top, base)?;
     // The count may have rested at its first level for any time, or since before the agent started.
     let began = rises.pop()?;
     // A census can catch a step halfway, or the old connections together with the new. Those pass.
@@ -114,6 +108,7 @@ fn fit_rises(series: &Series, top: f32, base: f32, mut rises: Vec<Rise>) -> Opti
             .iter()
             .zip(rises[1..].iter().chain([&began]))
             .all(|(to, from)| keeps_course(series, base, *from, *to))
+        // The last level was reached lately. Random bursts, looked back on from any moment, fit now and then.
         && newest.age <= gap / 2.0
         && oldest.age - newest.age + gap >= MIN_SPAN
         && PERIODS.contains(&period);

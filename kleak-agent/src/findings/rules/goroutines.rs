@@ -22,8 +22,8 @@ use crate::{
         candidate::{
             About, Candidate, Evidence, GoroutineSign, LeakingGroup, Proposals, Reason, Remark, Slot,
         },
-        finding::ClearReason,
         kind::FindingKind,
+        store::ClearReason,
     },
     goroutines::{Group, Site},
     history::{Ages, Clock, GoHistory, GroupTrack, OwnerHistory, SocketHistory, Windows},
@@ -35,7 +35,9 @@ use crate::{
 /// starts to release each after ten minutes.
 const CROWD: u32 = 500;
 /// Goroutines follow connections if there are no more than this many to each.
-const PER_CONNECTION: u32 = 4;
+const PER_CONNECTION: u32 = 8;
+/// They follow a server's clients only if at least one client in this many has one.
+const CLIENTS_PER_GOROUTINE: u32 = 4;
 /// A finding outlasts this long a failure to read its process, and then has nothing left to stand on.
 const UNREADABLE: Windows = 2.0;
 
@@ -184,7 +186,7 @@ fn grown(
         let ([outbound, clients], grown) = (connections.unwrap_or_default(), floor.risen(stretch));
         // A whole pool may share one goroutine. A server's clients have their own, so far fewer are not theirs.
         let follows_clients =
-            grown.saturating_mul(PER_CONNECTION) >= clients || &*group.site.wait_reason == "IO wait";
+            grown.saturating_mul(CLIENTS_PER_GOROUTINE) >= clients || &*group.site.wait_reason == "IO wait";
         let connections = outbound + if follows_clients { clients } else { 0 };
         // An idle connection's goroutines read or receive. They do not rest in a send.
         stuck(group) <= group.count / 2 && grown <= connections.saturating_mul(PER_CONNECTION)

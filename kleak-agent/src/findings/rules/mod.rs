@@ -42,6 +42,7 @@ pub fn of_groups(context: &Context, tracks: &Tracks, present: &Present, proposal
 
 /// The leaks of sockets, and the notes on those that are none.
 pub fn of_owner(context: &Context, view: &OwnerView, proposals: &mut Proposals) {
+    let first = proposals.candidates.len();
     for muted in [false, true].into_iter().filter(|muted| !muted || !context.settings.ignore.is_empty()) {
         for side in Side::ALL {
             doubling::evaluate(context, view, side, muted, proposals);
@@ -49,7 +50,8 @@ pub fn of_owner(context: &Context, view: &OwnerView, proposals: &mut Proposals) 
         }
         proposals.candidates.extend(unread::evaluate(context, view, muted));
     }
-    proposals
-        .remarks
-        .extend(view.populations.iter().filter_map(|population| notes::evaluate(view, population)));
+    let found = &proposals.candidates[first..];
+    let others =
+        view.populations.iter().filter(|it| !found.iter().any(|found| found.covers(it.side, it.place)));
+    proposals.remarks.extend(others.filter_map(|population| notes::evaluate(view, population)));
 }

@@ -4,7 +4,10 @@ use super::{
     outcome::{Outcome, is_near},
     scene::{Connection, HELD, PINGED, Peer, SERVED, Scene},
 };
-use crate::findings::{Change, Class, ClearReason, FindingKind as Kind};
+use crate::{
+    findings::{Class, ClearReason, FindingKind as Kind},
+    report::Change,
+};
 
 const WATCH: Connection = Connection { peer: Peer::ApiServer, ..PINGED };
 const JITTERED: &str = include_str!("recordings/informer-0.12.0-jittered.csv");

@@ -7,7 +7,8 @@ use super::{
     traffic::Times,
 };
 use crate::{
-    findings::{ClearReason, Explanation, FindingKind as Kind, Target},
+    findings::{ClearReason, FindingKind as Kind},
+    report::{Explanation, Target},
     snapshot::{Event, SocketState},
 };
 

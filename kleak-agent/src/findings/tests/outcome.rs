@@ -1,8 +1,9 @@
 //! What came of a scene.
 
 use crate::{
-    findings::{Change, ClearReason, Detector, Finding, FindingKind},
+    findings::{ClearReason, Detector, FindingKind},
     observation::Observation,
+    report::{self, Change, Finding},
 };
 
 pub struct Outcome {
@@ -18,7 +19,9 @@ impl Outcome {
 
     /// Adds the census of time `now`.
     pub fn evaluate(&mut self, now: f64, observation: &Observation) {
-        self.changes.extend(self.detector.evaluate(observation).into_iter().map(|change| (now, change)));
+        let changed = self.detector.evaluate(observation);
+        self.changes
+            .extend(report::changes(&self.detector, &changed).into_iter().map(|change| (now, change)));
     }
 
     /// The reasons of the notes, as they are now.

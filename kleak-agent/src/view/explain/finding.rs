@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{Section, captioned, join, sockets};
 use crate::{
-    findings::{Finding, FindingDetail, FindingKind},
+    findings::FindingKind,
     naming::Owner,
+    report::{Finding, FindingDetail},
     view::{findings::status, goroutines, plot, prose, style},
 };
 

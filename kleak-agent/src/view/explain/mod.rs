@@ -18,7 +18,8 @@ use super::{
 };
 use crate::{
     control::Explained,
-    findings::{FindingDetail, FindingKind, ProcessDetail, Target},
+    findings::FindingKind,
+    report::{FindingDetail, ProcessDetail, Target},
     text,
 };
 

@@ -10,9 +10,10 @@ use xtask::field::{Case, Expected};
 
 use super::outcome::Outcome;
 use crate::{
-    findings::{Change, Class, Detector, Finding, Settings},
+    findings::{Class, Detector, Settings},
     observation::Observation,
     recording::Reader,
+    report::{Change, Finding},
 };
 
 /// Shows `visit` each observation of a case, with its time in windows.

@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     findings::{
-        Change, Detector, Finding, FindingKind,
+        Detector, FindingKind,
         tests::scene::{Connection, HELD, settings},
     },
     goroutines::{Census, Cohort, Frame, Group, Pass, Reading, Site, Unsupported},
     naming::{self, Owner},
     observation::Observation,
+    report::{self, Change, Finding},
     snapshot::{Process, ProcessId},
 };
 
@@ -122,7 +123,8 @@ pub fn play(windows: u32, moment_at: impl Fn(f32) -> Moment) -> Outcome {
     for pass in 0..=windows * PASSES_PER_WINDOW {
         let now = pass as f32 * STEP;
         let observation = observe(now, &owner, moment_at(now));
-        for change in outcome.detector.evaluate(&observation) {
+        let changed = outcome.detector.evaluate(&observation);
+        for change in report::changes(&outcome.detector, &changed) {
             let (list, finding) = match change {
                 Change::Opened(finding) => (&mut outcome.opened, finding),
                 Change::Cleared(finding) => (&mut outcome.cleared, finding),

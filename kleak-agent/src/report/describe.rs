@@ -1,19 +1,18 @@
-//! Puts typed findings and notes into words and JSON. The keys of the evidence are public.
+//! Puts typed findings and notes into words.
 
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
-
 use super::{
-    candidate::{About, Candidate, Evidence, GoroutineSign, LeakingGroup, Pace, Pile, Reason, Remark},
-    finding::{Cleared, Finding, Note},
-    kind::FindingKind,
-    sockets::{Peer, Sockets, dominates},
-    store::StoredFinding,
+    evidence::evidence,
+    finding::{Change, Cleared, Finding, Note},
 };
 use crate::{
-    goroutines::{Frame, SECOND_LOOK},
+    findings::{
+        Detector, FindingKind, StoredFinding,
+        candidate::{About, Candidate, Evidence, GoroutineSign, LeakingGroup, Pace, Pile, Reason, Remark},
+        sockets::{Sockets, dominates},
+    },
+    goroutines::SECOND_LOOK,
     naming::{Destination, Owner},
     snapshot::Direction,
     text::{self, counted, rate},
@@ -21,29 +20,17 @@ use crate::{
 
 /// One leak often strands two or three goroutines, and any of them may be the one that names the cause.
 const GROUPS_IN_SUMMARY: usize = 3;
-const GROUPS_IN_EVIDENCE: usize = 10;
 
-/// An item of `evidence.groups`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct GroupEvidence {
-    pub pid: u32,
-    pub count: u32,
-    pub wait_reason: String,
-    pub blocked_in: String,
-    pub blocked_at: String,
-    pub created_by: String,
-    pub created_at: String,
-    pub stack: Vec<Frame>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub growth_per_minute: Option<f64>,
+pub fn changes(detector: &Detector, changed: &[StoredFinding]) -> Vec<Change> {
+    let findings = changed.iter().map(|stored| finding(stored, &detector.settings().node));
+    findings.map(|it| if it.cleared.is_some() { Change::Cleared(it) } else { Change::Opened(it) }).collect()
 }
 
 pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
     let (about, candidate, exhaustion) = (&stored.about, &stored.account.candidate, stored.exhaustion());
-    let (mut summary, mut evidence) = (summary(about, candidate), evidence(candidate));
+    let mut summary = summary(about, candidate);
     if let Some(Pace::PerSecond(per_second)) = candidate.pace {
         summary = format!("{summary}, growing by {}", rate(per_second));
-        evidence.insert("growth_per_hour".into(), rounded(per_second * 3600.0).into());
     }
     let (direction, destination) = group(about);
     Finding {
@@ -60,7 +47,7 @@ pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
             Some(left) => format!("{summary}; descriptor limit in {}", text::duration(left)),
             None => summary,
         },
-        evidence,
+        evidence: evidence(candidate),
         exhaustion_seconds: exhaustion.map(|left| left.as_secs_f64().round()),
         muted: stored.muted,
         cleared: stored.cleared.map(|(at, reason)| Cleared { at: timestamp(at), reason }),
@@ -226,86 +213,6 @@ fn clause(LeakingGroup { group, sign, per_second, .. }: &LeakingGroup) -> String
         "{goroutines} in {} at {}{caller}, started by {creator}, {course}",
         site.wait_reason, site.blocked_in
     )
-}
-
-fn evidence(candidate: &Candidate) -> Map<String, Value> {
-    let mut evidence = Map::new();
-    let mut add = |part: Value| evidence.extend(part.as_object().cloned().unwrap_or_default());
-    if let Some(sockets) = &candidate.sockets {
-        let is_inbound = candidate.about.direction() == Some(Direction::Inbound);
-        let (name, top) =
-            if is_inbound { ("clients", "top_clients") } else { ("destinations", "top_destinations") };
-        let peers: Vec<_> = sockets.peers.iter().map(|it| peer(it, is_inbound)).collect();
-        add(
-            json!({"sockets": sockets.states.total(), "states": sockets.states.to_map(), name: sockets.peer_count, top: peers}),
-        );
-    }
-    add(match &candidate.evidence {
-        Evidence::Pile(pile) => pile_evidence(pile, candidate.size),
-        Evidence::Released => json!({"sockets": 0, "states": {}, "unused": 0}),
-        Evidence::Filling | Evidence::Unanswered => Value::Null,
-        Evidence::Doubling { period } => json!({"doubling_seconds": rounded(period.as_secs_f32())}),
-        Evidence::Unread { bytes } => json!({"unread_bytes": bytes}),
-        Evidence::WriteAfterFin { per_second, broken_pipes } => {
-            json!({"per_second": rounded(*per_second), "broken_pipes": broken_pipes})
-        }
-        Evidence::ResetStorm { per_second, by_cause: [refused, received, sent] } => {
-            json!({"per_second": rounded(*per_second), "refused": refused, "received": received, "sent_with_unread_data": sent})
-        }
-        Evidence::Churn { per_second, closes_first } => {
-            json!({"per_second": rounded(*per_second), "closes_first": closes_first})
-        }
-        Evidence::Stalled { wait, unacknowledged_bytes } => {
-            json!({"stalled_seconds": wait.as_secs(), "unacknowledged_bytes": unacknowledged_bytes.unwrap_or(0)})
-        }
-        Evidence::AcceptQueue { queued, backlog } => json!({"queued": queued, "backlog": backlog}),
-        Evidence::Goroutines { total, groups } => {
-            let groups: Vec<_> = groups.iter().take(GROUPS_IN_EVIDENCE).map(group_evidence).collect();
-            json!({"goroutines": total, "groups": groups})
-        }
-    });
-    evidence
-}
-
-fn pile_evidence(pile: &Pile, unused: u32) -> Value {
-    let mut evidence = json!({
-        "sockets": pile.held.total(), "states": pile.held.to_map(), "unused": unused, "stale": pile.stale,
-        "oldest_seconds": pile.oldest.as_secs(), "eof_read": pile.eof_read, "eof_unread": pile.eof_unread,
-    });
-    if pile.unread_bytes > 0 {
-        evidence["unread_bytes"] = pile.unread_bytes.into();
-    }
-    if pile.one_look {
-        evidence["one_look"] = true.into();
-    }
-    evidence
-}
-
-fn peer(peer: &Peer, is_client: bool) -> Value {
-    let mut entry = peer.holder.as_ref().map_or_else(|| json!({}), |holder| json!(holder));
-    entry["address"] = if is_client { json!(peer.address.ip) } else { json!(peer.address) };
-    entry["sockets"] = peer.sockets.into();
-    entry
-}
-
-fn group_evidence(LeakingGroup { process, group, per_second, .. }: &LeakingGroup) -> GroupEvidence {
-    let site = &group.site;
-    GroupEvidence {
-        pid: process.pid,
-        count: group.count,
-        wait_reason: site.wait_reason.to_string(),
-        blocked_in: site.blocked_in.function.to_string(),
-        blocked_at: site.blocked_in.position(),
-        created_by: site.created_by.function.to_string(),
-        created_at: site.created_by.position(),
-        stack: group.stack.clone(),
-        growth_per_minute: per_second.map(|per_second| rounded(per_second * 60.0)),
-    }
-}
-
-/// A measured value, to three decimals.
-fn rounded(value: f32) -> f64 {
-    (f64::from(value) * 1000.0).round() / 1000.0
 }
 
 fn timestamp(since_epoch: Duration) -> String {

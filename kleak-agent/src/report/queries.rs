@@ -9,13 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     describe,
-    detector::Detector,
     finding::{Finding, Note},
-    kind::FindingKind,
-    rules::goroutines::Goroutines,
-    store::StoredFinding,
 };
 use crate::{
+    findings::{Detector, FindingKind, StoredFinding},
     goroutines::{Frame, Unsupported},
     history::{MAX_PIDS, Point, Tally, Track, Windows, nearest},
     naming::{GroupKey, Owner},
@@ -161,10 +158,6 @@ impl Detector {
             let (direction, destination) = finding.about.group.clone()?;
             Some(GroupKey { owner: finding.about.owner.clone(), direction, destination })
         })
-    }
-
-    pub fn goroutines(&self) -> &Goroutines {
-        &self.goroutines
     }
 
     /// The groups that have a history, those with a finding first and then the largest.

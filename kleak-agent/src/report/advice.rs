@@ -1,6 +1,6 @@
 //! What `explain` tells about each kind of finding, beyond its evidence.
 
-use super::kind::FindingKind;
+use crate::findings::FindingKind;
 
 pub struct Advice {
     /// What is happening, in a sentence.

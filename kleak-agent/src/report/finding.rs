@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::kind::{Class, FindingKind};
-use crate::naming::Owner;
+use crate::{
+    findings::{Class, ClearReason, FindingKind},
+    naming::Owner,
+};
 
 /// What a rule found, and its evidence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,26 +60,4 @@ pub struct Cleared {
     /// In RFC 3339.
     pub at: String,
     pub reason: ClearReason,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ClearReason {
-    Recovered,
-    ProcessExited,
-    /// A `doubling` finding took its place.
-    Replaced,
-    /// Its process could no longer be read, so nobody knows what became of it.
-    Unobserved,
-}
-
-impl ClearReason {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Recovered => "recovered",
-            Self::ProcessExited => "process_exited",
-            Self::Replaced => "replaced",
-            Self::Unobserved => "unobserved",
-        }
-    }
 }

@@ -1,0 +1,12 @@
+//! Turns what the detector knows into what the outputs write: words, JSON, and answers to the commands' questions.
+
+mod advice;
+mod describe;
+mod evidence;
+mod finding;
+mod queries;
+
+pub use describe::changes;
+pub use evidence::GroupEvidence;
+pub use finding::{Change, Finding, Note};
+pub use queries::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target};
