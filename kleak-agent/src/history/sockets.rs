@@ -187,7 +187,7 @@ impl OwnerHistory {
                     Ok(index) => known[index].update(socket, direction, clock),
                     Err(_) => Usage::first_seen(socket, direction, openers.contains(&socket.pid), clock),
                 };
-                Held { socket, group: &group.key, usage, has_twin: false, is_from_itself: false }
+                Held::new(socket, &group.key, usage)
             }));
         }
         for sockets in places.values_mut() {

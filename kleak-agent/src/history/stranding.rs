@@ -22,9 +22,15 @@ pub struct Held<'a> {
     pub has_twin: bool,
     /// An inbound socket whose client is this process itself, as in a test with its own server.
     pub is_from_itself: bool,
+    /// Where it is stranded only because its opener has left its peer: for how long none to that peer has been used.
+    pub peer_unused: Option<Windows>,
 }
 
-impl Held<'_> {
+impl<'a> Held<'a> {
+    pub fn new(socket: &'a Socket, group: &'a GroupKey, usage: Usage) -> Self {
+        Self { socket, group, usage, has_twin: false, is_from_itself: false, peer_unused: None }
+    }
+
     pub fn is_unused(&self) -> bool {
         self.usage.unused >= UNUSED_AFTER
     }
@@ -136,10 +142,12 @@ impl Dials {
     /// A pool uses what it has before it opens more, and keeps using a peer that it has a pool for. So the unused
     /// sockets to a peer are stranded once their opener has dialled it again while one of them was unused, or has
     /// left them all and dialled elsewhere. One socket to a peer shows neither: it may be kept for the next visit.
-    fn has_passed_over(&self, held: &Held) -> bool {
+    fn has_passed_over(&self, held: &mut Held) -> bool {
         let peer = &self.peers[&(held.opener(), held.socket.peer)];
         let dialled_again = peer.most_unused - peer.newest >= UNUSED_AFTER;
-        let moved_on = self.latest[&held.opener()] < peer.least_unused.min(peer.newest);
+        let moved_on = peer.least_unused >= UNUSED_AFTER
+            && self.latest[&held.opener()] < peer.least_unused.min(peer.newest);
+        held.peer_unused = Some(peer.least_unused).filter(|_| !dialled_again);
         peer.sockets > 1 && (dialled_again || moved_on)
     }
 }

@@ -1,5 +1,7 @@
 //! A count that multiplies again and again. None of its sockets need ever be old, so it has a test of its own.
 
+use std::time::Duration;
+
 use super::{
     context::{Context, about},
     exponential::{Fit, MIN_COUNT, fit},
@@ -9,9 +11,9 @@ use crate::{
     findings::{
         candidate::{Candidate, DoublingState, Evidence, Pace, Proposals, Reason, RuleState, Slot},
         kind::FindingKind,
-        sockets::Sockets,
+        sockets::{Sockets, dominates},
     },
-    history::{Clock, Held, OwnerView, Place, Population, Series, Side},
+    history::{Clock, Held, OwnerView, Place, Population, Series, Side, nearest},
 };
 
 /// A client whose connections have doubled five times holds this many. Below it, it is the clients that multiply.
@@ -48,7 +50,7 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
         context.store.get(view.owner, &slot).map(|it| &it.account.candidate.state)
     {
         let series = history(open.place.as_ref()).map(|it| &it.count);
-        let lasting = series.filter(|_| !are_reused(&sockets(open.place.as_ref())));
+        let lasting = series.filter(|_| !are_reused(clock, open.onset, sockets(open.place.as_ref())));
         return proposals
             .candidates
             .extend(lasting.and_then(|series| Some(propose(follow(clock, open, series)?, series))));
@@ -74,13 +76,21 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
             continue;
         }
         let gained = |of: &Series| of.at(0.0) - of.at(fit.began);
+        // Unrelated places can add up to a curve by chance. A sum counts if its growth is spread over several,
+        // and little of it is a pool's.
+        let parts = populations().filter(|it| !are_reused(clock, onset, &it.sockets));
+        let parts: Vec<_> = parts.map(|it| nearest(gained(&it.history.count))).collect();
+        let (whole, largest) = (nearest(gained(series)), parts.iter().copied().max().unwrap_or(0));
+        if place.is_none() && (!dominates(parts.iter().sum(), whole) || dominates(largest, whole)) {
+            continue;
+        }
         let (gain, relayed) = (gained(series), gained(&view.history.counterpart(side).count).max(0.0));
         let largest_peer =
             candidate.sockets.iter().filter_map(|it| it.peers.first()).map(|peer| peer.sockets).sum::<u32>();
         let reason = match () {
             () if gained(&total.count) < gain / 2.0 => Reason::Moved,
             () if gained(&total.count) - relayed < gain / 2.0 => Reason::Relayed,
-            () if are_reused(&sockets(place)) => Reason::InUse,
+            () if are_reused(clock, onset, sockets(place)) => Reason::InUse,
             () if side == Side::InboundOpen && largest_peer < PER_CLIENT => Reason::MoreClients,
             () => return proposals.candidates.push(candidate),
         };
@@ -97,11 +107,12 @@ fn find(population: &Population) -> Option<Fit> {
     is_rising.then(|| fit(&population.count, count))?
 }
 
-/// A pool whose connections carry request after request only follows its load.
-fn are_reused(sockets: &[&Held]) -> bool {
-    let known =
-        || sockets.iter().filter_map(|held| held.usage.is_reused.map(|reused| reused && !held.is_unused()));
-    known().filter(|reused| *reused).count() * 2 > known().count()
+/// A pool whose connections carry request after request only follows its load. Those that are older than
+/// the `onset` of the doubling are no part of it.
+fn are_reused<'a>(clock: &Clock, onset: Duration, sockets: impl IntoIterator<Item = &'a Held<'a>>) -> bool {
+    let new = sockets.into_iter().filter(|held| held.socket.age() <= clock.now.saturating_sub(onset));
+    let known = new.filter_map(|held| Some(held.usage.is_reused? && !held.is_unused()));
+    known.map(|is_reused| if is_reused { 1 } else { -1 }).sum::<i64>() > 0
 }
 
 /// An open finding one census later, unless most of its connections have gone.

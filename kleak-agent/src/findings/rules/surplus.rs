@@ -34,14 +34,16 @@ impl<'a> Surplus<'a> {
         counts: impl Fn(&Held) -> bool,
     ) -> Self {
         let stranded = population.sockets.iter().filter(|held| held.usage.is_stranded && counts(held));
-        let stranded_twins =
-            stranded.clone().filter(|held| held.has_twin).map(|held| (held.usage.unused, 1)).collect();
-        let stranded = stranded.map(|held| (held.usage.unused, 1)).collect();
+        let ages = |held: &Held| (held.usage.unused, 1);
+        let least = if population.side == Side::InboundOpen { INBOUND_PATIENCE } else { UNUSED_AFTER };
+        let patience = growth::patience(population.history, &stranded.clone().map(ages).collect()).max(least);
+        // A pool's spare connections are never used, so they are only as suspect as its busiest one.
+        let stranded = stranded.filter(|held| held.peer_unused.is_none_or(|unused| unused >= patience));
+        let stranded_twins = stranded.clone().filter(|held| held.has_twin).map(ages).collect();
+        let stranded = stranded.map(ages).collect();
         let twins =
             population.sockets.iter().filter(|held| held.has_twin && population.side != Side::InboundEnded);
         let twins = twins.map(|held| (clock.windows_in(held.socket.age_ms), 1)).collect();
-        let least = if population.side == Side::InboundOpen { INBOUND_PATIENCE } else { UNUSED_AFTER };
-        let patience = growth::patience(population.history, &stranded).max(least);
         Self { owner, population, stranded, stranded_twins, twins, patience }
     }
 

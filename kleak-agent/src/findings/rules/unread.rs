@@ -43,9 +43,15 @@ pub fn evaluate(context: &Context, view: &OwnerView, muted: bool) -> Option<Cand
         |held: &&Held| is_unread(context, held) && context.mutes(FindingKind::Unread, held) == muted;
     let unread: Vec<_> = all.clone().filter(is_suspect).collect();
     let least = if is_open { MIN_SOCKETS / 2 } else { MIN_SOCKETS };
-    // A relay stops reading for each client that does not take what it is sent.
-    let blocked = || all.filter(|held| held.has_live_client() && held.socket.unacknowledged > 0).count();
-    if unread.len() < least || unread.len() < least + blocked() {
+    // A relay stops reading for each client that does not take what it is sent. Such a client excuses one socket,
+    // and first one of those that are relayed and backed up without being suspect.
+    let excused = || {
+        let blocked = all.clone().filter(|held| held.has_live_client() && held.socket.unacknowledged > 0);
+        let relayed = all.clone().filter(|held| held.has_twin && held.group.direction == Direction::Outbound);
+        let backed_up = relayed.filter(|held| held.socket.unread >= MIN_BYTES && !is_unread(context, held));
+        blocked.count().saturating_sub(backed_up.count())
+    };
+    if unread.len() < least || unread.len() < least + excused() {
         return None;
     }
     let silences = || unread.iter().map(|held| clock.windows_in(held.socket.idle_ms));

@@ -2,7 +2,7 @@
 
 use super::{
     outcome::{Outcome, is_near},
-    scene::{Connection, HELD, PINGED, Peer, SERVED, Scene},
+    scene::{Connection, HELD, NEVER, PINGED, Peer, SERVED, Scene},
 };
 use crate::{
     findings::{Class, ClearReason, FindingKind as Kind},
@@ -71,8 +71,18 @@ fn doubling_is_found_although_every_connection_is_gone_for_a_moment_at_each_step
 
 #[test]
 fn doubling_is_found_on_top_of_a_pool() {
-    let scene = Scene::new().burst(-3.0, 200, WATCH).watches(0.0..7.5, (1, 2), 1.0..1.0, WATCH);
-    doubles(&scene.run(7.5), 1.0, 6.02);
+    for pool in [WATCH, Connection { used_until: NEVER, ..WATCH }] {
+        let scene = Scene::new().burst(-3.0, 200, pool).watches(0.0..7.5, (1, 2), 1.0..1.0, WATCH);
+        doubles(&scene.run(7.5), 1.0, 6.02);
+    }
+}
+
+#[test]
+fn doubling_that_is_spread_over_ports_is_found_by_its_sum() {
+    let scene = (1..=4).fold(Scene::new(), |scene, port| {
+        scene.watches(0.0..5.5, (1, 2), 1.0..1.0, Connection { peer: Peer::Port(port), ..PINGED })
+    });
+    assert_eq!(scene.run(5.5).reports(Kind::Doubling, 5.02).destination, "*");
 }
 
 #[test]

@@ -43,6 +43,8 @@ pub struct Connection {
     pub pinged: bool,
     /// Until which age it carries requests, after the one that it was opened for.
     pub used_until: f64,
+    /// The time between those requests, if it is longer than a census's.
+    pub used_every: Option<f64>,
     /// Whether it was opened for a request, and got an answer.
     pub asked: bool,
     pub peer: Peer,
@@ -67,6 +69,7 @@ pub const HELD: Connection = Connection {
     states: &[],
     pinged: false,
     used_until: 0.0,
+    used_every: None,
     asked: true,
     peer: Peer::Address(0),
     pid: PID,
@@ -162,6 +165,7 @@ impl Connection {
         let state = self.states.iter().rfind(|(from, _)| age >= *from);
         let open_for = state.map_or(age, |(from, _)| *from);
         let (pinging, working) = (if self.pinged { open_for } else { 0.0 }, open_for.min(self.used_until));
+        let working = working - self.used_every.map_or(0.0, |every| working % every);
         let used = self.born + pinging.max(working);
         // Sixty pings of 30 bytes in a window, or as many requests of 300.
         let (pings, requests) =

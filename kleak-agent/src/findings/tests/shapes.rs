@@ -44,15 +44,17 @@ fn one_connection_to_each_of_ever_more_peers_is_a_note() {
 
 #[test]
 fn shards_whose_pools_have_spare_connections_are_healthy_by_day_and_by_night() {
-    let scene = (0..40).fold(Scene::new().sampled(20), |scene, shard| {
-        let (born, peer) = (f64::from(shard) / 4.0, Peer::Address(shard));
-        scene.burst(born, 4, Connection { peer, ..HELD }).burst(
-            born,
-            1,
-            Connection { peer, used_until: 10.5 - born, ..HELD },
-        )
-    });
-    scene.run(16.0).is_silent();
+    for used_every in [None, Some(0.3), Some(0.8), Some(1.6)] {
+        let scene = (0..100).fold(Scene::new().roomy().sampled(20), |scene, shard| {
+            let (born, spare) = (f64::from(shard) / 10.0, Connection { peer: Peer::Address(shard), ..HELD });
+            scene.burst(born, 4, spare).burst(
+                born,
+                1,
+                Connection { used_until: 12.0 - born, used_every, ..spare },
+            )
+        });
+        scene.run(16.0).is_silent();
+    }
 }
 
 #[test]
