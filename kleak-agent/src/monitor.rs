@@ -107,8 +107,8 @@ impl Monitor {
         }
 
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
-        let changed = detector.evaluate(&observation);
-        let changes = report::changes(&detector, &changed);
+        let stored = detector.evaluate(&observation);
+        let changes = report::changes(&detector, &stored);
         for change in &changes {
             if let Change::Opened(finding) = change {
                 self.cluster.announce(finding, self.namer.pod_uid(&finding.owner));
