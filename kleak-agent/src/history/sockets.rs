@@ -183,10 +183,12 @@ impl OwnerHistory {
             // Connects that hang are `unanswered`, and no leak.
             let sockets = group.sockets.iter().filter(|socket| socket.state != SocketState::SynSent);
             places.entry(key).or_default().extend(sockets.map(|socket| {
-                let usage = match known.binary_search_by_key(&socket.inode, |usage| usage.inode) {
+                let mut usage = match known.binary_search_by_key(&socket.inode, |usage| usage.inode) {
                     Ok(index) => known[index].update(socket, direction, clock),
-                    Err(_) => Usage::first_seen(socket, direction, openers.contains(&socket.pid), clock),
+                    Err(_) => Usage::first_seen(socket, direction, clock),
                 };
+                // Not only at first sight: the event of a socket that is born during a census comes with the next.
+                usage.is_own |= openers.contains(&socket.pid);
                 Held::new(socket, &group.key, usage)
             }));
         }

@@ -44,7 +44,7 @@ pub struct Usage {
     pub is_reused: Option<bool>,
     /// The low bits of the backlog at the last census.
     backlog: u16,
-    /// The process that holds it also opened it, and did not inherit it.
+    /// The process that holds it has been seen to dial its destination, and did not only inherit it.
     pub is_own: bool,
     /// See [`super::stranding`].
     pub is_stranded: bool,
@@ -57,7 +57,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn first_seen(socket: &Socket, direction: Direction, is_own: bool, clock: &Clock) -> Self {
+    pub fn first_seen(socket: &Socket, direction: Direction, clock: &Clock) -> Self {
         let quiet_ms = if direction == Direction::Outbound { socket.silent_ms } else { socket.idle_ms };
         let unused = clock.windows_in(quiet_ms);
         let Payload { bytes, segments } = from_client(socket, direction);
@@ -78,7 +78,7 @@ impl Usage {
             unasked: 0,
             is_reused: None,
             backlog: backlog(socket, clock),
-            is_own,
+            is_own: false,
             is_stranded: false,
             reads_late: false,
             awaits_eof: socket.unread == 0 && !socket.fin_consumed,
@@ -206,7 +206,7 @@ mod tests {
             received: Payload::default(),
             network: 1,
         };
-        let mut usage = Usage::first_seen(&socket, Direction::Outbound, true, &clock);
+        let mut usage = Usage::first_seen(&socket, Direction::Outbound, &clock);
         for number in 0..60 {
             let (sent, received, lag_ms) = census(number);
             for (payload, segments) in [(&mut socket.sent, sent), (&mut socket.received, received)] {

@@ -107,6 +107,20 @@ fn slow_leaks_are_found_in_time() {
 }
 
 #[test]
+fn reloads_at_uneven_times_are_found_by_the_fifth() {
+    trials("reloads", 100, |mut scene, rng| {
+        let (mut at, mut deadline, used_every) = (0.0, 0.0, Some(uniform(rng, 0.05..0.45)));
+        for reload in 1..=8 {
+            let gap = uniform(rng, 2.4..3.6);
+            scene = scene.burst(at, 10, Connection { used_until: gap, used_every, ..HELD });
+            deadline = if reload == 5 { at + 1.0 } else { deadline };
+            at += gap;
+        }
+        found(&scene.run(at), Kind::Abandoned, deadline)
+    });
+}
+
+#[test]
 fn doubling_is_found_in_time_with_its_period() {
     trials("doubling", 30, |scene, rng| {
         let (period, jitter) = (any_size(rng, 0.125..6.0), uniform(rng, 0.0..0.33));

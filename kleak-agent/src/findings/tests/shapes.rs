@@ -20,6 +20,15 @@ fn reloads_that_each_strand_a_pool_are_found_by_the_fifth() {
 }
 
 #[test]
+fn a_pool_whose_opening_was_not_seen_with_it_is_stranded_like_the_others() {
+    let scene = (0..6).fold(Scene::new().sampled(20), |scene, reload| {
+        let pool = Connection { used_until: 2.8, opener: (reload != 2).then_some(HELD.pid), ..HELD };
+        scene.burst(f64::from(reload) * 3.0, 10, pool)
+    });
+    scene.run(17.0).reports(Kind::Abandoned, 13.0);
+}
+
+#[test]
 fn a_peer_that_moves_to_other_addresses_or_ports_gives_one_finding_in_time() {
     for each in [3, 30, 90] {
         for peer in [Peer::Address, |number: u32| Peer::Port(number.try_into().unwrap())] {

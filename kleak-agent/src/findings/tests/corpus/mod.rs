@@ -92,9 +92,7 @@ fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> 
 }
 
 fn cases() -> Vec<Case> {
-    let mut cases = xtask::field::cases().unwrap();
-    cases.retain(|case| case.recording().exists()); // TEMP
-    cases
+    xtask::field::cases().unwrap()
 }
 
 #[test]
