@@ -231,6 +231,7 @@ mod tests {
     #[test]
     fn pings_and_broadcasts_are_no_use_alone_or_together() {
         assert!(!is_used(|_| (&[64; 15], &[64; 15], 0)));
+        assert!(!is_used(|census| (if census % 2 == 0 { &[64; 25] } else { &[] }, &[], 0)));
         assert!(!is_used(|_| (&[], &[900], 0)));
         assert!(!is_used(|_| (&[14], &[7, 900], 0)));
         assert!(!is_used(|census| (&[14], &[900], if census % 3 == 2 { 5 } else { 20_000 })));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     context::{Context, about},
-    exponential::{Fit, MIN_COUNT, fit},
+    exponential::{Fit, fit},
     lasting::LASTING,
 };
 use crate::{
@@ -98,13 +98,9 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
     }
 }
 
-/// The fit is for a count that has lately risen, and has not fallen back.
+/// The fit is costly, so it is only for a count that has lately risen.
 fn find(population: &Population) -> Option<Fit> {
-    let count = population.count.at(0.0);
-    let is_rising = count >= MIN_COUNT
-        && population.floor.risen(&(0.0..LASTING)) > 0
-        && population.count.peak(LASTING / 4.0, LASTING) <= count;
-    is_rising.then(|| fit(&population.count, count))?
+    (population.floor.risen(&(0.0..LASTING)) > 0).then(|| fit(&population.count, population.count.at(0.0)))?
 }
 
 /// A pool whose connections carry request after request only follows its load. Those that are older than

@@ -9,15 +9,15 @@ use super::lasting::LASTING;
 use crate::history::{Series, Windows};
 
 /// Smaller counts double by chance. This is just short of 64, for a connection or two that are reconnecting.
-pub const MIN_COUNT: f32 = 62.0;
+const MIN_COUNT: f32 = 62.0;
 /// From an eighth of a window to six, with a margin for the error in measuring it.
 const PERIODS: RangeInclusive<Windows> = 0.1..=7.5;
 /// A level counts as reached at this share of it, so that a step which falls a little short is not missed.
 const REACHED: f32 = 0.85;
 /// Smooth growth must be this even. On a ramp that speeds up steadily, later doublings take twice as long.
-const SMOOTH: Evenness = Evenness { spread: 1.75, slowing: 1.3 };
+const SMOOTH: Evenness = Evenness { spread: 1.75, head_start: 1.45 };
 /// Sharp steps are no ramp, and may come as unevenly as watches expire: after 5 to 10 minutes.
-const STEPPED: Evenness = Evenness { spread: 2.6, slowing: 1.9 };
+const STEPPED: Evenness = Evenness { spread: 2.6, head_start: 2.1 };
 /// The count may be this many times its level while old connections and their successors overlap.
 const OVERLAP: f32 = 1.6;
 /// The share of each doubling that the count may spend off its course, as while it reconnects.
@@ -26,8 +26,6 @@ const ASTRAY: f32 = 0.25;
 const FACTORS: f32 = 1.55;
 /// The first doubling may be this many times slower still.
 const SLOW_START: f32 = 1.6;
-/// A warm-up is over within a third of a window.
-const MIN_SPAN: Windows = 0.42;
 /// A flat count of this many is a pool, and what doubles may be on top of it.
 const MIN_POOL: f32 = 8.0;
 
@@ -35,8 +33,8 @@ const MIN_POOL: f32 = 8.0;
 struct Evenness {
     /// The slowest over the fastest.
     spread: f32,
-    /// The later half over the earlier.
-    slowing: f32,
+    /// The period over that of the first step, which chance bursts make at once.
+    head_start: f32,
 }
 
 /// A count that doubles.
@@ -66,6 +64,7 @@ impl Rise {
 
 /// Fits a series whose newest value is `count`.
 pub fn fit(series: &Series, count: f32) -> Option<Fit> {
+    let count = Some(count).filter(|count| *count >= MIN_COUNT)?;
     fit_above(series, count, 0.0).or_else(|| {
         let flat = series.stretches().filter(|(from, to, level)| {
             *level >= MIN_POOL && level.fract() == 0.0 && to - from >= (from / 8.0).max(*PERIODS.start())
@@ -100,17 +99,16 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
     let first_level = began.to.min(series.at(began.age + gap / 3.0) - base);
     let enough = rises.len() > needed || (rises.len() == needed && top >= 24.0 * first_level);
     let began_in_time =
-        oldest.period_since(began) * evenness.slowing >= 0.9 * period || began.age >= series.known();
+        oldest.period_since(began) * evenness.head_start >= period || began.age >= series.known();
     let fits = enough
         && began_in_time
-        && is_even(&rises, &evenness)
+        && is_even(&rises, evenness.spread)
         && rises
             .iter()
             .zip(rises[1..].iter().chain([&began]))
             .all(|(to, from)| keeps_course(series, base, *from, *to))
         // The last level was reached lately. Random bursts, looked back on from any moment, fit now and then.
         && newest.age <= gap / 2.0
-        && oldest.age - newest.age + gap >= MIN_SPAN
         && PERIODS.contains(&period);
     fits.then_some(Fit { period, base, began: began.age.min(oldest.age + gap) })
 }
@@ -157,16 +155,13 @@ fn keeps_course(series: &Series, base: f32, from: Rise, to: Rise) -> bool {
 }
 
 /// Whether the doublings between `rises`, newest first, took about equally long.
-fn is_even(rises: &[Rise], limits: &Evenness) -> bool {
+fn is_even(rises: &[Rise], limit: f32) -> bool {
     let periods = rises.windows(2).map(|pair| pair[0].period_since(pair[1]));
-    let (newest, middle, oldest) = (rises[0], rises[rises.len() / 2], rises[rises.len() - 1]);
     // Other traffic makes the first doubling look slow, and cannot make it look fast.
     let later = periods.clone().take(rises.len() - 2);
-    let first = rises[rises.len() - 2].period_since(oldest);
+    let first = rises[rises.len() - 2].period_since(rises[rises.len() - 1]);
     let first = first.min(later.clone().fold(first / SLOW_START, f32::max));
-    periods.clone().all(|period| period > 0.0)
-        && spread(later.chain([first])) <= limits.spread
-        && newest.period_since(middle) <= limits.slowing * middle.period_since(oldest)
+    periods.clone().all(|period| period > 0.0) && spread(later.chain([first])) <= limit
 }
 
 /// How long ago the series rose to `level`, and the value that it rose to.

@@ -100,11 +100,7 @@ impl<'a> Scope<'a> {
             None => self.surpluses.iter().find_map(one_look::confirmed).map(|it| (it.clone(), it))?,
         };
         let Growth { stretch, gain } = &longest;
-        // A place or two may gain a few by chance.
-        let is_part = |surplus: &&Surplus| {
-            let share = surplus.stranded.within(stretch).min(surplus.grown(&(0.0..stretch.end)));
-            share > 0 && share as usize * 8 * self.surpluses.len() >= *gain as usize
-        };
+        let is_part = |it: &&Surplus| it.stranded.within(stretch).min(it.grown(&(0.0..stretch.end))) > 0;
         let parts: Vec<_> = self.surpluses.iter().filter(is_part).collect();
         let age = parts.iter().map(|surplus| surplus.stranded.oldest_below(stretch.end)).fold(0.0, f32::max);
         let onset = self.context.clock.now.saturating_sub(self.context.clock.duration(age));

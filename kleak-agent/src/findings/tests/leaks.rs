@@ -2,7 +2,7 @@
 
 use super::{
     outcome::is_near,
-    scene::{Connection, DESCRIPTOR_LIMIT, HELD, Life, NEVER, PID, PINGED, Peer, SERVED, Scene},
+    scene::{Connection, DESCRIPTOR_LIMIT, HELD, Life, NEVER, PID, PINGED, Peer, SERVED, Scene, WORKING},
     traffic::{Times, exponential, uniform},
 };
 use crate::{
@@ -243,4 +243,10 @@ fn data_that_was_not_asked_for_or_is_being_read_is_not_unread() {
     let unread = Connection { unread: 50_000, ..HELD };
     Scene::new().burst(0.0, 30, Connection { asked: false, ..unread }).run(3.0).is_silent();
     Scene::new().burst(0.0, 30, Connection { reads: 1000.0, ..unread }).run(3.0).is_silent();
+}
+
+#[test]
+fn a_warm_up_just_after_the_agents_start_does_not_confirm_what_one_look_suggests() {
+    let scene = Scene::new().steady(0.0..3.0, 70.0, HELD).steady(9.0..9.2, 200.0, WORKING);
+    scene.agent_starting(9.0).run(12.0).is_silent();
 }

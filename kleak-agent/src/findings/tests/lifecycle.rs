@@ -219,3 +219,12 @@ fn a_storm_is_put_down_to_its_present_cause() {
     let finding = scene.each_second(3.0..5.0, 400.0, &[Event::Opened]).run(5.0).reports(Kind::Churn, 0.6);
     assert_eq!(finding.evidence["closes_first"], false);
 }
+
+#[test]
+fn a_pool_that_opens_amid_a_leak_is_neither_in_its_rate_nor_in_its_count() {
+    let closed = Connection { states: &[(0.1, SocketState::CloseWait)], ..HELD };
+    let scene = Scene::new().roomy().sampled(20).steady(0.0..6.0, 30.0, closed).burst(3.0, 600, HELD);
+    let finding = scene.run(6.0).reports(Kind::CloseWait, 2.5);
+    assert!(is_near(&finding, "growth_per_hour", 180.0, 0.15), "{finding:?}");
+    assert!(is_near(&finding, "unused", 165.0, 0.05), "{finding:?}");
+}

@@ -224,3 +224,20 @@ fn a_relay_that_waits_for_a_client_on_this_node_to_close_leaves_the_leak_to_that
     assert_eq!(outcome.reports(Kind::CloseWait, 2.5).owner.pod, "web-0");
     assert!(outcome.reasons().contains("waits for app in shop/web-0"), "{}", outcome.reasons());
 }
+
+#[test]
+fn a_large_proxy_is_healthy_through_days_of_growth() {
+    proxy(100.0, 60.0, SESSION, PINGED).sampled(16).run(100.0).is_silent();
+}
+
+#[test]
+fn a_server_that_is_past_half_of_its_descriptors_and_hours_from_the_rest_is_healthy() {
+    Scene::new().sampled(20).burst(0.0, 500, SESSION).steady(0.0..6.0, 20.0, SESSION).run(6.0).is_silent();
+}
+
+#[test]
+fn silent_clients_are_no_symptom_among_as_many_busy_ones_or_once_they_have_stopped_coming() {
+    let scene = || Scene::new().roomy().sampled(20);
+    scene().steady(0.0..9.0, 40.0, SERVED).steady(0.0..9.0, 40.0, SESSION).run(9.0).is_silent();
+    scene().steady(0.0..3.0, 40.0, SERVED).run(12.0).is_silent();
+}

@@ -174,3 +174,35 @@ fn a_fixed_pool_that_drains_is_a_note() {
     outcome.is_silent();
     assert!(outcome.reasons().contains("drained pool"), "{}", outcome.reasons());
 }
+
+#[test]
+fn a_leak_of_which_a_few_are_closed_at_any_age_is_found_as_fast() {
+    let some = |number: u32, _: &mut _| {
+        if number.is_multiple_of(30) {
+            Connection { stay: f64::from(number % 7 + 2) / 3.0, ..HELD }
+        } else {
+            HELD
+        }
+    };
+    let scene = Scene::new().roomy().sampled(20).opening(0.0..4.0, Times::Evenly(600.0), some);
+    scene.run(4.0).reports(Kind::Abandoned, 2.0);
+}
+
+#[test]
+fn one_release_of_old_connections_does_not_shield_a_leak_days_later() {
+    let scene = Scene::new().sampled(16).burst(0.0, 20, Connection { stay: 4.0, ..HELD }).burst(1.0, 1, HELD);
+    scene.steady(200.0..204.0, 30.0, HELD).run(204.0).reports(Kind::Abandoned, 202.5);
+}
+
+#[test]
+fn what_a_worker_takes_along_when_it_exits_does_not_count_as_closed() {
+    let mut scene = Scene::new().sampled(20);
+    for turn in 0..8 {
+        let (pid, span) = (100 + turn, f64::from(turn) * 3.0..f64::from(turn + 1) * 3.0);
+        let first = scene.connections.len();
+        scene = scene.steady(span.clone(), 40.0, Connection { pid, opener: Some(pid), ..HELD });
+        scene.connections[first..].iter_mut().for_each(|it| it.stay = span.end - it.born);
+        scene.processes.push(Life { pid, name: "app", span });
+    }
+    scene.agent_starting(2.5).run(20.0).reports(Kind::Abandoned, 5.5);
+}
