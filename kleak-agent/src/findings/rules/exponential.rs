@@ -12,12 +12,10 @@ use crate::history::{Series, Windows};
 const MIN_COUNT: f32 = 62.0;
 /// From an eighth of a window to six, with a margin for the error in measuring it.
 const PERIODS: RangeInclusive<Windows> = 0.1..=7.5;
-/// A level counts as reached at this share of it, so that a step which falls a little short is not missed.
-const REACHED: f32 = 0.85;
 /// Smooth growth must be this even. On a ramp that speeds up steadily, later doublings take twice as long.
-const SMOOTH: Evenness = Evenness { spread: 1.75, head_start: 1.45 };
+const SMOOTH: Evenness = Evenness { spread: 1.75, slowing: 1.3 };
 /// Sharp steps are no ramp, and may come as unevenly as watches expire: after 5 to 10 minutes.
-const STEPPED: Evenness = Evenness { spread: 2.6, head_start: 2.1 };
+const STEPPED: Evenness = Evenness { spread: 2.6, slowing: 1.9 };
 /// The count may be this many times its level while old connections and their successors overlap.
 const OVERLAP: f32 = 1.6;
 /// The share of each doubling that the count may spend off its course, as while it reconnects.
@@ -26,6 +24,8 @@ const ASTRAY: f32 = 0.25;
 const FACTORS: f32 = 1.55;
 /// The first doubling may be this many times slower still.
 const SLOW_START: f32 = 1.6;
+/// A warm-up is over within a third of a window.
+const MIN_SPAN: Windows = 0.42;
 /// A flat count of this many is a pool, and what doubles may be on top of it.
 const MIN_POOL: f32 = 8.0;
 
@@ -33,8 +33,8 @@ const MIN_POOL: f32 = 8.0;
 struct Evenness {
     /// The slowest over the fastest.
     spread: f32,
-    /// The period over that of the first step, which chance bursts make at once.
-    head_start: f32,
+    /// The later half over the earlier.
+    slowing: f32,
 }
 
 /// A count that doubles.
@@ -99,16 +99,17 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
     let first_level = began.to.min(series.at(began.age + gap / 3.0) - base);
     let enough = rises.len() > needed || (rises.len() == needed && top >= 24.0 * first_level);
     let began_in_time =
-        oldest.period_since(began) * evenness.head_start >= period || began.age >= series.known();
+        oldest.period_since(began) * evenness.slowing >= 0.9 * period || began.age >= series.known();
     let fits = enough
         && began_in_time
-        && is_even(&rises, evenness.spread)
+        && is_even(&rises, &evenness)
         && rises
             .iter()
             .zip(rises[1..].iter().chain([&began]))
             .all(|(to, from)| keeps_course(series, base, *from, *to))
         // The last level was reached lately. Random bursts, looked back on from any moment, fit now and then.
         && newest.age <= gap / 2.0
+        && oldest.age - newest.age + gap >= MIN_SPAN
         && PERIODS.contains(&period);
     fits.then_some(Fit { period, base, began: began.age.min(oldest.age + gap) })
 }
@@ -116,8 +117,7 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
 /// When the count above `base` reached `top`, half of it, a quarter and so on.
 fn rises(series: &Series, top: f32, base: f32) -> Option<Vec<Rise>> {
     let rise = |halvings: i32| {
-        let (age, value) =
-            reached(series, base + REACHED * top * 0.5_f32.powi(halvings), base + OVERLAP * top)?;
+        let (age, value) = reached(series, base + top * 0.5_f32.powi(halvings), base + OVERLAP * top)?;
         Some(Rise { age, to: value - base })
     };
     // Most counts have been above an eighth of what they are for as long as is known.
@@ -155,13 +155,16 @@ fn keeps_course(series: &Series, base: f32, from: Rise, to: Rise) -> bool {
 }
 
 /// Whether the doublings between `rises`, newest first, took about equally long.
-fn is_even(rises: &[Rise], limit: f32) -> bool {
+fn is_even(rises: &[Rise], limits: &Evenness) -> bool {
     let periods = rises.windows(2).map(|pair| pair[0].period_since(pair[1]));
+    let (newest, middle, oldest) = (rises[0], rises[rises.len() / 2], rises[rises.len() - 1]);
     // Other traffic makes the first doubling look slow, and cannot make it look fast.
     let later = periods.clone().take(rises.len() - 2);
-    let first = rises[rises.len() - 2].period_since(rises[rises.len() - 1]);
+    let first = rises[rises.len() - 2].period_since(oldest);
     let first = first.min(later.clone().fold(first / SLOW_START, f32::max));
-    periods.clone().all(|period| period > 0.0) && spread(later.chain([first])) <= limit
+    periods.clone().all(|period| period > 0.0)
+        && spread(later.chain([first])) <= limits.spread
+        && newest.period_since(middle) <= limits.slowing * middle.period_since(oldest)
 }
 
 /// How long ago the series rose to `level`, and the value that it rose to.

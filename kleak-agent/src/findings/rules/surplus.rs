@@ -9,9 +9,6 @@ use crate::{
 /// A server cannot tell a silent client from a leaking one, so it waits for longer than most visits last.
 const INBOUND_PATIENCE: Windows = 4.5;
 
-/// Floors date old rises only roughly, so two that should be equal can differ by one in this many.
-const ROUGHNESS: u32 = 8;
-
 /// One population, as the growth rule sees it.
 pub struct Surplus<'a> {
     owner: &'a OwnerView<'a>,
@@ -95,8 +92,7 @@ pub fn find(owner: &OwnerView, side: Side, surpluses: &[Surplus]) -> Option<(Gro
         let found = growth::find(patience, oldest, |part| sum(&|surplus| surplus.gain(part)));
         let mut found = found.filter(|Growth { stretch, gain }| {
             let risen = owner.history.total(side).floor.risen(stretch);
-            let excused = sum(&|surplus| surplus.excused(stretch));
-            let risen = risen.saturating_sub(excused);
+            let risen = risen.saturating_sub(sum(&|surplus| surplus.excused(stretch)));
             // A server that fills up has silent clients among the others. A leaking client brings nothing else.
             let is_filling_up =
                 side == Side::InboundOpen && !dominates(sum(&|it| it.stranded.within(stretch)), risen);
@@ -104,7 +100,7 @@ pub fn find(owner: &OwnerView, side: Side, surpluses: &[Surplus]) -> Option<(Gro
             let is_over = side == Side::InboundOpen
                 && owner.history.total(side).floor.risen(&(0.0..stretch.start / 2.0)) < gain / 4;
             // Connections that only move from one place to another leave the total flat.
-            risen >= (gain / 2).max(excused / ROUGHNESS) && !is_filling_up && !is_over
+            risen >= gain / 2 && !is_filling_up && !is_over
         });
         let shortest = found.next()?;
         Some((shortest.clone(), found.last().unwrap_or(shortest)))

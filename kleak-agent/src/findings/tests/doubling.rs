@@ -72,7 +72,7 @@ fn doubling_is_found_although_every_connection_is_gone_for_a_moment_at_each_step
 #[test]
 fn doubling_is_found_on_top_of_a_pool() {
     for pool in [WATCH, Connection { used_until: NEVER, ..WATCH }] {
-        let scene = Scene::new().agent_starting(-4.0).burst(-3.0, 200, pool).watches(
+        let scene = Scene::new().agent_starting(-6.0).burst(-6.0, 1, pool).burst(-3.0, 200, pool).watches(
             0.0..7.5,
             (1, 2),
             1.0..1.0,
@@ -139,10 +139,4 @@ fn doubling_is_found_again_after_the_process_has_crashed_of_it() {
         |from: f64| (0..10).map(move |step| (from + f64::from(step), 1 << step)).chain([(from + 9.5, 0)]);
     let outcome = Scene::new().sampled(20).following(run(0.0).chain(run(9.7)), WATCH).run(15.8);
     assert_eq!(outcome.kinds(), [Kind::Doubling; 2], "{}", outcome.story());
-}
-
-#[test]
-fn steps_that_each_fall_a_little_short_of_half_the_next_are_doubling() {
-    let counts = (0..).map(f64::from).zip([1, 2, 4, 8, 15, 33, 65]);
-    Scene::new().following(counts, WATCH).run(6.5).reports(Kind::Doubling, 6.02);
 }

@@ -247,6 +247,6 @@ fn data_that_was_not_asked_for_or_is_being_read_is_not_unread() {
 
 #[test]
 fn a_warm_up_just_after_the_agents_start_does_not_confirm_what_one_look_suggests() {
-    let scene = Scene::new().steady(0.0..3.0, 70.0, HELD).steady(9.0..9.2, 200.0, WORKING);
+    let scene = Scene::new().steady(5.0..8.6, 70.0, HELD).steady(9.0..9.1, 400.0, WORKING);
     scene.agent_starting(9.0).run(12.0).is_silent();
 }

@@ -226,11 +226,6 @@ fn a_relay_that_waits_for_a_client_on_this_node_to_close_leaves_the_leak_to_that
 }
 
 #[test]
-fn a_large_proxy_is_healthy_through_days_of_growth() {
-    proxy(100.0, 60.0, SESSION, PINGED).sampled(16).run(100.0).is_silent();
-}
-
-#[test]
 fn a_server_that_is_past_half_of_its_descriptors_and_hours_from_the_rest_is_healthy() {
     Scene::new().sampled(20).burst(0.0, 500, SESSION).steady(0.0..6.0, 20.0, SESSION).run(6.0).is_silent();
 }

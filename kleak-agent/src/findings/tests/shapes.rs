@@ -137,13 +137,16 @@ fn a_large_leak_that_a_collector_wholly_clears_is_one_finding_that_stays_open() 
 
 #[test]
 fn a_leak_in_workers_that_are_recycled_is_one_finding_also_to_an_agent_that_comes_late() {
-    for (workers, agent_starts, deadline) in [(1, -0.1, 2.5), (4, -0.1, 3.5), (4, 7.0, 10.5)] {
+    // Many workers that take turns hold a flat total, and at the lower rate too few for one look.
+    for (workers, rate, agent_starts, deadline) in
+        [(1, 80.0, -0.1, 2.5), (4, 80.0, -0.1, 3.5), (4, 80.0, 7.0, 10.5), (8, 48.0, 7.0, 10.5)]
+    {
         let mut scene = Scene::new().sampled(20).agent_starting(agent_starts);
         for turn in 0..8 * workers {
             let (end, pid) = (f64::from(turn + 1) * 3.0 / f64::from(workers), 100 + turn);
             let span = (end - 3.0).max(0.0)..end;
             let (first, worker) = (scene.connections.len(), Connection { pid, opener: Some(pid), ..HELD });
-            scene = scene.steady(span.clone(), 80.0 / f64::from(workers), worker);
+            scene = scene.steady(span.clone(), rate / f64::from(workers), worker);
             scene.connections[first..].iter_mut().for_each(|it| it.stay = end - it.born);
             scene.processes.push(Life { pid, name: "app", span });
         }
@@ -192,17 +195,4 @@ fn a_leak_of_which_a_few_are_closed_at_any_age_is_found_as_fast() {
 fn one_release_of_old_connections_does_not_shield_a_leak_days_later() {
     let scene = Scene::new().sampled(16).burst(0.0, 20, Connection { stay: 4.0, ..HELD }).burst(1.0, 1, HELD);
     scene.steady(200.0..204.0, 30.0, HELD).run(204.0).reports(Kind::Abandoned, 202.5);
-}
-
-#[test]
-fn what_a_worker_takes_along_when_it_exits_does_not_count_as_closed() {
-    let mut scene = Scene::new().sampled(20);
-    for turn in 0..8 {
-        let (pid, span) = (100 + turn, f64::from(turn) * 3.0..f64::from(turn + 1) * 3.0);
-        let first = scene.connections.len();
-        scene = scene.steady(span.clone(), 40.0, Connection { pid, opener: Some(pid), ..HELD });
-        scene.connections[first..].iter_mut().for_each(|it| it.stay = span.end - it.born);
-        scene.processes.push(Life { pid, name: "app", span });
-    }
-    scene.agent_starting(2.5).run(20.0).reports(Kind::Abandoned, 5.5);
 }
