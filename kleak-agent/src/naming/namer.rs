@@ -15,15 +15,13 @@ pub struct Namer {
     destinations: Destinations,
     /// Events of containers that had no name yet in the last pass.
     waiting: Vec<(Holder, Target, Events)>,
-    /// How many sockets the last pass had.
-    sockets: usize,
 }
 
 impl Namer {
     /// Unless it takes only `one_look`, it leaves a brand-new container out until its link appears.
     pub fn new(container_links: PathBuf, one_look: bool) -> Self {
         let owners = Owners::new(container_links, !one_look);
-        Self { owners, destinations: Destinations::default(), waiting: Vec::new(), sockets: 0 }
+        Self { owners, destinations: Destinations::default(), waiting: Vec::new() }
     }
 
     /// Names what `snapshot` shows to the function that it is given.
@@ -37,7 +35,7 @@ impl Namer {
         self.owners.begin(at);
         let waiting = std::mem::take(&mut self.waiting);
         let mut pass = Pass {
-            seen: FxHashSet::with_capacity_and_hasher(self.sockets, rustc_hash::FxBuildHasher),
+            seen: Vec::new(),
             namer: self,
             cluster,
             groups: Vec::new(),
@@ -50,9 +48,7 @@ impl Namer {
         for (holder, target, events) in waiting {
             pass.add(Item::Events(holder, target, events), &|_| None);
         }
-        let Pass { groups, processes, seen, .. } = pass;
-        self.sockets = seen.len();
-        Ok((groups, processes))
+        Ok((pass.groups, pass.processes))
     }
 
     pub fn pod_uid(&self, owner: &Owner) -> Option<&str> {
@@ -72,9 +68,10 @@ struct Pass<'a> {
     processes: Processes,
     indexes: FxHashMap<GroupKey, usize>,
     /// Numbers the containers, by namespace, pod and name.
-    containers: FxHashMap<[String; 3], u32>,
-    /// Container and inode: a socket behind several descriptors counts once per container.
-    seen: FxHashSet<(u32, u32)>,
+    containers: FxHashMap<[String; 3], usize>,
+    /// The inodes of each container, for a socket behind several descriptors counts once in it. One set for the
+    /// whole node would not fit the processor's cache, and cost a miss for each socket.
+    seen: Vec<FxHashSet<u32>>,
     current: Option<Current>,
 }
 
@@ -82,7 +79,7 @@ struct Pass<'a> {
 struct Current {
     holder: Holder,
     owner: Arc<Owner>,
-    container: u32,
+    container: usize,
     /// Neighbouring descriptors mostly lead to the same place.
     last: Option<(Target, usize)>,
 }
@@ -126,13 +123,9 @@ impl Pass<'_> {
         if self.current.as_ref().is_none_or(|current| current.holder != holder) {
             self.current = self.namer.owners.name(&holder, paths).map(|owner| {
                 let names = [&owner.namespace, &owner.pod, &owner.container].map(String::clone);
-                let next = self.containers.len().try_into().unwrap_or(u32::MAX);
-                Current {
-                    holder,
-                    container: *self.containers.entry(names).or_insert(next),
-                    owner,
-                    last: None,
-                }
+                let container = *self.containers.entry(names).or_insert(self.seen.len());
+                self.seen.resize_with(self.containers.len(), FxHashSet::default);
+                Current { holder, container, owner, last: None }
             });
         }
         if let Some(current) = &self.current {
@@ -144,7 +137,7 @@ impl Pass<'_> {
     /// The group for a descriptor of the current process, unless its container has already shown that socket.
     fn first_sight(&mut self, inode: u32, target: Target) -> Option<&mut Group> {
         let current = self.current.as_ref()?;
-        if !self.seen.insert((current.container, inode)) {
+        if !self.seen[current.container].insert(inode) {
             return None;
         }
         let index = match current.last {
