@@ -51,7 +51,7 @@ enum Action {
     Top(top::Args),
     /// Run a command, and fail if it or its children leak connections
     Check(check::Args),
-    /// Detector a recording that --record made, without privileges
+    /// Judge a recording that --record made, without privileges
     Replay(replay::Args),
     /// Tell what this machine and these privileges allow, and how to fix the rest
     Doctor(DoctorArgs),

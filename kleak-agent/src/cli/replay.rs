@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::BufReader, path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
     explain, findings,
@@ -48,6 +48,7 @@ fn replay(args: &Args) -> Result<Detector> {
     while let Some(observation) = reader.next_observation()? {
         detector.evaluate(observation);
     }
+    ensure!(reader.censuses > 0, "the recording is cut short before its first census");
     if reader.was_cut() {
         tracing::warn!(
             "the recording is cut short, and was replayed up to the cut: {}",

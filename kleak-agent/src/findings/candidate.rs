@@ -59,7 +59,11 @@ pub enum Evidence {
     /// The pile has gone, and may be about to come back.
     Released,
     /// Inbound connections, in use or not, are using up the server's descriptors.
-    Filling,
+    Filling {
+        unused: usize,
+        stale: usize,
+        oldest: Duration,
+    },
     Doubling {
         period: Duration,
     },

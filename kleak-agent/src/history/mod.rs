@@ -6,6 +6,7 @@
 mod admission;
 mod ages;
 mod clock;
+mod departures;
 mod floor;
 mod goroutines;
 mod population;

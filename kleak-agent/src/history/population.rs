@@ -50,8 +50,9 @@ impl Population {
     }
 
     /// Notes that `count` stranded members went with their process. Its code never released them, so the floor keeps them.
-    pub fn write_off(&mut self, count: u32) {
-        self.written_off = self.written_off.saturating_add(count);
+    /// A negative count takes that back.
+    pub fn write_off(&mut self, count: i64) {
+        self.written_off = u32::try_from((i64::from(self.written_off) + count).max(0)).unwrap_or(u32::MAX);
     }
 
     /// Times from [`UNUSED_AFTER`] up, each with how many members lately departed after that long or longer.

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     clock::{Clock, Windows, nearest},
+    departures::Departures,
     floor::Floor,
     population::{Population, UNUSED_AFTER},
     series::Series,
@@ -64,7 +65,7 @@ pub struct SocketHistory(FxHashMap<Arc<Owner>, OwnerHistory>);
 pub struct OwnerHistory {
     /// By inode.
     usage: BTreeMap<(Direction, Place), Vec<Usage>>,
-    populations: BTreeMap<(Side, Place), Population>,
+    populations: BTreeMap<(Side, Place), (Population, Departures)>,
     /// All the populations of a side together, indexed by [`Side`].
     totals: [Population; Side::ALL.len()],
     /// Inbound sockets with a live client. One still counts for a while after it has closed, since its outbound
@@ -106,7 +107,7 @@ impl SocketHistory {
         self.0.retain(|owner, history| {
             let mut sockets =
                 history.record(clock, observation, present.get(&**owner).map_or(&[], Vec::as_slice));
-            let populations = history.populations.iter().map(|(key, population)| PopulationView {
+            let populations = history.populations.iter().map(|(key, (population, _))| PopulationView {
                 side: key.0,
                 place: &key.1,
                 history: population,
@@ -142,8 +143,14 @@ impl OwnerHistory {
     fn record<'a>(&mut self, clock: &Clock, observation: &Observation, groups: &[&'a Group]) -> Sorted<'a> {
         let mut places = self.recognise(clock, groups);
         stranding::mark(&mut places.values_mut().flatten().collect::<Vec<_>>(), clock);
-        for (key, before) in std::mem::take(&mut self.usage) {
-            self.note_departures(observation, &key, &before, places.get(&key).map_or(&[], Vec::as_slice));
+        let earlier = std::mem::take(&mut self.usage);
+        for ((side, place), (population, departures)) in &mut self.populations {
+            let key = (side.direction(), place.clone());
+            let before =
+                earlier.get(&key).into_iter().flatten().filter(|usage| Side::of(key.0, usage) == *side);
+            let (now, total) =
+                (places.get(&key).map_or(&[][..], Vec::as_slice), &mut self.totals[*side as usize]);
+            departures.record((clock, observation), before, now, (population, total));
         }
         let mut sorted = Sorted::new();
         for ((direction, place), mut sockets) in places {
@@ -198,38 +205,6 @@ impl OwnerHistory {
         places
     }
 
-    /// Finds the stranded sockets of one place that have gone or are in use again.
-    fn note_departures(
-        &mut self,
-        observation: &Observation,
-        (direction, place): &(Direction, Place),
-        before: &[Usage],
-        now: &[Held],
-    ) {
-        // For each process that has exited: how many it took along, and the shortest time that one was unused.
-        let mut exits = BTreeMap::<(Side, u32), (u32, Windows)>::new();
-        let mut departures = Vec::new();
-        for usage in before.iter().filter(|usage| usage.is_stranded) {
-            let side = Side::of(*direction, usage);
-            match now.binary_search_by_key(&usage.inode, |held| held.usage.inode) {
-                Ok(index) if now[index].is_unused() => {}
-                Err(_) if !observation.processes.contains_key(&usage.pid) => {
-                    let (count, unused) = exits.entry((side, usage.pid)).or_insert((0, usage.unused));
-                    (*count, *unused) = (*count + 1, unused.min(usage.unused));
-                }
-                _ => departures.push((side, usage.unused, 0)),
-            }
-        }
-        // Exiting is how a short-lived process closes its last connection. It did not clean up the earlier ones.
-        departures.extend(exits.into_iter().map(|((side, _), (count, unused))| (side, unused, count - 1)));
-        for (side, unused, lost) in departures {
-            let population = self.populations.entry((side, place.clone())).or_default();
-            population.depart(unused, 1);
-            population.write_off(lost);
-            self.totals[side as usize].write_off(lost);
-        }
-    }
-
     fn record_counts(&mut self, step: Windows, sorted: &Sorted) {
         let count = |wanted: &dyn Fn(Side, &Held) -> bool| {
             let counts =
@@ -239,7 +214,7 @@ impl OwnerHistory {
         for key in sorted.keys() {
             self.populations.entry(key.clone()).or_default();
         }
-        self.populations.retain(|key, population| {
+        self.populations.retain(|key, (population, _)| {
             population.record(step, sorted.get(key).map_or(0, Vec::len).try_into().unwrap_or(u32::MAX));
             population.count.peak(0.0, FORGET_AFTER) > 0.0
         });

@@ -128,7 +128,7 @@ fn summary(opened: &About, candidate: &Candidate) -> String {
         Evidence::Released => {
             format!("the unused connections{place} have just gone; watching whether they pile up again")
         }
-        Evidence::Filling => format!("{connections}{place}, with over half of the descriptors in use"),
+        Evidence::Filling { .. } => format!("{connections}{place}, with over half of the descriptors in use"),
         Evidence::Doubling { period } => {
             let tense = if candidate.pace.is_some() { "doubling" } else { "after doubling" };
             format!("{connections}{place}, {tense} every {}", text::duration(*period))

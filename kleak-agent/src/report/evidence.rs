@@ -46,8 +46,13 @@ pub fn evidence(candidate: &Candidate) -> Map<String, Value> {
     }
     add(match &candidate.evidence {
         Evidence::Pile(pile) => pile_evidence(pile, candidate.size),
-        Evidence::Released => json!({"sockets": 0, "states": {}, "unused": 0}),
-        Evidence::Filling | Evidence::Unanswered => Value::Null,
+        Evidence::Released => {
+            json!({"sockets": 0, "states": {}, "unused": 0, "stale": 0, "oldest_seconds": 0})
+        }
+        Evidence::Filling { unused, stale, oldest } => {
+            json!({"unused": unused, "stale": stale, "oldest_seconds": oldest.as_secs()})
+        }
+        Evidence::Unanswered => Value::Null,
         Evidence::Doubling { period } => json!({"doubling_seconds": rounded(period.as_secs_f32())}),
         Evidence::Unread { bytes } => json!({"unread_bytes": bytes}),
         Evidence::WriteAfterFin { per_second, broken_pipes } => {

@@ -23,7 +23,7 @@ const PROOF: Windows = 2.0;
 /// Garbage collectors let a few dozen sockets gather between two runs, so a leak must gain more.
 const GAIN: u32 = 45;
 /// Over a stretch that is longer than the time between two collections, it only has to be more than chance.
-const SLOW: Windows = 5.0;
+pub const SLOW: Windows = 5.0;
 pub const SLOW_GAIN: u32 = 24;
 /// Members "never leave" if no more than one does, and one more for this many that stay.
 const STAYING: f32 = 25.0;
@@ -104,6 +104,11 @@ pub fn patience(population: &Population, stranded: &Ages) -> Windows {
 pub fn rate(floor: &Floor, span: Windows, age: Windows, gain: impl Fn(&Stretch) -> u32) -> Option<f32> {
     // Each part of the span gained, so a pause of two parts is the end.
     let pause = (span * 2.0 / f32::from(PARTS)).max(UNUSED_AFTER);
+    // So is a shorter one, after growth that was dense enough to gain in parts of half its length.
+    let mut pauses = spans(UNUSED_AFTER / 2.0, pause).take_while(|pause| gain(&(0.0..*pause)) == 0);
+    if pauses.any(|pause| steady(&(pause..3.0 * pause), &gain) >= SLOW_GAIN) {
+        return None;
+    }
     let known = age.min(floor.known());
     // The newest members include those that are only passing through.
     let start = if known > 2.0 * UNUSED_AFTER { UNUSED_AFTER } else { 0.0 };

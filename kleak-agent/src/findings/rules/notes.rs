@@ -29,8 +29,13 @@ pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option
     }
     let lately = UNUSED_AFTER..floor.known().clamp(UNUSED_AFTER, LATELY);
     let is_matched_by = |other: &Population| other.floor.risen(&lately) * 2 >= floor.risen(&lately);
+    let is_stranded = count(&|held| held.usage.is_stranded) * 2 >= unused;
+    // A client that has only just connected shows nothing. One that spoke in the later half of its life does.
+    let has_spoken = |held: &Held| !held.is_unused() && held.socket.idle_ms * 2 < held.socket.age_ms;
     let reason = match () {
         () if !is_growing && floor.known() < LATELY => Reason::TooEarly,
+        // Growth in bursts pauses for longer.
+        () if !is_growing && is_stranded && floor.risen(&(0.0..growth::SLOW)) > 0 => Reason::TooEarly,
         () if !is_growing => Reason::NotGrowing,
         () if !is_matched_by(view.history.total(*side)) => Reason::Moved,
         () if count(&|held| held.has_twin) * 2 > all && is_matched_by(view.history.counterpart(*side)) => {
@@ -39,8 +44,8 @@ pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option
         () if count(&|held| !held.is_unused() && held.usage.is_reused == Some(true)) > unused => {
             Reason::InUse
         }
-        () if *side == Side::InboundOpen && unused * 2 < all => Reason::InUse,
-        () if count(&|held| held.usage.is_stranded) * 2 < unused => Reason::NotPassedOver,
+        () if *side == Side::InboundOpen && count(&has_spoken) * 2 > all => Reason::InUse,
+        () if !is_stranded => Reason::NotPassedOver,
         () if history.departures().next().is_some_and(|(_, departed)| departed > 1.0) => Reason::OldOnesLeave,
         () => Reason::TooEarly,
     };

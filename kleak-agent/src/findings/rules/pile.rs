@@ -147,7 +147,10 @@ impl<'a> Scope<'a> {
         let typical: Vec<_> =
             leaked.iter().copied().filter(|held| state.tracked_sockets.contains(&held.usage.inode)).collect();
         if commonest(&typical).has_ended() {
-            leaked.retain(|held| held.socket.state.has_ended());
+            // The leak's own open sockets are those that are too young to have ended.
+            let ended = leaked.iter().filter(|held| held.socket.state.has_ended());
+            let youngest = ended.map(|held| held.usage.unused).fold(f32::INFINITY, f32::min);
+            leaked.retain(|held| held.socket.state.has_ended() || held.usage.unused < youngest);
         }
         let (age, floor) = (clock.since(state.onset), &self.view.history.total(self.side).floor);
         let rate = growth::rate(floor, state.span, age, |part| {
@@ -184,7 +187,11 @@ impl<'a> Scope<'a> {
         let pace = rate.map(|rate| Pace::PerSecond(rate / self.context.clock.seconds(1.0)));
         // At the limit nothing can grow any more.
         (is_heading || is_open && free < SLOW_GAIN as f32).then(|| Candidate {
-            evidence: Evidence::Filling,
+            evidence: Evidence::Filling {
+                unused: sockets.iter().filter(|held| held.is_unused()).count(),
+                stale: sockets.iter().filter(|held| self.context.is_stale(held.socket)).count(),
+                oldest: sockets.iter().map(|held| held.socket.age()).max().unwrap_or_default(),
+            },
             pace,
             ..self.candidate(sockets, sockets)
         })

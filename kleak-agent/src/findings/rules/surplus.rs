@@ -36,6 +36,13 @@ impl<'a> Surplus<'a> {
         let patience = growth::patience(population.history, &stranded.clone().map(ages).collect()).max(least);
         // A pool's spare connections are never used, so they are only as suspect as its busiest one.
         let stranded = stranded.filter(|held| held.peer_unused.is_none_or(|unused| unused >= patience));
+        // Sockets that reach a state late in life have been unused for long when they first count. So where the
+        // younger ones are muted, growth is looked for from the youngest of the rest.
+        let is_muted = |held: &Held| held.usage.is_stranded && !counts(held);
+        let youngest = stranded.clone().map(|held| held.usage.unused).min_by(f32::total_cmp);
+        let patience = youngest
+            .filter(|_| population.sockets.iter().any(is_muted))
+            .map_or(patience, |it| it.max(patience));
         let stranded_twins = stranded.clone().filter(|held| held.has_twin).map(ages).collect();
         let stranded = stranded.map(ages).collect();
         let twins =

@@ -228,3 +228,20 @@ fn a_pool_that_opens_amid_a_leak_is_neither_in_its_rate_nor_in_its_count() {
     assert!(is_near(&finding, "growth_per_hour", 180.0, 0.15), "{finding:?}");
     assert!(is_near(&finding, "unused", 165.0, 0.05), "{finding:?}");
 }
+
+#[test]
+fn a_leak_is_counted_whole_once_most_of_it_has_changed_state() {
+    let closed_late = Connection { states: &[(3.0, SocketState::CloseWait)], ..HELD };
+    let finding =
+        Scene::new().sampled(20).steady(0.0..9.0, 40.0, closed_late).run(9.0).reports(Kind::Abandoned, 2.5);
+    assert!(is_near(&finding, "unused", 340.0, 0.03), "{finding:?}");
+}
+
+#[test]
+fn steady_growth_is_no_longer_claimed_soon_after_it_has_stopped() {
+    for like in [HELD, SERVED] {
+        let outcome = Scene::new().roomy().steady(0.0..8.0, 40.0, like).run(8.4);
+        let finding = outcome.reports(Kind::Abandoned, 7.0);
+        assert!(finding.exhaustion_seconds.is_none() && !finding.summary.contains("growing"), "{finding:?}");
+    }
+}

@@ -236,3 +236,9 @@ fn silent_clients_are_no_symptom_among_as_many_busy_ones_or_once_they_have_stopp
     scene().steady(0.0..9.0, 40.0, SERVED).steady(0.0..9.0, 40.0, SESSION).run(9.0).is_silent();
     scene().steady(0.0..3.0, 40.0, SERVED).run(12.0).is_silent();
 }
+
+#[test]
+fn muting_the_state_that_a_leak_begins_in_does_not_hide_the_one_that_it_ends_in() {
+    let scene = Scene::new().steady(0.0..7.0, 40.0, Connection { states: &[(3.75, CloseWait)], ..HELD });
+    assert_eq!(unmuted("kind=abandoned", scene, 6.5), [(Kind::CloseWait, "10.0.0.1:443".into())]);
+}

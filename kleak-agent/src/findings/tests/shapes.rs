@@ -196,3 +196,12 @@ fn one_release_of_old_connections_does_not_shield_a_leak_days_later() {
     let scene = Scene::new().sampled(16).burst(0.0, 20, Connection { stay: 4.0, ..HELD }).burst(1.0, 1, HELD);
     scene.steady(200.0..204.0, 30.0, HELD).run(204.0).reports(Kind::Abandoned, 202.5);
 }
+
+#[test]
+fn a_note_claims_neither_a_flat_count_between_bursts_nor_use_of_new_connections() {
+    let reloads = (0..3).fold(Scene::new(), |scene, reload| scene.burst(f64::from(reload) * 3.0, 10, HELD));
+    let arrivals = Scene::new().steady(0.0..1.0, 100.0, Connection { peer: Peer::Client(0), ..HELD });
+    for outcome in [reloads.run(8.5), arrivals.run(0.8)] {
+        assert!(outcome.reasons().contains("too early"), "{}", outcome.reasons());
+    }
+}

@@ -122,3 +122,18 @@ fn every_recording_gets_its_right_answer() {
     println!("{} healthy, {leaks} leaks, {twins} twins: {} wrong", cases.len() - leaks - twins, wrong.len());
     assert!(wrong.is_empty(), "{wrong:?}");
 }
+
+#[test]
+fn recycled_workers_keep_their_rate_also_when_they_close_their_sockets_on_the_way_out() {
+    let case = cases().into_iter().find(|case| case.name == "gunicorn-recycled-workers").unwrap();
+    let (mut detector, mut rates) = (None, Vec::new());
+    read(&case, |settings, _, observation| {
+        let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
+        detector.evaluate(observation);
+        let findings = detector.findings();
+        let per_hour = findings.iter().filter_map(|it| it.evidence.get("growth_per_hour")?.as_f64());
+        rates.extend(per_hour.map(|rate| rate * settings.window.as_secs_f64() / 3600.0));
+    });
+    // The scene makes 80 requests a window, and each leaks a connection.
+    assert!(rates.len() > 150 && rates.iter().all(|rate| (60.0..100.0).contains(rate)), "{rates:.0?}");
+}

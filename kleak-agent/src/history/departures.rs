@@ -1,0 +1,88 @@
+//! What became of the stranded sockets that a census no longer finds so.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    clock::{Clock, Windows},
+    population::Population,
+    stranding::Held,
+    usage::Usage,
+};
+use crate::observation::Observation;
+
+/// A process that exits within this long of closing all its sockets to a place was shutting down. Python does that.
+const SHUTDOWN: Windows = 0.125;
+
+/// The sockets that one process has lost all at once.
+#[derive(Debug, Default)]
+struct Loss {
+    pid: u32,
+    age: Windows,
+    /// For how long each of the stranded ones had been unused.
+    unused: Vec<Windows>,
+    /// Those that were too young to be stranded, and had been used only once.
+    young: u32,
+}
+
+impl Loss {
+    /// Exiting is how a short-lived process closes its last connection. It did not clean up the earlier ones.
+    fn never_released(&self) -> u32 {
+        let earlier = u32::try_from(self.unused.len() - 1).unwrap_or(u32::MAX);
+        if earlier > 0 { earlier.saturating_add(self.young) } else { 0 }
+    }
+}
+
+/// The losses of one population whose processes may yet turn out to be exiting. They are written off meanwhile.
+#[derive(Debug, Default)]
+pub struct Departures(Vec<Loss>);
+
+impl Departures {
+    /// Compares a population's sockets `before` with those of its place `now`, which are sorted by inode.
+    /// `total` is the population of its whole side.
+    pub fn record<'a>(
+        &mut self,
+        (clock, observation): (&Clock, &Observation),
+        before: impl Iterator<Item = &'a Usage> + Clone,
+        now: &[Held],
+        (population, total): (&mut Population, &mut Population),
+    ) {
+        let find = |usage: &Usage| now.binary_search_by_key(&usage.inode, |held| held.usage.inode).ok();
+        let (mut losses, mut holders) = (BTreeMap::<u32, Loss>::new(), None::<FxHashSet<u32>>);
+        for usage in before.clone().filter(|usage| usage.is_stranded) {
+            let all_holders = || now.iter().map(|held| held.socket.pid).collect();
+            match find(usage) {
+                Some(index) if now[index].is_unused() => {}
+                None if !holders.get_or_insert_with(all_holders).contains(&usage.pid) => {
+                    losses.entry(usage.pid).or_default().unused.push(usage.unused);
+                }
+                _ => population.depart(usage.unused, 1),
+            }
+        }
+        for usage in before.filter(|usage| !usage.is_stranded && usage.is_reused != Some(true)) {
+            losses.entry(usage.pid).and_modify(|loss| loss.young += u32::from(find(usage).is_none()));
+        }
+        let mut write_off = |population: &mut Population, count: i64| {
+            population.write_off(count);
+            total.write_off(count);
+        };
+        for (pid, loss) in losses {
+            write_off(population, loss.never_released().into());
+            self.0.push(Loss { pid, ..loss });
+        }
+        self.0.retain_mut(|loss| {
+            if !observation.processes.contains_key(&loss.pid) {
+                population.depart(loss.unused.iter().copied().fold(f32::INFINITY, f32::min), 1);
+                return false;
+            }
+            let is_alive_for_good = loss.age >= SHUTDOWN;
+            if is_alive_for_good {
+                write_off(population, -i64::from(loss.never_released()));
+                loss.unused.iter().for_each(|unused| population.depart(*unused, 1));
+            }
+            loss.age += clock.step();
+            !is_alive_for_good
+        });
+    }
+}
