@@ -93,7 +93,7 @@ impl Detector {
     /// How often a census found no room for something, by reason.
     pub fn dropped(&self) -> [(&'static str, u64); 3] {
         [
-            ("history", self.tracks.refused() + self.goroutines.history.refused),
+            ("history", self.tracks.refused + self.goroutines.history.refused),
             ("findings", self.store.refused),
             ("goroutines_unfollowed", self.goroutines.history.unfollowed),
         ]

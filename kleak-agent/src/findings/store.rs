@@ -40,17 +40,6 @@ pub enum ClearReason {
     Unobserved,
 }
 
-impl ClearReason {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Recovered => "recovered",
-            Self::ProcessExited => "process_exited",
-            Self::Replaced => "replaced",
-            Self::Unobserved => "unobserved",
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct StoredFinding {
     /// As it opened. Alerts and Events go by this, so it never changes.

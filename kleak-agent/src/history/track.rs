@@ -85,7 +85,6 @@ impl Track {
     pub(super) fn record(&mut self, clock: &Clock, seen: &Observation, groups: &[&Group], tally: &Tally) {
         let step = clock.step();
         self.tally = *tally;
-        self.absent = if groups.is_empty() { self.absent + step } else { 0.0 };
         self.listener = groups.first().and_then(|group| group.listener);
 
         self.count.record(step, tally.sockets.total() as f32);
@@ -163,24 +162,6 @@ impl Track {
                 }
             }
         }
-    }
-
-    #[cfg(test)]
-    pub fn bytes(&self) -> usize {
-        let series =
-            [&self.count, &self.closed_first, &self.connecting, &self.queue_full, &self.opened, &self.resets];
-        size_of::<Self>()
-            + self.pids.capacity() * size_of::<u32>()
-            + self.samples.capacity() * size_of::<Socket>()
-            + self.broken_pipes.capacity() * size_of::<(ProcessId, Series)>()
-            + self
-                .broken_pipes
-                .iter()
-                .map(|(_, rate)| rate)
-                .chain(series)
-                .chain(&self.resets_by_cause)
-                .map(Series::heap_bytes)
-                .sum::<usize>()
     }
 }
 

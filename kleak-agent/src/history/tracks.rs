@@ -25,17 +25,9 @@ const NOTABLE: u32 = 10;
 /// The history of every group, within the bounds of [`admission`].
 #[derive(Debug, Default)]
 pub struct Tracks {
-    entries: FxHashMap<GroupKey, Entry>,
-    /// Counts censuses.
-    census: u64,
-    refused: u64,
-}
-
-#[derive(Debug)]
-struct Entry {
-    track: Box<Track>,
-    /// The last census that found the group.
-    census: u64,
+    tracks: FxHashMap<GroupKey, Box<Track>>,
+    /// How often a census found no room for the history of a group of notable weight.
+    pub refused: u64,
 }
 
 /// An observation, arranged by track.
@@ -92,7 +84,7 @@ impl Tracks {
         present: &Present,
         pinned: impl Fn(&GroupKey) -> bool,
     ) {
-        self.census += 1;
+        self.tracks.values_mut().for_each(|track| track.absent += clock.step());
         let tallies: Vec<Tally> =
             present.groups.iter().map(|group| Tally::of(&group.sockets, clock)).collect();
         let tally_of = |range: &std::ops::Range<usize>| {
@@ -104,21 +96,21 @@ impl Tracks {
         let mut newcomers = Vec::new();
         for (key, range) in &present.keys {
             let groups = &present.groups[range.clone()];
-            if let Some(entry) = self.entries.get_mut(key) {
-                entry.census = self.census;
-                entry.track.record(clock, observation, groups, &tally_of(range));
+            if let Some(track) = self.tracks.get_mut(key) {
+                track.absent = 0.0;
+                track.record(clock, observation, groups, &tally_of(range));
             } else if !key.destination.is_sum() || groups.len() > 1 {
                 newcomers.push((key, range));
             }
         }
-        self.entries.retain(|_, entry| {
-            if entry.census != self.census {
-                entry.track.record(clock, observation, &[], &Tally::default());
+        self.tracks.retain(|_, track| {
+            if track.absent > 0.0 {
+                track.record(clock, observation, &[], &Tally::default());
             }
-            entry.track.absent < FORGET_AFTER
+            track.absent < FORGET_AFTER
         });
 
-        if !newcomers.is_empty() && self.entries.len() + newcomers.len() > admission::MAX_GROUPS_PER_POD {
+        if !newcomers.is_empty() && self.tracks.len() + newcomers.len() > admission::MAX_GROUPS_PER_POD {
             let claims = newcomers.iter().map(|(key, range)| {
                 (*key, newcomer_weight(clock, key, &present.groups[(*range).clone()], &tally_of(range)))
             });
@@ -128,7 +120,7 @@ impl Tracks {
         for (key, range) in newcomers {
             let (mut track, groups) = (Box::new(Track::new()), &present.groups[range.clone()]);
             track.record(clock, observation, groups, &tally_of(range));
-            self.entries.insert(key.clone(), Entry { track, census: self.census });
+            self.tracks.insert(key.clone(), track);
         }
     }
 
@@ -141,8 +133,7 @@ impl Tracks {
         let weight = |key: &GroupKey, track: &Track| {
             if pinned(key) { u32::MAX } else { incumbent_weight(key, track) }
         };
-        let mut claims: Vec<_> =
-            self.entries.iter().map(|(key, entry)| (key, weight(key, &entry.track))).collect();
+        let mut claims: Vec<_> = self.tracks.iter().map(|(key, track)| (key, weight(key, track))).collect();
         for claim in newcomers {
             claims.push(claim);
         }
@@ -150,26 +141,21 @@ impl Tracks {
         let refused =
             claims.iter().zip(&granted).filter(|((_, weight), granted)| !**granted && *weight >= NOTABLE);
         self.refused += refused.count() as u64;
-        let newcomers = granted.split_off(self.entries.len());
+        let newcomers = granted.split_off(self.tracks.len());
         let losers = claims.iter().zip(granted).filter(|(_, granted)| !granted);
         let losers: Vec<GroupKey> = losers.map(|((key, _), _)| (*key).clone()).collect();
         for key in &losers {
-            self.entries.remove(key);
+            self.tracks.remove(key);
         }
         newcomers
     }
 
     pub fn get(&self, key: &GroupKey) -> Option<&Track> {
-        self.entries.get(key).map(|entry| &*entry.track)
+        self.tracks.get(key).map(Box::as_ref)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&GroupKey, &Track)> {
-        self.entries.iter().map(|(key, entry)| (key, &*entry.track))
-    }
-
-    /// How often a census found no room for the history of a group of notable weight.
-    pub fn refused(&self) -> u64 {
-        self.refused
+        self.tracks.iter().map(|(key, track)| (key, &**track))
     }
 }
 
@@ -200,9 +186,6 @@ fn incumbent_weight(key: &GroupKey, track: &Track) -> u32 {
         || track.tally.longest_unanswered_ms > 0
         || !track.broken_pipes.is_empty()
         || is_favoured(key);
-    (track.tally.sockets.total() + nearest(rate)).saturating_mul(2).saturating_add(if urgent {
-        URGENT
-    } else {
-        0
-    })
+    let size = (track.tally.sockets.total() + nearest(rate)).saturating_mul(2);
+    size.saturating_add(if urgent { URGENT } else { 0 })
 }

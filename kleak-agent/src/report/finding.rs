@@ -61,3 +61,14 @@ pub struct Cleared {
     pub at: String,
     pub reason: ClearReason,
 }
+
+impl ClearReason {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Recovered => "recovered",
+            Self::ProcessExited => "process_exited",
+            Self::Replaced => "replaced",
+            Self::Unobserved => "unobserved",
+        }
+    }
+}

@@ -63,14 +63,8 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
         };
         let (count, onset) = (series.at(0.0), clock.now.saturating_sub(clock.duration(fit.began)));
         let least = f32::midpoint(fit.base, count);
-        let state = DoublingState {
-            place: place.cloned(),
-            period: fit.period,
-            least,
-            peak: count,
-            grew_at: clock.now,
-            onset,
-        };
+        let (period, grew_at) = (fit.period, clock.now);
+        let state = DoublingState { place: place.cloned(), period, least, peak: count, grew_at, onset };
         let candidate = propose(state, series);
         if context.settings.mutes(&candidate.about.labels()) != muted {
             continue;

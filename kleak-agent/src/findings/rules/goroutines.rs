@@ -108,13 +108,7 @@ impl Goroutines {
         }
         unreadable.retain(|(owner, ..)| !by_owner.contains_key(owner));
         for (owner, (total, mut found)) in by_owner {
-            found.sort_by(|(a, _), (b, _)| {
-                (Reverse(a.group.count), &a.group.site, a.process).cmp(&(
-                    Reverse(b.group.count),
-                    &b.group.site,
-                    b.process,
-                ))
-            });
+            found.sort_by_key(|(it, track)| (Reverse(it.group.count), &track.latest.site, it.process));
             let history = found[0].1.population.count.points(clock);
             let groups: Vec<_> = found.into_iter().map(|(group, _)| group).collect();
             let onset =

@@ -95,10 +95,8 @@ impl<'a> Scope<'a> {
 
     /// The pile, if it grows.
     fn grown(&self, open: Option<&PileState>) -> Option<PileState> {
-        let (shortest, longest) = match surplus::find(self.view, self.side, &self.surpluses) {
-            Some(found) => found,
-            None => self.surpluses.iter().find_map(one_look::confirmed).map(|it| (it.clone(), it))?,
-        };
+        let confirmed = || self.surpluses.iter().find_map(one_look::confirmed).map(|it| (it.clone(), it));
+        let (shortest, longest) = surplus::find(self.view, self.side, &self.surpluses).or_else(confirmed)?;
         let Growth { stretch, gain } = &longest;
         let is_part = |it: &&Surplus| it.stranded.within(stretch).min(it.grown(&(0.0..stretch.end))) > 0;
         let parts: Vec<_> = self.surpluses.iter().filter(is_part).collect();

@@ -7,9 +7,10 @@ use fastrand::Rng;
 use super::scene::{Connection, HELD, Peer, owner, settings};
 use crate::{
     findings::{Detector, FindingKind},
+    history::{Series, Track},
     naming::Group,
     observation::Observation,
-    snapshot::{Event, Events, ProcessId},
+    snapshot::{Event, Events, ProcessId, Socket},
 };
 
 const WINDOW: Duration = Duration::from_mins(10);
@@ -85,8 +86,8 @@ fn the_history_of_a_restless_group_leaves_room_for_all_groups_in_eight_mebibytes
             ..group("busy", HELD, now, births.iter().copied())
         }]
     });
-    let bytes: usize = detector.tracks.iter().map(|(_, track)| track.bytes()).sum();
-    assert!(bytes * 2200 <= 8 << 20, "{bytes} bytes for one group");
+    let total: usize = detector.tracks.iter().map(|(_, track)| bytes(track)).sum();
+    assert!(total * 2200 <= 8 << 20, "{total} bytes for one group");
 }
 
 #[test]
@@ -116,4 +117,28 @@ fn pods_that_come_and_go_leave_only_the_last_two_hundred_findings() {
         (200, 0, 0)
     );
     assert_eq!(detector.all()[0].owner.pod, "job-27.9375");
+}
+
+/// The memory of one track.
+fn bytes(track: &Track) -> usize {
+    let series = [
+        &track.count,
+        &track.closed_first,
+        &track.connecting,
+        &track.queue_full,
+        &track.opened,
+        &track.resets,
+    ];
+    size_of::<Track>()
+        + track.pids.capacity() * size_of::<u32>()
+        + track.samples.capacity() * size_of::<Socket>()
+        + track.broken_pipes.capacity() * size_of::<(ProcessId, Series)>()
+        + track
+            .broken_pipes
+            .iter()
+            .map(|(_, rate)| rate)
+            .chain(series)
+            .chain(&track.resets_by_cause)
+            .map(Series::heap_bytes)
+            .sum::<usize>()
 }
