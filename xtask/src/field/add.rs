@@ -56,7 +56,13 @@ impl Add {
             .read()
             .with_context(|| format!("{} is not a recording of {subject}", recording.display()))?;
 
-        let leak = leak.zip(by).map(|(kind, by)| Expected { pod: subject.clone(), kinds: vec![kind], by });
+        let leak = leak.zip(by).map(|(kind, by)| Expected {
+            pod: subject.clone(),
+            kinds: vec![kind],
+            by,
+            descriptor_type: None,
+            target: None,
+        });
         let answer = Answer { about: &about, subject: &subject, leaks: leak.into_iter().collect() };
         fs::write(folder().join(format!("recordings/{name}.kleak")), fs::read(&recording)?)?;
         fs::write(&file, toml::to_string(&answer)?)?;

@@ -58,6 +58,11 @@ pub struct Expected {
     pub kinds: Vec<String>,
     /// The deadline, in windows from the recording's first census.
     pub by: f64,
+    /// The right `evidence.type`, such as `udp` or `file`.
+    #[serde(rename = "type")]
+    pub descriptor_type: Option<String>,
+    /// Text that the first of `evidence.targets` must contain.
+    pub target: Option<String>,
 }
 
 /// What runs in the lab, and for how long.
