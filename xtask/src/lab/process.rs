@@ -1,6 +1,12 @@
 //! What one of our own processes uses, from `/proc`.
 
-use std::{fs, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    os::unix::fs::{FileTypeExt, MetadataExt},
+    path::Path,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 
@@ -18,6 +24,51 @@ pub fn memory(pid: u32, key: &str) -> Result<f64> {
 /// How many descriptors it has open.
 pub fn descriptors(pid: u32) -> Result<usize> {
     Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count())
+}
+
+/// How many it has of each type, under kleak's names for them, but from what `/proc` says.
+pub fn descriptor_types(pid: u32) -> Result<BTreeMap<String, u64>> {
+    let mut listeners = HashSet::new();
+    for table in ["tcp", "tcp6"] {
+        for line in fs::read_to_string(format!("/proc/{pid}/net/{table}"))?.lines() {
+            // The fourth column is the state, of which 0A is LISTEN, and the tenth the inode.
+            if let [_, _, _, "0A", _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+            {
+                listeners.insert(inode.parse()?);
+            }
+        }
+    }
+    let mut types = BTreeMap::new();
+    for entry in fs::read_dir(format!("/proc/{pid}/fd"))? {
+        *types.entry(descriptor_type(&entry?.path(), &listeners)?.to_owned()).or_default() += 1;
+    }
+    Ok(types)
+}
+
+fn descriptor_type(link: &Path, listeners: &HashSet<u64>) -> Result<&'static str> {
+    let (target, inode) = (fs::read_link(link)?, fs::metadata(link)?);
+    if inode.file_type().is_socket() {
+        let mut name = [0; 32];
+        let length = rustix::fs::getxattr(link, "system.sockprotoname", &mut name)?;
+        return Ok(match str::from_utf8(&name[..length])?.trim_end_matches('\0') {
+            "TCP" | "TCPv6" if listeners.contains(&inode.ino()) => "listener",
+            "TCP" | "TCPv6" => "tcp",
+            "UDP" | "UDPv6" => "udp",
+            "UNIX" | "UNIX-STREAM" => "unix",
+            "NETLINK" => "netlink",
+            _ => "socket",
+        });
+    }
+    Ok(match target.to_str() {
+        Some("anon_inode:[eventfd]") => "eventfd",
+        Some("anon_inode:[eventpoll]") => "epoll",
+        Some("anon_inode:inotify") => "inotify",
+        Some("anon_inode:[timerfd]") => "timerfd",
+        _ if inode.file_type().is_fifo() => "pipe",
+        _ if !target.is_absolute() => "other",
+        _ if inode.nlink() == 0 => "deleted",
+        _ => "file",
+    })
 }
 
 /// The value of `key`, such as `map_id` or `run_cnt`, for each of its descriptors that has one.

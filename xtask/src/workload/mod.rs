@@ -1,5 +1,6 @@
 //! What runs inside sandbox pods: `xtask workload NAME WORKLOAD`.
 
+mod descriptors;
 mod fork;
 pub mod play;
 mod puppet;
@@ -12,6 +13,7 @@ use std::{
 };
 
 use anyhow::Result;
+pub use descriptors::Descriptor;
 pub use puppet::Puppet;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use socket2::{SockFilter, Socket};

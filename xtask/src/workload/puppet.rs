@@ -3,13 +3,17 @@
 use std::{
     io::{BufRead, BufReader, Write},
     net::SocketAddr,
-    process::{ChildStdout, Command, Stdio},
+    process::{ChildStdout, Command, ExitStatus, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-use super::{Action, Step};
-use crate::lab::Running;
+use super::{Action, Descriptor, Step};
+use crate::{
+    lab::Running,
+    shell::{PATIENCE, eventually},
+};
 
 /// Killed when dropped.
 pub struct Puppet {
@@ -35,16 +39,20 @@ impl Puppet {
 
     /// Has it take `step`, and returns its answer.
     pub fn take(&mut self, step: &Step) -> Result<usize> {
-        let line = serde_json::to_string(step)? + "\n";
-        self.process.0.stdin.as_mut().context("no pipe")?.write_all(line.as_bytes())?;
+        self.tell(step)?;
         let mut answer = String::new();
         self.answers.read_line(&mut answer)?;
         answer.trim_end().parse().with_context(|| format!("the puppet died in {step:?}"))
     }
 
+    fn tell(&mut self, step: &Step) -> Result<()> {
+        let line = serde_json::to_string(step)? + "\n";
+        Ok(self.process.0.stdin.as_mut().context("no pipe")?.write_all(line.as_bytes())?)
+    }
+
     fn must(&mut self, step: &Step) -> Result<()> {
         let failures = self.take(step)?;
-        ensure!(failures == 0, "{step:?} failed on {failures} sockets");
+        ensure!(failures == 0, "{step:?} failed on {failures} descriptors");
         Ok(())
     }
 
@@ -71,7 +79,24 @@ impl Puppet {
         self.take(&Step::Each { set: set.into(), action })
     }
 
-    /// Closes every socket of `set`.
+    /// Opens `count` descriptors into `set`.
+    pub fn open(&mut self, set: &str, descriptor: &Descriptor, count: usize) -> Result<()> {
+        self.must(&Step::Open { set: set.into(), descriptor: descriptor.clone(), count })
+    }
+
+    /// Sets its soft limit on descriptors. The hard one stays as it inherited it.
+    pub fn limit(&self, descriptors: u64) -> Result<()> {
+        let limit = Rlimit { current: Some(descriptors), ..getrlimit(Resource::Nofile) };
+        Ok(prlimit(Some(Pid::from_child(&self.process.0)), Resource::Nofile, limit).map(drop)?)
+    }
+
+    /// Has it exit with all that it holds still open, and waits for the command that it was started by.
+    pub fn exit(mut self) -> Result<ExitStatus> {
+        self.tell(&Step::Exit)?;
+        eventually(PATIENCE, || self.process.0.try_wait()?.context("the puppet's command has not ended"))
+    }
+
+    /// Closes every descriptor of `set`.
     pub fn close(&mut self, set: &str) -> Result<()> {
         self.must(&Step::Close { set: set.into() })
     }

@@ -1,17 +1,19 @@
-//! The inside of a puppet: one step at a time, on named sets of sockets.
+//! The inside of a puppet: one step at a time, on named sets of sockets and other descriptors.
 
 use std::{
     collections::HashMap,
     io::{self, Read},
     net::{Shutdown, SocketAddr},
+    os::fd::OwnedFd,
+    path::PathBuf,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use socket2::{Domain, Protocol, Socket, TcpKeepalive, Type};
+use socket2::{Domain, Protocol, SockAddr, Socket, TcpKeepalive, Type};
 
-use super::{deafen, fork};
+use super::{Descriptor, deafen, fork};
 use crate::shell::PATIENCE;
 
 /// What a puppet can do. It answers each step with a number: how many of the calls failed, unless stated.
@@ -20,6 +22,10 @@ use crate::shell::PATIENCE;
 pub enum Step {
     /// Listens, and answers with the port. Later `Accept`s use the newest listener.
     Listen { address: SocketAddr, backlog: i32, mptcp: bool },
+    /// Listens on a Unix socket.
+    ListenUnix { path: PathBuf },
+    /// Opens `count` descriptors into `set`.
+    Open { set: String, descriptor: Descriptor, count: usize },
     /// Accepts `count` connections into `set`.
     Accept { set: String, count: usize },
     /// Connects `count` sockets into `set`, and keeps those that fail too. Unless it is to `wait`, it only starts to.
@@ -42,6 +48,8 @@ pub enum Step {
     ShortLived { name: String, count: usize },
     /// Connects once from a thread with another name, into `set`.
     ConnectFromThread { set: String, to: SocketAddr },
+    /// Exits without closing anything, and without an answer.
+    Exit,
 }
 
 /// Something to do to a socket.
@@ -80,15 +88,22 @@ pub(super) fn obey() -> Result<()> {
 }
 
 #[derive(Default)]
-struct Sets(HashMap<String, Vec<Socket>>);
+struct Sets {
+    sockets: HashMap<String, Vec<Socket>>,
+    /// What [`Step::Open`] made, which is only held and closed.
+    descriptors: HashMap<String, Vec<OwnedFd>>,
+}
 
 impl Sets {
     fn set(&mut self, name: &str) -> &mut Vec<Socket> {
-        self.0.entry(name.to_owned()).or_default()
+        self.sockets.entry(name.to_owned()).or_default()
     }
 
     fn listener(&self) -> Result<&Socket> {
-        self.0.get("listeners").and_then(|listeners| listeners.last()).context("the puppet has no listener")
+        self.sockets
+            .get("listeners")
+            .and_then(|listeners| listeners.last())
+            .context("the puppet has no listener")
     }
 
     fn take(&mut self, step: Step) -> Result<usize> {
@@ -106,6 +121,17 @@ impl Sets {
                 let port = port(&listener)?;
                 self.set("listeners").push(listener);
                 return Ok(port.into());
+            }
+            Step::ListenUnix { path } => {
+                let listener = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+                listener.bind(&SockAddr::unix(path)?)?;
+                listener.listen(4096)?;
+                self.set("listeners").push(listener);
+            }
+            Step::Open { set, descriptor, count } => {
+                let opened: Vec<_> = (0..count).flat_map(|_| descriptor.open()).collect();
+                failures = count - opened.len();
+                self.descriptors.entry(set).or_default().extend(opened);
             }
             Step::Accept { set, count } => {
                 for _ in 0..count {
@@ -144,7 +170,11 @@ impl Sets {
             Step::Each { set, action } => {
                 failures = self.set(&set).iter().filter(|socket| action.apply(socket).is_err()).count();
             }
-            Step::Close { set } => self.set(&set).clear(),
+            Step::Close { set } => {
+                self.sockets.remove(&set);
+                self.descriptors.remove(&set);
+            }
+            Step::Exit => std::process::exit(0),
             Step::Fork { name, pid } => {
                 return fork::child(&name, pid, || {
                     loop {
