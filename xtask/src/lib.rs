@@ -16,6 +16,7 @@ pub mod package;
 pub mod run;
 pub mod shell;
 pub mod soak;
+pub mod suites;
 pub mod test;
 pub mod tools;
 pub mod vm;

@@ -7,10 +7,10 @@ use anyhow::Result;
 use crate::{
     field, go,
     shell::{Run, root},
-    tools,
+    suites, tools,
 };
 
-/// Checks the dependencies' licences, bans and sources, the shell scripts, the Go programs and the corpus.
+/// Checks the dependencies' licences, bans and sources, the shell scripts, the Go programs, the test suites and the corpus.
 pub fn run() -> Result<()> {
     let deny = tools::conda("cargo-deny-0.19.0", &["cargo-deny=0.19.0"])?.join("bin/cargo-deny");
     Command::new(deny)
@@ -20,5 +20,6 @@ pub fn run() -> Result<()> {
     tools::apt(&["shellcheck"])?;
     Command::new("shellcheck").args([".ci/run", "xtask/src/vm/init.sh"]).current_dir(root()).run()?;
     go::lint()?;
+    suites::lint()?;
     field::lint()
 }

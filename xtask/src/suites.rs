@@ -1,0 +1,91 @@
+//! The test suites under `xtask/suites`, on which `kleak check` is tried: their runners and their linters.
+
+use std::{path::PathBuf, process::Command};
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    e2e::programs::eslint,
+    go,
+    shell::{Run, root},
+    tools,
+};
+
+/// The release of Node, from conda-forge.
+const NODE: &str = "22.22.3";
+
+/// What the Python suite imports, and its linters. mypy needs the two side by side.
+const PYPI: [&str; 5] =
+    ["pytest==9.2.0", "requests==2.34.2", "mypy==1.18.2", "ruff==0.17.8", "types-requests==2.33.0.20261030"];
+
+/// The same tests, written for each of three runners.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Suite {
+    /// `go test`
+    Go,
+    /// `pytest`
+    Python,
+    /// `node --test`
+    Node,
+}
+
+impl Suite {
+    /// Installs its runner, and gives the command that runs the tests with `word` in their names. It needs no network.
+    pub fn command(self, word: &str) -> Result<Command> {
+        let mut command;
+        match self {
+            Self::Go => {
+                // The first build compiles the standard library, which would stretch a run to a minute.
+                go_tool("go")?.args(["test", "-run", "^$"]).read()?;
+                command = go_tool("go")?;
+                command.args(["test", "-count=1", "-run", &format!("(?i){word}")]);
+            }
+            Self::Python => {
+                command = python_tool("pytest")?;
+                command.args(["-p", "no:cacheprovider", "-k", word]);
+            }
+            Self::Node => {
+                let node = tools::conda(&format!("node-{NODE}"), &[&format!("nodejs={NODE}")])?;
+                command = Command::new(node.join("bin/node"));
+                command.args(["--test", "--test-name-pattern", word]).current_dir(folder("node"));
+            }
+        }
+        Ok(command)
+    }
+}
+
+/// Runs `gofmt`, `go vet`, Ruff, mypy and `ESLint`.
+pub fn lint() -> Result<()> {
+    let unformatted = go_tool("gofmt")?.args(["-l", "."]).read()?;
+    ensure!(unformatted.is_empty(), "gofmt would change these under xtask/suites/go:\n{unformatted}");
+    go_tool("go")?.arg("vet").run()?;
+    python_tool("ruff")?.args(["check", "--quiet", "--no-cache"]).run()?;
+    python_tool("ruff")?.args(["format", "--quiet", "--no-cache", "--diff"]).run()?;
+    python_tool("mypy")?.args(["--strict", "--cache-dir=/dev/null", "."]).run()?;
+    eslint(&folder("node"))
+}
+
+fn folder(language: &str) -> PathBuf {
+    root().join("xtask/suites").join(language)
+}
+
+/// The suite is a module, since only then does it get its release's defaults, such as listeners that speak MPTCP.
+fn go_tool(name: &str) -> Result<Command> {
+    let mut command = go::tool(go::NEWEST, name)?;
+    // The corpus's drivers are built with `-trimpath` too, so both share one compiled standard library.
+    command.envs([("GO111MODULE", "on"), ("GOPROXY", "off"), ("GOFLAGS", "-trimpath")]);
+    command.current_dir(folder("go"));
+    Ok(command)
+}
+
+/// The environment's name follows the packages, so that a change installs a new one.
+fn python_tool(name: &str) -> Result<Command> {
+    let environment = tools::cached(&PYPI.join("-").replace("==", "-"), |folder| {
+        tools::apt(&["python3-venv"])?;
+        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
+        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(PYPI).read().map(drop)
+    })?;
+    let mut command = Command::new(environment.join("bin").join(name));
+    command.env("PYTHONDONTWRITEBYTECODE", "1").current_dir(folder("python"));
+    Ok(command)
+}

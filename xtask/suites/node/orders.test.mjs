@@ -1,0 +1,57 @@
+// Tests of the HTTP service at BACKEND_URL, of which some leave connections open.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import http from "node:http";
+import { text } from "node:stream/consumers";
+import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const backend = process.env.BACKEND_URL;
+const calls = Number(process.env.CALLS);
+// The milliseconds that a test spends between two calls.
+const work = 150;
+
+const shared = new http.Agent({ keepAlive: true });
+after(() => shared.destroy());
+
+async function expectOk(url, agent) {
+  const [response] = await once(http.get(url, { agent }), "response");
+  assert.equal(await text(response), "ok");
+}
+
+test("clean: a server of its own", async (t) => {
+  const server = http.createServer((_, response) => response.end("ok"));
+  t.after(() => server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  await expectOk(`http://127.0.0.1:${server.address().port}`);
+});
+
+test("clean: an agent per call", async () => {
+  for (let call = 0; call < calls; call++) {
+    const agent = new http.Agent({ keepAlive: true });
+    await expectOk(backend, agent);
+    agent.destroy();
+    await sleep(work);
+  }
+});
+
+test("clean: a shared agent", async () => {
+  for (let call = 0; call < 3; call++) {
+    await sleep(work);
+    await expectOk(backend, shared);
+  }
+});
+
+// An agent's idle sockets are unreferenced, so they do not keep the process from ending.
+test("leak: an agent per call, never destroyed", async () => {
+  for (let call = 0; call < calls; call++) {
+    await expectOk(backend, new http.Agent({ keepAlive: true }));
+    await sleep(work);
+  }
+});
+
+test("burst: into a pool that stays open", async () => {
+  const agent = new http.Agent({ keepAlive: true });
+  await Promise.all(Array.from({ length: calls }, () => expectOk(`${backend}/together`, agent)));
+  await sleep(10 * work);
+});

@@ -1,0 +1,78 @@
+"""Tests of the HTTP service at BACKEND_URL, of which some leave connections open."""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import requests
+from requests.adapters import HTTPAdapter
+
+BACKEND = os.environ["BACKEND_URL"]
+CALLS = int(os.environ["CALLS"])
+# The seconds that a test spends between two calls.
+WORK = 0.15
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"ok")
+
+
+@functools.cache
+def session_of(tenant: str) -> requests.Session:
+    """Nothing closes these sessions until the interpreter shuts down."""
+    session = requests.Session()
+    session.headers["Tenant"] = tenant
+    session.mount("http://", HTTPAdapter(pool_maxsize=CALLS))
+    return session
+
+
+@pytest.fixture(scope="session")
+def shared() -> Iterator[requests.Session]:
+    with requests.Session() as session:
+        yield session
+
+
+@pytest.fixture
+def own_server() -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_clean_server_of_its_own(own_server: str) -> None:
+    assert requests.get(own_server).text == "ok"
+
+
+def test_clean_session_per_call() -> None:
+    for _ in range(CALLS):
+        with requests.Session() as session:
+            assert session.get(BACKEND).text == "ok"
+        time.sleep(WORK)
+
+
+def test_clean_shared_session(shared: requests.Session) -> None:
+    for _ in range(3):
+        time.sleep(WORK)
+        assert shared.get(BACKEND).text == "ok"
+
+
+@pytest.mark.parametrize("tenant", range(CALLS))
+def test_leak_of_a_session_per_tenant(tenant: int) -> None:
+    assert session_of(f"tenant-{tenant}").get(BACKEND).text == "ok"
+    time.sleep(WORK)
+
+
+def test_burst_into_a_pool_that_stays_open() -> None:
+    with ThreadPoolExecutor(CALLS) as threads:
+        responses = threads.map(session_of("all").get, [f"{BACKEND}/together"] * CALLS)
+        assert [response.text for response in responses] == ["ok"] * CALLS
+    time.sleep(10 * WORK)
