@@ -21,9 +21,14 @@ pub fn release() -> Result<PathBuf> {
     Ok(target().join(triple).join("release/kleak"))
 }
 
+/// The `kleak` that `LAB_KLEAK` names, or else [`release`].
+pub fn given_or_release() -> Result<PathBuf> {
+    std::env::var_os("LAB_KLEAK").map_or_else(release, |path| Ok(path.into()))
+}
+
 /// For a task that uses the lab: builds the release binary as the user, then starts the task again as root if need be.
 pub fn release_then_become_root() -> Result<PathBuf> {
-    let kleak = std::env::var_os("LAB_KLEAK").map_or_else(release, |path| Ok(path.into()))?;
+    let kleak = given_or_release()?;
     if rustix::process::geteuid().is_root() {
         return Ok(kleak);
     }

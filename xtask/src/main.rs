@@ -35,6 +35,9 @@ enum Task {
         /// The guest's processor [default: this machine's]
         #[arg(long)]
         arch: Option<Architecture>,
+        /// Only the oldest kernel, whose verifier refuses the most
+        #[arg(long)]
+        oldest: bool,
         /// Only the tests whose names contain this
         filter: Option<String>,
     },
@@ -52,7 +55,7 @@ enum Task {
     Field(field::Field),
     #[command(hide = true)]
     FieldOnNode(field::cluster::OnNode),
-    /// Check dependencies, shell scripts, Go programs and the drivers of the corpus
+    /// Check dependencies, shell scripts, Go programs, test suites and the drivers of the corpus
     Lint,
     /// Make the crates' archives, and try a kleak built from them alone
     Package,
@@ -112,7 +115,11 @@ fn main() -> anyhow::Result<()> {
         Task::Narrate(narrate) => narrate.run(),
         Task::Demo => demo::run(),
         Task::Test { arguments } => test::run(&arguments),
-        Task::Vm { arch, filter } => vm::run(arch.unwrap_or(Architecture::HOST), &filter.unwrap_or_default()),
+        Task::Vm { arch, oldest, filter } => {
+            let architecture = arch.unwrap_or(Architecture::HOST);
+            let kernels = architecture.kernels();
+            vm::run(architecture, if oldest { &kernels[..1] } else { kernels }, &filter.unwrap_or_default())
+        }
         Task::Bench { parts } => bench::run(&parts),
         Task::Soak { duration } => soak::run(duration.into()),
         Task::Field(field) => field.run(),

@@ -30,5 +30,5 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tests.args(["--config", &format!("target.'cfg(unix)'.runner={}", serde_json::to_string(&runner)?)]);
     tests.args(arguments).run()?;
 
-    if arguments.is_empty() { vm::run(Architecture::HOST, "") } else { Ok(()) }
+    if arguments.is_empty() { vm::run(Architecture::HOST, Architecture::HOST.kernels(), "") } else { Ok(()) }
 }

@@ -35,8 +35,8 @@ impl Architecture {
         }
     }
 
-    /// arm64 has fentry only from 6.4, and the tests in a VM require it.
-    pub(super) fn kernels(self) -> &'static [&'static str] {
+    /// Debian's packages, oldest first. arm64 has fentry only from 6.4, and the tests in a VM require it.
+    pub fn kernels(self) -> &'static [&'static str] {
         match self {
             Self::Amd64 => &["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"],
             Self::Arm64 => &["linux-image-6.12-cloud-arm64"],
@@ -65,14 +65,13 @@ impl Architecture {
         let (kleak, mut tests) = if self.debian() == Self::HOST.debian() {
             let mut tests = cargo();
             tests.arg("test");
-            (build::release()?, tests)
+            (build::given_or_release()?, tests)
         } else {
             let [kleak] =
                 executables(self.cross("build")?.args(["--release", "--package", "kleak-agent"]), ["kleak"])?;
-            let mut tests = self.cross("test")?;
-            tests.args(["--package", "xtask"]);
-            (kleak, tests)
+            (kleak, self.cross("test")?)
         };
+        tests.args(["--package", "xtask"]);
         let [xtask, tests] = executables(tests.args(["--no-run", "--test", "kernel"]), ["xtask", "kernel"])?;
         Ok([("kleak", kleak), ("xtask", xtask), ("tests", tests)])
     }

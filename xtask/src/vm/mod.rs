@@ -26,11 +26,11 @@ const PASSED: &str = "kleak-vm: passed";
 /// The kernel's own ways of saying that something went wrong.
 const SPLATS: [&str; 4] = ["BUG:", "WARNING: CPU", "Kernel panic", "Call Trace"];
 
-/// Runs the tests whose names contain `filter` on each kernel, side by side.
-pub fn run(architecture: Architecture, filter: &str) -> Result<()> {
+/// Runs the tests whose names contain `filter` on each of `kernels`, side by side.
+pub fn run(architecture: Architecture, kernels: &[&str], filter: &str) -> Result<()> {
     tools::apt(&[architecture.emulator().0, "cpio"])?;
     let initramfs = initramfs(architecture, filter)?;
-    let kernels = architecture.kernels().iter().map(|package| debian::kernel(architecture, package));
+    let kernels = kernels.iter().map(|package| debian::kernel(architecture, package));
     let kernels = kernels.collect::<Result<Vec<_>>>()?;
     let verdicts: Vec<_> = std::thread::scope(|scope| {
         let machines: Vec<_> =
