@@ -111,7 +111,8 @@ impl OnNode {
                     discarded.push(case.name.as_str());
                 }
             }
-            pods::delete(&format!("{} --ignore-not-found", play.pod))?;
+            // The pods that a driver owns must have gone before the next case begins.
+            pods::delete(&format!("{} --ignore-not-found --cascade=foreground", play.pod))?;
         }
         ensure!(discarded.is_empty(), "these runs were discarded: {}", discarded.join(" "));
         Ok(())
