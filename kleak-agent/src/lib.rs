@@ -1,4 +1,4 @@
-//! kleak tells which pod is leaking TCP connections, to where, and how fast.
+//! kleak tells which pod is leaking connections, sockets or files, to where, and how fast.
 //!
 //! Data moves one way, through one module per stage:
 //! `kernel` → `snapshot` → `naming` → `observation` → `history` → `findings` → `report` → `export`, `control` and `cluster`.

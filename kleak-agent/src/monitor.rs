@@ -3,7 +3,7 @@
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Context, Result};
@@ -30,6 +30,8 @@ pub struct Settings {
     pub cgroup: Option<PathBuf>,
     pub container_links: PathBuf,
     pub goroutines: bool,
+    /// Count the sockets that processes leave open when they end.
+    pub watches_endings: bool,
     /// Where to write each observation.
     pub record: Option<PathBuf>,
 }
@@ -48,13 +50,13 @@ pub struct Monitor {
 impl Monitor {
     /// Loads the probes, which count from now on.
     pub fn start(settings: Settings) -> Result<Self> {
-        let source = Source::start(settings.cgroup.as_deref())?;
+        let patience = settings.findings.window.mul_f32(UNUSED_AFTER);
+        let source = Source::start(settings.cgroup.as_deref(), patience, settings.watches_endings)?;
         for (probe, status) in source.probes() {
             if let ProbeStatus::Refused(cause) = status {
                 tracing::info!("{}", probe.refusal(cause));
             }
         }
-        let patience = settings.findings.window.mul_f32(UNUSED_AFTER);
         let recorder = settings.record.map(|path| Recorder::start(&path, &settings.findings));
         Ok(Self {
             recorder: recorder.transpose()?.map(Arc::new),
@@ -85,6 +87,20 @@ impl Monitor {
         self.metrics = Some(metrics);
     }
 
+    /// In how long a process will be at its descriptor limit, at its latest pace. It may die there, unseen.
+    pub fn next_crisis(&self) -> Option<Duration> {
+        self.detector.lock().unwrap_or_else(PoisonError::into_inner).next_crisis()
+    }
+
+    /// A census that is neither judged nor recorded.
+    pub fn census(&mut self) -> Result<Observation> {
+        let (at, names) = (snapshot::now(), self.cluster.names());
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (groups, processes, holdings) =
+            self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
+        Ok(Observation { at, wall, groups, processes, holdings, goroutines: None })
+    }
+
     /// Takes a census and judges it. Returns the findings that opened or cleared.
     pub fn pass(&mut self) -> Result<Vec<Change>> {
         Ok(self.look()?.1)
@@ -92,16 +108,13 @@ impl Monitor {
 
     /// The same, with everything that the census saw.
     pub fn look(&mut self) -> Result<(Arc<Observation>, Vec<Change>)> {
-        let (began, at, names) = (Instant::now(), snapshot::now(), self.cluster.names());
-        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let (groups, processes) =
-            self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
+        let (began, census) = (Instant::now(), self.census()?);
         let goroutines = match &mut self.goroutines {
-            Some(worker) if self.one_look => worker.look(at, &processes, findings::is_crowd),
-            Some(worker) => worker.exchange(at, &processes),
+            Some(worker) if self.one_look => worker.look(census.at, &census.processes, findings::is_crowd),
+            Some(worker) => worker.exchange(census.at, &census.processes),
             None => None,
         };
-        let observation = Arc::new(Observation { at, wall, groups, processes, goroutines });
+        let (at, observation) = (census.at, Arc::new(Observation { goroutines, ..census }));
         if let Some(recorder) = &self.recorder {
             recorder.record(&observation);
         }

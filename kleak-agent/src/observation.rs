@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     goroutines,
     naming::{Group, Processes},
-    snapshot::ProcessId,
+    snapshot::{Holding, ProcessId},
 };
 
 /// Everything in scope at one moment. It holds every socket, so it is not kept for long.
@@ -18,6 +18,8 @@ pub struct Observation {
     /// Each key once. A group with no socket, event or listener in this pass is absent.
     pub groups: Vec<Group>,
     pub processes: Processes,
+    /// Of the descriptors that are no TCP connection, by pid.
+    pub holdings: Vec<Holding>,
     /// With `--goroutines`, the reader's pass, if one has finished since the previous observation.
     pub goroutines: Option<goroutines::Pass>,
 }

@@ -1,14 +1,11 @@
-//! What the census program writes: entries of one size, told apart by their first word.
+//! What the census program writes: entries that are told apart by their first word.
 //!
-//! A process's sockets follow a [`ProcessEntry`] for it. Another one, with the count of its descriptors, ends it.
+//! A [`ProcessEntry`] opens the descriptors of a process, and another, with their count, ends them. Those that are no
+//! TCP connection are in [`crate::descriptor`].
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::maps::{Address, Holder};
-
-/// The size of every entry.
-pub const ENTRY_BYTES: usize = size_of::<SocketEntry>();
-const _: () = assert!(size_of::<ProcessEntry>() == ENTRY_BYTES);
 
 /// A process.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -16,14 +13,20 @@ const _: () = assert!(size_of::<ProcessEntry>() == ENTRY_BYTES);
 pub struct ProcessEntry {
     /// [`Self::KIND`].
     pub kind: u32,
-    /// Descriptors of every kind seen so far.
+    /// Descriptors of every kind: 0 in the entry that opens them.
     pub descriptors: u32,
     /// Its soft `RLIMIT_NOFILE`.
     pub descriptor_limit: u64,
     /// Who it is.
     pub holder: Holder,
+    /// How many threads it has.
+    pub threads: u32,
+    /// The inode number of its network namespace.
+    pub network: u32,
+    /// The first and the last port of that namespace's `ip_local_port_range`.
+    pub ports: [u16; 2],
     /// Zero.
-    pub padding: [u64; 7],
+    pub padding: u32,
 }
 
 impl ProcessEntry {
@@ -31,7 +34,7 @@ impl ProcessEntry {
     pub const KIND: u32 = 1;
 }
 
-/// A TCP descriptor that listens or was ever given a peer. Durations are in jiffies.
+/// A TCP descriptor. Durations are in jiffies.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct SocketEntry {
@@ -43,7 +46,7 @@ pub struct SocketEntry {
     pub born: u64,
     /// Our address.
     pub local: Address,
-    /// The peer's address.
+    /// The peer's address; zero if it never had one.
     pub peer: Address,
     /// Our port.
     pub local_port: u16,

@@ -17,6 +17,8 @@ pub struct Config {
     pub pid_namespace: u64,
     /// The agent's own pid, in that namespace.
     pub agent: u64,
+    /// 1 to count [`crate::Event::LeftOpen`].
+    pub watches_endings: u64,
     /// Byte offsets, by [`crate::field::Field`].
     pub offsets: [u16; MEMBERS.len().next_multiple_of(4)],
 }

@@ -40,9 +40,13 @@ pub enum Event {
     ReceivedError,
     /// The application never ran into the peer's reset.
     ReceivedUnnoticed,
+    /// A connect failed because no local port was free for its destination.
+    NoPort,
+    /// It was closed only because its process was ending. Only `kleak check` has this counted.
+    LeftOpen,
 }
 
 impl Event {
     /// How many kinds of event there are.
-    pub const COUNT: usize = Self::ReceivedUnnoticed as usize + 1;
+    pub const COUNT: usize = Self::LeftOpen as usize + 1;
 }

@@ -7,6 +7,7 @@
 
 pub mod census;
 pub mod config;
+pub mod descriptor;
 mod event;
 pub mod field;
 pub mod maps;

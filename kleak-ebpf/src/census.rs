@@ -1,30 +1,27 @@
 //! The census: one visit to every open descriptor, in every network namespace.
 //!
-//! It writes an entry for each TCP socket, gives those older than the agent a record, tells each record who
+//! It writes an entry for each. It also gives the TCP sockets older than the agent a record, tells each record who
 //! holds it now, and settles the resets that applications have run into.
 
-use core::ffi::c_void;
-
-use aya_ebpf::{
-    helpers::generated::{bpf_seq_write, bpf_sock_from_file},
-    macros::map,
-    maps::Array,
-};
-use bytemuck::{Pod, Zeroable};
+use aya_ebpf::{helpers::generated::bpf_sock_from_file, macros::map, maps::Array};
+use bytemuck::Zeroable;
 use kleak_common::{
     census::{ProcessEntry, SocketEntry},
     config::Control,
+    descriptor::{DescriptorEntry, DescriptorType},
     field::Field,
     maps::{Holder, Tally},
     tcp::{CLOSE, CLOSE_WAIT, FIN_WAIT1, FIN_WAIT2, LISTEN},
 };
 
 use crate::{
-    kernel::{Object, Socket, Task, Typed, Untyped, jiffies, monotonic_ms},
+    descriptors,
+    kernel::{Object, Output, Socket, Task, Typed, Untyped, jiffies, monotonic_ms},
     maps::{
         cgroups::holder_in_scope, control, counters::Counter, listeners, record::Record, records, tally,
         value,
     },
+    names::{self, Names},
     outcome,
 };
 
@@ -40,7 +37,7 @@ struct Context {
 /// `struct bpf_iter_meta`.
 #[repr(C)]
 struct Meta {
-    seq: *mut c_void,
+    seq: Output,
 }
 
 /// The task being visited. The agent reads in pieces smaller than the kernel's buffer, so no visit is repeated.
@@ -49,7 +46,7 @@ struct Cursor {
     epoch: u32,
     tid: u32,
     in_scope: bool,
-    announced: bool,
+    naming: names::Progress,
     process: ProcessEntry,
 }
 
@@ -64,56 +61,84 @@ extern "C" fn kleak_census(context: &Context) -> i32 {
 }
 
 #[inline(always)]
-fn write<T: Pod>(context: &Context, entry: &T) {
-    // SAFETY: the verifier checks the context's pointers, and `entry` has the size given.
-    unsafe {
-        bpf_seq_write((*context.meta).seq.cast(), core::ptr::from_ref(entry).cast(), size_of::<T>() as u32)
-    };
-}
-
-#[inline(always)]
 fn visit(context: &Context) -> Option<()> {
     let (cursor, control) = (value(CURSOR.get_ptr_mut(0))?, control()?);
+    // SAFETY: the verifier checks the context's pointers.
+    let output = unsafe { (*context.meta).seq };
     let (task, file) = (Task(Typed(context.task)), Typed(context.file));
     let tid = if task.0.0 == 0 { 0 } else { task.0.read(Field::Tid) };
     if cursor.epoch != control.epoch || cursor.tid != tid {
         if cursor.epoch == control.epoch && cursor.in_scope {
-            write(context, &cursor.process);
+            output.write(&cursor.process);
         }
-        (cursor.epoch, cursor.tid, cursor.in_scope, cursor.announced) = (control.epoch, tid, false, false);
+        (cursor.epoch, cursor.tid, cursor.in_scope) = (control.epoch, tid, false);
         if task.0.0 == 0 {
             return None;
         }
         cursor.process.holder = holder_in_scope(task)?;
-        cursor.process.kind = ProcessEntry::KIND;
-        cursor.process.descriptors = 0;
-        cursor.process.descriptor_limit = task.descriptor_limit();
-        cursor.in_scope = true;
+        (cursor.process.kind, cursor.process.descriptors) = (ProcessEntry::KIND, 0);
+        task.measure(&mut cursor.process);
+        (cursor.in_scope, cursor.naming) = (true, names::Progress::new(control.epoch, tid));
+        output.write(&cursor.process);
     }
     if !cursor.in_scope || file.0 == 0 {
         return None;
     }
     cursor.process.descriptors += 1;
 
+    let mut names = Names { output, progress: &mut cursor.naming };
+    let mut other =
+        DescriptorEntry { kind: DescriptorEntry::KIND, fd: context.fd, ..DescriptorEntry::zeroed() };
     // SAFETY: the verifier checks that the argument is a file.
     let socket = Typed(unsafe { bpf_sock_from_file(file.0 as *mut _) } as usize);
     if socket.0 == 0 {
-        return None;
-    }
-    // The census mostly waits for memory. These loads overlap, as long as no helper call comes between them.
-    let inode = file.follow(Field::Inode).read::<u64>(Field::InodeNumber) as u32;
-    let direct = Socket(socket.follow(Field::Sock));
-    let socket = Socket::from_descriptor(direct.0)?;
-    let record = records::get(socket);
-    let mut entry = SocketEntry { kind: SocketEntry::KIND, fd: context.fd, inode, ..SocketEntry::zeroed() };
-    if direct.id() == socket.id() {
-        locate(direct, &mut entry);
+        descriptors::file(file, &mut other, &mut names);
     } else {
-        locate(socket, &mut entry);
+        // The census mostly waits for memory. These loads overlap, as long as no helper call comes between them.
+        let inode = file.follow(Field::Inode).read::<u64>(Field::InodeNumber) as u32;
+        let sock = socket.follow(Field::Sock);
+        if let Some(socket) = Socket::from_descriptor(sock) {
+            let mut entry =
+                SocketEntry { kind: SocketEntry::KIND, fd: context.fd, inode, ..SocketEntry::zeroed() };
+            tcp(Socket(sock), socket, &cursor.process.holder, control, &mut entry);
+            output.write(&entry);
+            if entry.state != LISTEN {
+                return None;
+            }
+            descriptors::bound(
+                DescriptorType::Listener,
+                entry.local_port,
+                &cursor.process,
+                &mut other,
+                &mut names,
+            );
+        } else {
+            descriptors::socket(sock, inode, &cursor.process, &mut other, &mut names);
+        }
+    }
+    output.write(&other);
+    Some(())
+}
+
+/// `direct` is what the descriptor leads to, and `socket` the same or its first subflow.
+#[inline(always)]
+fn tcp(
+    direct: Socket<Typed>,
+    socket: Socket<Untyped>,
+    holder: &Holder,
+    control: &mut Control,
+    entry: &mut SocketEntry,
+) {
+    let record = records::get(socket);
+    if direct.id() == socket.id() {
+        locate(direct, entry);
+    } else {
+        locate(socket, entry);
     }
     entry.local_port = socket.local_port();
+    let [a, b, c, d] = entry.peer;
     if entry.state == LISTEN {
-        listeners::remember(socket, &cursor.process.holder);
+        listeners::remember(socket, holder);
         entry.receive_queue = socket.word(Field::AcceptQueue);
         entry.send_queue = socket.word(Field::Backlog);
         let first = Untyped::behind(Untyped::behind(socket.0, Field::AcceptHead), Field::RequestSock);
@@ -121,21 +146,14 @@ fn visit(context: &Context) -> Option<()> {
             // Nobody has written to it, so this is the time of its handshake.
             entry.idle = since(first.read(Field::LastSent));
         }
+    } else if entry.local_port == 0 || a | b | d == 0 && (c == 0 || c == 0xffff_u32.to_be()) {
+        // It was never given a peer, or its connect failed at once. No event can come, so it needs no record.
+        (entry.state, entry.idle) = (CLOSE, SocketEntry::NEVER_CONNECTED);
+        (entry.peer, entry.peer_port) = ([0; 4], 0);
     } else {
-        let [a, b, c, d] = entry.peer;
-        if entry.local_port == 0 || a | b | d == 0 && (c == 0 || c == 0xffff_u32.to_be()) {
-            // Made, perhaps bound, and never given a peer.
-            return None;
-        }
-        measure(socket, &mut entry);
-        keep_record(socket, record, &cursor.process.holder, control, &mut entry);
+        measure(socket, entry);
+        keep_record(socket, record, holder, control, entry);
     }
-    if !cursor.announced {
-        cursor.announced = true;
-        write(context, &cursor.process);
-    }
-    write(context, &entry);
-    Some(())
 }
 
 /// Reads what `struct sock` itself holds, which needs few helper calls unless the socket is an MPTCP subflow.

@@ -20,9 +20,11 @@
 #![expect(clippy::needless_borrows_for_generic_args, reason = "a copy would not fit the 512 bytes of stack")]
 
 mod census;
+mod descriptors;
 mod hooks;
 mod kernel;
 mod maps;
+mod names;
 mod outcome;
 
 #[unsafe(link_section = "license")]

@@ -23,6 +23,10 @@ use crate::{
     report::{Change, Finding},
 };
 
+/// How many censuses may come between two regular ones, each no sooner than this many times as long as the last took.
+const EARLY_LOOKS: u32 = 3;
+const REST: u32 = 10;
+
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     let settings = args.settings()?;
     // Missing privileges would otherwise first show as a refusal to make the control socket.
@@ -79,8 +83,9 @@ fn watch(mut monitor: Monitor, interval: Duration) {
     // The name only helps whoever looks at a stuck agent.
     let _ = rustix::thread::set_name(c"census");
     let mut due = Instant::now();
-    let mut failing = false;
+    let (mut failing, mut early_looks) = (false, 0);
     loop {
+        let began = Instant::now();
         match monitor.pass() {
             Ok(changes) => {
                 failing = false;
@@ -92,9 +97,16 @@ fn watch(mut monitor: Monitor, interval: Duration) {
             }
             Err(_) => {}
         }
-        // After a slow pass, rest instead of catching up: the node is busy enough.
-        due = (due + interval).max(Instant::now() + interval / 2);
-        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        if early_looks == 0 {
+            // After a slow pass, rest instead of catching up: the node is busy enough.
+            due = (due + interval).max(Instant::now() + interval / 2);
+        }
+        // A process that dies at its descriptor limit is near it only for a moment, which the next census may miss.
+        let crisis =
+            monitor.next_crisis().and_then(|left| began.checked_add(left.max(began.elapsed() * REST)));
+        let early = crisis.filter(|at| early_looks < EARLY_LOOKS && *at + began.elapsed() * 2 < due);
+        early_looks = if early.is_some() { early_looks + 1 } else { 0 };
+        std::thread::sleep(early.unwrap_or(due).saturating_duration_since(Instant::now()));
     }
 }
 

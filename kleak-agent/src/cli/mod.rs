@@ -26,7 +26,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use self::options::{AgentArgs, DoctorArgs, LogLevel, Usage};
 
-/// Tells which pod is leaking TCP connections, to where, and how fast
+/// Tells which pod is leaking connections, sockets or files, to where, and how fast
 #[derive(Parser)]
 #[command(name = "kleak", version, args_override_self = true, max_term_width = 110)]
 struct Cli {

@@ -204,6 +204,7 @@ impl MonitorOptions {
             cgroup: cgroup.clone(),
             container_links: names.container_links.clone(),
             goroutines: *goroutines,
+            watches_endings: false,
             record: None,
         })
     }

@@ -3,17 +3,18 @@
 use std::{process::ExitCode, sync::PoisonError};
 
 use anyhow::Result;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 
 use super::options::{Format, MonitorOptions, Output};
 use crate::{
     monitor::Monitor,
-    report::{Finding, GoDetail, GroupSummary},
+    report::{Finding, GoDetail, GroupSummary, ProcessDetail},
     view::{self, groups::Scope, prose, schema, style},
 };
 
 /// On a terminal, more rows would push the worst ones off the screen.
 const MAX_ROWS: usize = 20;
+const MAX_PROCESSES: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,10 +33,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let detector = detector.lock().unwrap_or_else(PoisonError::into_inner);
     let (findings, mut groups) = (detector.findings(), detector.groups_in(&observation));
     view::groups::worst_first(&mut groups, &findings);
-    let go = detector.go_processes(None);
+    let (processes, go) = (detector.busiest(usize::MAX), detector.go_processes(None));
     match args.output.format {
-        Format::Json => view::print(&view::json(&schema::Scan::new(&findings, &groups, &go))?)?,
-        Format::Table => view::show(|width| lay_out(&findings, &groups, &go, width))?,
+        Format::Json => view::print(&view::json(&schema::Scan::new(&findings, &groups, &processes, &go))?)?,
+        Format::Table => view::show(|width| lay_out(&findings, &groups, &processes, &go, width))?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -43,6 +44,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 fn lay_out(
     findings: &[Finding],
     groups: &[GroupSummary],
+    processes: &[ProcessDetail],
     go: &[GoDetail],
     width: usize,
 ) -> Vec<Line<'static>> {
@@ -57,12 +59,25 @@ fn lay_out(
         }
         lines.push(Line::default());
     }
+    if !processes.is_empty() {
+        let shown =
+            if width == usize::MAX { processes } else { &processes[..processes.len().min(MAX_PROCESSES)] };
+        lines.extend(view::descriptors::processes(shown, Scope::Node, width));
+        lines.push(Line::default());
+    }
     if !go.is_empty() {
         lines.extend(view::goroutines::overview(go, width));
         lines.push(Line::default());
     }
     if !findings.is_empty() {
         lines.extend(view::findings::of_one_look(&findings.iter().collect::<Vec<_>>(), width));
+        // No agent is there to explain them.
+        for finding in findings {
+            if let Some(targets) = finding.evidence.get("targets").and_then(view::descriptors::targets) {
+                let label = Span::styled(format!("{} holds ", finding.owner.process), style::STRONG);
+                lines.extend(prose::labelled(label, &targets, style::PLAIN, width));
+            }
+        }
         lines.push(Line::default());
     }
     lines.extend(prose::headline(

@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     findings::Detector,
-    report::{Explanation, Finding, GroupSummary, Note, Target},
+    report::{Explanation, Finding, GroupSummary, Note, ProcessDetail, Target},
 };
 
 /// Keeps an overview, which `top` asks for again and again, to about a megabyte.
 const MAX_GROUPS: usize = 2_000;
+const MAX_PROCESSES: usize = 500;
 const MAX_SUGGESTIONS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +47,8 @@ pub struct Overview {
     pub groups: Vec<GroupSummary>,
     /// How many more groups there are, all smaller and without a finding.
     pub omitted: usize,
+    /// The busiest.
+    pub processes: Vec<ProcessDetail>,
 }
 
 /// One pod or process, in full.
@@ -88,6 +91,7 @@ impl Request {
                     notes: detector.notes().into_iter().take(MAX_GROUPS).collect(),
                     groups,
                     omitted,
+                    processes: detector.busiest(MAX_PROCESSES),
                 })
             }
             Self::Explain(target) => {

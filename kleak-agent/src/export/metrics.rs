@@ -20,6 +20,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     catalog::METRICS,
+    descriptors::DescriptorSeries,
     family::{family, group_labels},
     goroutines::GoroutineSeries,
     series::Series,
@@ -37,6 +38,8 @@ use crate::{
 const OWN_SERIES: usize = 48;
 /// With `--goroutines`, one in this many of `--max-series` is theirs.
 const GOROUTINE_SHARE: usize = 10;
+/// One in this many is for the descriptors by type: 2,000 by default, or about 300 process names.
+const DESCRIPTOR_SHARE: usize = 5;
 /// The census loop is taken for wedged when it is this much later than three intervals.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -56,6 +59,7 @@ pub struct Metrics {
     probes: Vec<(Probe, ProbeStatus)>,
     patience: Duration,
     goroutine_budget: usize,
+    descriptor_budget: usize,
     started: Instant,
     state: Mutex<State>,
 }
@@ -64,7 +68,9 @@ struct State {
     series: Series,
     findings: Vec<Finding>,
     goroutines: GoroutineSeries,
-    goroutines_cut: u64,
+    descriptors: DescriptorSeries,
+    /// The series of those two that found no room.
+    cut: u64,
     usage: Usage,
     last: Option<LastPass>,
     /// The last pass as text, once it has been asked for. Its clients share it, however slowly they read.
@@ -87,21 +93,24 @@ impl Metrics {
         probes: &[(Probe, ProbeStatus)],
     ) -> Self {
         let goroutine_budget = if goroutines { max_series / GOROUTINE_SHARE } else { 0 };
+        let descriptor_budget = max_series / DESCRIPTOR_SHARE;
         let series = Series::new(
             settings.window,
             settings.stale_after,
-            max_series.saturating_sub(OWN_SERIES + goroutine_budget),
+            max_series.saturating_sub(OWN_SERIES + goroutine_budget + descriptor_budget),
         );
         Self {
             probes: probes.to_vec(),
             patience: settings.interval * 3 + GRACE,
             goroutine_budget,
+            descriptor_budget,
             started: Instant::now(),
             state: Mutex::new(State {
                 series,
                 findings: Vec::new(),
                 goroutines: GoroutineSeries::default(),
-                goroutines_cut: 0,
+                descriptors: DescriptorSeries::default(),
+                cut: 0,
                 usage: Usage::default(),
                 last: None,
                 text: None,
@@ -119,9 +128,10 @@ impl Metrics {
         state.text = None;
         state.findings = report.findings;
         state.goroutines = report.goroutines;
-        state.goroutines_cut += state.goroutines.limit(self.goroutine_budget) as u64;
+        state.descriptors = DescriptorSeries::new(&report.observation.processes, self.descriptor_budget);
+        state.cut += (state.goroutines.limit(self.goroutine_budget) + state.descriptors.cut) as u64;
         state.usage = report.usage;
-        state.usage.dropped.push(("series", state.series.dropped + state.goroutines_cut));
+        state.usage.dropped.push(("series", state.series.dropped + state.cut));
         let number = state.last.map_or(1, |last| last.number + 1);
         state.last = Some(LastPass {
             number,
@@ -178,6 +188,7 @@ impl Metrics {
         }
         finding_families(&state.findings)
             .into_iter()
+            .chain(state.descriptors.families())
             .chain(state.goroutines.families())
             .chain(self.own_families(state))
             .try_for_each(write)?;
@@ -247,14 +258,17 @@ fn finding_families(findings: &[Finding]) -> [MetricFamily; 2] {
         labels
     }
     let open = findings.iter().map(|finding| (labels(finding, ("class", finding.class.as_str())), 1.0));
-    let forecasts = findings
-        .iter()
-        .filter_map(|finding| Some((labels(finding, ("resource", "fds")), finding.exhaustion_seconds?)));
+    let forecasts = findings.iter().flat_map(|finding| {
+        finding
+            .exhaustion
+            .iter()
+            .map(|(resource, left)| (labels(finding, ("resource", resource.as_str())), *left))
+    });
     [
         family("kleak_finding", "1 while a finding is open.", GAUGE, open),
         family(
             "kleak_finding_exhaustion_seconds",
-            "Forecast, by the fitted growth, until the process reaches its descriptor limit.",
+            "Forecast, by the fitted growth, until the process is out of descriptors, or of ports to the destination.",
             GAUGE,
             forecasts,
         ),

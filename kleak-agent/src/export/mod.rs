@@ -1,6 +1,7 @@
 //! Prometheus metrics and the health endpoints.
 
 mod catalog;
+mod descriptors;
 mod family;
 mod goroutines;
 pub mod http;

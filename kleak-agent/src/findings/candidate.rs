@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     kind::{Class, FindingKind},
+    limits::{Forecast, FullProcess, FullRange, Grown},
     selector::Labels,
     sockets::Sockets,
 };
@@ -11,7 +12,7 @@ use crate::{
     goroutines,
     history::{MAX_PIDS, Place, Point, Side, StateCounts, Windows},
     naming::{Destination, GroupKey, Owner},
-    snapshot::{Direction, ProcessId, SocketState},
+    snapshot::{DescriptorType, Direction, ProcessId, SocketState},
 };
 
 /// One rule's account of one owner at one census.
@@ -20,12 +21,15 @@ pub struct Candidate {
     pub slot: Slot,
     pub about: About,
     pub evidence: Evidence,
-    /// How many sockets or goroutines, or events in a minute, are behind it.
+    /// How many descriptors or goroutines, or events in a minute, are behind it.
     pub size: u32,
     /// The processes to blame.
     pub pids: Vec<u32>,
     pub sockets: Option<Sockets>,
+    /// The other types of descriptor that have grown with it.
+    pub companions: Vec<Grown>,
     pub pace: Option<Pace>,
+    pub forecast: Forecast,
     /// When the growth began, since boot.
     pub onset: Option<Duration>,
     pub history: Vec<Point>,
@@ -46,10 +50,21 @@ pub struct About {
 /// What `--ignore` mutes has slots of its own, so that it cannot occupy another finding's.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slot {
-    Doubling { side: Side, muted: bool },
-    Pile { side: Side, muted: bool },
-    Unread { muted: bool },
+    Doubling {
+        side: Side,
+        muted: bool,
+    },
+    Pile {
+        side: Side,
+        muted: bool,
+    },
+    Unread {
+        muted: bool,
+    },
     Goroutines,
+    Descriptors,
+    /// Of descriptors. That of ports is a symptom of one destination.
+    Exhausted,
     Symptom(FindingKind, Direction, Destination),
 }
 
@@ -98,6 +113,15 @@ pub enum Evidence {
         total: u32,
         groups: Vec<LeakingGroup>,
     },
+    /// Near the limit, their growth would be explained if the process had room for it.
+    Descriptors {
+        grown: Grown,
+        is_near_limit: bool,
+    },
+    /// They have gone, and may be about to come back.
+    DescriptorsReleased(DescriptorType),
+    FullProcess(FullProcess),
+    FullRange(FullRange),
 }
 
 /// Sockets that are held and not used.
@@ -149,6 +173,28 @@ pub enum RuleState {
     None,
     Pile(PileState),
     Doubling(DoublingState),
+    Descriptors(DescriptorState),
+    /// If that process dies at its limit, the finding lasts `until` then, since boot.
+    Exhausted {
+        process: ProcessId,
+        until: Option<Duration>,
+    },
+    OutOfPorts {
+        failed_at: Option<Duration>,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct DescriptorState {
+    pub kind: DescriptorType,
+    pub is_near_limit: bool,
+    pub onset: Duration,
+    /// The shortest span that has shown the growth, and what that gained.
+    pub span: Windows,
+    pub gain: u32,
+    /// The finding lasts while the count is at least this.
+    pub least: u32,
+    pub released_at: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -203,6 +249,18 @@ pub enum Reason {
     FollowsConnections,
     TooEarly,
     NotGrowing,
+    Descriptors(DescriptorType, Excuse),
+}
+
+/// Why descriptors that grow are no leak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excuse {
+    Connections,
+    Threads,
+    Distinct,
+    MoreProcesses,
+    InUse,
+    TooEarly,
 }
 
 impl About {
@@ -228,8 +286,20 @@ impl About {
 
 impl Candidate {
     pub fn new(slot: Slot, about: About, evidence: Evidence) -> Self {
-        let (pids, history, state) = (Vec::new(), Vec::new(), RuleState::None);
-        Self { slot, about, evidence, size: 0, pids, sockets: None, pace: None, onset: None, history, state }
+        Self {
+            slot,
+            about,
+            evidence,
+            size: 0,
+            pids: Vec::new(),
+            sockets: None,
+            companions: Vec::new(),
+            pace: None,
+            forecast: Forecast::default(),
+            onset: None,
+            history: Vec::new(),
+            state: RuleState::None,
+        }
     }
 
     /// Makes it about these sockets, and blames their holders.
@@ -248,13 +318,13 @@ impl Candidate {
         let has_place = match &self.state {
             RuleState::Pile(pile) => pile.places.contains(place),
             RuleState::Doubling(doubling) => doubling.place.as_ref().is_none_or(|it| it == place),
-            RuleState::None => true,
+            _ => true,
         };
         has_place
             && match self.slot {
                 Slot::Doubling { side: own, .. } | Slot::Pile { side: own, .. } => own == side,
                 Slot::Unread { .. } => side == Side::Outbound,
-                Slot::Goroutines | Slot::Symptom(..) => false,
+                Slot::Goroutines | Slot::Descriptors | Slot::Exhausted | Slot::Symptom(..) => false,
             }
     }
 

@@ -10,7 +10,7 @@ use super::{
     store::{FindingStore, StoredFinding},
 };
 use crate::{
-    history::{Clock, Present, SocketHistory, Tracks},
+    history::{Clock, DescriptorHistory, Headroom, Present, SocketHistory, Tracks},
     naming::{GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Process},
@@ -25,6 +25,8 @@ pub struct Detector {
     wall: Option<Duration>,
     pub tracks: Tracks,
     sockets: SocketHistory,
+    descriptors: DescriptorHistory,
+    headroom: Headroom,
     pub goroutines: Goroutines,
     pub store: FindingStore,
     pub remarks: Vec<Remark>,
@@ -40,6 +42,8 @@ impl Detector {
             wall: None,
             tracks: Tracks::default(),
             sockets: SocketHistory::default(),
+            descriptors: DescriptorHistory::default(),
+            headroom: Headroom::default(),
             goroutines: Goroutines::default(),
             store: FindingStore::default(),
             remarks: Vec::new(),
@@ -65,10 +69,12 @@ impl Detector {
         self.clock.now = observation.at;
         self.processes.clear();
         self.processes.extend(observation.processes.values().cloned());
+        self.headroom.record(&self.clock, observation);
+        self.descriptors.record(self.clock.step(), observation);
 
         let (clock, store, settings) = (&self.clock, &self.store, &self.settings);
         let (context, mut proposals) =
-            (Context { clock, observation, settings, store }, Proposals::default());
+            (Context { clock, observation, settings, store, headroom: &self.headroom }, Proposals::default());
         let present = Present::new(observation);
         let has_finding = |key: &GroupKey| store.of(&key.owner).any(|finding| finding.about.is_group(key));
         self.tracks.record(clock, observation, &present, has_finding);
@@ -77,6 +83,9 @@ impl Detector {
         self.sockets
             .record(clock, observation, has_finding, |view| rules::of_owner(&context, view, &mut proposals));
         let mut ended = self.goroutines.evaluate(&context, &self.sockets, &mut proposals);
+        rules::descriptors::evaluate(&context, &self.descriptors, &self.sockets, &mut proposals);
+        proposals.candidates.extend(rules::exhausted::descriptors(&context));
+        proposals.candidates.extend(rules::exhausted::ports(&context));
 
         other_ends::trace(observation, &mut proposals.candidates);
         let relays = |owner: &Owner| {
@@ -86,8 +95,14 @@ impl Detector {
             has_groups(Direction::Inbound) && has_groups(Direction::Outbound)
         };
         ended.extend(relate::relate(&mut proposals, store, settings, relays));
+        proposals.candidates.iter_mut().for_each(|candidate| rules::forecast::add(&context, candidate));
         self.remarks = proposals.remarks;
         self.store.update((clock, observation, settings), proposals.candidates, &ended)
+    }
+
+    /// In how long a process will be at its descriptor limit, at its latest pace.
+    pub fn next_crisis(&self) -> Option<Duration> {
+        rules::exhausted::next_crisis(&self.headroom)
     }
 
     /// How often a census found no room for something, by reason.

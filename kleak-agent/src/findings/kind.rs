@@ -55,6 +55,8 @@ kinds! {
     Unanswered = "unanswered",
     Churn = "churn",
     Goroutines = "goroutines",
+    Descriptors = "descriptors",
+    Exhausted = "exhausted",
 }
 
 impl FindingKind {
@@ -69,13 +71,15 @@ impl FindingKind {
             | Self::DeadFd
             | Self::HalfClosed
             | Self::Unread
-            | Self::Goroutines => Class::Leak,
+            | Self::Goroutines
+            | Self::Descriptors => Class::Leak,
             Self::WriteAfterFin
             | Self::ResetStorm
             | Self::Stalled
             | Self::AcceptQueue
             | Self::Unanswered
-            | Self::Churn => Class::Symptom,
+            | Self::Churn
+            | Self::Exhausted => Class::Symptom,
         }
     }
 

@@ -6,6 +6,7 @@
 pub mod candidate;
 mod detector;
 mod kind;
+pub mod limits;
 mod other_ends;
 mod relate;
 mod rules;
@@ -14,11 +15,11 @@ mod settings;
 pub mod sockets;
 mod store;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use detector::Detector;
 pub use kind::{Class, FindingKind};
 pub use rules::goroutines::{Goroutines, is_crowd};
-pub use selector::Selector;
+pub use selector::{Labels, Selector};
 pub use settings::Settings;
 pub use store::{ClearReason, StoredFinding};

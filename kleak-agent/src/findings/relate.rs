@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    candidate::{Candidate, Evidence, Proposals, Reason, RuleState, Slot},
+    candidate::{About, Candidate, Evidence, Proposals, Reason, RuleState, Slot},
     kind::FindingKind,
     settings::Settings,
     sockets::dominates,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     history::Side,
     naming::{Destination, Owner},
-    snapshot::SocketState,
+    snapshot::{DescriptorType, SocketState},
 };
 
 /// Drops or demotes the candidates that others account for. Returns the open findings that another replaces.
@@ -56,9 +56,23 @@ pub fn relate(
             }
         }
     }
-    proposals.remarks.sort_by(|a, b| (&a.about.owner, &a.about.group).cmp(&(&b.about.owner, &b.about.group)));
-    proposals.remarks.dedup_by(|a, b| a.about.owner == b.about.owner && a.about.group == b.about.group);
+    // Descriptors that leak along with sockets are part of that finding, and need no note.
+    proposals.remarks.retain(|remark| {
+        let Reason::Descriptors(kind, _) = remark.reason else { return true };
+        !proposals.candidates.iter().any(|it| it.about.owner == remark.about.owner && brings(it, kind))
+    });
+    proposals.remarks.sort_by(|a, b| subject(&a.about).cmp(&subject(&b.about)));
+    proposals.remarks.dedup_by(|a, b| subject(&a.about) == subject(&b.about));
     replaced
+}
+
+/// A group has one note, and a whole process one of each kind.
+fn subject(about: &About) -> impl Ord {
+    (&about.owner, &about.group, about.group.is_none().then_some(about.kind))
+}
+
+fn brings(candidate: &Candidate, kind: DescriptorType) -> bool {
+    candidate.companions.iter().any(|companion| companion.kind == kind)
 }
 
 /// Whether `first` says all that `second` would. Of two that are equally good, the one that is open stays.
@@ -68,6 +82,9 @@ fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, seco
             RuleState::Pile(pile) => pile.places.iter().all(|place| first.covers(*side, place)),
             _ => doubling == side,
         },
+        (Slot::Pile { .. } | Slot::Doubling { .. }, Slot::Descriptors) => {
+            matches!(&second.evidence, Evidence::Descriptors { grown, is_near_limit: true } if brings(first, grown.kind))
+        }
         (Slot::Pile { .. }, Slot::Unread { .. }) => !second_is_open && holds_unread_of(first, second),
         (Slot::Unread { .. }, Slot::Pile { .. }) => {
             first_is_open && !second_is_open && holds_unread_of(second, first)

@@ -9,8 +9,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    candidate::{About, Candidate, Pace, Slot},
+    candidate::{About, Candidate, Slot},
     kind::Class,
+    limits::Forecast,
     settings::Settings,
 };
 use crate::{
@@ -26,15 +27,13 @@ const GRACE: Windows = 0.25;
 const MAX_CLEARED: usize = 200;
 /// Open findings of one kind in one process. More, say one for each of 6,000 dead peers, tell nothing new.
 const MAX_ALIKE: usize = 16;
-/// A process is at its limit with no more than one in this many descriptors free: it still closes one now and then.
-const AT_LIMIT: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ClearReason {
     Recovered,
     ProcessExited,
-    /// A `doubling` finding took its place.
+    /// Another finding took its place, such as a `doubling`.
     Replaced,
     /// Its process could no longer be read, so nobody knows what became of it.
     Unobserved,
@@ -214,30 +213,19 @@ impl StoredFinding {
         Self { cleared: Some((wall, reason)), ..self }
     }
 
-    /// How long until the first of its processes has no descriptor left.
-    pub fn exhaustion(&self) -> Option<Duration> {
-        let Account { candidate, processes } = &self.account;
-        let sockets = candidate.sockets.as_ref().filter(|_| self.cleared.is_none())?;
-        let left = |(pid, held): &(u32, u32)| {
-            let process = processes.iter().find(|process| process.id.pid == *pid)?;
-            let free = process.descriptor_limit.saturating_sub(process.descriptors.into());
-            let (is_full, free, held) =
-                (free <= process.descriptor_limit / AT_LIMIT, free as f32, *held as f32);
-            let seconds = match candidate.pace {
-                _ if is_full && !matches!(candidate.slot, Slot::Symptom(..)) => 0.0,
-                Some(Pace::PerSecond(rate)) => free / (rate * held / candidate.size as f32),
-                Some(Pace::DoublingEvery(period)) => period.as_secs_f32() * (1.0 + free / held).log2(),
-                None => return None,
-            };
-            Duration::try_from_secs_f32(seconds).ok()
-        };
-        sockets.holders.iter().filter_map(left).min()
+    pub fn forecast(&self) -> Forecast {
+        if self.cleared.is_some() { Forecast::default() } else { self.account.candidate.forecast }
     }
 
-    /// Muted ones last, leaks before symptoms, then the nearest to its descriptor limit, then the largest.
+    /// Muted ones last, leaks before symptoms, then the nearest to a limit, then the largest.
     pub fn rank(&self) -> (bool, Class, Duration, std::cmp::Reverse<u32>) {
         let size = std::cmp::Reverse(self.account.candidate.size);
-        (self.muted, self.about.class(), self.exhaustion().unwrap_or(Duration::MAX), size)
+        (
+            self.muted,
+            self.about.class(),
+            self.forecast().nearest().map_or(Duration::MAX, |(left, _)| left),
+            size,
+        )
     }
 }
 

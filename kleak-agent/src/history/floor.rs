@@ -46,6 +46,15 @@ impl Floor {
         }
     }
 
+    /// The same for a count whose past is unknown, so that what is there at first is no rise.
+    pub fn follow(&mut self, elapsed: Windows, count: u32) {
+        self.record(if self.has_begun() { elapsed } else { 0.0 }, count);
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.known.is_some()
+    }
+
     /// The time since the first count.
     pub fn known(&self) -> Windows {
         self.known.unwrap_or(0.0)
@@ -54,6 +63,11 @@ impl Floor {
     /// The newest count.
     pub fn count(&self) -> u32 {
         self.steps.newest.value
+    }
+
+    /// The age of the oldest rise that it has kept, of those younger than `limit`.
+    pub fn first_rise(&self, limit: Windows) -> Windows {
+        self.steps.iter().skip(1).map(|(age, _)| age).take_while(|age| *age < limit).last().unwrap_or(0.0)
     }
 
     /// What the count gained between these ages, and has kept.

@@ -7,16 +7,17 @@ pub mod requirements;
 mod sys;
 
 use std::{
-    io::{ErrorKind, Read},
+    io::{BufRead, BufReader, ErrorKind, Read},
     path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use aya::{Btf, Ebpf, EbpfLoader, programs::Iter};
 use aya_log::EbpfLogger;
 use kleak_common::{
-    census::{ENTRY_BYTES, ProcessEntry, SocketEntry},
+    census::{ProcessEntry, SocketEntry},
     config::Config,
+    descriptor::{DescriptorEntry, NameEntry},
 };
 pub use maps::{CgroupPaths, Maps};
 pub use probe::{Probe, ProbeStatus};
@@ -25,13 +26,16 @@ pub use sys::release_free_memory;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/kleak.o");
 
-/// The iterator's buffer is 8 pages. Asking for less keeps it from overflowing, which would repeat a visit.
-const READ_BYTES: usize = 300 * ENTRY_BYTES;
+/// The iterator's buffer is 8 pages. Asking for less, by more than one visit writes, keeps it from overflowing,
+/// which would repeat that visit.
+const READ_BYTES: usize = 28 << 10;
 
 /// What the census program writes.
 pub enum Entry<'a> {
     Process(&'a ProcessEntry),
     Socket(&'a SocketEntry),
+    Descriptor(&'a DescriptorEntry),
+    Name(&'a NameEntry),
 }
 
 /// The loaded and attached programs.
@@ -44,7 +48,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// Starts watching `cgroup` and below, or everything in our pid namespace.
-    pub fn load(cgroup: Option<&Path>) -> Result<(Self, CgroupPaths)> {
+    pub fn load(cgroup: Option<&Path>, watches_endings: bool) -> Result<(Self, CgroupPaths)> {
         requirements::enforce()?;
         let scope = cgroup.map(requirements::cgroup_id).transpose()?.unwrap_or(0);
         // Three parsers read the kernel's BTF in turn. Each one's memory goes back before the next starts.
@@ -55,6 +59,7 @@ impl Kernel {
             scope,
             pid_namespace: requirements::pid_namespace()?,
             agent: std::process::id().into(),
+            watches_endings: watches_endings.into(),
             offsets: layout.offsets,
         });
         // With level 0 the verifier removes the log statements as dead code.
@@ -93,27 +98,32 @@ impl Kernel {
         }
         let program: &mut Iter = probe::program(&mut self.programs, probe::CENSUS)?;
         let link = program.attach()?;
-        let mut file = program.take_link(link)?.into_file()?;
-
-        let mut words = vec![0_u64; READ_BYTES / size_of::<u64>()];
-        let buffer: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+        let mut input = BufReader::with_capacity(READ_BYTES, program.take_link(link)?.into_file()?);
         loop {
-            // The program writes whole entries, so a read returns whole entries.
-            let length = match file.read(buffer) {
-                Ok(0) => return Ok(()),
-                Ok(length) => length,
-                // EAGAIN follows a million descriptors without output.
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                    continue;
-                }
-                Err(error) => return Err(error).context("cannot read the census"),
-            };
-            for entry in bytemuck::cast_slice::<_, SocketEntry>(&buffer[..length]) {
-                visit(match entry.kind {
-                    SocketEntry::KIND => Entry::Socket(entry),
-                    _ => Entry::Process(bytemuck::cast_ref(entry)),
-                });
+            // Every entry is a multiple of a word long, and so is every read.
+            let kind =
+                match input.fill_buf().map(|bytes| bytes.first_chunk().copied().map(u32::from_ne_bytes)) {
+                    Ok(None) => return Ok(()),
+                    Ok(Some(kind)) => kind,
+                    // EAGAIN follows a million descriptors without output.
+                    Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                        continue;
+                    }
+                    Err(error) => return Err(error).context("cannot read the census"),
+                };
+            match kind {
+                ProcessEntry::KIND => visit(Entry::Process(&read(&mut input)?)),
+                SocketEntry::KIND => visit(Entry::Socket(&read(&mut input)?)),
+                DescriptorEntry::KIND => visit(Entry::Descriptor(&read(&mut input)?)),
+                NameEntry::KIND => visit(Entry::Name(&read(&mut input)?)),
+                _ => bail!("the census has an entry of the unknown kind {kind}"),
             }
         }
     }
+}
+
+fn read<T: bytemuck::Pod>(input: &mut impl Read) -> Result<T> {
+    let mut entry = T::zeroed();
+    input.read_exact(bytemuck::bytes_of_mut(&mut entry)).context("cannot read the census")?;
+    Ok(entry)
 }

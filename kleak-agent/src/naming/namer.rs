@@ -24,13 +24,13 @@ impl Namer {
         Self { owners, destinations: Destinations::default(), waiting: Vec::new() }
     }
 
-    /// Names what `snapshot` shows to the function that it is given.
-    pub fn observe(
+    /// Names what `snapshot` shows to the function that it is given, and passes on what it returns.
+    pub fn observe<T>(
         &mut self,
         at: Duration,
         cluster: &dyn Fn(Endpoint) -> Option<Destination>,
-        snapshot: impl FnOnce(&mut dyn FnMut(Item, Paths)) -> Result<()>,
-    ) -> Result<(Vec<Group>, Processes)> {
+        snapshot: impl FnOnce(&mut dyn FnMut(Item, Paths)) -> Result<T>,
+    ) -> Result<(Vec<Group>, Processes, T)> {
         self.destinations.begin();
         self.owners.begin(at);
         let waiting = std::mem::take(&mut self.waiting);
@@ -44,11 +44,11 @@ impl Namer {
             containers: FxHashMap::default(),
             current: None,
         };
-        snapshot(&mut |item, paths| pass.add(item, paths))?;
+        let rest = snapshot(&mut |item, paths| pass.add(item, paths))?;
         for (holder, target, events) in waiting {
             pass.add(Item::Events(holder, target, events), &|_| None);
         }
-        Ok((pass.groups, pass.processes))
+        Ok((pass.groups, pass.processes, rest))
     }
 
     pub fn pod_uid(&self, owner: &Owner) -> Option<&str> {
@@ -130,7 +130,9 @@ impl Pass<'_> {
         }
         if let Some(current) = &self.current {
             let (_, known) = self.processes.entry(holder.pid).or_insert((current.owner.clone(), process));
-            known.descriptors = known.descriptors.max(process.descriptors);
+            if process.descriptors > known.descriptors {
+                *known = process;
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use zstd::stream::{
 
 /// The first line is this, the version and a newline.
 pub const SIGNATURE: &str = "kleak recording ";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Higher levels take several times the memory, and save a few percent.
 const LEVEL: i32 = 6;
@@ -52,6 +52,7 @@ impl Packer {
 pub struct Unpacker<R> {
     input: R,
     decoder: raw::Decoder<'static>,
+    pub version: u32,
     /// The file has ended in the middle of a record.
     pub was_cut: bool,
 }
@@ -62,18 +63,18 @@ impl<R: BufRead> Unpacker<R> {
         input.by_ref().take(SIGNATURE.len() as u64 + 10).read_until(b'\n', &mut line)?;
         let line = String::from_utf8_lossy(&line);
         let version = line.strip_prefix(SIGNATURE).and_then(|rest| rest.strip_suffix('\n')?.parse().ok());
-        match version {
-            Some(VERSION) => {}
+        let version = match version {
+            Some(known @ 1..=VERSION) => known,
             Some(newer) if newer > VERSION => {
                 bail!(
                     "it is a recording of version {newer}, and this kleak reads up to {VERSION}; use a newer kleak"
                 )
             }
             _ => bail!("it is not a kleak recording; `kleak agent --record FILE` makes one"),
-        }
+        };
         let mut decoder = raw::Decoder::new()?;
         decoder.set_parameter(DParameter::WindowLogMax(WINDOW_LOG))?;
-        Ok(Self { input, decoder, was_cut: false })
+        Ok(Self { input, decoder, version, was_cut: false })
     }
 
     /// `None` at the end of the file, or at a cut.

@@ -1,9 +1,10 @@
 //! Recordings: the observations of one run, in a file that replays to the same findings.
 //!
-//! `container` frames, checks and compresses records, `records` and `sockets` say what is in them, and `recorder`
+//! `container` frames, checks and compresses records, `records`, `sockets` and `descriptors` say what is in them, and `recorder`
 //! writes them on a thread of its own. docs/recordings.md describes the format.
 
 mod container;
+mod descriptors;
 mod reader;
 mod recorder;
 mod records;

@@ -2,9 +2,9 @@
 
 use std::io::BufRead;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::{container::Unpacker, records};
+use super::{container::Unpacker, descriptors::Descriptors, records};
 use crate::{findings::Settings, observation::Observation, text::counted};
 
 pub struct Reader<R> {
@@ -42,9 +42,15 @@ impl<R: BufRead> Reader<R> {
 
     fn advance(&mut self) -> Result<bool> {
         let Some(record) = self.records.next_record()? else { return Ok(false) };
-        let census: records::Census = postcard::from_bytes(&record)?;
+        let (census, rest) = postcard::take_from_bytes::<records::Census>(&record)?;
         self.skipped = self.skipped.saturating_add(census.skipped);
         self.latest = census.restore(&self.latest)?;
+        if self.records.version >= 2 {
+            postcard::from_bytes::<Descriptors>(rest)?.restore(&mut self.latest)?;
+        } else {
+            // No checksum covers the first line.
+            ensure!(rest.is_empty(), "a census has more than its version holds");
+        }
         self.censuses += 1;
         Ok(true)
     }

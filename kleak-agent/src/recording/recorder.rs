@@ -18,6 +18,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
     container::{Packer, SIGNATURE},
+    descriptors::Descriptors,
     records,
 };
 use crate::{findings::Settings, observation::Observation};
@@ -135,8 +136,9 @@ impl<W: Write> Writer<W> {
     /// `lost` is the number of observations that have been left out since the start.
     pub fn write(&mut self, observation: Arc<Observation>, lost: u64) -> Result<()> {
         let census = records::Census::new(&observation, &self.previous, lost - self.lost)?;
+        let record = postcard::to_stdvec(&(census, Descriptors::new(&observation)))?;
         (self.previous, self.lost) = (observation, lost);
-        self.append(&postcard::to_stdvec(&census)?)
+        self.append(&record)
     }
 
     fn append(&mut self, record: &[u8]) -> Result<()> {

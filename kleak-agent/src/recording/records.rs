@@ -95,7 +95,7 @@ struct Group {
     inbound: bool,
     destination: Destination,
     sockets: usize,
-    /// Pid and start, and a count for each kind of event.
+    /// Pid and start, and a count for each of the first 18 kinds of event.
     events: Vec<([u32; 2], [u32; 18])>,
     /// Pid, length and backlog, whether it is full, and the longest wait in milliseconds.
     listener: Option<([u32; 3], bool, u64)>,
@@ -156,7 +156,7 @@ impl Census {
         let mut processes: Vec<_> = observation.processes.values().collect();
         processes.sort_unstable_by_key(|(_, process)| process.id);
         let processes =
-            processes.into_iter().map(|(owner, Process { id, descriptors, descriptor_limit })| {
+            processes.into_iter().map(|(owner, Process { id, descriptors, descriptor_limit, .. })| {
                 (owners.of(owner), [id.pid, id.start], *descriptors, *descriptor_limit)
             });
         Ok(Self {
@@ -187,7 +187,8 @@ impl Census {
 
         let mut observation = Observation { at: self.at, wall: self.wall, ..Observation::default() };
         for (index, [pid, start], descriptors, descriptor_limit) in self.processes {
-            let process = Process { id: ProcessId { pid, start }, descriptors, descriptor_limit };
+            let process =
+                Process { id: ProcessId { pid, start }, descriptors, descriptor_limit, ..Process::default() };
             observation.processes.insert(pid, (owner(index)?, process));
         }
         let mut sockets = sockets::Decoder::new(&self.sockets, &previous.groups);
@@ -208,7 +209,8 @@ type Owners<'a> = &'a dyn Fn(usize) -> Result<Arc<Owner>>;
 
 impl Group {
     fn new<'a>(group: &'a naming::Group, owners: &mut Indexes<'a>) -> Self {
-        let counts = |events: &Events| events.0.map(|count| count.try_into().unwrap_or(u32::MAX));
+        let counts =
+            |events: &Events| std::array::from_fn(|index| events.0[index].try_into().unwrap_or(u32::MAX));
         Self {
             owner: owners.of(&group.key.owner),
             inbound: group.key.direction == Direction::Inbound,
@@ -247,7 +249,10 @@ impl Group {
             Destination::Unknown => naming::Destination::Unknown,
         };
         let events = |([pid, start], counts): ([u32; 2], [u32; 18])| {
-            (ProcessId { pid, start }, Events(counts.map(u64::from)))
+            (
+                ProcessId { pid, start },
+                Events(std::array::from_fn(|index| counts.get(index).map_or(0, |count| (*count).into()))),
+            )
         };
         Ok(naming::Group {
             key: GroupKey { owner: owner(self.owner)?, direction, destination },

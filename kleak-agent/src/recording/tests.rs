@@ -22,11 +22,15 @@ use crate::{
     goroutines::{self, Census, Cohort, Frame, Pass, Reading, Reason, Site, Unsupported},
     naming::{Destination, Group, GroupKey, Owner},
     observation::Observation,
-    snapshot::{AcceptQueue, Direction, Endpoint, Events, Payload, Process, ProcessId, Socket, SocketState},
+    snapshot::{
+        AcceptQueue, DescriptorTarget, DescriptorType, Direction, Endpoint, Event, Events, Holding, Payload,
+        Process, ProcessId, Socket, SocketState, TypeCounts,
+    },
 };
 
-/// Written by the first release that could, from [`observations`]. It must open in every later one.
+/// Each was written from [`observations`] by the first release of its version, and must open in every later one.
 const VERSION_1: &[u8] = include_bytes!("version-1.kleak");
+const VERSION_2: &[u8] = include_bytes!("version-2.kleak");
 const CENSUSES: u32 = 6;
 
 fn settings() -> Settings {
@@ -117,15 +121,39 @@ fn observation(census: u32) -> Observation {
         Err(Unsupported { reason: Reason::GoVersion, detail: "go1.4".into() }),
     ];
     let readings = results.map(|census| Reading { process: id, owner: owner.clone(), census }).into();
+    let types = TypeCounts([0, 1, 2, 3, 4, 5, 6, 0, 1, 2, 3, 4, 5, 6]);
+    let process = Process {
+        id,
+        descriptors: 50,
+        descriptor_limit: u64::MAX,
+        types,
+        threads: 11,
+        network: 12,
+        ports: [13, 14],
+    };
+    let target = DescriptorTarget { name: "/run/é\\n".into(), count: 15, is_surplus: true, peer: Some(7) };
+    let holding = |kind| Holding { pid: 7, kind, surplus: 17, unused: census, targets: vec![target.clone()] };
     Observation {
         at,
         wall: at + Duration::from_hours(500_000),
         groups: (0..).zip(destinations).map(group).collect(),
-        processes: [(7, (owner.clone(), Process { id, descriptors: 50, descriptor_limit: u64::MAX }))]
-            .into_iter()
-            .collect(),
+        processes: [(7, (owner.clone(), process))].into_iter().collect(),
+        holdings: DescriptorType::ALL.map(holding).into(),
         goroutines: census.is_multiple_of(2).then_some(Pass { at, readings, is_only_look: false }),
     }
+}
+
+/// Less what version 1 has no place for.
+fn in_version_1(mut observation: Observation) -> Observation {
+    observation.holdings.clear();
+    for (_, process) in observation.processes.values_mut() {
+        let Process { id, descriptors, descriptor_limit, .. } = *process;
+        *process = Process { id, descriptors, descriptor_limit, ..Process::default() };
+    }
+    for (_, events) in observation.groups.iter_mut().flat_map(|group| &mut group.events) {
+        (events[Event::NoPort], events[Event::LeftOpen]) = (0, 0);
+    }
+    observation
 }
 
 fn observations() -> impl Iterator<Item = Arc<Observation>> {
@@ -143,9 +171,10 @@ fn written() -> Vec<u8> {
 fn read(bytes: &[u8]) -> Result<Reader<&[u8]>> {
     let (mut reader, restored) = Reader::open(bytes)?;
     assert_eq!(format!("{restored:?}"), format!("{:?}", settings()));
-    let mut originals = observations();
+    let is_first = bytes.starts_with(b"kleak recording 1");
+    let mut originals = (0..CENSUSES).map(observation).map(|it| if is_first { in_version_1(it) } else { it });
     while let Some(observation) = reader.next_observation()? {
-        assert_eq!(*observation, *originals.next().unwrap());
+        assert_eq!(*observation, originals.next().unwrap());
     }
     Ok(reader)
 }
@@ -155,8 +184,8 @@ fn complaint(bytes: &[u8]) -> String {
 }
 
 #[test]
-fn every_field_is_read_as_it_was_written_by_this_release_and_by_the_first() {
-    for bytes in [&written(), VERSION_1] {
+fn every_field_is_read_as_it_was_written_by_this_release_and_in_each_version() {
+    for bytes in [&written(), VERSION_1, VERSION_2] {
         let reader = read(bytes).unwrap();
         assert_eq!((reader.censuses, reader.was_cut()), (CENSUSES.into(), false));
     }
@@ -179,7 +208,7 @@ fn other_files_and_newer_recordings_are_refused_by_name() {
     for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 10_000]] {
         assert!(complaint(other).contains("not a kleak recording"));
     }
-    assert!(complaint(b"kleak recording 2\nanything").contains("version 2"));
+    assert!(complaint(b"kleak recording 3\nanything").contains("version 3"));
 }
 
 proptest! {
@@ -187,24 +216,24 @@ proptest! {
 
     #[test]
     fn a_changed_byte_is_refused_and_nothing_wrong_is_read_before_it(at: prop::sample::Index, change in 1..=u8::MAX) {
-        let mut bytes = VERSION_1.to_vec();
+        let mut bytes = VERSION_2.to_vec();
         *at.get_mut(&mut bytes) ^= change;
         prop_assert!(read(&bytes).is_err());
     }
 
     #[test]
     fn bytes_that_are_lost_or_added_in_the_middle_are_refused(at: prop::sample::Index, lost in 0..40_usize, added: Vec<u8>) {
-        let mut bytes = VERSION_1.to_vec();
+        let mut bytes = VERSION_2.to_vec();
         // In the last record, a loss is a cut.
         let at = at.index(bytes.len() / 2);
         bytes.splice(at..at + lost, added);
-        prop_assert!(bytes == VERSION_1 || read(&bytes).is_err());
+        prop_assert!(bytes == VERSION_2 || read(&bytes).is_err());
     }
 
     /// Checksums stop accidents. A forged file gets past them, and must still not bring a replay down.
     #[test]
     fn forged_records_are_refused_or_judged_without_a_panic(seed: u64) {
-        let (mut rng, mut records) = (Rng::with_seed(seed), Unpacker::new(VERSION_1).unwrap());
+        let (mut rng, mut records) = (Rng::with_seed(seed), Unpacker::new(VERSION_2).unwrap());
         let (mut packer, mut bytes) = (Packer::new().unwrap(), Packer::first_line().into_bytes());
         while let Some(mut record) = records.next_record().unwrap() {
             let at = rng.usize(..record.len());

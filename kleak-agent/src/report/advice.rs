@@ -1,6 +1,7 @@
 //! What `explain` tells about each kind of finding, beyond its evidence.
 
-use crate::findings::FindingKind;
+use super::{descriptor_advice, finding::Finding};
+use crate::{findings::FindingKind, snapshot::DescriptorType};
 
 pub struct Advice {
     /// What is happening, in a sentence.
@@ -10,22 +11,32 @@ pub struct Advice {
     pub next_step: &'static str,
 }
 
-impl FindingKind {
-    pub fn advice(self) -> Advice {
-        match self {
-            Self::Doubling => DOUBLING,
-            Self::Abandoned => ABANDONED,
-            Self::CloseWait => CLOSE_WAIT,
-            Self::DeadFd => DEAD_FD,
-            Self::HalfClosed => HALF_CLOSED,
-            Self::WriteAfterFin => WRITE_AFTER_FIN,
-            Self::ResetStorm => RESET_STORM,
-            Self::Stalled => STALLED,
-            Self::Unread => UNREAD,
-            Self::AcceptQueue => ACCEPT_QUEUE,
-            Self::Unanswered => UNANSWERED,
-            Self::Churn => CHURN,
-            Self::Goroutines => GOROUTINES,
+impl Finding {
+    pub fn advice(&self) -> Advice {
+        match self.kind {
+            FindingKind::Doubling => DOUBLING,
+            FindingKind::Abandoned => ABANDONED,
+            FindingKind::CloseWait => CLOSE_WAIT,
+            FindingKind::DeadFd => DEAD_FD,
+            FindingKind::HalfClosed => HALF_CLOSED,
+            FindingKind::WriteAfterFin => WRITE_AFTER_FIN,
+            FindingKind::ResetStorm => RESET_STORM,
+            FindingKind::Stalled => STALLED,
+            FindingKind::Unread => UNREAD,
+            FindingKind::AcceptQueue => ACCEPT_QUEUE,
+            FindingKind::Unanswered => UNANSWERED,
+            FindingKind::Churn => CHURN,
+            FindingKind::Goroutines => GOROUTINES,
+            FindingKind::Descriptors => {
+                let is_named = |kind: &DescriptorType| {
+                    self.evidence.get("type").is_some_and(|name| name == kind.as_str())
+                };
+                descriptor_advice::of_type(
+                    DescriptorType::ALL.into_iter().find(is_named).unwrap_or(DescriptorType::Other),
+                )
+            }
+            FindingKind::Exhausted if self.destination.is_empty() => descriptor_advice::OUT_OF_DESCRIPTORS,
+            FindingKind::Exhausted => descriptor_advice::OUT_OF_PORTS,
         }
     }
 }
@@ -67,10 +78,11 @@ const CLOSE_WAIT: Advice = Advice {
 };
 
 const DEAD_FD: Advice = Advice {
-    meaning: "These connections were reset, refused or timed out, and their descriptors are still held. \
+    meaning: "These connections were reset, refused, timed out or never made, and their descriptors are still held. \
               ss and netstat do not show them.",
     causes: &[
         "A failed connect is retried on a new socket, and the failed one is not closed.",
+        "A socket is made, and an error comes before its connect, such as a name that does not resolve.",
         "A read or write error ends the handler without a close.",
         "Connections were leaked while alive, and the peer has since given up on them.",
     ],

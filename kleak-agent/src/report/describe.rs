@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::{
     evidence::evidence,
     finding::{Change, Cleared, Finding, Note},
+    limits,
 };
 use crate::{
     findings::{
@@ -27,11 +28,12 @@ pub fn changes(detector: &Detector, changed: &[StoredFinding]) -> Vec<Change> {
 }
 
 pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
-    let (about, candidate, exhaustion) = (&stored.about, &stored.account.candidate, stored.exhaustion());
+    let (about, candidate, forecast) = (&stored.about, &stored.account.candidate, stored.forecast());
     let mut summary = summary(about, candidate);
     if let Some(Pace::PerSecond(per_second)) = candidate.pace {
         summary = format!("{summary}, growing by {}", rate(per_second));
     }
+    summary += &limits::companions(&candidate.companions);
     let (direction, destination) = group(about);
     Finding {
         kind: about.kind,
@@ -42,13 +44,13 @@ pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
         destination,
         pids: candidate.pids.clone(),
         since: timestamp(stored.opened_at),
-        summary: match exhaustion {
-            Some(Duration::ZERO) => format!("{summary}; at the descriptor limit"),
-            Some(left) => format!("{summary}; descriptor limit in {}", text::duration(left)),
+        summary: match forecast.nearest().filter(|_| about.kind != FindingKind::Exhausted) {
+            Some((left, resource)) => format!("{summary}; {}", limits::forecast(candidate, left, resource)),
             None => summary,
         },
         evidence: evidence(candidate),
-        exhaustion_seconds: exhaustion.map(|left| left.as_secs_f64().round()),
+        exhaustion_seconds: forecast.nearest().map(|(left, _)| left.as_secs_f64().round()),
+        exhaustion: forecast.iter().map(|(left, resource)| (resource, left.as_secs_f64().round())).collect(),
         muted: stored.muted,
         cleared: stored.cleared.map(|(at, reason)| Cleared { at: timestamp(at), reason }),
     }
@@ -67,7 +69,12 @@ pub fn note(Remark { about, pids, count, is_growing, reason }: &Remark) -> Note 
         _ => ", growing",
     };
     let is_inbound = about.direction() == Some(Direction::Inbound);
+    let members = match reason {
+        Reason::Descriptors(kind, _) => limits::descriptors(*count, *kind),
+        _ => counted(*count, noun),
+    };
     let reason = match reason {
+        Reason::Descriptors(_, excuse) => limits::excuse(*excuse).into(),
         Reason::InUse => "they are in use, so their number follows the load".into(),
         Reason::Relayed if is_inbound => "its outbound connections grow with them, as a proxy's do".into(),
         Reason::Relayed => "its inbound connections grow with them, as a proxy's do".into(),
@@ -83,7 +90,7 @@ pub fn note(Remark { about, pids, count, is_growing, reason }: &Remark) -> Note 
         Reason::NotGrowing => "their number does not grow, as with an idle or a drained pool".into(),
     };
     let (direction, destination) = group(about);
-    let summary = format!("{}{}{course}", counted(*count, noun), place(about, None));
+    let summary = format!("{members}{}{course}", place(about, None));
     Note {
         kind: about.kind,
         owner: Owner::clone(&about.owner),
@@ -167,6 +174,12 @@ fn summary(opened: &About, candidate: &Candidate) -> String {
         Evidence::AcceptQueue { .. } => {
             format!("the accept queue{place} stays full: {connections} not yet accepted")
         }
+        Evidence::Descriptors { grown, is_near_limit } => limits::pile(grown, *is_near_limit),
+        Evidence::DescriptorsReleased(kind) => {
+            format!("the {} descriptors have just gone; watching whether they pile up again", kind.as_str())
+        }
+        Evidence::FullProcess(full) => limits::full_process(full),
+        Evidence::FullRange(range) => limits::full_range(range, &place),
         Evidence::Unanswered => format!("{}{place} waiting for an answer", counted(size, "connect")),
         Evidence::Goroutines { groups, .. } => {
             let more = groups.len().checked_sub(GROUPS_IN_SUMMARY).filter(|more| *more > 0);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::limits;
 use crate::{
     findings::{
         candidate::{Candidate, Evidence, LeakingGroup, Pace, Pile},
@@ -44,7 +45,16 @@ pub fn evidence(candidate: &Candidate) -> Map<String, Value> {
     if let Some(Pace::PerSecond(per_second)) = candidate.pace {
         add(json!({"growth_per_hour": rounded(per_second * 3600.0)}));
     }
+    if !candidate.companions.is_empty() {
+        add(json!({"along_with": candidate.companions.iter().map(limits::grown_json).collect::<Vec<_>>()}));
+    }
     add(match &candidate.evidence {
+        Evidence::Descriptors { grown, .. } => limits::grown_json(grown),
+        Evidence::DescriptorsReleased(kind) => {
+            json!({"type": kind.as_str(), "count": 0, "gained": 0, "targets": []})
+        }
+        Evidence::FullProcess(full) => limits::full_process_json(full),
+        Evidence::FullRange(range) => limits::full_range_json(range),
         Evidence::Pile(pile) => pile_evidence(pile, candidate.size),
         Evidence::Released => {
             json!({"sockets": 0, "states": {}, "unused": 0, "stale": 0, "oldest_seconds": 0})

@@ -1,9 +1,11 @@
 //! Findings and notes, as the outputs write them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    findings::{Class, ClearReason, FindingKind},
+    findings::{Class, ClearReason, FindingKind, limits::Resource},
     naming::Owner,
 };
 
@@ -15,7 +17,7 @@ pub struct Finding {
     pub node: String,
     #[serde(flatten)]
     pub owner: Owner,
-    /// Empty for `goroutines`, as is `destination`.
+    /// Empty for a finding about a whole process, as is `destination`.
     pub direction: String,
     pub destination: String,
     pub pids: Vec<u32>,
@@ -23,9 +25,12 @@ pub struct Finding {
     pub since: String,
     pub summary: String,
     pub evidence: serde_json::Map<String, serde_json::Value>,
-    /// Until the process reaches its descriptor limit, by the fitted growth.
+    /// Until the nearest limit, by the fitted growth,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exhaustion_seconds: Option<f64>,
+    /// and until each of them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub exhaustion: BTreeMap<Resource, f64>,
     /// An `--ignore` selector matches it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub muted: bool,

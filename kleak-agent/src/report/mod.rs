@@ -2,11 +2,16 @@
 
 mod advice;
 mod describe;
+mod descriptor_advice;
 mod evidence;
 mod finding;
+mod limits;
 mod queries;
 
 pub use describe::changes;
 pub use evidence::GroupEvidence;
 pub use finding::{Change, Finding, Note};
-pub use queries::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target};
+pub use limits::types_json;
+pub use queries::{
+    Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target, urgency,
+};

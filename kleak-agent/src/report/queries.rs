@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -185,6 +186,17 @@ impl Detector {
         groups
     }
 
+    /// The live processes: those past half of their limit first, and then those with the most descriptors.
+    pub fn busiest(&self, most: usize) -> Vec<ProcessDetail> {
+        let mut processes: Vec<_> = self.processes.iter().collect();
+        processes.sort_by_key(|(_, process)| urgency(process));
+        let detail = |(owner, process): &(Arc<Owner>, Process)| ProcessDetail {
+            owner: Owner::clone(owner),
+            process: *process,
+        };
+        processes.into_iter().take(most).map(detail).collect()
+    }
+
     /// `None` if nothing is known of the target, now or from a cleared finding.
     pub fn explain(&self, target: &Target) -> Option<Explanation> {
         let processes =
@@ -340,6 +352,11 @@ fn worst_first<'a>(
     let mut findings: Vec<_> = findings.collect();
     findings.sort_by_cached_key(|finding| finding.rank());
     findings.into_iter()
+}
+
+/// The least is the most urgent.
+pub fn urgency(process: &Process) -> impl Ord + use<> {
+    (Reverse((process.usage_ratio() > Some(0.5), process.descriptors)), process.id)
 }
 
 fn order(group: &GroupSummary) -> impl Ord {

@@ -11,6 +11,7 @@ use rustix::time::{ClockId, clock_getres};
 
 use super::{
     AcceptQueue, Direction, Endpoint, Events, Item, Payload, Process, ProcessId, Socket, SocketState, Target,
+    TypeCounts,
 };
 
 /// The length of the kernel's tick, in microseconds.
@@ -28,15 +29,19 @@ impl Jiffy {
     }
 }
 
-fn endpoint(address: Address, port: u16) -> Endpoint {
+pub fn endpoint(address: Address, port: u16) -> Endpoint {
     Endpoint { ip: Ipv6Addr::from(bytemuck::cast::<_, [u8; 16]>(address)).to_canonical(), port }
 }
 
-pub fn process(entry: &ProcessEntry) -> Process {
+pub fn process(entry: &ProcessEntry, types: TypeCounts) -> Process {
     Process {
         id: ProcessId::from(&entry.holder),
         descriptors: entry.descriptors,
         descriptor_limit: entry.descriptor_limit,
+        types,
+        threads: entry.threads,
+        network: entry.network,
+        ports: entry.ports,
     }
 }
 

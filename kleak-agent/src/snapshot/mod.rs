@@ -2,11 +2,13 @@
 
 mod ages;
 mod decode;
+mod descriptors;
 mod events;
 mod room;
 mod socket;
 mod source;
 
+pub use descriptors::{DescriptorTarget, DescriptorType, Holding, TypeCounts};
 pub use events::{Event, Events};
 pub use kleak_common::maps::Holder;
 pub use socket::{AcceptQueue, Direction, Endpoint, Payload, Process, ProcessId, Socket, SocketState};

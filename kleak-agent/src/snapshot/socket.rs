@@ -41,13 +41,39 @@ impl From<&super::Holder> for ProcessId {
 }
 
 /// A live process and its headroom.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub id: ProcessId,
     /// Open descriptors of every kind.
     pub descriptors: u32,
     /// The soft `RLIMIT_NOFILE`.
     pub descriptor_limit: u64,
+    /// This and all that follows is zero in a recording of version 1.
+    pub types: super::TypeCounts,
+    pub threads: u32,
+    /// The inode number of its network namespace, and the first and last port that a connect can get there.
+    pub network: u32,
+    pub ports: [u16; 2],
+}
+
+impl Process {
+    /// A lower limit is no budget. It is how a sandbox, such as OpenSSH's, forbids opening anything more.
+    const LEAST_LIMIT: u64 = 16;
+
+    /// The share of its limit that it uses.
+    pub fn usage_ratio(&self) -> Option<f64> {
+        (self.descriptor_limit >= Self::LEAST_LIMIT)
+            .then(|| f64::from(self.descriptors) / self.descriptor_limit as f64)
+    }
+
+    /// How many ports there are for one destination, or 0 if that is unknown.
+    pub fn port_count(&self) -> u32 {
+        if self.ports[0] == 0 {
+            0
+        } else {
+            (u32::from(self.ports[1]) + 1).saturating_sub(self.ports[0].into())
+        }
+    }
 }
 
 /// Which side opened the connection.

@@ -11,7 +11,10 @@ use kleak_common::{
 };
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{AcceptQueue, Endpoint, Events, Holder, Process, Socket, ages::Ages, decode, room::Room};
+use super::{
+    AcceptQueue, Endpoint, Events, Holder, Holding, Process, Socket, TypeCounts, ages::Ages, decode,
+    descriptors::Sorter, room::Room,
+};
 use crate::kernel::{CgroupPaths, Entry, Kernel, Probe, ProbeStatus};
 
 /// Censuses between two sweeps of the kernel's cgroup map, and that an entry outlasts its processes.
@@ -36,7 +39,7 @@ pub enum Target {
 /// One piece of a snapshot. A snapshot is streamed, so that its sockets are held in memory only once.
 #[derive(Clone, Copy, Debug)]
 pub enum Item {
-    /// The holder of the sockets and listeners that follow. It may come again, with more descriptors counted.
+    /// The holder of the sockets and listeners that follow. It comes again after them, with its descriptors counted.
     Process(Holder, Process),
     Socket(Target, Socket),
     Listener {
@@ -62,13 +65,15 @@ pub struct Source {
     epoch: u32,
     ages: Ages,
     room: Room,
+    descriptors: Sorter,
     counters: u64,
     cgroups: usize,
 }
 
 impl Source {
-    pub fn start(cgroup: Option<&Path>) -> Result<Self> {
-        let (kernel, paths) = Kernel::load(cgroup)?;
+    /// A descriptor that was used counts as in use for `patience`. [`super::Event::LeftOpen`] is counted on request.
+    pub fn start(cgroup: Option<&Path>, patience: Duration, watches_endings: bool) -> Result<Self> {
+        let (kernel, paths) = Kernel::load(cgroup, watches_endings)?;
         let jiffy = decode::Jiffy::of_running_kernel();
         Ok(Self {
             kernel,
@@ -77,6 +82,7 @@ impl Source {
             epoch: 0,
             ages: Ages::default(),
             room: Room::default(),
+            descriptors: Sorter::new(patience),
             counters: 0,
             cgroups: 0,
         })
@@ -87,11 +93,12 @@ impl Source {
     }
 
     /// Shows `visit` the snapshot of time `at`, with a way to find the path of a holder's cgroup.
+    /// Gives what is known of the descriptors that are no TCP connection.
     pub fn take(
         &mut self,
         at: Duration,
         mut visit: impl FnMut(Item, &dyn Fn(u64) -> Option<String>),
-    ) -> Result<()> {
+    ) -> Result<Vec<Holding>> {
         let ended = self.epoch;
         self.epoch = ended.wrapping_add(1);
         let (crowding_cgroup, evictions) = self.room.make(self.kernel.maps.tally(Tally::Records)?);
@@ -101,17 +108,29 @@ impl Source {
         let paths = |id| self.paths.get(id);
         let now_ms = at.as_millis().try_into()?;
         let mut holder = Holder::default();
+        self.descriptors.begin_census(now_ms);
         self.kernel.census(|entry| match entry {
-            Entry::Process(entry) => {
+            Entry::Process(entry) if entry.descriptors == 0 => {
                 holder = entry.holder;
                 self.room.visit(holder.cgroup);
-                visit(Item::Process(holder, decode::process(entry)), &paths);
+                self.descriptors.begin_process((&holder).into());
+                visit(Item::Process(holder, decode::process(entry, TypeCounts::default())), &paths);
             }
+            Entry::Process(entry) => {
+                let types = self.descriptors.end_process((&holder).into(), entry.descriptors);
+                visit(Item::Process(holder, decode::process(entry, types)), &paths);
+            }
+            Entry::Descriptor(entry) => self.descriptors.add(holder.pid, entry),
+            Entry::Name(entry) => self.descriptors.add_name(entry),
             Entry::Socket(entry) if entry.state == tcp::LISTEN => {
                 visit(decode::listener(entry, self.jiffy), &paths);
             }
             Entry::Socket(entry) => {
-                self.room.count(entry.recorded != 0);
+                self.descriptors.add_connection();
+                // One that has no peer wants no record.
+                if entry.peer != [0; 4] {
+                    self.room.count(entry.recorded != 0);
+                }
                 let (target, mut socket) = decode::socket(entry, holder.pid, now_ms, self.jiffy);
                 if !socket.age_is_exact {
                     socket.age_ms = self.ages.at_least(socket.inode, socket.age_ms, now_ms);
@@ -132,7 +151,7 @@ impl Source {
         if ended.is_multiple_of(SWEEP_EVERY) {
             self.cgroups = self.paths.sweep(self.epoch, SWEEP_EVERY);
         }
-        Ok(())
+        Ok(self.descriptors.end_census())
     }
 
     pub fn usage(&self) -> Result<Usage> {

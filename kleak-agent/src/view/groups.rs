@@ -120,22 +120,28 @@ pub fn worst_first(groups: &mut [GroupSummary], findings: &[Finding]) {
     });
 }
 
-/// Gives each finding about a whole process a row: it has no group, and the process may have no socket.
-pub fn add_whole_processes(groups: &mut Vec<GroupSummary>, findings: &[Finding]) {
-    groups.extend(findings.iter().filter(|finding| finding.destination.is_empty()).map(|finding| {
-        GroupSummary {
-            owner: finding.owner.clone(),
+/// Gives a row to each process with a finding or a note about all of it: those have no group, and it may have no socket.
+pub fn add_whole_processes(groups: &mut Vec<GroupSummary>, findings: &[Finding], notes: &[Note]) {
+    let findings = findings.iter().map(|it| (&it.owner, &it.destination, &it.pids, Some(it.kind)));
+    let notes = notes.iter().map(|it| (&it.owner, &it.destination, &it.pids, None));
+    let mut rows = BTreeMap::new();
+    for (owner, _, pids, kind) in findings.chain(notes).filter(|(_, destination, ..)| destination.is_empty())
+    {
+        let row = rows.entry(owner).or_insert_with(|| GroupSummary {
+            owner: owner.clone(),
             direction: Direction::Outbound,
             destination: String::new(),
-            pids: finding.pids.clone(),
+            pids: pids.clone(),
             sockets: BTreeMap::new(),
             stale: BTreeMap::new(),
             events: Events::default(),
             accept_queue: None,
             sparkline: Vec::new(),
-            findings: vec![finding.kind],
-        }
-    }));
+            findings: Vec::new(),
+        });
+        row.findings.extend(kind);
+    }
+    groups.extend(rows.into_values());
 }
 
 fn is_whole_process(group: &GroupSummary) -> bool {

@@ -1,5 +1,6 @@
 //! Lays results out for people, as styled lines that `top` draws and the other commands print, and as JSON.
 
+pub mod descriptors;
 pub mod explain;
 pub mod findings;
 pub mod goroutines;

@@ -8,7 +8,7 @@ use crate::{
     control::Explained,
     history::Point,
     naming::Owner,
-    report::{Finding, GoDetail, GroupSummary, Note},
+    report::{Finding, GoDetail, GroupSummary, Note, ProcessDetail, types_json},
     snapshot::{Direction, Endpoint, Socket, SocketState},
 };
 
@@ -20,8 +20,9 @@ pub struct Findings<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Check<'a> {
+pub struct Check<'a, T> {
     pub findings: &'a [Finding],
+    pub left_open: &'a [T],
     pub too_short: bool,
 }
 
@@ -29,13 +30,24 @@ pub struct Check<'a> {
 pub struct Scan<'a> {
     findings: &'a [Finding],
     groups: Vec<Group<'a>>,
+    processes: Vec<Process<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     goroutines: &'a [GoDetail],
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(findings: &'a [Finding], groups: &'a [GroupSummary], goroutines: &'a [GoDetail]) -> Self {
-        Self { findings, groups: groups.iter().map(Group::new).collect(), goroutines }
+    pub fn new(
+        findings: &'a [Finding],
+        groups: &'a [GroupSummary],
+        processes: &'a [ProcessDetail],
+        goroutines: &'a [GoDetail],
+    ) -> Self {
+        Self {
+            findings,
+            groups: groups.iter().map(Group::new).collect(),
+            processes: processes.iter().map(Process::new).collect(),
+            goroutines,
+        }
     }
 }
 
@@ -55,17 +67,11 @@ impl<'a> Explain<'a> {
         let findings = known.findings.iter().map(|it| Detailed::new(&it.finding, &it.history, &it.samples));
         let groups =
             known.groups.iter().map(|it| Detailed::new(Group::new(&it.summary), &it.history, &it.samples));
-        let processes = known.processes.iter().map(|it| Process {
-            owner: &it.owner,
-            pid: it.process.id.pid,
-            descriptors: it.process.descriptors,
-            descriptor_limit: it.process.descriptor_limit,
-        });
         Self {
             findings: findings.collect(),
             notes: &known.notes,
             groups: groups.collect(),
-            processes: processes.collect(),
+            processes: known.processes.iter().map(Process::new).collect(),
             goroutines: &known.goroutines,
         }
     }
@@ -136,4 +142,17 @@ struct Process<'a> {
     pid: u32,
     descriptors: u32,
     descriptor_limit: u64,
+    types: serde_json::Map<String, serde_json::Value>,
+}
+
+impl<'a> Process<'a> {
+    fn new(ProcessDetail { owner, process }: &'a ProcessDetail) -> Self {
+        Self {
+            owner,
+            pid: process.id.pid,
+            descriptors: process.descriptors,
+            descriptor_limit: process.descriptor_limit,
+            types: types_json(process.types),
+        }
+    }
 }

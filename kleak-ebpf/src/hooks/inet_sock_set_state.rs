@@ -1,5 +1,5 @@
 //! State changes, which fire before the new state is stored. Makes records, and counts opened
-//! connections and those that ICMP refused.
+//! connections, those that ICMP refused, and connects that found no port.
 
 use aya_ebpf::{
     helpers::generated::bpf_ktime_get_boot_ns, macros::btf_tracepoint, programs::BtfTracePointContext,
@@ -17,7 +17,7 @@ use crate::{
     maps::{
         cgroups::holder_in_scope,
         counters::count,
-        listeners,
+        endings, listeners,
         record::{Record, Reset},
         records, tally,
     },
@@ -47,7 +47,9 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
         (CLOSE, SYN_SENT) | (SYN_RECV, ESTABLISHED) => {
             let socket = socket()?;
             let record = if old == CLOSE {
-                Record::outbound(socket, holder_in_scope(Task::current())?)
+                let holder = holder_in_scope(Task::current())?;
+                endings::note_dial(&holder);
+                Record::outbound(socket, holder)
             } else {
                 Record { opened: true, ..Record::inbound(socket, *listeners::holder(socket)?) }
             };
@@ -77,7 +79,7 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
             } else {
                 record.we_closed_first = true;
             }
-            record.pass_to_current();
+            record.close();
         }
         (_, CLOSE) => {
             let socket = socket()?;
@@ -86,6 +88,9 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
                 record.outlived_connection = true;
                 if old == CLOSE_WAIT {
                     record.seq_after_fin = socket.word(Field::WriteSeq);
+                } else if old == SYN_SENT && socket.local_port() == 0 {
+                    // A connect enters that state first, and then looks for a port.
+                    count(&record.key, Event::NoPort);
                 } else if old == SYN_SENT
                     && record.reset == Reset::None
                     && socket.word(Field::Error) == ECONNREFUSED

@@ -3,17 +3,17 @@
 mod socket;
 mod task;
 
-use core::mem::MaybeUninit;
+use core::{ffi::c_void, mem::MaybeUninit};
 
-use aya_ebpf::helpers::generated::{bpf_jiffies64, bpf_ktime_get_ns, bpf_probe_read_kernel};
+use aya_ebpf::helpers::generated::{bpf_jiffies64, bpf_ktime_get_ns, bpf_probe_read_kernel, bpf_seq_write};
 use bytemuck::Pod;
 use kleak_common::{config::Config, field::Field};
-pub use socket::Socket;
+pub use socket::{AF_INET, AF_INET6, Socket};
 pub use task::Task;
 
 /// The agent overwrites this before loading, so every read of it has to be volatile.
 #[unsafe(no_mangle)]
-static CONFIG: Config = Config { scope: 0, pid_namespace: 0, agent: 0, offsets: [0; _] };
+static CONFIG: Config = Config { scope: 0, pid_namespace: 0, agent: 0, watches_endings: 0, offsets: [0; _] };
 
 #[inline(always)]
 fn setting<T: Copy>(place: &'static T) -> T {
@@ -22,8 +22,19 @@ fn setting<T: Copy>(place: &'static T) -> T {
 }
 
 #[inline(always)]
-fn offset(field: Field) -> usize {
+pub fn offset(field: Field) -> usize {
     setting(&CONFIG.offsets[field as usize]).into()
+}
+
+/// For an optional member that is not the first of its structure.
+#[inline(always)]
+pub fn has_member(field: Field) -> bool {
+    offset(field) != 0
+}
+
+#[inline(always)]
+pub fn watches_endings() -> bool {
+    setting(&CONFIG.watches_endings) != 0
 }
 
 /// The cgroup whose subtree is in scope, or 0.
@@ -54,6 +65,19 @@ pub fn monotonic_ms() -> u64 {
 #[inline(always)]
 pub fn number(address: usize) -> u64 {
     core::hint::black_box((address as u64).swap_bytes()).swap_bytes()
+}
+
+/// The `struct seq_file` that the census writes to.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Output(*mut c_void);
+
+impl Output {
+    #[inline(always)]
+    pub fn write<T: Pod>(self, entry: &T) {
+        // SAFETY: the verifier checks the file, and `entry` has the size given.
+        unsafe { bpf_seq_write(self.0.cast(), core::ptr::from_ref(entry).cast(), size_of::<T>() as u32) };
+    }
 }
 
 /// The address of a kernel structure. A read from a bad address gives zero.

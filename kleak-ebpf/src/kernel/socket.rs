@@ -5,8 +5,8 @@ use kleak_common::{field::Field, maps::Address};
 
 use super::{Object, Typed, Untyped, number, offset};
 
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
 const SOCK_STREAM: u16 = 1;
 const IPPROTO_TCP: u16 = 6;
 const IPPROTO_MPTCP: u16 = 262;

@@ -1,10 +1,11 @@
 //! `struct task_struct`.
 
 use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
-use kleak_common::{config::INITIAL_PID_NAMESPACE, field::Field, maps::Holder};
+use kleak_common::{census::ProcessEntry, config::INITIAL_PID_NAMESPACE, field::Field, maps::Holder};
 
-use super::{CONFIG, Object, Typed, Untyped, offset, setting};
+use super::{CONFIG, Object, Typed, Untyped, has_member, offset, setting};
 
+const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x0020_0000;
 /// `MAX_PID_NS_LEVEL`.
 const MAX_PID_LEVEL: usize = 32;
@@ -44,9 +45,29 @@ impl Task {
         })
     }
 
+    /// Fills in its threads, and the limits that it can run into.
     #[inline(always)]
-    pub fn descriptor_limit(self) -> u64 {
-        self.0.follow(Field::Signal).read(Field::DescriptorLimit)
+    pub fn measure(self, process: &mut ProcessEntry) {
+        let signal = self.0.follow(Field::Signal);
+        (process.descriptor_limit, process.threads) =
+            (signal.read(Field::DescriptorLimit), signal.read(Field::Threads));
+        let net = Untyped::behind(Untyped::behind(self.0, Field::Namespaces), Field::NetNamespace);
+        process.network = net.read(Field::NetInode);
+        let [first, second]: [u32; 2] = net.read(Field::PortRange);
+        // Two numbers under a lock until Linux 6.8, and since then the halves of one.
+        let last = if has_member(Field::PortRangeLock) { second } else { first >> 16 };
+        process.ports = [first as u16, last as u16];
+    }
+
+    #[inline(always)]
+    pub fn is_exiting(self) -> bool {
+        self.0.read::<u32>(Field::TaskFlags) & PF_EXITING != 0
+    }
+
+    /// Whether SIGINT runs a function: `SIG_DFL` is 0, and `SIG_IGN` 1.
+    #[inline(always)]
+    pub fn handles_interrupt(self) -> bool {
+        Untyped::behind(self.0, Field::Handlers).read::<u64>(Field::InterruptHandler) > 1
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod cgroups;
 pub mod counters;
+pub mod endings;
 pub mod listeners;
 pub mod record;
 pub mod records;
@@ -31,7 +32,7 @@ const MIX: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// An index of so many `bits` for `key`.
 #[inline(always)]
-fn scatter(key: u64, bits: u32) -> u32 {
+pub fn scatter(key: u64, bits: u32) -> u32 {
     (key.wrapping_mul(MIX) >> (u64::BITS - bits)) as u32
 }
 

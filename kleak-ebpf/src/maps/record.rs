@@ -1,8 +1,11 @@
 //! What we remember of each socket, from its birth or first sighting until it is destroyed.
 
-use kleak_common::maps::{CounterKey, Holder};
+use kleak_common::{
+    Event,
+    maps::{CounterKey, Holder},
+};
 
-use super::cgroups;
+use super::{cgroups, counters::count, endings};
 use crate::kernel::{Object, Socket, Task, is_agent};
 
 /// Where a reset from the peer stands.
@@ -62,17 +65,27 @@ impl Record {
         Self { key, ..Self::default() }
     }
 
-    /// Hands the socket to the running process. Only for `close` and `shutdown`, which run in the holder.
+    /// Hands the socket to the running process, and says whether it could. Only for `close` and `shutdown`, which run in the holder.
     ///
     /// The census holds a reference to the file that it visits, so the last `close` can fall to the agent.
     #[inline(always)]
-    pub fn pass_to_current(&mut self) {
+    pub fn pass_to_current(&mut self) -> bool {
         let task = Task::current();
         if let Some(holder) = task.holder()
             && !is_agent(holder.pid)
             && (holder.cgroup == self.key.holder.cgroup || cgroups::in_scope(task, holder.cgroup))
         {
             self.key.holder = holder;
+            return true;
+        }
+        false
+    }
+
+    /// The same, at the one step of its `close` that every kernel shows.
+    #[inline(always)]
+    pub fn close(&mut self) {
+        if self.pass_to_current() && endings::is_ending(&self.key.holder) {
+            count(&self.key, Event::LeftOpen);
         }
     }
 }

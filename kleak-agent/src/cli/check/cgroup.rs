@@ -33,7 +33,8 @@ impl Cgroup {
         };
         requirements::cgroup_id(&parent)?;
         let create = || -> io::Result<Self> {
-            let turn = File::open(&parent)?;
+            // Not the folder itself: in a nested run, the outer one holds that lock for as long as it lives.
+            let turn = File::open(parent.join("cgroup.procs"))?;
             turn.lock()?;
             sweep(&parent)?;
             let path = parent.join(format!("{PREFIX}{:08x}", fastrand::u32(..)));

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod child;
+mod left_open;
 mod report;
 
 use std::{
@@ -20,6 +21,7 @@ use clap::ValueHint;
 use self::{
     cgroup::Cgroup,
     child::{Child, Signals},
+    left_open::Ledger,
     report::Report,
 };
 use super::{
@@ -43,12 +45,15 @@ pub const KLEAK_FAILED: u8 = 125;
 #[command(
     mut_arg("window", |arg| arg.default_value("10s")),
     mut_arg("cgroup", |arg| arg.help("Create the command's cgroup in this cgroup v2 directory [default: kleak's own]")),
-    after_help = "Exit status: the command's own if it fails, else 3 on a leak, or 125 if kleak itself failed."
+    after_help = "Exit status: the command's own if it fails, else 3 on a leak or past --max-open, or 125 if kleak itself failed."
 )]
 pub struct Args {
     /// Fail on these kinds of finding, and only on these [default: every finding of class leak]
     #[arg(long, value_name = "KIND,...")]
     fail_on: Vec<List<values::Kind, ','>>,
+    /// Also fail if a process ends with more than this many connections that it left open
+    #[arg(long, value_name = "COUNT", allow_hyphen_values = true)]
+    max_open: Option<u32>,
     /// Write the result to this file instead of standard error
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -66,7 +71,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
     settings.record.clone_from(&args.record.path);
-    let (window, interval) = (settings.findings.window, settings.findings.interval);
+    settings.watches_endings = true;
+    let judging = settings.findings.clone();
     requirements::enforce()?;
     // Before the run, so that a wrong path does not cost an hour of tests.
     let create =
@@ -82,6 +88,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if let Some(status) = signals.interruption() {
         return Ok(status.into());
     }
+    let mut ledger = Ledger::new(signals.ignores_interrupt);
     let (program, arguments) = args.command.split_first().context("name a command")?;
     let child = match cgroup.inside(|| Command::new(program).args(arguments).spawn())? {
         Ok(process) => Child::supervise(process, signals)?,
@@ -93,11 +100,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let start = Instant::now();
     let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
-    let mut report = Report::new(window, fail_on);
+    let mut report = Report::new(judging.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
-    let watched = watch(&child, &mut monitor, interval, &mut report);
+    let watched = watch(&child, &mut monitor, judging.interval, (&mut report, &mut ledger));
     let status = child.wait()?;
-    report.finish(start.elapsed(), status, cgroup.processes().map_or(0, |pids| pids.len()));
+    report.finish(
+        start.elapsed(),
+        status,
+        ledger.finish(&judging),
+        cgroup.processes().map_or(0, |pids| pids.len()),
+    );
     drop(cgroup);
 
     let recorded = monitor.recorder().map_or(Ok(()), |recorder| recorder.finish());
@@ -110,14 +122,24 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(if status == 0 { verdict } else { status }.into())
 }
 
-fn watch(child: &Child, monitor: &mut Monitor, interval: Duration, report: &mut Report) -> Result<()> {
+fn watch(
+    child: &Child,
+    monitor: &mut Monitor,
+    interval: Duration,
+    (report, ledger): (&mut Report, &mut Ledger),
+) -> Result<()> {
     let detector = monitor.detector();
     let mut took = Duration::ZERO;
     while !child.exits_within(interval.saturating_sub(took))? {
         let start = Instant::now();
-        let changes = monitor.pass()?;
+        let (observation, changes) = monitor.look()?;
+        ledger.record(&observation);
         report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner));
         took = start.elapsed();
+    }
+    // A census brings the events from before it began, and a child may still be exiting then.
+    for _ in 0..2 {
+        ledger.record(&monitor.census()?);
     }
     Ok(())
 }

@@ -4,20 +4,30 @@ use std::time::Duration;
 
 use ratatui::text::{Line, Span};
 
+use super::left_open::{self, LeftOpen};
 use crate::{
     findings::{Class, Detector, FindingKind},
     report::{Change, Finding, FindingDetail, Target},
     text,
-    view::{self, findings::is_replaced, prose, schema, style},
+    view::{
+        self,
+        findings::is_replaced,
+        prose, schema, style,
+        table::{Column, table},
+    },
 };
 
 /// The fastest growth is reported after this many windows.
 const WINDOWS_TO_JUDGE: u32 = 2;
+/// The table of what was left open has this many rows. JSON has all.
+const MAX_ROWS: usize = 10;
 
 pub struct Report {
     window: Duration,
     /// Empty for every finding of class `leak`.
     fail_on: Vec<FindingKind>,
+    max_open: Option<u32>,
+    left_open: Vec<LeftOpen>,
     /// Each at its largest, since a suite's teardown releases the evidence. One that cleared and came back is here once.
     findings: Vec<Finding>,
     /// The evidence on a finding that fails the run: no agent will be there to explain it.
@@ -31,10 +41,12 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(window: Duration, fail_on: Vec<FindingKind>) -> Self {
+    pub fn new(window: Duration, fail_on: Vec<FindingKind>, max_open: Option<u32>) -> Self {
         Self {
             window,
             fail_on,
+            max_open,
+            left_open: Vec::new(),
             findings: Vec::new(),
             exhibit: None,
             now: Duration::ZERO,
@@ -72,13 +84,36 @@ impl Report {
     }
 
     /// `killed` processes had outlived the command.
-    pub fn finish(&mut self, ran: Duration, status: u8, killed: usize) {
-        (self.ran, self.status, self.killed) = (ran, status, killed);
+    pub fn finish(&mut self, ran: Duration, status: u8, left_open: Vec<LeftOpen>, killed: usize) {
+        (self.ran, self.status, self.left_open, self.killed) = (ran, status, left_open, killed);
         self.findings.sort_by_key(|finding| (is_replaced(finding), finding.class));
     }
 
     pub fn fails(&self) -> bool {
-        self.findings.iter().any(|finding| self.fails_on(finding))
+        self.findings.iter().any(|finding| self.fails_on(finding)) || self.complaint().is_some()
+    }
+
+    /// Why what was left open fails the run, if it does.
+    fn complaint(&self) -> Option<String> {
+        let is_fatal =
+            |it: &&LeftOpen| it.leaked && (self.fail_on.is_empty() || self.fail_on.contains(&it.kind));
+        let ended = |it: &LeftOpen, sockets| {
+            format!(
+                "{} (pid {}) ended with {}",
+                it.owner.process,
+                it.pids[0],
+                text::counted(sockets, "connection")
+            )
+        };
+        if let Some(leak) = self.left_open.iter().find(is_fatal) {
+            let place = prose::place(leak.direction.as_str(), &leak.destination);
+            return Some(format!(
+                "{}{place} that it had left unused while it opened new ones.",
+                ended(leak, leak.stranded)
+            ));
+        }
+        let ((worst, sockets), most) = left_open::most(&self.left_open).zip(self.max_open)?;
+        (sockets > most).then(|| format!("{} open, and --max-open is {most}.", ended(worst, sockets)))
     }
 
     fn fails_on(&self, finding: &Finding) -> bool {
@@ -93,8 +128,8 @@ impl Report {
         self.ran < self.window * WINDOWS_TO_JUDGE
     }
 
-    pub fn json(&self) -> schema::Check<'_> {
-        schema::Check { findings: &self.findings, too_short: self.too_short() }
+    pub fn json(&self) -> schema::Check<'_, LeftOpen> {
+        schema::Check { findings: &self.findings, left_open: &self.left_open, too_short: self.too_short() }
     }
 
     pub fn lines(&self, width: usize) -> Vec<Line<'static>> {
@@ -111,6 +146,10 @@ impl Report {
                 width,
             ));
         }
+        if !self.left_open.is_empty() {
+            lines.push(Line::default());
+            lines.extend(self.left_open_table(width));
+        }
         if !lines.is_empty() {
             lines.push(Line::default());
         }
@@ -118,23 +157,59 @@ impl Report {
         lines
     }
 
+    fn left_open_table(&self, width: usize) -> Vec<Line<'static>> {
+        const COLUMNS: [Column; 6] = [
+            Column::name("PROCESS"),
+            Column::number("PID"),
+            Column::word("DIRECTION").spare(1),
+            Column::name("DESTINATION"),
+            Column::number("SOCKETS"),
+            Column::number("STRANDED"),
+        ];
+        let row = |it: &LeftOpen| {
+            let names = [
+                it.owner.process.clone(),
+                prose::pids(&it.pids),
+                it.direction.as_str().into(),
+                it.destination.clone(),
+            ];
+            let ink = if it.leaked { style::LEAK } else { style::PLAIN };
+            let counts = [Span::styled(it.sockets.to_string(), ink), view::table::nonzero(it.stranded)];
+            names.map(Span::raw).into_iter().chain(counts).collect()
+        };
+        let caption = match self.left_open.len() {
+            ..=MAX_ROWS => "Left open at the end of a process".into(),
+            all => format!("Left open at the end of a process ({MAX_ROWS} of {all}; --output json has all)"),
+        };
+        let rows: Vec<_> = self.left_open.iter().take(MAX_ROWS).map(row).collect();
+        [prose::paragraph(&caption, style::STRONG, width), table(&COLUMNS, &rows, width)].concat()
+    }
+
     pub fn verdict(&self, width: usize) -> Vec<Line<'static>> {
         let tally = view::findings::tally(self.findings.iter().filter(|finding| !is_replaced(finding)));
-        let (outcome, ink) = match (self.fails(), self.too_short()) {
-            (true, _) => ("failed".into(), style::LEAK),
-            _ if self.status != 0 => {
+        let (outcome, ink) = match self.fails() {
+            true => ("failed".into(), style::LEAK),
+            false if self.status != 0 => {
                 (format!("the command ended with status {}", self.status), style::SYMPTOM)
             }
-            (false, true) => ("inconclusive".into(), style::SYMPTOM),
-            (false, false) => ("passed".into(), style::HEALTHY),
+            false => ("passed".into(), style::HEALTHY),
+        };
+        let left: u32 = self.left_open.iter().map(|it| it.sockets).sum();
+        let left = if left > 0 {
+            format!(", {} left open", text::counted(left, "connection"))
+        } else {
+            String::new()
         };
         let verdict =
-            Span::styled(format!("{outcome}, {} in {}", tally.content, text::duration(self.ran)), ink);
+            Span::styled(format!("{outcome}, {} in {}{left}", tally.content, text::duration(self.ran)), ink);
         let mut lines = prose::headline("kleak check: ", verdict, width);
+        if let Some(complaint) = self.complaint() {
+            lines.extend(prose::paragraph(&complaint, style::PLAIN, width));
+        }
         if self.too_short() && !self.fails() {
             let advice = format!(
-                "The run was too short to judge growth, which takes {WINDOWS_TO_JUDGE} windows ({}). \
-                 Run it for longer, or lower --window.",
+                "The run was too short to judge growth, which takes {WINDOWS_TO_JUDGE} windows ({}), \
+                 so only the connections that were left open were judged.",
                 text::duration(self.window * WINDOWS_TO_JUDGE)
             );
             lines.extend(prose::paragraph(&advice, style::PLAIN, width));
@@ -152,7 +227,7 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
     (a.kind, &a.owner, &a.direction, &a.destination) == (b.kind, &b.owner, &b.direction, &b.destination)
 }
 
-/// 0 for a finding that is not about held sockets, whose latest state therefore counts.
+/// 0 for a finding that is not about what is held, whose latest state therefore counts.
 fn sockets(finding: &Finding) -> u64 {
-    finding.evidence.get("sockets").and_then(serde_json::Value::as_u64).unwrap_or(0)
+    ["sockets", "count"].into_iter().find_map(|key| finding.evidence.get(key)?.as_u64()).unwrap_or(0)
 }

@@ -47,6 +47,15 @@ pub fn title(state: &State) -> Line<'static> {
     ])
 }
 
+/// The busiest processes that match the filter, in at most `room` lines.
+pub fn processes(state: &State, room: usize, width: usize) -> Vec<Line<'static>> {
+    let shown: Vec<_> = state.processes().take(room.saturating_sub(2)).cloned().collect();
+    if shown.is_empty() {
+        return Vec::new();
+    }
+    [vec![Line::default()], view::descriptors::processes(&shown, Scope::Node, width)].concat()
+}
+
 fn list(state: &mut State, width: usize, room: usize) -> (Vec<Line<'static>>, Line<'static>) {
     let rows = state.rows();
     let count = rows.len();
@@ -72,6 +81,8 @@ fn list(state: &mut State, width: usize, room: usize) -> (Vec<Line<'static>>, Li
                 .into(),
         );
     }
+
+    lines.extend(processes(state, room.saturating_sub(lines.len()), width));
 
     let place = format!("{}/{count}", count.min(state.cursor + 1));
     let sort = format!("sort: {}", state.sort.name());
@@ -133,6 +144,21 @@ fn footer(state: &State, width: usize) -> Vec<Line<'static>> {
     for note in state.overview.notes.iter().filter(|note| groups::has_note(group, note)) {
         let text = format!("{}: {}", note.summary, note.reason);
         lines.extend(prose::labelled(Span::styled("note: ", style::NEUTRAL), &text, style::PLAIN, width));
+    }
+    if let Some(busiest) = state.overview.processes.iter().find(|it| it.owner == group.owner) {
+        let process = &busiest.process;
+        let text = format!(
+            "{} of {}: {}",
+            process.descriptors,
+            process.descriptor_limit,
+            view::descriptors::types(process)
+        );
+        lines.extend(prose::labelled(
+            Span::styled("descriptors: ", style::FAINT),
+            &text,
+            style::PLAIN,
+            width,
+        ));
     }
     lines
 }

@@ -50,7 +50,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut state = State::new(overview);
     if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
         view::show(|width| {
-            [vec![draw::title(&state)], view::groups::groups(&state.rows(), Scope::Node, width)].concat()
+            let groups = view::groups::groups(&state.rows(), Scope::Node, width);
+            [vec![draw::title(&state)], groups, draw::processes(&state, usize::MAX, width)].concat()
         })?;
         return Ok(ExitCode::SUCCESS);
     }

@@ -7,7 +7,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::{
     control::{Explained, Overview},
-    report::{GroupSummary, Target},
+    report::{GroupSummary, ProcessDetail, Target},
     view::{groups, prose},
 };
 
@@ -110,6 +110,16 @@ impl State {
         rows
     }
 
+    /// The processes that have every word of the filter in their names or pid, busiest first.
+    pub fn processes(&self) -> impl Iterator<Item = &ProcessDetail> {
+        let filter = self.filter.to_lowercase();
+        self.overview.processes.iter().filter(move |ProcessDetail { owner, process }| {
+            let text =
+                format!("{} {} {} {}", prose::pod(owner), owner.container, owner.process, process.id.pid);
+            filter.split_whitespace().all(|word| text.to_lowercase().contains(word))
+        })
+    }
+
     pub fn update(&mut self, overview: Result<Overview>) {
         let Some(overview) = self.accept(overview).map(ranked) else { return };
         // The cursor stays on its group as rows change places, unless it rests at the top.
@@ -178,7 +188,7 @@ impl State {
 }
 
 fn ranked(mut overview: Overview) -> Overview {
-    groups::add_whole_processes(&mut overview.groups, &overview.findings);
+    groups::add_whole_processes(&mut overview.groups, &overview.findings, &overview.notes);
     groups::worst_first(&mut overview.groups, &overview.findings);
     overview
 }

@@ -17,7 +17,8 @@ fn observation(minute: u64, keys: &[GroupKey], live: &[GroupKey]) -> Observation
     events[Event::Opened] = 1;
     let group =
         |key: &GroupKey| Group { events: vec![(ProcessId::default(), events)], ..Group::new(key.clone()) };
-    let process = Process { id: ProcessId::default(), descriptors: 3, descriptor_limit: 1024 };
+    let process =
+        Process { id: ProcessId::default(), descriptors: 3, descriptor_limit: 1024, ..Process::default() };
     Observation {
         at: Duration::from_mins(minute),
         groups: keys.iter().map(group).collect(),

@@ -8,7 +8,7 @@ use crate::{
         settings::Settings,
         store::FindingStore,
     },
-    history::{Clock, Held, OwnerView, Side, Track, Tracks},
+    history::{Clock, Gauge, Headroom, Held, OwnerView, Side, Track, Tracks},
     naming::{Destination, Group, GroupKey},
     observation::Observation,
     snapshot::Socket,
@@ -20,6 +20,7 @@ pub struct Context<'a> {
     pub observation: &'a Observation,
     pub settings: &'a Settings,
     pub store: &'a FindingStore,
+    pub headroom: &'a Headroom,
 }
 
 impl Context<'_> {
@@ -27,6 +28,11 @@ impl Context<'_> {
     pub fn mutes(&self, kind: FindingKind, held: &Held) -> bool {
         let GroupKey { owner, direction, destination } = held.group;
         self.settings.mutes(&Labels { owner, kind, group: Some((*direction, destination)) })
+    }
+
+    /// That of a process's descriptors.
+    pub fn gauge(&self, pid: u32) -> Option<&Gauge> {
+        self.headroom.of_pid(self.observation, pid)
     }
 
     pub fn is_stale(&self, socket: &Socket) -> bool {

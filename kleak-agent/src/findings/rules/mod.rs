@@ -1,8 +1,11 @@
 //! The rules. Each sees one group or one owner, and proposes candidates; none opens a finding.
 
 mod context;
+pub mod descriptors;
 mod doubling;
+pub mod exhausted;
 mod exponential;
+pub mod forecast;
 pub mod goroutines;
 mod growth;
 mod lasting;

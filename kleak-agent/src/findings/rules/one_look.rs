@@ -21,10 +21,18 @@ fn fell_silent_evenly(silent: &Ages, start: Windows) -> bool {
 }
 
 /// For `scan`: many stale sockets that have ended, or that fell silent evenly.
-pub fn suggested<'a>(context: &Context, side: Side, sockets: &[&'a Held<'a>]) -> Option<Vec<&'a Held<'a>>> {
+pub fn suggested<'a>(
+    context: &Context,
+    side: Side,
+    sockets: &[&'a Held<'a>],
+    is_exhausted: bool,
+) -> Option<Vec<&'a Held<'a>>> {
     let mut stale: Vec<_> = sockets.iter().copied().filter(|held| context.is_stale(held.socket)).collect();
     let silent = stale.iter().map(|held| (context.clock.windows_in(held.socket.idle_ms), 1)).collect();
-    if side == Side::Outbound && fell_silent_evenly(&silent, context.clock.windows(context.clock.stale_after))
+    // A leak goes on up to the present, unless a limit has stopped it.
+    let stopped = stale.iter().map(|held| held.socket.idle()).min().filter(|_| is_exhausted);
+    if side == Side::Outbound
+        && fell_silent_evenly(&silent, context.clock.windows(stopped.unwrap_or(context.clock.stale_after)))
     {
         return Some(stale);
     }
@@ -33,7 +41,7 @@ pub fn suggested<'a>(context: &Context, side: Side, sockets: &[&'a Held<'a>]) ->
 }
 
 /// Many dead sockets that never carried a byte, as after failed connects. Unlike the closed connections of a lazy
-/// pool, nothing can be keeping them for later, so they need not grow.
+/// pool, nothing can be keeping them for later, so they need not grow. One that was only bound may be reserving its port.
 pub fn stillborn<'a>(
     context: &Context,
     is_open: bool,
@@ -41,6 +49,7 @@ pub fn stillborn<'a>(
 ) -> Option<Vec<&'a Held<'a>>> {
     let is_stillborn = |held: &&Held| {
         held.socket.state == SocketState::Dead
+            && (held.socket.local.port == 0 || !held.socket.peer.ip.is_unspecified())
             && (held.socket.sent.segments, held.socket.received.segments) == (0, 0)
             && held.usage.ended >= context.clock.windows(context.clock.stale_after)
     };

@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     context::{Context, about},
+    exhausted,
     growth::{self, Growth, SLOW_GAIN},
     one_look,
     surplus::{self, Surplus},
@@ -27,9 +28,9 @@ use crate::{
 /// How many sockets a finding is followed by.
 const TRACKED: u8 = 16;
 /// A released pile is watched until its leak would have stranded this many more. At random, one at least then comes.
-const AWAITED: f32 = 8.0;
-/// A server that is past half of its descriptors is heading for the rest if it takes no longer than this.
-const HEADING_FOR_LIMIT: Windows = 12.0;
+pub const AWAITED: f32 = 8.0;
+/// A process that is past half of its descriptors is heading for the rest if it takes no longer than this.
+pub const HEADING_FOR_LIMIT: Windows = 12.0;
 
 /// One side of one owner, with either the sockets that `--ignore` mutes or the others.
 struct Scope<'a> {
@@ -57,13 +58,20 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool) ->
         return Some(scope.followed(state));
     }
     let sockets: Vec<_> = scope.sockets().filter(|held| scope.includes(held)).collect();
+    let is_exhausted =
+        sockets.last().is_some_and(|held| exhausted::is_exhausted(context, view.owner, held.socket.pid));
     if context.settings.one_look {
-        return one_look::suggested(context, side, &sockets).map(|stale| scope.candidate(&stale, &stale));
+        return scope.suggested(&sockets, is_exhausted);
     }
-    match side {
+    let seen = match side {
         Side::InboundOpen => scope.filling(open.is_some(), &sockets),
         _ => one_look::stillborn(context, open.is_some(), &sockets).map(|dead| scope.candidate(&dead, &dead)),
-    }
+    };
+    // At the limit nothing can grow, so a new agent would wait in vain to see what was there before it do so.
+    seen.or_else(|| {
+        let older = sockets.into_iter().filter(|held| !held.socket.age_is_exact);
+        is_exhausted.then(|| scope.suggested(&older.collect::<Vec<_>>(), true))?
+    })
 }
 
 impl<'a> Scope<'a> {
@@ -168,6 +176,16 @@ impl<'a> Scope<'a> {
         Candidate { onset: Some(state.onset), state: RuleState::Pile(state), ..candidate }
     }
 
+    /// What one look makes of these sockets.
+    fn suggested(&self, sockets: &[&Held], is_exhausted: bool) -> Option<Candidate> {
+        let stale = one_look::suggested(self.context, self.side, sockets, is_exhausted)?;
+        let mut candidate = self.candidate(&stale, &stale);
+        if let Evidence::Pile(pile) = &mut candidate.evidence {
+            pile.one_look = true;
+        }
+        Some(candidate)
+    }
+
     /// Inbound connections that grow, whatever their use, in a process that is running out of descriptors.
     fn filling(&self, is_open: bool, sockets: &[&Held]) -> Option<Candidate> {
         let floor = &self.view.history.total(self.side).floor;
@@ -214,7 +232,7 @@ impl<'a> Scope<'a> {
             unread_bytes: unread::bytes(
                 leaked.iter().copied().filter(|held| unread::is_unread(self.context, held)),
             ),
-            one_look: self.context.settings.one_look,
+            one_look: false,
         };
         let slot = Slot::Pile { side: self.side, muted: self.muted };
         // Once a finding has its name, its summary speaks of all its sockets.

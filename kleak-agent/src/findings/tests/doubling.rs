@@ -38,7 +38,10 @@ fn an_informer_that_opens_two_watches_for_each_one_is_doubling() {
     let outcome = Scene::new().watches(0.0..7.5, (1, 2), 1.0..1.0, WATCH).run(7.5);
     let finding = outcome.reports(Kind::Doubling, 6.02);
     assert_eq!(finding.class, Class::Leak);
-    assert_eq!(finding.summary, "128 connections to apiserver, doubling every 10m; descriptor limit in 30m");
+    assert_eq!(
+        finding.summary,
+        "128 connections to apiserver, doubling every 10m; descriptor limit in 30m, unless the server's limit comes first"
+    );
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn silent_on_both_ends(end: f64, scene: impl Fn(Scene, Connection) -> Scene) {
 
 #[test]
 fn an_idle_pool_of_any_size_is_stale_and_healthy() {
-    silent_on_both_ends(15.0, |scene, like| scene.burst(0.0, 2000, like));
+    silent_on_both_ends(15.0, |scene, like| scene.roomy().burst(0.0, 2000, like));
     let outcome = Scene::new().steady(0.0..0.3, 2000.0, HELD).agent_starting(5.0).run(8.0);
     outcome.is_silent();
     assert!(outcome.detector.groups()[0].stale[&SocketState::Established] >= 600);
@@ -157,8 +157,11 @@ fn health_checks_that_abort_are_healthy() {
 
 #[test]
 fn a_rolling_restart_is_healthy() {
-    let scene =
-        Scene::new().burst(0.0, 2000, Connection { stay: 2.0, ..PINGED }).steady(2.0..2.1, 20_000.0, PINGED);
+    let scene = Scene::new().roomy().burst(0.0, 2000, Connection { stay: 2.0, ..PINGED }).steady(
+        2.0..2.1,
+        20_000.0,
+        PINGED,
+    );
     scene
         .each_second(2.0..2.1, 33.0, &[Event::ReceivedError, Event::Opened])
         .sampled(20)

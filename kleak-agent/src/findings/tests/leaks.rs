@@ -184,7 +184,7 @@ fn twenty_stale_sockets_with_a_kilobyte_unread_are_a_leak() {
 #[test]
 fn one_look_finds_a_leak_beside_a_larger_pool_of_any_age() {
     for opened in [-50.0, 0.0, 0.7, 1.9] {
-        let scene = Scene::new().steady(0.0..2.0, 80.0, HELD).burst(opened, 2000, HELD);
+        let scene = Scene::new().roomy().steady(0.0..2.0, 80.0, HELD).burst(opened, 2000, HELD);
         scene.scanned(2.0).reports(Kind::Abandoned, 2.5);
     }
 }

@@ -109,7 +109,8 @@ fn a_muted_finding_is_listed_only_with_all() {
 #[test]
 fn an_inbound_symptom_does_not_hide_a_leak_on_the_same_port() {
     let closed = Connection { states: &[(0.0, SocketState::CloseWait)], ..SERVED };
-    let scene = Scene::new().sampled(20).steady(0.0..12.0, 100.0, SERVED).steady(9.0..12.0, 30.0, closed);
+    let scene =
+        Scene::new().roomy().sampled(20).steady(0.0..12.0, 100.0, SERVED).steady(9.0..12.0, 30.0, closed);
     assert_eq!(scene.run(11.5).kinds(), [Kind::Abandoned, Kind::CloseWait]);
 }
 
@@ -191,8 +192,9 @@ fn a_leak_recovers_when_its_sockets_come_back_into_use() {
 
 #[test]
 fn a_leak_at_the_descriptor_limit_has_no_time_left() {
-    let finding =
-        Scene::new().steady(0.0..5.115, 200.0, HELD).sampled(20).run(30.0).reports(Kind::Abandoned, 2.5);
+    let outcome = Scene::new().steady(0.0..5.115, 200.0, HELD).sampled(20).run(30.0);
+    assert_eq!((outcome.kinds(), outcome.changes.len()), (vec![Kind::Abandoned, Kind::Exhausted], 2));
+    let finding = outcome.detector.findings().remove(0);
     assert_eq!(finding.exhaustion_seconds, Some(0.0));
     assert!(finding.summary.ends_with("never closed; at the descriptor limit"), "{finding:?}");
 }
@@ -244,4 +246,14 @@ fn steady_growth_is_no_longer_claimed_soon_after_it_has_stopped() {
         let finding = outcome.reports(Kind::Abandoned, 7.0);
         assert!(finding.exhaustion_seconds.is_none() && !finding.summary.contains("growing"), "{finding:?}");
     }
+}
+
+#[test]
+fn a_new_agent_reports_what_one_look_suggests_only_of_a_process_that_is_exhausted() {
+    let stopped =
+        |scene: Scene| scene.steady(0.0..5.1, 200.0, HELD).sampled(20).agent_starting(9.0).run(12.0);
+    stopped(Scene::new().roomy()).is_silent();
+    let outcome = stopped(Scene::new());
+    assert_eq!((outcome.kinds(), outcome.changes.len()), (vec![Kind::Abandoned, Kind::Exhausted], 2));
+    assert_eq!(outcome.detector.findings()[0].evidence["one_look"], true);
 }

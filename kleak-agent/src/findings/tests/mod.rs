@@ -2,7 +2,9 @@
 
 mod bounds;
 mod corpus;
+mod descriptors;
 mod doubling;
+mod exhausted;
 mod goroutines;
 mod healthy;
 mod leaks;
@@ -10,7 +12,7 @@ mod lifecycle;
 mod outcome;
 mod random;
 mod relations;
-mod scene;
+pub mod scene;
 mod selectors;
 mod shapes;
 mod symptoms;

@@ -104,8 +104,9 @@ fn a_server_that_takes_a_moment_to_close_after_a_leaking_client_has_exited_is_no
 #[test]
 fn a_server_whose_busy_clients_use_up_its_descriptors_has_a_symptom() {
     let outcome = Scene::new().sampled(20).steady(0.0..10.2, 100.0, SESSION).run(14.0);
-    let finding = outcome.reports(Kind::Abandoned, 5.3);
-    assert!(finding.class == Class::Symptom && outcome.changes[0].0 > 5.0, "{}", outcome.story());
+    assert_eq!((outcome.kinds(), outcome.changes.len()), (vec![Kind::Abandoned, Kind::Exhausted], 2));
+    let (at, finding) = outcome.opened().next().unwrap();
+    assert!(finding.class == Class::Symptom && (5.0..5.3).contains(&at), "{}", outcome.story());
 }
 
 #[test]

@@ -285,6 +285,7 @@ impl Scene {
                 id: self.id(life.pid),
                 descriptors: u32::try_from(descriptors).unwrap(),
                 descriptor_limit: self.descriptor_limit,
+                ..Process::default()
             };
             observation.processes.insert(life.pid, (owner("web-0", life.name), process));
         }

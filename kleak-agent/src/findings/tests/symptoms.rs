@@ -116,7 +116,7 @@ fn a_hundred_connects_that_wait_for_half_a_window_are_unanswered() {
     let connect = Connection { states: &[(0.0, SocketState::SynSent)], stay: 0.2, ..HELD };
     Scene::new().steady(0.0..3.0, 510.0, connect).run(3.0).reports(Kind::Unanswered, 0.8);
     Scene::new().steady(0.0..3.0, 400.0, connect).run(3.0).is_silent();
-    Scene::new().burst(0.0, 1000, connect).run(3.0).is_silent();
+    Scene::new().roomy().burst(0.0, 1000, connect).run(3.0).is_silent();
 }
 
 #[test]

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::{Section, captioned, join, sockets};
 use crate::{
-    findings::FindingKind,
+    findings::{FindingKind, limits::Resource},
     naming::Owner,
     report::{Finding, FindingDetail},
-    view::{findings::status, goroutines, plot, prose, style},
+    view::{descriptors::targets, findings::status, goroutines, plot, prose, style},
 };
 
 /// `now` is the time since the Unix epoch.
@@ -28,12 +28,17 @@ fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
     if detail.finding.kind == FindingKind::Goroutines {
         return goroutines::exhibits(detail, width);
     }
+    let finding = &detail.finding;
+    let chart = plot::of_finding(detail, style::of_class(finding.class), width);
+    if finding.destination.is_empty() {
+        let of_type =
+            finding.evidence.get("type").and_then(Value::as_str).map(|name| format!(" of type {name}"));
+        return vec![captioned(&format!("Descriptors{}", of_type.unwrap_or_default()), chart, width)];
+    }
     // A rate has no sockets behind it, and the few that are held say nothing about it.
     if detail.samples.is_empty() {
         return Vec::new();
     }
-    let finding = &detail.finding;
-    let chart = plot::of_finding(detail, style::of_class(finding.class), width);
     // The plot is of all the addresses on a port, which may be more than the one that the finding goes by.
     let is_spread = finding.evidence.get("destinations").and_then(Value::as_u64) > Some(1)
         && finding.destination.parse::<SocketAddr>().is_ok();
@@ -81,6 +86,20 @@ fn facts(detail: &FindingDetail, now: Duration, width: usize) -> Section {
             add(label, &peers.iter().map(peer).collect::<Vec<_>>().join(", "));
         }
     }
+    if let Some(targets) = finding.evidence.get("targets").and_then(targets) {
+        add("Targets", &targets);
+    }
+    for companion in finding.evidence.get("along_with").and_then(Value::as_array).into_iter().flatten() {
+        let place = targets(&companion["targets"]).map(|targets| format!(": {targets}")).unwrap_or_default();
+        add(
+            "With",
+            &format!(
+                "{} more of type {}{place}",
+                companion["gained"],
+                companion["type"].as_str().unwrap_or_default()
+            ),
+        );
+    }
     lines
 }
 
@@ -100,8 +119,8 @@ fn headroom(detail: &FindingDetail) -> Option<String> {
     let percent = u64::from(process.descriptors) * 100 / process.descriptor_limit.max(1);
     let used =
         format!("{} of {} descriptors in use ({percent}%)", process.descriptors, process.descriptor_limit);
-    Some(match detail.finding.exhaustion_seconds {
-        Some(left) if left > 0.0 => format!("{used}; {} left at this pace", prose::seconds(left)),
+    Some(match detail.finding.exhaustion.get(&Resource::Fds) {
+        Some(&left) if left > 0.0 => format!("{used}; the rest in {} at this pace", prose::seconds(left)),
         _ if detail.finding.cleared.is_some() => format!("{used} when last seen"),
         _ => used,
     })
@@ -110,8 +129,9 @@ fn headroom(detail: &FindingDetail) -> Option<String> {
 /// Every count in the evidence, whatever the rule, under the name of its JSON key.
 fn evidence(finding: &Finding) -> Option<String> {
     let mut items = Vec::new();
-    let states = finding.evidence.get("states").and_then(Value::as_object);
-    items.extend(states.into_iter().flatten().map(|(state, count)| format!("{state}: {count}")));
+    let [states, types] = ["states", "types"].map(|key| finding.evidence.get(key).and_then(Value::as_object));
+    items.extend(finding.evidence.get("type").and_then(Value::as_str).map(|name| format!("type: {name}")));
+    items.extend(states.or(types).into_iter().flatten().map(|(name, count)| format!("{name}: {count}")));
     for (key, value) in &finding.evidence {
         let Some(number) = value.as_f64().filter(|&it| it != 0.0 && !(key == "sockets" && states.is_some()))
         else {
@@ -128,7 +148,7 @@ fn evidence(finding: &Finding) -> Option<String> {
 }
 
 fn advice(finding: &Finding, width: usize) -> Section {
-    let advice = finding.kind.advice();
+    let advice = finding.advice();
     let mut lines = field("Meaning", advice.meaning, width);
     // A cause that is marked for the other direction would mislead.
     let causes =

@@ -3,23 +3,21 @@
 mod finding;
 mod sockets;
 
-use std::cmp::Reverse;
-
 pub use finding::in_full;
 use ratatui::text::{Line, Span};
 
 use super::{
+    descriptors,
     findings::{findings, is_replaced, notes, tally},
     goroutines,
     groups::{self, Scope},
     plot::plot,
     prose, style,
-    table::{Column, table},
 };
 use crate::{
     control::Explained,
     findings::FindingKind,
-    report::{FindingDetail, ProcessDetail, Target},
+    report::{FindingDetail, Target, urgency},
     text,
 };
 
@@ -48,9 +46,11 @@ pub fn explain(explained: &Explained, width: usize) -> Vec<Line<'static>> {
     }));
     let leaks_shown = full.iter().any(|it| it.finding.kind == FindingKind::Goroutines);
     sections.extend(goroutines::processes(&known.goroutines, leaks_shown, width));
-    let mut busiest: Vec<_> = known.processes.iter().collect();
-    busiest.sort_by_key(|detail| Reverse(detail.process.descriptors));
-    sections.push(listing("Processes", &busiest, width, |busiest| processes(busiest, width)));
+    let mut busiest = known.processes.clone();
+    busiest.sort_by_key(|detail| urgency(&detail.process));
+    sections.push(listing("Processes", &busiest, width, |busiest| {
+        descriptors::processes(busiest, Scope::One, width)
+    }));
     join(sections)
 }
 
@@ -139,24 +139,6 @@ fn health(explained: &Explained, illustrated: bool, width: usize) -> Vec<Section
         sections.push(sockets::samples(&largest.samples, width));
     }
     sections
-}
-
-fn processes(details: &[&ProcessDetail], width: usize) -> Section {
-    const COLUMNS: [Column; 5] = [
-        Column::name("CONTAINER").luxury(1),
-        Column::name("PROCESS"),
-        Column::number("PID"),
-        Column::number("DESCRIPTORS"),
-        Column::number("LIMIT"),
-    ];
-    let row = |ProcessDetail { owner, process }: &&ProcessDetail| {
-        let numbers = [process.id.pid.into(), process.descriptors.into(), process.descriptor_limit];
-        let cells = [owner.container.clone(), owner.process.clone()]
-            .into_iter()
-            .chain(numbers.map(|it| it.to_string()));
-        cells.map(Span::raw).collect()
-    };
-    table(&COLUMNS, &details.iter().map(row).collect::<Vec<_>>(), width)
 }
 
 /// The first few `items` under a caption.

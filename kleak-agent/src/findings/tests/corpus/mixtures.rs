@@ -117,7 +117,7 @@ fn elsewhere(mut group: Group) -> Group {
 /// Both begin together, and the sum ends with the shorter.
 fn play(first: &Part, second: &Part, sum: &Arc<Owner>) -> Outcome {
     let mut outcome = Outcome::new(Detector::new(settings(WINDOW)));
-    let process = Process { id: PROCESS, descriptors: 3, descriptor_limit: 1 << 20 };
+    let process = Process { id: PROCESS, descriptors: 3, descriptor_limit: 1 << 20, ..Process::default() };
     for (census, (ours, theirs)) in (0..).zip(first.censuses.iter().zip(&second.censuses)) {
         let observation = Observation {
             at: WINDOW * 100 + WINDOW * census / CENSUSES,
@@ -138,7 +138,10 @@ fn first_leak(outcome: &Outcome) -> Option<f64> {
 fn parts<'a>(cases: &'a [Case], sum: &Arc<Owner>) -> (Vec<Part<'a>>, Vec<Part<'a>>) {
     let is_socket_leak = |case: &Case| {
         case.looks_like.is_none()
-            && case.leaks.iter().any(|it| it.pod == case.subject && it.kinds != ["goroutines"])
+            && case
+                .leaks
+                .iter()
+                .any(|it| it.pod == case.subject && it.kinds != ["goroutines"] && it.kinds != ["descriptors"])
     };
     let chosen: Vec<_> =
         cases.iter().filter(|it| is_socket_leak(it) || it.leaks.is_empty() && it.twin_of.is_none()).collect();

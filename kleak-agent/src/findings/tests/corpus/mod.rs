@@ -71,6 +71,24 @@ fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
             _ => None,
         });
     }
+    for (expected, (_, finding)) in case
+        .leaks
+        .iter()
+        .filter_map(|it| Some((it, outcome.opened().find(|(_, found)| is_expected(it, found))?)))
+    {
+        let (kind, target) =
+            (finding.evidence.get("type"), finding.evidence.get("targets").map(|it| &it[0]["target"]));
+        if expected.descriptor_type.as_ref().is_some_and(|wanted| kind.is_none_or(|kind| kind != wanted)) {
+            faults.push(format!("the type is {kind:?}"));
+        }
+        if expected
+            .target
+            .as_ref()
+            .is_some_and(|wanted| !target.and_then(|it| it.as_str()).is_some_and(|it| it.contains(wanted)))
+        {
+            faults.push(format!("the target is {target:?}"));
+        }
+    }
     let leaks =
         outcome.opened().filter(|(_, it)| it.class == Class::Leak && !case.unjudged.contains(&pod(it)));
     let false_alarms =

@@ -141,7 +141,7 @@ fn observe(now: f32, owner: &Arc<Owner>, mut moment: Moment) -> Observation {
     if moment.has_exited {
         return observation;
     }
-    let process = Process { id: PROCESS, descriptors: 3, descriptor_limit: 1 << 20 };
+    let process = Process { id: PROCESS, descriptors: 3, descriptor_limit: 1 << 20, ..Process::default() };
     observation.processes.insert(PROCESS.pid, (Arc::clone(owner), process));
     for connections in moment.connections.iter().filter(|connections| !connections.is_empty()) {
         let mut group = naming::Group::new(connections[0].1.peer.key(owner));

@@ -1,0 +1,199 @@
+//! What each process of a run left open when it ended.
+//!
+//! The kernel counts the connections that were closed only because their process was ending. The last censuses before
+//! that tell which of them had been left unused while new ones were opened.
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::{
+    findings::{FindingKind, Labels, Settings, sockets::most_common},
+    naming::{Destination, GroupKey, Owner},
+    observation::Observation,
+    snapshot::{Direction, Event, ProcessId, Socket, SocketState},
+};
+
+/// So many stranded connections to one place are a leak. A suite's few shared clients stay below it.
+pub const LEAK: u32 = 20;
+/// A pool opens its connections within this long of their first use. One that is opened later has passed them over.
+const BURST_MS: u64 = 100;
+/// A server that has not closed its end this long after the client did will not.
+const SERVER_CLOSES_WITHIN_MS: u64 = 500;
+/// A process that lives on for this long after it seemed to shut down had only dropped its handler of SIGINT.
+const SHUTDOWN: Duration = Duration::from_secs(5);
+/// Runtimes that close what is left on their way out, with no sign that the kernel could see. Node 24 is `MainThread`.
+const CLOSE_SILENTLY: [&str; 5] = ["node", "MainThread", "ruby", "perl", "php"];
+/// The sign that Python gives needs a handler of SIGINT, and it installs none if it inherits that signal as ignored.
+const PYTHON: [&str; 2] = ["python", "pytest"];
+
+/// The connections of one process to one place.
+#[derive(Clone, Debug, Serialize)]
+pub struct LeftOpen {
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub direction: Direction,
+    pub destination: String,
+    pub pids: [u32; 1],
+    pub sockets: u32,
+    /// Those of them that were left unused while new ones were opened, and whether they are enough for a leak.
+    pub stranded: u32,
+    pub leaked: bool,
+    /// The finding that they would have become in a longer run.
+    pub kind: FindingKind,
+}
+
+/// Follows every process of a run.
+pub struct Ledger {
+    ignores_interrupt: bool,
+    places: BTreeMap<(ProcessId, GroupKey), Account>,
+}
+
+#[derive(Default)]
+struct Account {
+    /// The latest census, and the one before: a shutdown may have been under way in the latest.
+    looks: [Look; 2],
+    /// How many were closed by the end of the process, and when the first were counted.
+    closed_by_end: Option<(u32, Duration)>,
+    is_alive: bool,
+    /// Censuses since it ended.
+    silence: u32,
+}
+
+/// The connections that a process held to one place at one census.
+#[derive(Clone, Copy, Default)]
+struct Look {
+    held: u32,
+    passed_over: u32,
+    /// Those of the latest burst, which nothing has had the chance to pass over.
+    newest: u32,
+    state: Option<SocketState>,
+}
+
+impl Look {
+    fn of(sockets: &[&Socket]) -> Self {
+        let count = |wanted: &dyn Fn(&Socket) -> bool| {
+            sockets.iter().filter(|it| wanted(it)).count().try_into().unwrap_or(u32::MAX)
+        };
+        let burst = sockets.iter().map(|socket| socket.age_ms).min().unwrap_or(0) + BURST_MS;
+        Self {
+            held: count(&|_| true),
+            passed_over: count(&|socket| socket.idle_ms >= burst),
+            newest: count(&|socket| socket.age_ms < burst),
+            state: most_common(sockets.iter().map(|socket| socket.state), 1)
+                .1
+                .first()
+                .map(|(state, _)| *state),
+        }
+    }
+
+    /// Of `left` connections. The newest go with the ones before them, unless they outnumber those, as a pool would.
+    fn stranded(&self, left: u32) -> u32 {
+        let newest = self.newest + left.saturating_sub(self.held);
+        left.min(self.passed_over + newest.min(self.passed_over))
+    }
+}
+
+impl Ledger {
+    pub fn new(ignores_interrupt: bool) -> Self {
+        Self { ignores_interrupt, places: BTreeMap::new() }
+    }
+
+    pub fn record(&mut self, observation: &Observation) {
+        let mut looks = FxHashMap::default();
+        for group in &observation.groups {
+            for (id, events) in group.events.iter().filter(|(_, events)| events[Event::LeftOpen] > 0) {
+                let account = self.places.entry((*id, group.key.clone())).or_default();
+                account.closed_by_end.get_or_insert((0, observation.at)).0 +=
+                    u32::try_from(events[Event::LeftOpen]).unwrap_or(0);
+            }
+            // While its client is there, a connection is not the server's to close.
+            let is_its_own = |socket: &&Socket| {
+                group.key.direction == Direction::Outbound
+                    || matches!(socket.state, SocketState::CloseWait | SocketState::Dead)
+                        && socket.idle_ms >= SERVER_CLOSES_WITHIN_MS
+            };
+            let mut sockets: Vec<_> = group.sockets.iter().filter(is_its_own).collect();
+            sockets.sort_by_key(|socket| socket.pid);
+            for own in sockets.chunk_by(|a, b| a.pid == b.pid) {
+                if let Some((_, process)) = observation.processes.get(&own[0].pid) {
+                    self.places.entry((process.id, group.key.clone())).or_default();
+                    looks.insert((process.id, &group.key), Look::of(own));
+                }
+            }
+        }
+        let ignores_interrupt = self.ignores_interrupt;
+        self.places.retain(|(id, key), account| {
+            account.is_alive = observation.lives(*id);
+            if !account.is_alive {
+                // The count of its last closes may come with the next census.
+                account.silence += 1;
+                return account.silence < 2 || account.left(key, ignores_interrupt).0 > 0;
+            }
+            account.closed_by_end.take_if(|(_, at)| observation.at.saturating_sub(*at) > SHUTDOWN);
+            if account.closed_by_end.is_none() {
+                account.looks = [looks.get(&(*id, key)).copied().unwrap_or_default(), account.looks[0]];
+            }
+            account.closed_by_end.is_some() || account.looks.iter().any(|look| look.held > 0)
+        });
+    }
+
+    /// Leaks first, and then the largest. A process that still runs is about to be killed, with all that it holds.
+    pub fn finish(&self, settings: &Settings) -> Vec<LeftOpen> {
+        let entry = |((id, key), account): (&(ProcessId, GroupKey), &Account)| {
+            let (sockets, look) = account.left(key, self.ignores_interrupt);
+            let (stranded, kind) = (
+                look.stranded(sockets),
+                FindingKind::of_pile(look.state.unwrap_or(SocketState::Established)),
+            );
+            let labels = Labels { owner: &key.owner, kind, group: Some((key.direction, &key.destination)) };
+            (sockets > 0 && !settings.mutes(&labels)).then(|| LeftOpen {
+                owner: Owner::clone(&key.owner),
+                direction: key.direction,
+                destination: key.destination.to_string(),
+                pids: [id.pid],
+                sockets,
+                stranded,
+                leaked: stranded >= LEAK,
+                kind,
+            })
+        };
+        let mut entries: Vec<_> = self.places.iter().filter_map(entry).collect();
+        entries.sort_by_key(|it| Reverse((it.leaked, it.sockets)));
+        entries
+    }
+}
+
+impl Account {
+    /// How many connections were left open, and the census that shows them best.
+    fn left(&self, key: &GroupKey, ignores_interrupt: bool) -> (u32, Look) {
+        let [latest, before] = self.looks;
+        let fuller = if before.held > latest.held { before } else { latest };
+        let is_one_of = |names: &[&str]| names.iter().any(|name| key.owner.process.starts_with(name));
+        let closes_silently = is_one_of(&CLOSE_SILENTLY) || ignores_interrupt && is_one_of(&PYTHON);
+        match self.closed_by_end {
+            Some((closed, _)) if key.direction == Direction::Inbound => (closed.min(fuller.held), fuller),
+            Some((closed, _)) => (closed, fuller),
+            None if self.is_alive => (latest.held, latest),
+            // A teardown looks the same as such a runtime's end, so only what had been passed over counts. No event
+            // tells of a socket that never connected either.
+            None if closes_silently || key.destination == Destination::Unknown => {
+                (fuller.stranded(fuller.held), fuller)
+            }
+            None => (0, latest),
+        }
+    }
+}
+
+/// The process that left the most open, with their number.
+pub fn most(entries: &[LeftOpen]) -> Option<(&LeftOpen, u32)> {
+    let mut processes = BTreeMap::new();
+    for entry in entries {
+        processes.entry(entry.pids).or_insert((entry, 0)).1 += entry.sockets;
+    }
+    processes.into_values().max_by_key(|(_, sockets)| *sockets)
+}
+
+#[cfg(test)]
+mod tests;

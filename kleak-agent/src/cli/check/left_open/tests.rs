@@ -1,0 +1,95 @@
+//! The ledger, on simulated runs of a few seconds. Times are in seconds.
+
+use std::time::Duration;
+
+use super::Ledger;
+use crate::{
+    findings::tests::scene::{Connection, HELD, PID, Peer, WORKING, owner, settings},
+    naming::Group,
+    observation::Observation,
+    snapshot::{Event, Events, Process, ProcessId},
+};
+
+/// A process with these connections that lives until `end`. The kernel counts `closed_by_end` of them at `closed_at`.
+struct Run {
+    name: &'static str,
+    connections: Vec<Connection>,
+    closed_by_end: u64,
+    closed_at: f64,
+    end: f64,
+}
+
+/// Connections that are opened `gap` apart and held until second 3, by a process that exits then.
+fn opens(name: &'static str, count: u32, gap: f64, like: Connection) -> Run {
+    let connection =
+        |number| Connection { born: f64::from(number) * gap, stay: 3.0 - f64::from(number) * gap, ..like };
+    Run {
+        name,
+        connections: (0..count).map(connection).collect(),
+        closed_by_end: count.into(),
+        closed_at: 3.0,
+        end: 3.0,
+    }
+}
+
+impl Run {
+    /// The number left open, and whether they are a leak.
+    fn left(self) -> Option<(u32, bool)> {
+        let (mut ledger, id, owner) =
+            (Ledger::new(false), ProcessId { pid: PID, start: 0 }, owner("", self.name));
+        for census in 0..100 {
+            let now = f64::from(census) / 6.0;
+            let mut group = Group::new(Peer::Address(0).key(&owner));
+            let held =
+                (0..).zip(&self.connections).filter(|(_, it)| (it.born..it.born + it.stay).contains(&now));
+            group.sockets.extend(held.map(|(inode, it)| it.socket(inode, now, 0.0, 1000.0)));
+            // One census later than the sockets are missed, as when they close while it runs.
+            if (1.0..2.0).contains(&((now - self.closed_at) * 6.0 + 0.01)) {
+                let mut events = Events::default();
+                events[Event::LeftOpen] = self.closed_by_end;
+                group.events.push((id, events));
+            }
+            let mut observation = Observation {
+                at: Duration::from_secs_f64(now),
+                groups: vec![group],
+                ..Observation::default()
+            };
+            observation.processes.extend(
+                (now < self.end).then(|| (PID, (owner.clone(), Process { id, ..Process::default() }))),
+            );
+            ledger.record(&observation);
+        }
+        ledger.finish(&settings(Duration::from_secs(10))).first().map(|it| (it.sockets, it.leaked))
+    }
+}
+
+#[test]
+fn twenty_stranded_connections_are_a_leak_and_nineteen_are_only_listed() {
+    assert_eq!(opens("go", 20, 0.15, HELD).left(), Some((20, true)));
+    assert_eq!(opens("go", 19, 0.15, HELD).left(), Some((19, false)));
+}
+
+#[test]
+fn a_pool_that_opens_at_once_or_stays_in_use_is_no_leak() {
+    assert_eq!(opens("go", 50, 0.001, HELD).left(), Some((50, false)));
+    assert_eq!(opens("go", 50, 0.05, WORKING).left(), Some((50, false)));
+}
+
+#[test]
+fn what_a_teardown_closes_was_not_left_open() {
+    assert_eq!(Run { closed_by_end: 0, ..opens("go", 30, 0.05, HELD) }.left(), None);
+    assert_eq!(Run { closed_by_end: 0, ..opens("node", 1, 0.05, HELD) }.left(), None);
+}
+
+#[test]
+fn a_slow_shutdown_hides_nothing_and_a_process_that_lives_on_was_in_none() {
+    assert_eq!(Run { end: 5.0, ..opens("python3", 30, 0.05, HELD) }.left(), Some((30, true)));
+    assert_eq!(Run { end: 12.0, ..opens("python3", 30, 0.05, HELD) }.left(), None);
+}
+
+#[test]
+fn a_runtime_that_closes_with_no_sign_is_judged_by_what_it_had_stranded() {
+    assert_eq!(Run { closed_by_end: 0, ..opens("node", 30, 0.05, HELD) }.left(), Some((30, true)));
+    assert_eq!(Run { closed_by_end: 0, end: 3.1, ..opens("node", 30, 0.05, HELD) }.left(), Some((30, true)));
+    assert_eq!(Run { closed_by_end: 0, end: 4.0, ..opens("node", 30, 0.05, HELD) }.left(), None);
+}

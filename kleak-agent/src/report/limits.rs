@@ -1,0 +1,164 @@
+//! The words and the JSON for descriptors, ports and forecasts.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    findings::{
+        candidate::{Candidate, Excuse},
+        limits::{FullProcess, FullRange, Grown, Resource, Target},
+        sockets::dominates,
+    },
+    snapshot::{DescriptorType, Direction, SocketState, TypeCounts},
+    text::{self, counted},
+};
+
+/// How many types a summary names.
+const TYPES_IN_SUMMARY: usize = 3;
+
+/// As in `3 UDP sockets`.
+pub fn descriptors(count: u32, kind: DescriptorType) -> String {
+    let noun = match kind {
+        DescriptorType::Tcp => "TCP socket",
+        DescriptorType::Listener => "listener",
+        DescriptorType::Udp => "UDP socket",
+        DescriptorType::Unix => "Unix socket",
+        DescriptorType::Netlink => "netlink socket",
+        DescriptorType::Socket => "raw or other socket",
+        DescriptorType::Pipe => "pipe end",
+        DescriptorType::Eventfd => "eventfd",
+        DescriptorType::Epoll => "epoll instance",
+        DescriptorType::Inotify => "inotify instance",
+        DescriptorType::Timerfd => "timerfd",
+        DescriptorType::File => "open file",
+        DescriptorType::Deleted => "deleted file",
+        DescriptorType::Other => "other descriptor",
+    };
+    counted(count, noun)
+}
+
+/// The target that most of `count` descriptors have, in brackets, unless it only repeats their type.
+///
+/// A summary goes to logs and Events, which more people read than the evidence. So it holds no path.
+fn place(target: Option<&Target>, count: u32) -> String {
+    match target.filter(|it| dominates(it.count, count) && *it.name != *it.kind.as_str()) {
+        Some(Target { peer: Some(peer), .. }) => format!(" (to {peer})"),
+        Some(Target { name, .. }) if name.ends_with('/') => " (in one folder)".into(),
+        Some(Target { name, .. }) if name.contains(['/', '@']) => " (on one path)".into(),
+        Some(Target { name, .. }) => format!(" ({name})"),
+        None => String::new(),
+    }
+}
+
+pub fn pile(grown: &Grown, is_near_limit: bool) -> String {
+    let verdict = if is_near_limit { "with over half of the descriptors in use" } else { "never closed" };
+    format!(
+        "{}{}, {verdict}",
+        descriptors(grown.gained, grown.kind),
+        place(grown.targets.first(), grown.gained)
+    )
+}
+
+/// Empty if nothing leaks along with a finding's own descriptors.
+pub fn companions(companions: &[Grown]) -> String {
+    let each: Vec<_> =
+        companions.iter().take(TYPES_IN_SUMMARY).map(|it| descriptors(it.gained, it.kind)).collect();
+    if each.is_empty() { String::new() } else { format!(", along with {}", each.join(" and ")) }
+}
+
+pub fn full_process(full: &FullProcess) -> String {
+    let FullProcess { used, limit, types, targets, exits, has_exited } = full;
+    let filling = types.ranked().into_iter().take(TYPES_IN_SUMMARY).filter(|(_, count)| *count >= used / 20);
+    let filling: Vec<_> = filling
+        .map(|(kind, count)| {
+            descriptors(count, kind) + &place(targets.iter().find(|it| it.kind == kind), count)
+        })
+        .collect();
+    let filling = if filling.is_empty() { String::new() } else { format!(": {}", filling.join(", ")) };
+    let state = if *has_exited { "were in use just before the process ended" } else { "in use" };
+    let crashes = if *exits > u32::from(*has_exited) {
+        format!("; {} so far ended there", counted(*exits, "process"))
+    } else {
+        String::new()
+    };
+    format!("{used} of {limit} descriptors {state}{filling}{crashes}")
+}
+
+/// `place` is as in ` to apiserver`.
+pub fn full_range(range: &FullRange, place: &str) -> String {
+    let held = match range.limit {
+        Some(limit) => format!("{} of {limit}", range.held),
+        None => range.held.to_string(),
+    };
+    if !range.is_failing {
+        return format!("{held} ports{place} in use");
+    }
+    let is_explained = range.limit.is_none_or(|limit| dominates(range.held, limit));
+    let rest = if is_explained { "" } else { ", and the rest are in TIME_WAIT, bound or reserved" };
+    format!("{}{place} found no free port: {held} are held{rest}", counted(range.failed_connects, "connect"))
+}
+
+/// The end of a leak's summary.
+pub fn forecast(candidate: &Candidate, left: Duration, resource: Resource) -> String {
+    // A node sees its own limits. A server counts each open connection against one that kleak cannot see.
+    let burdens_server = candidate.about.direction() == Some(Direction::Outbound)
+        && candidate
+            .sockets
+            .as_ref()
+            .is_some_and(|it| it.states[SocketState::Established] * 2 > it.states.total());
+    let doubt = if burdens_server { ", unless the server's limit comes first" } else { "" };
+    match (resource, left) {
+        (Resource::Fds, Duration::ZERO) => "at the descriptor limit".into(),
+        (Resource::Ports, Duration::ZERO) => "out of ports".into(),
+        (Resource::Fds, _) => format!("descriptor limit in {}{doubt}", text::duration(left)),
+        (Resource::Ports, _) => format!("out of ports in {}{doubt}", text::duration(left)),
+    }
+}
+
+pub fn excuse(excuse: Excuse) -> &'static str {
+    match excuse {
+        Excuse::Connections => "they grow with the process's connections",
+        Excuse::Threads => "there are no more than the process's threads account for",
+        Excuse::Distinct => "they follow live files or peers that are each opened once, and the limit is far",
+        Excuse::MoreProcesses => "it is the processes that multiply, and each holds as many as before",
+        Excuse::InUse => "they are in use, so their number follows the load",
+        Excuse::TooEarly => "too early to tell: they have not been seen to pile up for long enough",
+    }
+}
+
+pub fn types_json(types: TypeCounts) -> Map<String, Value> {
+    types.ranked().into_iter().map(|(kind, count)| (kind.as_str().into(), count.into())).collect()
+}
+
+fn targets_json(targets: &[Target]) -> Vec<Value> {
+    let entry = |Target { kind, name, count, peer }: &Target| {
+        let mut entry = peer.as_ref().map_or_else(|| json!({}), |peer| json!(peer));
+        (entry["target"], entry["count"], entry["type"]) = (json!(name), json!(count), json!(kind.as_str()));
+        entry
+    };
+    targets.iter().map(entry).collect()
+}
+
+pub fn grown_json(grown: &Grown) -> Value {
+    json!({"type": grown.kind.as_str(), "count": grown.count, "gained": grown.gained, "targets": targets_json(&grown.targets)})
+}
+
+pub fn full_process_json(full: &FullProcess) -> Value {
+    json!({
+        "resource": Resource::Fds, "used": full.used, "limit": full.limit, "types": types_json(full.types),
+        "targets": targets_json(&full.targets), "exits": full.exits,
+    })
+}
+
+pub fn full_range_json(range: &FullRange) -> Value {
+    let mut evidence = json!({
+        "resource": Resource::Ports, "used": range.held, "types": {"tcp": range.held}, "failed_connects": range.failed_connects,
+    });
+    if let Some(limit) = range.limit {
+        // A connect fails only when every port is taken, whoever has it.
+        (evidence["used"], evidence["limit"]) =
+            (if range.is_failing { limit } else { range.held }.into(), limit.into());
+    }
+    evidence
+}

@@ -1,0 +1,58 @@
+//! Which of a process's surplus descriptors are in use, where the kernel keeps anything that shows it.
+
+use kleak_common::descriptor::DescriptorEntry;
+
+/// So many of a process's descriptors are followed. Past that, those whose number is a multiple of [`STRIDE`] stand for the rest.
+const FOLLOWED: usize = 256;
+const STRIDE: u32 = 16;
+
+/// Times are in milliseconds since boot.
+#[derive(Clone, Copy)]
+pub struct Followed {
+    fd: u32,
+    id: u32,
+    progress: u32,
+    /// When its progress last changed, or it was first seen.
+    moved_at: u64,
+    in_use_until: u64,
+}
+
+/// One process in one census, which shows its descriptors in rising order.
+#[derive(Default)]
+pub struct Usage {
+    /// In falling order.
+    before: Vec<Followed>,
+    now: Vec<Followed>,
+}
+
+impl Usage {
+    pub fn after(mut before: Vec<Followed>) -> Self {
+        before.reverse();
+        Self { now: Vec::with_capacity(before.len()), before }
+    }
+
+    /// How many descriptors in use this one stands for. One that is used stays so for `patience`, or for twice its
+    /// last pause if that is longer: sessions differ in their pace.
+    pub fn follow(&mut self, entry: &DescriptorEntry, now: u64, patience: u64) -> u32 {
+        let weight = if self.now.len() < FOLLOWED { 1 } else { STRIDE };
+        if entry.flags & DescriptorEntry::SHOWS_USE == 0 || !entry.fd.is_multiple_of(weight) {
+            return 0;
+        }
+        while self.before.pop_if(|known| known.fd < entry.fd).is_some() {}
+        let new =
+            Followed { fd: entry.fd, id: entry.id, progress: entry.progress, moved_at: now, in_use_until: 0 };
+        let followed = match self.before.last().filter(|known| (known.fd, known.id) == (entry.fd, entry.id)) {
+            Some(known) if known.progress == entry.progress => *known,
+            Some(known) => {
+                Followed { in_use_until: now + patience.max(2 * now.saturating_sub(known.moved_at)), ..new }
+            }
+            None => new,
+        };
+        self.now.push(followed);
+        if followed.in_use_until > now { weight } else { 0 }
+    }
+
+    pub fn finish(self) -> Vec<Followed> {
+        self.now
+    }
+}

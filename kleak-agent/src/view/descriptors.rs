@@ -1,0 +1,63 @@
+//! Processes with their descriptors by type, and what those lead to.
+
+use ratatui::text::{Line, Span};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    groups::{Scope, pod_cell},
+    style,
+    table::{Column, table},
+};
+use crate::{naming::Owner, report::ProcessDetail, snapshot::Process};
+
+const COLUMNS: [Column; 7] = [
+    Column::name("POD"),
+    Column::name("CONTAINER").luxury(1),
+    Column::name("PROCESS").readable_at(10),
+    Column::number("PID"),
+    Column::number("DESCRIPTORS"),
+    Column::number("LIMIT"),
+    Column::name("TYPES"),
+];
+/// The line of a process names this many types, most first. JSON has all.
+const MAX_TYPES: usize = 5;
+
+/// The heading, and then one line per process.
+pub fn processes(details: &[ProcessDetail], scope: Scope, width: usize) -> Vec<Line<'static>> {
+    let any_pod = details.iter().any(|detail| !detail.owner.pod.is_empty());
+    let row = |ProcessDetail { owner, process }: &ProcessDetail| {
+        let ink = if process.usage_ratio() > Some(0.5) { style::SYMPTOM } else { style::PLAIN };
+        vec![
+            if scope == Scope::Node { pod_cell(owner, any_pod) } else { Span::default() },
+            owner.container.clone().into(),
+            owner.process.clone().into(),
+            process.id.pid.to_string().into(),
+            Span::styled(process.descriptors.to_string(), ink),
+            process.descriptor_limit.to_string().into(),
+            types(process).into(),
+        ]
+    };
+    table(&COLUMNS, &details.iter().map(row).collect::<Vec<_>>(), width)
+}
+
+/// As in `300 udp, 12 tcp, 3 file`.
+pub fn types(process: &Process) -> String {
+    let ranked = process.types.ranked().into_iter();
+    let mut types: Vec<_> = ranked.map(|(kind, count)| format!("{count} {}", kind.as_str())).collect();
+    if types.len() > MAX_TYPES {
+        types.splice(MAX_TYPES.., ["...".to_owned()]);
+    }
+    types.join(", ")
+}
+
+/// A list of `evidence.targets`, less those that only repeat their type.
+pub fn targets(list: &Value) -> Option<String> {
+    let target = |target: &Value| {
+        let [name, kind] = ["target", "type"].map(|key| target[key].as_str().unwrap_or_default());
+        let peer = Owner::deserialize(target).map(|peer| format!(", served by {peer}")).unwrap_or_default();
+        format!("{name} ({} {kind}{peer})", target["count"])
+    };
+    let named: Vec<_> = list.as_array()?.iter().filter(|it| it["target"] != it["type"]).map(target).collect();
+    (!named.is_empty()).then(|| named.join(", "))
+}
