@@ -64,9 +64,60 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, node: a, namespace: db, pod: prober-0, process: node}
             exp_annotations:
-              summary: A leaking process is about to run out of file descriptors.
+              summary: A process is running out of file descriptors.
               description: node in db/prober-0 will reach its descriptor limit in 25m 0s.
               runbook_url: docs/runbook.md#kleakdescriptorexhaustionnear
+
+  - name: a leak of other descriptors has no destination to name
+    interval: 1m
+    input_series:
+      - series: kleak_finding{node="a", process="statsd", kind="descriptors", class="leak"}
+        values: 1x5
+    alert_rule_test:
+      - alertname: KleakConnectionLeak
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, process: statsd, kind: descriptors}
+            exp_annotations:
+              summary: A process is leaking descriptors.
+              description: statsd on a leaks descriptors.
+              runbook_url: docs/runbook.md#kleakconnectionleak
+
+  - name: a limit that is reached is critical, once for each process, and one that is only near is a warning
+    interval: 1m
+    input_series:
+      - series: kleak_finding_exhaustion_seconds{node="a", process="both", kind="exhausted", resource="fds"}
+        values: 0x15
+      - series: kleak_finding_exhaustion_seconds{node="a", process="both", kind="abandoned", destination="db:5432", resource="ports"}
+        values: 60x15
+      - series: kleak_finding_exhaustion_seconds{node="a", process="dialler", kind="abandoned", destination="db:5432", resource="ports"}
+        values: 60x15
+      - series: kleak_finding{node="a", process="both", kind="exhausted", class="symptom"}
+        values: 1x15
+      - series: kleak_finding{node="a", process="cache", kind="exhausted", class="symptom"}
+        values: 1x15
+    alert_rule_test:
+      - alertname: KleakDescriptorExhaustionNear
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: a, process: both}
+            exp_annotations:
+              summary: A process is running out of file descriptors.
+              description: both on a has reached its descriptor limit.
+              runbook_url: docs/runbook.md#kleakdescriptorexhaustionnear
+          - exp_labels: {severity: critical, node: a, process: dialler, destination: "db:5432"}
+            exp_annotations:
+              summary: A process is running out of ports.
+              description: dialler on a will reach the end of its ports to db:5432 in 1m 0s.
+              runbook_url: docs/runbook.md#kleakdescriptorexhaustionnear
+      - alertname: KleakDescriptorsNearLimit
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a, process: cache}
+            exp_annotations:
+              summary: A process stays near its descriptor limit.
+              description: cache on a has had few descriptors to spare for ten minutes.
+              runbook_url: docs/runbook.md#kleakdescriptorsnearlimit
 
   - name: a reset storm toward the API server is one alert, however many clients have it
     interval: 1m

@@ -56,10 +56,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A process is leaking connections.
+          summary: A process is leaking {{ if $labels.direction }}connections{{ else }}descriptors{{ end }}.
           description: >-
             {{ $labels.process }} {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.node }}{{ end }}
-            leaks {{ $labels.direction }} connections to {{ $labels.destination }} ({{ $labels.kind }}).
+            leaks {{ if $labels.direction }}{{ $labels.direction }} connections to {{ $labels.destination }} ({{ $labels.kind }}){{ else }}descriptors{{ end }}.
           runbook_url: docs/runbook.md#kleakconnectionleak
 
       - alert: KleakGoroutineLeak
@@ -74,20 +74,43 @@ groups:
             piles up goroutines that are blocked in one place.
           runbook_url: docs/runbook.md#kleakgoroutineleak
 
+      # Only the alert about ports has a destination. A process that runs out of both gets one alert.
       - alert: KleakDescriptorExhaustionNear
         expr: |
           min by (cluster, node, namespace, pod, container, process) (
             kleak_finding_exhaustion_seconds{resource="fds"}
           ) < 1800
+          or on (cluster, node, namespace, pod, container, process)
+          min by (cluster, node, namespace, pod, container, process, destination) (
+            kleak_finding_exhaustion_seconds{resource="ports"}
+          ) < 1800
         for: 2m
         labels:
           severity: critical
         annotations:
-          summary: A leaking process is about to run out of file descriptors.
+          summary: A process is running out of {{ if $labels.destination }}ports{{ else }}file descriptors{{ end }}.
           description: >-
             {{ $labels.process }} {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.node }}{{ end }}
-            will reach its descriptor limit in {{ $value | humanizeDuration }}.
+            {{ if eq $value 0.0 }}has reached{{ else }}will reach{{ end }}
+            {{ with $labels.destination }}the end of its ports to {{ . }}{{ else }}its descriptor limit{{ end -}}
+            {{ if gt $value 0.0 }} in {{ $value | humanizeDuration }}{{ end }}.
           runbook_url: docs/runbook.md#kleakdescriptorexhaustionnear
+
+      # At the limit, or heading for it, the alert above speaks.
+      - alert: KleakDescriptorsNearLimit
+        expr: |
+          max by (cluster, node, namespace, pod, container, process) (kleak_finding{kind="exhausted", direction=""}) == 1
+          unless on (cluster, node, namespace, pod, container, process)
+          kleak_finding_exhaustion_seconds{resource="fds"} < 1800
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A process stays near its descriptor limit.
+          description: >-
+            {{ $labels.process }} {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.node }}{{ end }}
+            has had few descriptors to spare for ten minutes.
+          runbook_url: docs/runbook.md#kleakdescriptorsnearlimit
 
       # The second half sees an outage whose clients each retry too slowly for a finding of their own.
       - alert: KleakApiServerResetStorm

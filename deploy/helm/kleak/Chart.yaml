@@ -1,6 +1,6 @@
 apiVersion: v2
 name: kleak
-description: Tells which pod is leaking TCP connections, to where, and how fast
+description: Tells which pod is leaking connections, sockets or files, to where, and how fast
 type: application
 version: 0.1.0
 appVersion: 0.1.0
