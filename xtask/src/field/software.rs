@@ -15,6 +15,7 @@ use crate::{shell::Run, tools};
 /// What `{python}` can import.
 const PYPI: &[&str] = &[
     "aiohttp==3.14.5",
+    "datadog==0.56.0",
     "gunicorn==27.0.1",
     "httpx==0.29.0",
     "paho-mqtt==2.2.0",
@@ -24,6 +25,7 @@ const PYPI: &[&str] = &[
     "redis==8.2.1",
     "requests==2.34.2",
     "sqlalchemy==2.1.10",
+    "supervisor==4.3.0",
     "urllib3==2.8.1",
 ];
 
@@ -35,6 +37,7 @@ const DEBIAN: &[(&str, &str, &str)] = &[
     ("memcached", "memcached=1.6.18-*", "usr/bin/memcached"),
     ("mosquitto", "mosquitto=2.0.11-*", "usr/sbin/mosquitto"),
     ("nginx", "nginx=1.22.1-*", "usr/sbin/nginx"),
+    ("nginx_stream", "libnginx-mod-stream=1.22.1-*", "usr/lib/nginx/modules/ngx_stream_module.so"),
     ("pgbouncer", "pgbouncer=1.18.0-*", "usr/sbin/pgbouncer"),
     ("postgres", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/postgres"),
     ("prometheus", "prometheus=2.42.0*", "usr/bin/prometheus"),
