@@ -12,6 +12,7 @@ parser.add_argument("--peak", type=float, required=True, help="requests at once"
 parser.add_argument("--seconds", type=float, required=True, help="that a request takes")
 parser.add_argument("--noon", type=float, required=True, help="the end of the rise")
 parser.add_argument("--night", type=float, required=True, help="the last request")
+parser.add_argument("--host", default="127.0.0.1", help="or the folder of a Unix socket")
 options = parser.parse_args()
 
 QUERY = sqlalchemy.text(
@@ -19,7 +20,9 @@ QUERY = sqlalchemy.text(
     "FROM (SELECT CAST(:id AS integer) AS id, 7 AS customer_id, 'paid' AS status, "
     "now() AS created_at) AS orders WHERE orders.status <> 'cancelled' ORDER BY orders.id"
 )
-engine = sqlalchemy.create_engine("postgresql+psycopg://app@127.0.0.1/postgres", pool_size=250)
+engine = sqlalchemy.create_engine(
+    f"postgresql+psycopg://app@/postgres?host={options.host}", pool_size=250
+)
 
 
 def request(number: int, seconds: float, due: float) -> None:
