@@ -1,0 +1,30 @@
+package main
+
+// The healthy callers. Since they call most, it is they who dial the replacement of a connection that has leaked.
+
+import (
+	"bufio"
+	"io"
+	"net"
+)
+
+func checkOut(url string) {
+	response := must(client.Get(url))
+	defer response.Body.Close()
+	must(io.Copy(io.Discard, response.Body))
+}
+
+func listOrders() {
+	rows := must(database.Query(ordersSQL))
+	defer rows.Close()
+	for rows.Next() {
+	}
+	check(rows.Err())
+}
+
+func reserve() {
+	connection := must(net.Dial("tcp", warehouseAddress))
+	defer connection.Close()
+	must(connection.Write(order))
+	must(bufio.NewReader(connection).ReadString('\n'))
+}
