@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Write},
     path::PathBuf,
     process::{Child, Command, Stdio},
 };
@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use crate::{
+    apt::Apt,
     shell::{Run, root, target},
     tools,
 };
@@ -17,7 +18,9 @@ use crate::{
 /// The oldest release that kleak reads. It ships its standard library compiled, so it builds `net` in a second.
 pub const OLDEST: &str = "1.18";
 /// The newest release that kleak reads.
-pub const NEWEST: &str = "1.26";
+pub const NEWEST: &str = "1.27";
+/// The one before it, which is the newest that conda-forge has.
+pub const PREVIOUS: &str = "1.26";
 
 /// How a program is compiled and linked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,12 +96,13 @@ impl<'a> Build<'a> {
 
 /// `go` or `gofmt` of one release, set up to use no network and no settings of the user's.
 pub fn tool(release: &str, name: &str) -> Result<Command> {
-    let toolchain = tools::conda(&format!("go-{release}"), &[&format!("go-nocgo={release}")])?;
+    let toolchain = toolchain(release)?;
     // Debian 12 has spdystream 0.2.0, the release with the leak.
     tools::apt(&[
         "golang-github-docker-spdystream-dev",
         "golang-github-lib-pq-dev",
         "golang-golang-x-sync-dev",
+        "golang-google-grpc-dev",
     ])?;
     let mut command = Command::new(toolchain.join("bin").join(name));
     command
@@ -116,13 +120,29 @@ pub fn tool(release: &str, name: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// The folder whose `bin` holds the tools of a release.
+fn toolchain(release: &str) -> Result<PathBuf> {
+    let name = format!("go-{release}");
+    if release != NEWEST {
+        return tools::conda(&name, &[&format!("go-nocgo={release}")]);
+    }
+    // The tools are linked statically, so those of Debian 13 run here too.
+    let folder = tools::cached(&name, |folder| {
+        let architecture = Command::new("dpkg").arg("--print-architecture").read()?;
+        let apt = Apt::of_suite(folder, architecture.trim(), "trixie-backports")?;
+        apt.download(&[&format!("golang-{release}-go"), &format!("golang-{release}-src")])?;
+        apt.unpack().map(drop)
+    })?;
+    Ok(folder.join("root/usr/lib").join(name))
+}
+
 /// Runs `gofmt` and `go vet`.
 pub fn lint() -> Result<()> {
     let unformatted = tool(NEWEST, "gofmt")?.args(["-l", "."]).read()?;
     ensure!(unformatted.is_empty(), "gofmt would change these under xtask/go/src:\n{unformatted}");
     // Each with a release that needs no extra compiling of its standard library: the tests use it, or it comes compiled.
     tool(NEWEST, "go")?.args(["vet", "./kit/...", "./leaks", "./parked"]).env("CGO_ENABLED", "1").run()?;
-    tool(OLDEST, "go")?.args(["vet", "./field/...", "./kubeexec", "./network"]).run()
+    tool(OLDEST, "go")?.args(["vet", "./field/...", "./kubeexec", "./network", "./rpc", "./shop"]).run()
 }
 
 /// A running program, which is killed when this is dropped. It also ends by itself if we die.
@@ -138,6 +158,11 @@ impl Program {
     /// Its pid.
     pub fn pid(&self) -> u32 {
         self.0.id()
+    }
+
+    /// Writes a line to its input.
+    pub fn tell(&mut self, line: &str) -> Result<()> {
+        Ok(writeln!(self.0.stdin.as_mut().context("its input is not a pipe")?, "{line}")?)
     }
 
     /// Waits for the one line that it prints when it is ready.

@@ -1,5 +1,6 @@
 //! Developer tasks, and the lab that tests, demo and benchmarks share.
 
+mod apt;
 pub mod bench;
 pub mod build;
 pub mod cluster;

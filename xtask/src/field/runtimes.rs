@@ -54,9 +54,9 @@ pub fn lint() -> Result<()> {
     files("c")?.iter().try_for_each(|source| compile_c(source).map(drop))
 }
 
-/// How a Go program is built for a recording.
+/// How a Go program is built for a recording, with the release that the cases name.
 pub(super) fn go_build(program: &str) -> go::Build<'_> {
-    go::Build { trimmed: true, ..go::Build::new(program, go::NEWEST) }
+    go::Build { trimmed: true, ..go::Build::new(program, go::PREVIOUS) }
 }
 
 /// The folder's name follows the packages, so that a change installs a new one.
