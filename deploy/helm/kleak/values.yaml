@@ -33,6 +33,8 @@ agent:
   events: true
   # Count the goroutines of Go processes. Adds SYS_PTRACE, which exposes the memory of every process on the node.
   goroutines: false
+  # Name the code behind leaked connections, in Go and Python. Adds SYS_PTRACE too.
+  stacks: false
   # A file of the node to record each observation to, for `kleak replay`. Its folder is mounted, and made if need be.
   record: ""
   # error, warn, info or debug.

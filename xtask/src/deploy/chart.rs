@@ -21,7 +21,7 @@ pub fn check() -> Result<()> {
             "staleAfter": "1h 30m", "watchTimeout": "2h", "maxSeries": 2_000_000, "cgroup": "/sys/fs/cgroup/a",
             "ignore": ["pod=a-*,kind=churn", "process=it's \"b\": #1"], "apiserver": ["lb:443", "[::1]:6443"],
             "kubeconfigSecret": "access", "serviceNames": false, "events": false, "goroutines": true,
-            "record": "/var/lib/kleak/node.kleak", "logLevel": "debug",
+            "stacks": true, "record": "/var/lib/kleak/node.kleak", "logLevel": "debug",
         },
         "podMonitor": {"enabled": true, "labels": {"release": "stack"}},
         "prometheusRule": {"enabled": true, "runbookUrl": "https://wiki.example/kleak"},
@@ -35,6 +35,8 @@ pub fn check() -> Result<()> {
     let plain = template(&json!({}))?;
     has(&plain, &[image::DEFAULT_TAG, "add: [BPF, PERFMON]\n", "resources: [events]"])?;
     lacks(&plain, &["hostNetwork", "privileged", "monitoring.coreos.com", "[pods]", "recordings"])?;
+    lacks(&plain, &["KLEAK_GOROUTINES", "KLEAK_STACKS", "appArmorProfile"])?;
+    either_reader_of_memory_gets_its_privileges_alone()?;
 
     let full = template(&everything)?;
     has(
@@ -61,6 +63,7 @@ pub fn check() -> Result<()> {
         (json!({"agent": {"windw": "1h"}}), "windw"),
         (json!({"agent": {"window": 600}}), "window"),
         (json!({"agent": {"listen": "127.0.0.1:9747"}}), "listen"),
+        (json!({"agent": {"stacks": "yes"}}), "stacks"),
         (json!({"agent": {"ignore": ["kube-system"]}}), "ignore"),
     ] {
         let error = template(&values).err().map(|error| error.to_string()).unwrap_or_default();
@@ -78,6 +81,16 @@ fn with_values(helm: &mut Command, values: &Value) -> Result<String> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, values.to_string())?;
     helm.arg(chart()).arg("--values").arg(file.path()).read()
+}
+
+fn either_reader_of_memory_gets_its_privileges_alone() -> Result<()> {
+    for (value, other) in [("goroutines", "KLEAK_STACKS"), ("stacks", "KLEAK_GOROUTINES")] {
+        let manifest = template(&json!({"agent": {value: true}}))?;
+        let setting = format!("KLEAK_{}\n              value: \"true\"", value.to_uppercase());
+        has(&manifest, &[&setting, "add: [BPF, PERFMON, SYS_PTRACE]", "type: Unconfined"])?;
+        lacks(&manifest, &[other])?;
+    }
+    Ok(())
 }
 
 fn every_flag_has_a_value(manifest: &str) -> Result<()> {

@@ -37,6 +37,7 @@ KLEAK_KUBECONFIG: {{ if .kubeconfigSecret }}/etc/kleak/kubeconfig{{ end }}
 KLEAK_NO_SERVICE_NAMES: {{ not .serviceNames }}
 KLEAK_NO_EVENTS: {{ not .events }}
 KLEAK_GOROUTINES: {{ .goroutines }}
+KLEAK_STACKS: {{ .stacks }}
 KLEAK_RECORD: {{ with .record }}{{ printf "/recordings/%s" (base .) | quote }}{{ end }}
 KLEAK_LOG_LEVEL: {{ .logLevel | quote }}
 {{- end }}

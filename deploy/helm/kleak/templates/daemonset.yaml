@@ -1,4 +1,5 @@
 {{- $agent := .Values.agent -}}
+{{- $readsMemory := or $agent.goroutines $agent.stacks -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -71,10 +72,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON{{ if $agent.goroutines }}, SYS_PTRACE{{ end }}]
+              add: [BPF, PERFMON{{ if $readsMemory }}, SYS_PTRACE{{ end }}]
             seccompProfile:
               type: RuntimeDefault
-            {{- if and $agent.goroutines (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+            {{- if and $readsMemory (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
             # The runtime's profile lets a container read only processes of the same profile.
             appArmorProfile:
               type: Unconfined
