@@ -1,6 +1,6 @@
 //! What is remembered of each owner's descriptors that are no TCP connection: one population for each type.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, net::SocketAddrV4, ops::Range, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
@@ -24,9 +24,33 @@ pub struct DescriptorHistory(FxHashMap<Arc<Owner>, OwnerDescriptors>);
 pub struct OwnerDescriptors {
     pub populations: BTreeMap<DescriptorType, DescriptorPopulation>,
     /// Those of all its processes.
-    pub threads: Floor,
+    pub threads: Demand,
+    pub connections: Demand,
     /// The descriptors of any type that are no surplus, and so stand for live files and peers.
     pub distinct: Floor,
+}
+
+/// Something that descriptors may be opened for.
+#[derive(Debug, Default)]
+pub struct Demand {
+    now: Floor,
+    /// A pool keeps the size that the highest demand has called for.
+    highest: Floor,
+}
+
+impl Demand {
+    fn record(&mut self, step: Windows, count: u32) {
+        self.now.follow(step, count);
+        self.highest.follow(step, count.max(self.highest()));
+    }
+
+    pub fn highest(&self) -> u32 {
+        self.highest.count()
+    }
+
+    pub fn risen(&self, span: &Range<Windows>) -> u32 {
+        self.now.risen(span).max(self.highest.risen(span))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -102,7 +126,8 @@ impl OwnerDescriptors {
     ) {
         let all = sum(processes.iter().flat_map(|it| other_types().map(|kind| it.types[kind])));
         self.distinct.follow(step, all.saturating_sub(sum(holdings.iter().map(|it| it.surplus))));
-        self.threads.follow(step, sum(processes.iter().map(|it| it.threads)));
+        self.threads.record(step, sum(processes.iter().map(|it| it.threads)));
+        self.connections.record(step, sum(processes.iter().map(|it| it.types[DescriptorType::Tcp])));
         for (kind, population) in &mut self.populations {
             population.holders.clear();
             let counts = processes.iter().map(|it| (it.id.pid, it.types[*kind]));
@@ -114,6 +139,13 @@ impl OwnerDescriptors {
 }
 
 impl DescriptorPopulation {
+    /// Whether most are sockets to an IPv4 address, which only UDP has here. Those show every send, so an unused one is
+    /// truly idle. Any other descriptor may be in use unseen.
+    pub fn shows_all_use(&self) -> bool {
+        let shown = self.targets.iter().filter(|((name, _), _)| name.parse::<SocketAddrV4>().is_ok());
+        sum(shown.map(|(_, track)| track.floor.count())) > self.all.count() / 2
+    }
+
     fn record<'a>(
         &mut self,
         step: Windows,

@@ -42,13 +42,16 @@ pub fn descriptors(count: u32, kind: DescriptorType) -> String {
 ///
 /// A summary goes to logs and Events, which more people read than the evidence. So it holds no path.
 fn place(target: Option<&Target>, count: u32) -> String {
-    match target.filter(|it| dominates(it.count, count) && *it.name != *it.kind.as_str()) {
-        Some(Target { peer: Some(peer), .. }) => format!(" (to {peer})"),
-        Some(Target { name, .. }) if name.ends_with('/') => " (in one folder)".into(),
-        Some(Target { name, .. }) if name.contains(['/', '@']) => " (on one path)".into(),
-        Some(Target { name, .. }) => format!(" ({name})"),
-        None => String::new(),
-    }
+    let Some(target) = target.filter(|it| dominates(it.count, count) && *it.name != *it.kind.as_str()) else {
+        return String::new();
+    };
+    let words = match target {
+        Target { peer: Some(peer), .. } => format!("to {peer}"),
+        Target { name, .. } if name.ends_with('/') => "in one folder".into(),
+        Target { name, .. } if name.contains(['/', '@']) => "on one path".into(),
+        Target { name, .. } => name.to_string(),
+    };
+    if target.count < count { format!(" ({}: {words})", target.count) } else { format!(" ({words})") }
 }
 
 pub fn pile(grown: &Grown, is_near_limit: bool) -> String {

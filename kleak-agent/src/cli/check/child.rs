@@ -21,25 +21,20 @@ use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 const FORWARDED: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 
 /// Holds back the signals that would end us before we have cleaned up.
-pub struct Signals {
-    caught: SignalsInfo<WithRawSiginfo>,
-    pub ignores_interrupt: bool,
-}
+pub struct Signals(SignalsInfo<WithRawSiginfo>);
 
 impl Signals {
     pub fn catch() -> Result<Self> {
         // What we inherited as ignored, as under `nohup`, must reach the command ignored too.
         let ignored = procfs::process::Process::myself()?.status()?.sigign;
-        let is_ignored = |signal: i32| ignored & 1 << (signal - 1) != 0;
         // Not so SIGCHLD: while we ignore that, the kernel reaps the command at once, and its status is lost.
         signal_hook::flag::register(SIGCHLD, Arc::default())?;
-        let caught = SignalsInfo::new(FORWARDED.into_iter().filter(|signal| !is_ignored(*signal)))?;
-        Ok(Self { caught, ignores_interrupt: is_ignored(SIGINT) })
+        Ok(Self(SignalsInfo::new(FORWARDED.iter().filter(|&signal| ignored & 1 << (signal - 1) == 0))?))
     }
 
     /// The status to exit with, if a signal has already come.
     pub fn interruption(&mut self) -> Option<u8> {
-        self.caught.pending().next().map(|signal| killed_by(signal.si_signo))
+        self.0.pending().next().map(|signal| killed_by(signal.si_signo))
     }
 }
 
@@ -55,7 +50,7 @@ impl Child {
         let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
         let target = pidfd.try_clone()?;
         thread::spawn(move || {
-            for caught in signals.caught.forever() {
+            for caught in signals.0.forever() {
                 // The terminal sends Ctrl-C and Ctrl-\ to its whole foreground group. Test runners take a
                 // second one as an order to skip their cleanup.
                 let typed = caught.si_code == libc::SI_KERNEL && matches!(caught.si_signo, SIGINT | SIGQUIT);

@@ -24,9 +24,8 @@ const SERVER_CLOSES_WITHIN_MS: u64 = 500;
 /// A process that lives on for this long after it seemed to shut down had only dropped its handler of SIGINT.
 const SHUTDOWN: Duration = Duration::from_secs(5);
 /// Runtimes that close what is left on their way out, with no sign that the kernel could see. Node 24 is `MainThread`.
-const CLOSE_SILENTLY: [&str; 5] = ["node", "MainThread", "ruby", "perl", "php"];
-/// The sign that Python gives needs a handler of SIGINT, and it installs none if it inherits that signal as ignored.
-const PYTHON: [&str; 2] = ["python", "pytest"];
+/// Python gives a sign, but only after `atexit`, where urllib3 closes its pools.
+const CLOSE_SILENTLY: [&str; 7] = ["node", "MainThread", "python", "pytest", "ruby", "perl", "php"];
 
 /// The connections of one process to one place.
 #[derive(Clone, Debug, Serialize)]
@@ -45,8 +44,8 @@ pub struct LeftOpen {
 }
 
 /// Follows every process of a run.
+#[derive(Default)]
 pub struct Ledger {
-    ignores_interrupt: bool,
     places: BTreeMap<(ProcessId, GroupKey), Account>,
 }
 
@@ -65,6 +64,8 @@ struct Account {
 #[derive(Clone, Copy, Default)]
 struct Look {
     held: u32,
+    /// Those that had been unused for longer than a burst, and those of them from before the latest one.
+    unused: u32,
     passed_over: u32,
     /// Those of the latest burst, which nothing has had the chance to pass over.
     newest: u32,
@@ -79,6 +80,7 @@ impl Look {
         let burst = sockets.iter().map(|socket| socket.age_ms).min().unwrap_or(0) + BURST_MS;
         Self {
             held: count(&|_| true),
+            unused: count(&|socket| socket.idle_ms >= BURST_MS),
             passed_over: count(&|socket| socket.idle_ms >= burst),
             newest: count(&|socket| socket.age_ms < burst),
             state: most_common(sockets.iter().map(|socket| socket.state), 1)
@@ -90,16 +92,17 @@ impl Look {
 
     /// Of `left` connections. The newest go with the ones before them, unless they outnumber those, as a pool would.
     fn stranded(&self, left: u32) -> u32 {
-        let newest = self.newest + left.saturating_sub(self.held);
-        left.min(self.passed_over + newest.min(self.passed_over))
+        // More than were held means that it dialled again after this census.
+        let (passed_over, newest) = if left > self.held {
+            (self.unused, left - self.unused)
+        } else {
+            (self.passed_over, self.newest)
+        };
+        left.min(passed_over + newest.min(passed_over))
     }
 }
 
 impl Ledger {
-    pub fn new(ignores_interrupt: bool) -> Self {
-        Self { ignores_interrupt, places: BTreeMap::new() }
-    }
-
     pub fn record(&mut self, observation: &Observation) {
         let mut looks = FxHashMap::default();
         for group in &observation.groups {
@@ -123,13 +126,12 @@ impl Ledger {
                 }
             }
         }
-        let ignores_interrupt = self.ignores_interrupt;
         self.places.retain(|(id, key), account| {
             account.is_alive = observation.lives(*id);
             if !account.is_alive {
                 // The count of its last closes may come with the next census.
                 account.silence += 1;
-                return account.silence < 2 || account.left(key, ignores_interrupt).0 > 0;
+                return account.silence < 2 || account.left(key).0 > 0;
             }
             account.closed_by_end.take_if(|(_, at)| observation.at.saturating_sub(*at) > SHUTDOWN);
             if account.closed_by_end.is_none() {
@@ -142,7 +144,7 @@ impl Ledger {
     /// Leaks first, and then the largest. A process that still runs is about to be killed, with all that it holds.
     pub fn finish(&self, settings: &Settings) -> Vec<LeftOpen> {
         let entry = |((id, key), account): (&(ProcessId, GroupKey), &Account)| {
-            let (sockets, look) = account.left(key, self.ignores_interrupt);
+            let (sockets, look) = account.left(key);
             let (stranded, kind) = (
                 look.stranded(sockets),
                 FindingKind::of_pile(look.state.unwrap_or(SocketState::Established)),
@@ -167,21 +169,21 @@ impl Ledger {
 
 impl Account {
     /// How many connections were left open, and the census that shows them best.
-    fn left(&self, key: &GroupKey, ignores_interrupt: bool) -> (u32, Look) {
+    fn left(&self, key: &GroupKey) -> (u32, Look) {
         let [latest, before] = self.looks;
         let fuller = if before.held > latest.held { before } else { latest };
-        let is_one_of = |names: &[&str]| names.iter().any(|name| key.owner.process.starts_with(name));
-        let closes_silently = is_one_of(&CLOSE_SILENTLY) || ignores_interrupt && is_one_of(&PYTHON);
+        // A teardown looks the same as such a runtime's end, so only what had been passed over counts. No event tells
+        // of a socket that never connected either.
+        let is_unseen = key.destination == Destination::Unknown
+            || CLOSE_SILENTLY.iter().any(|name| key.owner.process.starts_with(name));
+        let unseen = if is_unseen { fuller.stranded(fuller.held) } else { 0 };
         match self.closed_by_end {
-            Some((closed, _)) if key.direction == Direction::Inbound => (closed.min(fuller.held), fuller),
-            Some((closed, _)) => (closed, fuller),
-            None if self.is_alive => (latest.held, latest),
-            // A teardown looks the same as such a runtime's end, so only what had been passed over counts. No event
-            // tells of a socket that never connected either.
-            None if closes_silently || key.destination == Destination::Unknown => {
-                (fuller.stranded(fuller.held), fuller)
+            Some((closed, _)) if key.direction == Direction::Inbound => {
+                (closed.min(fuller.held).max(unseen), fuller)
             }
-            None => (0, latest),
+            Some((closed, _)) => (closed.max(unseen), fuller),
+            None if self.is_alive => (latest.held, latest),
+            None => (unseen, fuller),
         }
     }
 }

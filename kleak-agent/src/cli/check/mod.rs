@@ -88,7 +88,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if let Some(status) = signals.interruption() {
         return Ok(status.into());
     }
-    let mut ledger = Ledger::new(signals.ignores_interrupt);
+    let mut ledger = Ledger::default();
     let (program, arguments) = args.command.split_first().context("name a command")?;
     let child = match cgroup.inside(|| Command::new(program).args(arguments).spawn())? {
         Ok(process) => Child::supervise(process, signals)?,

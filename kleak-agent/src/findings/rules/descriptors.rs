@@ -21,8 +21,7 @@ use crate::{
         limits::{Grown, MAX_TARGETS, Target},
     },
     history::{
-        DescriptorHistory, DescriptorPopulation, Floor, HORIZON, OwnerDescriptors, OwnerHistory, Side,
-        SocketHistory, UNUSED_AFTER, Windows,
+        DescriptorHistory, DescriptorPopulation, Floor, HORIZON, OwnerDescriptors, UNUSED_AFTER, Windows,
     },
     naming::Owner,
     snapshot::DescriptorType,
@@ -38,16 +37,10 @@ struct Scope<'a> {
     context: &'a Context<'a>,
     owner: &'a Arc<Owner>,
     history: &'a OwnerDescriptors,
-    sockets: Option<&'a OwnerHistory>,
 }
 
 /// Proposes one candidate for each owner that leaks, and adds to those about sockets what leaks along with them.
-pub fn evaluate(
-    context: &Context,
-    history: &DescriptorHistory,
-    sockets: &SocketHistory,
-    proposals: &mut Proposals,
-) {
+pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut Proposals) {
     for candidate in &mut proposals.candidates {
         if let (Some(onset), Some(_), Some(history)) =
             (candidate.onset, &candidate.sockets, history.get(&candidate.about.owner))
@@ -56,7 +49,7 @@ pub fn evaluate(
         }
     }
     for (owner, history) in history.iter() {
-        let scope = Scope { context, owner, history, sockets: sockets.get(owner) };
+        let scope = Scope { context, owner, history };
         let open = context.store.get(owner, &Slot::Descriptors).and_then(|open| {
             match &open.account.candidate.state {
                 RuleState::Descriptors(state) => Some(state),
@@ -140,12 +133,12 @@ impl Scope<'_> {
 
     /// What accounts for `gain` descriptors over a stretch, if anything does.
     fn excuse(&self, kind: DescriptorType, stretch: &Stretch, gain: u32) -> Option<Excuse> {
-        let OwnerDescriptors { threads, distinct, populations } = self.history;
-        let connections =
-            self.sockets.into_iter().flat_map(|it| Side::ALL.map(|side| it.total(side).floor.risen(stretch)));
+        let OwnerDescriptors { threads, connections, distinct, populations } = self.history;
+        // A thread that leaks with a client, as its flusher does, is no reason to keep a socket that nothing sends on.
+        let may_serve_threads = u32::from(!populations[&kind].shows_all_use());
         let served = [
-            (connections.fold(0, u32::saturating_add), Excuse::Connections),
-            (threads.risen(stretch), Excuse::Threads),
+            (connections.risen(stretch), Excuse::Connections),
+            (threads.risen(stretch) * may_serve_threads, Excuse::Threads),
             (distinct.risen(stretch), Excuse::Distinct),
         ];
         let all = served.iter().map(|(count, _)| *count).fold(0, u32::saturating_add);
@@ -156,8 +149,9 @@ impl Scope<'_> {
         }
         // A pool may start its threads at once, and each open its own selector or client when it first needs one.
         let per_thread = if matches!(kind, DescriptorType::Pipe | DescriptorType::Unix) { 2 } else { 1 };
-        (populations[&kind].unused.count() <= threads.count().saturating_mul(per_thread))
-            .then_some(Excuse::Threads)
+        (populations[&kind].unused.count()
+            <= threads.highest().saturating_mul(per_thread * may_serve_threads))
+        .then_some(Excuse::Threads)
     }
 
     /// Whether this growth is taking a process that is past half of its descriptors to the rest of them.

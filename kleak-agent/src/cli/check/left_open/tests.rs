@@ -36,7 +36,7 @@ impl Run {
     /// The number left open, and whether they are a leak.
     fn left(self) -> Option<(u32, bool)> {
         let (mut ledger, id, owner) =
-            (Ledger::new(false), ProcessId { pid: PID, start: 0 }, owner("", self.name));
+            (Ledger::default(), ProcessId { pid: PID, start: 0 }, owner("", self.name));
         for census in 0..100 {
             let now = f64::from(census) / 6.0;
             let mut group = Group::new(Peer::Address(0).key(&owner));
@@ -70,6 +70,11 @@ fn twenty_stranded_connections_are_a_leak_and_nineteen_are_only_listed() {
 }
 
 #[test]
+fn a_connection_that_no_census_saw_passes_over_the_earlier_ones() {
+    assert_eq!(Run { closed_by_end: 26, ..opens("go", 25, 0.001, HELD) }.left(), Some((26, true)));
+}
+
+#[test]
 fn a_pool_that_opens_at_once_or_stays_in_use_is_no_leak() {
     assert_eq!(opens("go", 50, 0.001, HELD).left(), Some((50, false)));
     assert_eq!(opens("go", 50, 0.05, WORKING).left(), Some((50, false)));
@@ -83,7 +88,7 @@ fn what_a_teardown_closes_was_not_left_open() {
 
 #[test]
 fn a_slow_shutdown_hides_nothing_and_a_process_that_lives_on_was_in_none() {
-    assert_eq!(Run { end: 5.0, ..opens("python3", 30, 0.05, HELD) }.left(), Some((30, true)));
+    assert_eq!(Run { end: 5.0, ..opens("python3", 30, 0.001, HELD) }.left(), Some((30, false)));
     assert_eq!(Run { end: 12.0, ..opens("python3", 30, 0.05, HELD) }.left(), None);
 }
 

@@ -145,7 +145,10 @@ fn parts<'a>(cases: &'a [Case], sum: &Arc<Owner>) -> (Vec<Part<'a>>, Vec<Part<'a
     };
     let chosen: Vec<_> =
         cases.iter().filter(|it| is_socket_leak(it) || it.leaks.is_empty() && it.twin_of.is_none()).collect();
-    in_parallel(&chosen, |case| Part::new(case, sum)).into_iter().partition(|part| part.case.leaks.is_empty())
+    // A scene about other descriptors would add nothing to a sum of sockets.
+    let has_sockets = |part: &Part| part.censuses.iter().flatten().any(|group| !group.sockets.is_empty());
+    let parts = in_parallel(&chosen, |case| Part::new(case, sum)).into_iter().filter(has_sockets);
+    parts.partition(|part| part.case.leaks.is_empty())
 }
 
 #[test]

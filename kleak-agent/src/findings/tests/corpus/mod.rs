@@ -10,7 +10,7 @@ use xtask::field::{Case, Expected};
 
 use super::outcome::Outcome;
 use crate::{
-    findings::{Class, Detector, Settings},
+    findings::{Class, Detector, Settings, limits::Resource},
     observation::Observation,
     recording::Reader,
     report::{Change, Finding},
@@ -154,4 +154,41 @@ fn recycled_workers_keep_their_rate_also_when_they_close_their_sockets_on_the_wa
     });
     // The scene makes 80 requests a window, and each leaks a connection.
     assert!(rates.len() > 150 && rates.iter().all(|rate| (60.0..100.0).contains(rate)), "{rates:.0?}");
+}
+
+/// For each steady leak that ran into a limit, the forecasts from its opening until a window is left.
+#[test]
+fn forecasts_are_within_a_third_of_the_true_time() {
+    let leaks = [
+        ("dogstatsd-client-per-request", Resource::Fds),
+        ("logging-handler-per-job", Resource::Fds),
+        ("node-streams-not-destroyed", Resource::Fds),
+        ("java-http-client-per-request", Resource::Fds),
+        ("hiredis-descriptor-limit", Resource::Fds),
+        ("go-transports-out-of-ports", Resource::Ports),
+    ];
+    for (name, resource) in leaks {
+        let case = cases().into_iter().find(|case| case.name == name).unwrap();
+        let (mut detector, mut forecasts, mut most) = (None, Vec::new(), (0, 0.0));
+        read(&case, |settings, now, observation| {
+            let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
+            detector.evaluate(observation);
+            let leak = detector.findings().into_iter().find(|it| it.class == Class::Leak);
+            forecasts.extend(leak.map(|it| {
+                (now, it.exhaustion.get(&resource).map(|left| left / settings.window.as_secs_f64()))
+            }));
+            // The limit is where the count stops, whatever kleak takes it to be.
+            let subjects =
+                observation.processes.values().filter(|(owner, _)| case.subject.ends_with(&owner.pod));
+            let held = subjects.map(|(_, process)| process.descriptors).max().unwrap_or(0);
+            most = if held > most.0 + 2 { (held, now) } else { most };
+        });
+        let early = forecasts.iter().filter(|(now, _)| *now < most.1 - 1.0);
+        let ratios: Vec<_> =
+            early.map(|(now, left)| left.unwrap_or(f64::INFINITY) / (most.1 - now)).collect();
+        let (least, greatest) = ratios.iter().fold((f64::MAX, 0.0), |(a, b), it| (it.min(a), it.max(b)));
+        println!("{name}: {} forecasts, from {least:.2} to {greatest:.2} times the true time", ratios.len());
+        assert!(ratios.len() >= 20 && least > 2.0 / 3.0 && greatest < 4.0 / 3.0, "{name}: {ratios:.2?}");
+        assert_eq!(forecasts.last().unwrap().1, Some(0.0), "{name}");
+    }
 }
