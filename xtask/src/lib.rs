@@ -14,6 +14,7 @@ pub mod image;
 pub mod lab;
 pub mod lint;
 pub mod package;
+pub mod python;
 pub mod run;
 pub mod shell;
 pub mod soak;

@@ -5,12 +5,12 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::{
-    field, go,
+    field, go, python,
     shell::{Run, root},
     suites, tools,
 };
 
-/// Checks the dependencies' licences, bans and sources, the shell scripts, the Go programs, the test suites and the corpus.
+/// Checks the dependencies' licences, bans and sources, the shell scripts, the programs that tests run, and the corpus.
 pub fn run() -> Result<()> {
     let deny = tools::conda("cargo-deny-0.19.0", &["cargo-deny=0.19.0"])?.join("bin/cargo-deny");
     Command::new(deny)
@@ -20,6 +20,7 @@ pub fn run() -> Result<()> {
     tools::apt(&["shellcheck"])?;
     Command::new("shellcheck").args([".ci/run", "xtask/src/vm/init.sh"]).current_dir(root()).run()?;
     go::lint()?;
+    python::lint()?;
     suites::lint()?;
     field::lint()
 }

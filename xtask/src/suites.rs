@@ -79,7 +79,7 @@ fn go_tool(name: &str) -> Result<Command> {
 }
 
 /// The environment's name follows the packages, so that a change installs a new one.
-fn python_tool(name: &str) -> Result<Command> {
+pub(crate) fn python_tool(name: &str) -> Result<Command> {
     let environment = tools::cached(&PYPI.join("-").replace("==", "-"), |folder| {
         tools::apt(&["python3-venv"])?;
         Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;

@@ -6,7 +6,7 @@ pub mod cluster;
 mod placeholders;
 mod play;
 pub mod runtimes;
-mod software;
+pub mod software;
 
 use std::{
     fs,

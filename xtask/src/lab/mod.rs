@@ -9,6 +9,7 @@ mod network;
 mod pair;
 mod pod;
 pub mod process;
+pub mod programs;
 
 use std::{
     fs,

@@ -1,0 +1,56 @@
+//! Releases of `CPython`, the libraries of the programs under `xtask/python`, and their linters.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+
+use crate::{
+    shell::{Run, root},
+    suites::python_tool,
+    tools,
+};
+
+/// The oldest release that kleak reads.
+pub const OLDEST: &str = "3.9";
+/// The newest release that kleak reads.
+pub const NEWEST: &str = "3.14";
+/// All that it reads.
+pub const RELEASES: [&str; 6] = [OLDEST, "3.10", "3.11", "3.12", "3.13", NEWEST];
+
+/// Releases that [`OLDEST`] can run.
+const LIBRARIES: [&str; 3] = ["aiohttp==3.13.5", "kubernetes==34.1.0", "requests==2.32.5"];
+
+/// conda-forge's interpreter of a release, such as `3.12`.
+pub fn interpreter(release: &str) -> Result<PathBuf> {
+    Ok(tools::conda(&format!("python-{release}"), &[&format!("python={release}")])?.join("bin/python3"))
+}
+
+/// The same in a virtual environment with the libraries. Its name follows them, so that a change installs a new one.
+pub fn with_libraries(release: &str) -> Result<PathBuf> {
+    let base = interpreter(release)?;
+    let inside = |folder: &Path| folder.join("bin/python3");
+    let name = format!("python-{release}-{}", LIBRARIES.join("-").replace("==", "-"));
+    let folder = tools::cached(&name, |folder| {
+        Command::new(&base).args(["-m", "venv", "--without-pip"]).arg(folder).read()?;
+        let mut pip = Command::new(&base);
+        pip.args(["-m", "pip", "--python"]).arg(inside(folder)).args(["install", "--quiet"]);
+        pip.args(LIBRARIES).read().map(drop)
+    })?;
+    Ok(inside(&folder))
+}
+
+/// The folder of the Python shop.
+pub fn shop() -> PathBuf {
+    root().join("xtask/python/shop")
+}
+
+/// Runs Ruff and mypy.
+pub fn lint() -> Result<()> {
+    let run = |name, arguments: &[&str]| python_tool(name)?.args(arguments).current_dir(shop()).run();
+    run("ruff", &["check", "--quiet", "--no-cache"])?;
+    run("ruff", &["format", "--quiet", "--no-cache", "--diff"])?;
+    run("mypy", &["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."])
+}

@@ -1,0 +1,5 @@
+//! What needs compilers, interpreters or servers that a VM lacks.
+
+mod commands;
+mod lifetime;
+mod runtimes;

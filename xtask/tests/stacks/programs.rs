@@ -1,0 +1,60 @@
+//! Command lines of the programs, which are built or installed first. A VM brings its own.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use xtask::{
+    go::{self, Build},
+    python, vm,
+};
+
+/// Between two leaks, which makes 40 in a window.
+const PERIOD: &str = "150ms";
+
+/// A program and its arguments.
+pub type Words = Vec<String>;
+
+fn is_in_vm() -> bool {
+    std::env::var_os("LAB_VM").is_some()
+}
+
+fn words(program: &Path, arguments: &[&str]) -> Words {
+    [program.display().to_string()].into_iter().chain(arguments.iter().map(ToString::to_string)).collect()
+}
+
+fn go_shop(release: &'static str) -> Result<PathBuf> {
+    if is_in_vm() { Ok(vm::GO_SHOP.into()) } else { Build::new("shop", release).path() }
+}
+
+/// The peer of both shops.
+pub fn server() -> Result<Words> {
+    Ok(words(&go_shop(go::NEWEST)?, &["serve"]))
+}
+
+/// The Go shop in one of its modes.
+pub fn go(release: &'static str, mode: &str) -> Result<Words> {
+    Ok(words(&go_shop(release)?, &[mode, PERIOD]))
+}
+
+/// The gRPC server, and the client that leaks.
+pub fn grpc() -> Result<[Words; 2]> {
+    let program = Build::new("rpc", go::NEWEST).path()?;
+    Ok([words(&program, &["serve"]), words(&program, &["dial", PERIOD])])
+}
+
+/// The Python shop with the module `with_MODE`, which needs only the standard library.
+pub fn python(release: &str, mode: &str) -> Result<Words> {
+    if is_in_vm() {
+        return Ok(python_shop(Path::new(vm::PYTHON), Path::new(vm::PYTHON_SHOP), mode));
+    }
+    Ok(python_shop(&python::interpreter(release)?, &python::shop(), mode))
+}
+
+/// The Python shop with the module `with_LIBRARY`.
+pub fn python_with(release: &str, library: &str) -> Result<Words> {
+    Ok(python_shop(&python::with_libraries(release)?, &python::shop(), library))
+}
+
+fn python_shop(interpreter: &Path, folder: &Path, mode: &str) -> Words {
+    words(interpreter, &["-B", &folder.join("main.py").to_string_lossy(), &format!("with_{mode}"), PERIOD])
+}
