@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::{
     build,
     ebpf::Rust,
+    go::{Build, Link, NEWEST},
     shell::{Run, cargo, target},
     tools,
 };
@@ -61,8 +62,9 @@ impl Architecture {
     }
 
     /// The agent, the workloads and the tests, with their names in the guest.
-    pub(super) fn build(self) -> Result<[(&'static str, PathBuf); 3]> {
-        let (kleak, mut tests) = if self.debian() == Self::HOST.debian() {
+    pub(super) fn build(self) -> Result<[(&'static str, PathBuf); 5]> {
+        let is_native = self.debian() == Self::HOST.debian();
+        let (kleak, mut tests) = if is_native {
             let mut tests = cargo();
             tests.arg("test");
             (build::given_or_release()?, tests)
@@ -72,8 +74,12 @@ impl Architecture {
             (kleak, self.cross("test")?)
         };
         tests.args(["--package", "xtask"]);
-        let [xtask, tests] = executables(tests.args(["--no-run", "--test", "kernel"]), ["xtask", "kernel"])?;
-        Ok([("kleak", kleak), ("xtask", xtask), ("tests", tests)])
+        tests.args(["--no-run", "--test", "kernel", "--test", "stacks"]);
+        let [xtask, tests, stacks] = executables(&mut tests, ["xtask", "kernel", "stacks"])?;
+        // Go and Debian have the same names for processors.
+        let link = if is_native { Link::Plain } else { Link::Cross(self.debian()) };
+        let shop = Build { link, ..Build::new("shop", NEWEST) }.path()?;
+        Ok([("kleak", kleak), ("xtask", xtask), ("tests", tests), ("stacks", stacks), ("shop", shop)])
     }
 
     /// Cargo for this foreign target. It builds the standard library too, so it needs nothing from rustup but `rust-src`.

@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use super::Architecture;
 use crate::{apt::Apt, shell::Run, tools::cached};
 
-/// A shell, `ss`, `setpriv`, `unshare`, `nsenter`, and the libraries of the test binaries.
-const USERLAND: [&str; 4] = ["busybox-static", "iproute2", "util-linux", "libgcc-s1"];
+/// A shell, `ss`, `setpriv`, `unshare`, `nsenter`, Python, and the libraries of the test binaries.
+const USERLAND: [&str; 5] = ["busybox-static", "iproute2", "util-linux", "libgcc-s1", "python3.11-minimal"];
 
 /// A root file system with the tools that the tests call.
 pub fn userland(architecture: Architecture) -> Result<PathBuf> {
-    let folder = cached(&format!("vm-userland-{}", architecture.debian()), |folder| {
+    // The name follows the packages, so that a change installs a new one.
+    let folder = cached(&format!("vm-{}-{}", USERLAND.join("-"), architecture.debian()), |folder| {
         let apt = Apt::new(folder, architecture.debian())?;
         apt.command("apt-get")
             .args(["install", "-qq", "--download-only", "--no-install-recommends"])

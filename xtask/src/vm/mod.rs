@@ -16,9 +16,17 @@ pub use architecture::Architecture;
 
 use crate::{
     lab::Running,
+    python,
     shell::{Run, target},
     tools,
 };
+
+/// The Go shop in a guest.
+pub const GO_SHOP: &str = "/lab/shop";
+/// The folder of the Python shop in a guest.
+pub const PYTHON_SHOP: &str = "/lab/python/shop";
+/// The interpreter of a guest.
+pub const PYTHON: &str = "/usr/bin/python3.11";
 
 const INIT: &str = include_str!("init.sh");
 /// What the init script prints last if every test passed.
@@ -53,6 +61,8 @@ fn initramfs(architecture: Architecture, filter: &str) -> Result<PathBuf> {
     for (name, binary) in binaries {
         fs::copy(binary, root.join("lab").join(name))?;
     }
+    fs::create_dir(root.join("lab/python"))?;
+    Command::new("cp").arg("-r").args([python::shop(), root.join("lab/python")]).run()?;
     fs::write(root.join("lab/filter"), filter)?;
     fs::write(root.join("init"), INIT)?;
     fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
