@@ -56,5 +56,7 @@ pub fn python_with(release: &str, library: &str) -> Result<Words> {
 }
 
 fn python_shop(interpreter: &Path, folder: &Path, mode: &str) -> Words {
-    words(interpreter, &["-B", &folder.join("main.py").to_string_lossy(), &format!("with_{mode}"), PERIOD])
+    let script = folder.join("main.py").display().to_string();
+    // A library warns that the oldest release is old.
+    words(interpreter, &["-B", "-Wignore::FutureWarning", &script, &format!("with_{mode}"), PERIOD])
 }
