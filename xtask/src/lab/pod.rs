@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fs,
-    io::Write,
+    io::{self, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
@@ -77,14 +77,18 @@ impl Pod {
     }
 }
 
-/// Makes the process enter `cgroup` and `network` before it runs its program.
+/// Makes the process enter `cgroup` and `network` before it runs its program, which starts with only the standard
+/// descriptors: whatever else our own shell left open would count in its census.
 #[expect(unsafe_code, reason = "only `pre_exec` runs between fork and exec")]
 pub(super) fn confine(command: &mut Command, cgroup: &Path, network: Option<Network>) -> Result<()> {
     let mut processes = fs::OpenOptions::new().write(true).open(cgroup.join("cgroup.procs"))?;
-    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    // SAFETY: the closure makes three system calls, and neither allocates nor locks.
     unsafe {
         command.pre_exec(move || {
             processes.write_all(b"0")?;
+            if libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0 {
+                return Err(io::Error::last_os_error());
+            }
             network.as_ref().map_or(Ok(()), Network::join)
         });
     }
