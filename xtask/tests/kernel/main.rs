@@ -3,7 +3,9 @@
 //! `cargo xtask vm` runs these on other kernels too, along with the ones in `vm_only`.
 
 mod attribution;
+mod descriptors;
 mod events;
+mod exhausted;
 mod privileges;
 mod scene;
 mod states;

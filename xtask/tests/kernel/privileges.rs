@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// `kleak`, with only these capabilities.
-fn with_capabilities(lab: &Lab, capabilities: &str) -> Result<Command> {
+pub fn with_capabilities(lab: &Lab, capabilities: &str) -> Result<Command> {
     let mut command = lab.tool("setpriv")?;
     command.args(["--inh-caps=-all", &format!("--bounding-set=-all{capabilities}")]).arg(lab.binary());
     Ok(command)

@@ -25,9 +25,13 @@ pub struct Pair {
 impl Pair {
     /// The pods `NAME/client` and `NAME/server`.
     pub fn new(lab: &Lab, name: &str, address: &str) -> Result<Self> {
-        let network = Network::new()?;
-        let mut server = lab.pod_on(&network, &format!("{name}/server"))?.puppet("server")?;
-        let client = lab.pod_on(&network, &format!("{name}/client"))?.puppet("client")?;
+        Self::on(lab, &Network::new()?, name, address)
+    }
+
+    /// The same on a given network.
+    pub fn on(lab: &Lab, network: &Network, name: &str, address: &str) -> Result<Self> {
+        let mut server = lab.pod_on(network, &format!("{name}/server"))?.puppet("server")?;
+        let client = lab.pod_on(network, &format!("{name}/client"))?.puppet("client")?;
         Ok(Self { client, to: server.listen(address)?, server, name: name.into() })
     }
 

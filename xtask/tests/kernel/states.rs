@@ -26,8 +26,7 @@ fn make_every_state(client: &mut Puppet, server: &mut Puppet, to: std::net::Sock
     client.each("dead", &[AwaitHangUp])?;
     server.each("listeners", &[Deafen])?;
     client.take(&Step::Connect { set: "syn_sent".into(), to, count: 2, wait: false })?;
-    // Neither of these adds a connection.
-    client.take(&Step::Unconnected { count: 6 })?;
+    // A second descriptor is no second connection.
     client.each("established", &[Duplicate])
 }
 
