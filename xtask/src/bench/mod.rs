@@ -2,6 +2,7 @@
 
 mod census;
 mod churn;
+mod files;
 mod goroutines;
 mod node;
 
@@ -21,6 +22,8 @@ pub enum Part {
     Churn,
     /// One pass beside ss, and memory
     Census,
+    /// One pass over 1,000,000 open files, and memory
+    Files,
     /// A full node at default settings
     Node,
     /// A pass over 100,000 goroutines
@@ -47,6 +50,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
         match part {
             Part::Churn => churn::run(&lab()?, &mut report)?,
             Part::Census => census::run(lab, &mut report)?,
+            Part::Files => files::run(lab, &mut report)?,
             Part::Goroutines => goroutines::run(&lab()?, &mut report)?,
             Part::Node => node::run(&lab()?, &mut report)?,
         }

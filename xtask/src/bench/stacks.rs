@@ -1,0 +1,135 @@
+//! What `--stacks` costs a process that is traced, and the others meanwhile.
+
+use std::{
+    ffi::OsString,
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+
+use super::{Report, figure_line, median};
+use crate::{
+    go::{Build, NEWEST, Program},
+    lab::{Lab, Network, process, programs::Programs},
+    python,
+    shell::{PATIENCE, eventually},
+};
+
+const PER_SEND: &str = "kleak_use";
+const ROUNDS: usize = 3;
+/// Leaves fewer sends than the 1,500 a second that the kernel captures, so each is captured.
+const PAUSE: Duration = Duration::from_millis(1);
+const CAPTURED_SENDS: u32 = 1000;
+const OTHER_SENDS: u32 = 200_000;
+
+const CAPTURED_MICROSECONDS: f64 = 10.0;
+const OTHER_MICROSECONDS: f64 = 0.3;
+const PERCENT_OF_A_CORE: f64 = 2.0;
+
+pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
+    let shop = Build::new("shop", NEWEST).path()?;
+    let interpreter = python::with_libraries(python::NEWEST)?;
+    let python = |module: &str| -> Vec<OsString> {
+        let script = python::shop().join("main.py");
+        vec![interpreter.clone().into(), "-B".into(), script.into(), module.into(), "send".into()]
+    };
+    // The kernel times eBPF programs for as long as this descriptor is open.
+    let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
+    let network = Network::new()?;
+    let outside = lab.outside(&network)?;
+    let mut server = Program::start(outside.command(&shop)?.arg("serve"))?;
+    server.ready()?;
+    let sink = python("with_sink");
+    let mut other = Program::start(outside.command(&sink[0])?.args(&sink[1..]))?;
+    other.ready()?;
+
+    let mut others = Vec::new();
+    // Each with as many sends as take a second or two.
+    for (name, words, burst) in [
+        ("Go's net/http", vec![shop.into(), "send".into()], 30_000),
+        ("Python's requests", python("with_requests"), 3000),
+        ("Python's socket.sendall", sink, 500_000),
+    ] {
+        let mut command = lab.kleak(&["check", "--stacks", "--"])?;
+        command.args(words).stderr(Stdio::null());
+        let mut traced = network.enter(|| Program::start(&mut command))?;
+        traced.ready()?;
+        let kleak = traced.pid();
+        eventually(PATIENCE, || {
+            ensure!(Programs::of(kleak)?.is_attached(PER_SEND), "kleak does not trace {name}");
+            Ok(())
+        })?;
+
+        let per_other = median_of(|| {
+            let cost = measure(kleak, &mut other, OTHER_SENDS, Duration::ZERO)?;
+            Ok(cost.programs / cost.runs)
+        })?;
+        others.push(per_other);
+        // The program also runs for the server's answers, which are the sends of another process.
+        let own = |cost: &Cost, sends: u32| cost.programs - per_other * (cost.runs - f64::from(sends));
+
+        let captured = median_of(|| {
+            let cost = measure(kleak, &mut traced, CAPTURED_SENDS, PAUSE)?;
+            Ok(own(&cost, CAPTURED_SENDS) / f64::from(CAPTURED_SENDS))
+        })?;
+        report.target(
+            &format!("A captured send of {name}"),
+            &format!("{captured:.1} µs"),
+            &format!("{CAPTURED_MICROSECONDS} µs"),
+            captured <= CAPTURED_MICROSECONDS,
+        );
+
+        let costs: Vec<_> =
+            (0..ROUNDS).map(|_| measure(kleak, &mut traced, burst, Duration::ZERO)).collect::<Result<_>>()?;
+        let per_wall =
+            |part: &dyn Fn(&Cost) -> f64| median(costs.iter().map(|it| part(it) / it.wall).collect());
+        let percent = 100.0 * per_wall(&|cost| own(cost, burst));
+        report.target(
+            &format!("  at full speed, {:.0} sends a second", 1e6 * per_wall(&|_| f64::from(burst))),
+            &format!("{percent:.2}% of a core"),
+            &format!("{PERCENT_OF_A_CORE}%"),
+            percent <= PERCENT_OF_A_CORE,
+        );
+        let own_process = 100.0 * per_wall(&|cost| cost.kleak);
+        figure_line("  kleak check's own process meanwhile", &format!("{own_process:.2}% of a core"));
+    }
+    let per_other = median(others);
+    report.target(
+        "A send of a process that is not traced",
+        &format!("{per_other:.2} µs"),
+        &format!("{OTHER_MICROSECONDS} µs"),
+        per_other <= OTHER_MICROSECONDS,
+    );
+    Ok(())
+}
+
+/// Of one series of sends. Times are in microseconds.
+struct Cost {
+    /// Of the program that runs per send, on the whole machine.
+    runs: f64,
+    programs: f64,
+    kleak: f64,
+    wall: f64,
+}
+
+fn measure(kleak: u32, sender: &mut Program, sends: u32, pause: Duration) -> Result<Cost> {
+    let spent = || anyhow::Ok((Programs::of(kleak)?.spent(PER_SEND), process::cpu_time(kleak)?));
+    let (before, began) = (spent()?, Instant::now());
+    sender.tell(&format!("{sends} {}", pause.as_micros()))?;
+    sender.ready()?;
+    let (wall, after) = (began.elapsed(), spent()?);
+    let runs = after.0.runs - before.0.runs;
+    ensure!(runs >= sends.into(), "{PER_SEND} ran {runs} times for {sends} sends; this needs Linux 6.3");
+    let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
+    Ok(Cost {
+        runs: runs as f64,
+        programs: microseconds(after.0.time.saturating_sub(before.0.time)),
+        kleak: microseconds(after.1.saturating_sub(before.1)),
+        wall: microseconds(wall),
+    })
+}
+
+fn median_of(mut round: impl FnMut() -> Result<f64>) -> Result<f64> {
+    Ok(median((0..ROUNDS).map(|_| round()).collect::<Result<_>>()?))
+}
