@@ -5,6 +5,7 @@ mod churn;
 mod files;
 mod goroutines;
 mod node;
+mod stacks;
 
 use anyhow::{Result, ensure};
 
@@ -28,6 +29,8 @@ pub enum Part {
     Node,
     /// A pass over 100,000 goroutines
     Goroutines,
+    /// A send of a process that --stacks traces, and of the others meanwhile
+    Stacks,
 }
 
 /// Runs `parts`, or all of them, and fails if a target is missed.
@@ -52,6 +55,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Census => census::run(lab, &mut report)?,
             Part::Files => files::run(lab, &mut report)?,
             Part::Goroutines => goroutines::run(&lab()?, &mut report)?,
+            Part::Stacks => stacks::run(&lab()?, &mut report)?,
             Part::Node => node::run(&lab()?, &mut report)?,
         }
     }
