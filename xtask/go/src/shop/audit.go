@@ -25,7 +25,8 @@ func auditStock(url string) {
 // auditPrices gives its connection back, to a pool that is never used again.
 func auditPrices() {
 	own := http.Client{Transport: &http.Transport{}}
-	response := must(own.Get(plainURL)) // site: transport
+	response, err := own.Get(plainURL) // site: transport
+	check(err)
 	defer response.Body.Close()
 	must(io.Copy(io.Discard, response.Body))
 }

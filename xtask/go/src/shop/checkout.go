@@ -9,7 +9,8 @@ import (
 )
 
 func checkOut(url string) {
-	response := must(client.Get(url))
+	response, err := client.Get(url)
+	check(err)
 	defer response.Body.Close()
 	must(io.Copy(io.Discard, response.Body))
 }
