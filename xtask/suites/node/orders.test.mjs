@@ -48,6 +48,8 @@ test("leak: an agent per call, never destroyed", async () => {
     await expectOk(backend, new http.Agent({ keepAlive: true }));
     await sleep(work);
   }
+  // Only a census can count these sockets, so leave time for one after the last.
+  await sleep(5 * work);
 });
 
 test("burst: into a pool that stays open", async () => {

@@ -6,11 +6,12 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 import requests
-from requests.adapters import HTTPAdapter
 
 BACKEND = os.environ["BACKEND_URL"]
 CALLS = int(os.environ["CALLS"])
@@ -27,11 +28,16 @@ class Handler(BaseHTTPRequestHandler):
 
 @functools.cache
 def session_of(tenant: str) -> requests.Session:
-    """Nothing closes these sessions until the interpreter shuts down."""
+    """Nothing closes these sessions but the exit handlers of urllib3."""
     session = requests.Session()
     session.headers["Tenant"] = tenant
-    session.mount("http://", HTTPAdapter(pool_maxsize=CALLS))
     return session
+
+
+@functools.cache
+def connection_of(worker: int) -> HTTPConnection:
+    """These are closed later still, as the interpreter frees its objects."""
+    return HTTPConnection(urlsplit(BACKEND).netloc)
 
 
 @pytest.fixture(scope="session")
@@ -65,14 +71,20 @@ def test_clean_shared_session(shared: requests.Session) -> None:
         assert shared.get(BACKEND).text == "ok"
 
 
-@pytest.mark.parametrize("tenant", range(CALLS))
-def test_leak_of_a_session_per_tenant(tenant: int) -> None:
-    assert session_of(f"tenant-{tenant}").get(BACKEND).text == "ok"
-    time.sleep(WORK)
+def test_leak_of_a_session_per_tenant() -> None:
+    for tenant in range(CALLS):
+        assert session_of(f"tenant-{tenant}").get(BACKEND).text == "ok"
+        time.sleep(WORK)
+    # Only a census can count these sessions, so leave time for one after the last.
+    time.sleep(5 * WORK)
 
 
 def test_burst_into_a_pool_that_stays_open() -> None:
+    def fetch(worker: int) -> bytes:
+        connection = connection_of(worker)
+        connection.request("GET", "/together")
+        return connection.getresponse().read()
+
     with ThreadPoolExecutor(CALLS) as threads:
-        responses = threads.map(session_of("all").get, [f"{BACKEND}/together"] * CALLS)
-        assert [response.text for response in responses] == ["ok"] * CALLS
+        assert list(threads.map(fetch, range(CALLS))) == [b"ok"] * CALLS
     time.sleep(10 * WORK)

@@ -94,9 +94,26 @@ fn a_clean_run_passes_and_a_short_one_says_so() -> Result<()> {
     let lab = Lab::new()?;
     let long = check(&lab, &["--output", "json"], "sleep 3.3")?;
     assert_eq!(long.status, Some(0));
-    assert_eq!(serde_json::from_str::<Value>(&long.err)?, json!({"findings": [], "too_short": false}));
-    run(&mut lab.kleak(&["check", "true"])?)?
-        .assert(0, "too short to judge growth, which takes 2 windows (20s)");
+    assert_eq!(
+        serde_json::from_str::<Value>(&long.err)?,
+        json!({"findings": [], "left_open": [], "too_short": false})
+    );
+    let short = run(&mut lab.kleak(&["check", "true"])?)?;
+    short.assert(0, "kleak check: passed");
+    in_order(&short.err, &["too short to judge growth"])?;
+    let short = run(&mut lab.kleak(&["check", "--output", "json", "true"])?)?;
+    assert_eq!(serde_json::from_str::<Value>(&short.err)?["too_short"], true);
+    Ok(())
+}
+
+#[test]
+fn an_inherited_ignored_sigchld_loses_neither_the_report_nor_the_status() -> Result<()> {
+    let lab = Lab::new()?;
+    for (status, verdict) in [(0, "kleak check: passed"), (7, "the command ended with status 7")] {
+        let mut command = lab.tool("timeout")?;
+        command.args(["--signal=KILL", "60", "env", "--ignore-signal=CHLD"]).arg(lab.binary());
+        run(command.args(["check", "--", "sh", "-c", &format!("exit {status}")]))?.assert(status, verdict);
+    }
     Ok(())
 }
 

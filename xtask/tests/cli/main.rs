@@ -1,11 +1,15 @@
 //! The commands, from outside: what people type, what they read, and the exit status.
 
+mod backend;
 mod check;
 mod control;
+mod descriptors;
 mod explain;
+mod left_open;
 mod replay;
 mod scan;
 mod scene;
+mod suites;
 mod terminal;
 mod top;
 mod usage;

@@ -36,7 +36,7 @@ fn a_leak_comes_before_a_larger_healthy_pool() -> Result<()> {
 #[test]
 fn an_empty_node_says_so() -> Result<()> {
     let lab = Lab::new()?;
-    assert_eq!(lab.json(&["scan"])?, json!({"findings": [], "groups": []}));
+    assert_eq!(lab.json(&["scan"])?, json!({"findings": [], "groups": [], "processes": []}));
     in_order(&run(&mut lab.kleak(&["scan"])?)?.quiet_success(), &["0 sockets in 0 groups: no findings"])
 }
 

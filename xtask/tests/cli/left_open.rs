@@ -1,0 +1,201 @@
+//! What `kleak check` makes of the connections that a process still has when it ends, to the socket.
+
+use std::{fs, net::SocketAddr, process::Command, thread::sleep, time::Duration};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use xtask::{
+    build,
+    lab::{Lab, Network},
+    workload::{Action, Puppet},
+};
+
+/// Well over the 100 ms by which a new connection must follow an unused one to count against it, and several censuses.
+const LATER: Duration = Duration::from_secs(1);
+const DATABASE: &str = "127.0.0.1:5432";
+const CHECK: [&str; 5] = ["check", "--output", "json", "--report", "report.json"];
+
+/// A puppet called `suite` under `kleak check`, and a peer outside that listens on [`DATABASE`].
+struct Checked {
+    suite: Puppet,
+    peer: Puppet,
+    to: SocketAddr,
+    lab: Lab,
+}
+
+impl Checked {
+    fn new(flags: &[&str]) -> Result<Self> {
+        Self::by(|lab| {
+            let mut command = lab.kleak(&CHECK)?;
+            command.args(flags);
+            Ok(command)
+        })
+    }
+
+    fn by(check: impl FnOnce(&Lab) -> Result<Command>) -> Result<Self> {
+        let (lab, network) = (Lab::new()?, Network::new()?);
+        let mut peer = lab.outside(&network)?.puppet("peer")?;
+        let mut command = check(&lab)?;
+        command
+            .arg("--")
+            .arg(build::xtask()?)
+            .args(["workload", "suite", "puppet"])
+            .current_dir(lab.folder());
+        command.stderr(fs::File::create(lab.folder().join("verdict"))?);
+        let suite = network.enter(|| Puppet::start(&mut command))?;
+        Ok(Self { suite, to: peer.listen(DATABASE)?, peer, lab })
+    }
+
+    fn connect(&mut self, set: &str, count: usize) -> Result<()> {
+        self.suite.connect(&mut self.peer, self.to, set, count)
+    }
+
+    /// Opens `count` connections, and one more when those have long been unused.
+    fn strand(&mut self, count: usize) -> Result<()> {
+        self.connect("old", count)?;
+        sleep(LATER);
+        self.connect("new", 1)
+    }
+
+    fn end(self) -> Result<Ended> {
+        Ok(Ended { status: self.suite.exit()?.code(), lab: self.lab })
+    }
+}
+
+struct Ended {
+    status: Option<i32>,
+    lab: Lab,
+}
+
+impl Ended {
+    fn left_open(&self, report: &str) -> Result<Vec<Value>> {
+        let mut report: Value = serde_json::from_slice(&fs::read(self.lab.folder().join(report))?)?;
+        Ok(serde_json::from_value(report["left_open"].take())?)
+    }
+
+    /// `entries` has the destination, `sockets` and `leaked` of each entry in `left_open`, by destination.
+    #[track_caller]
+    fn assert(&self, status: i32, entries: &[(&str, u64, bool)]) -> Result<()> {
+        let mut found = self.left_open("report.json")?;
+        found.sort_by_key(|entry| entry["destination"].to_string());
+        let found: Value =
+            found.iter().map(|it| json!([it["destination"], it["sockets"], it["leaked"]])).collect();
+        let verdict = fs::read_to_string(self.lab.folder().join("verdict"))?;
+        assert_eq!((self.status, found), (Some(status), json!(entries)), "{verdict}");
+        Ok(())
+    }
+}
+
+#[test]
+fn five_hundred_sockets_leaked_in_six_seconds_fail_the_run() -> Result<()> {
+    let mut checked = Checked::new(&[])?;
+    for _ in 0..100 {
+        checked.connect("all", 5)?;
+        sleep(Duration::from_millis(60));
+    }
+    let pid = fs::read_to_string(format!("/proc/{0}/task/{0}/children", checked.suite.pid()))?;
+    let ended = checked.end()?;
+    ended.assert(3, &[(DATABASE, 500, true)])?;
+    let entry = &ended.left_open("report.json")?[0];
+    let group = json!({
+        "namespace": "", "pod": "", "container": "", "process": "suite", "direction": "outbound",
+        "pids": [pid.trim().parse::<u32>()?],
+    });
+    assert!(group.as_object().unwrap().iter().all(|(key, value)| entry[key] == *value), "{entry}");
+    Ok(())
+}
+
+#[test]
+fn twenty_connections_left_unused_fail_with_the_newest_among_them_and_nineteen_do_not() -> Result<()> {
+    for (unused, status) in [(18, 0), (19, 3)] {
+        let mut checked = Checked::new(&[])?;
+        checked.strand(unused)?;
+        checked.end()?.assert(status, &[(DATABASE, unused as u64 + 1, status == 3)])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_few_unused_connections_do_not_make_a_later_pool_a_leak() -> Result<()> {
+    let mut checked = Checked::new(&[])?;
+    checked.connect("old", 3)?;
+    sleep(LATER);
+    checked.connect("pool", 18)?;
+    sleep(LATER);
+    checked.end()?.assert(0, &[(DATABASE, 21, false)])
+}
+
+#[test]
+fn a_pool_that_is_used_again_after_it_grew_passes() -> Result<()> {
+    let mut checked = Checked::new(&[])?;
+    checked.strand(30)?;
+    checked.suite.each("old", &[Action::Write(300)])?;
+    // Only a census sees use, so one has to pass before the end.
+    sleep(LATER);
+    checked.end()?.assert(0, &[(DATABASE, 31, false)])
+}
+
+#[test]
+fn the_default_rule_counts_by_place_and_max_open_by_process() -> Result<()> {
+    for (flags, status) in [(&[][..], 0), (&["--max-open", "32"], 0), (&["--max-open", "31"], 3)] {
+        let mut checked = Checked::new(flags)?;
+        checked.strand(15)?;
+        checked.to = checked.peer.listen("127.0.0.2:6379")?;
+        checked.strand(15)?;
+        checked.end()?.assert(status, &[(DATABASE, 16, false), ("127.0.0.2:6379", 16, false)])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn connections_that_the_peer_has_closed_or_reset_are_still_left_open() -> Result<()> {
+    let mut checked = Checked::new(&["--max-open", "4"])?;
+    checked.connect("closed", 3)?;
+    checked.connect("reset", 2)?;
+    checked.peer.each("reset", &[Action::LingerZero])?;
+    for set in ["closed", "reset"] {
+        checked.peer.close(set)?;
+        checked.suite.each(set, &[Action::AwaitInput])?;
+    }
+    checked.end()?.assert(3, &[(DATABASE, 5, false)])
+}
+
+#[test]
+fn an_inbound_connection_is_left_open_only_if_its_client_had_long_closed() -> Result<()> {
+    let mut checked = Checked::new(&["--max-open", "0"])?;
+    let to = checked.suite.listen("127.0.0.1:8080")?;
+    checked.peer.connect(&mut checked.suite, to, "live", 5)?;
+    checked.peer.connect(&mut checked.suite, to, "closed", 3)?;
+    checked.peer.close("closed")?;
+    sleep(Duration::from_secs(3));
+    checked.end()?.assert(3, &[(":8080", 3, false)])
+}
+
+#[test]
+fn ignoring_one_destination_leaves_the_rules_in_force_for_another() -> Result<()> {
+    let ignore = format!("destination={DATABASE}");
+    for (max_open, others, status) in [("2", 1, 0), ("1", 1, 3), ("100", 20, 3)] {
+        let mut checked = Checked::new(&["--ignore", &ignore, "--max-open", max_open])?;
+        checked.strand(30)?;
+        checked.to = checked.peer.listen("127.0.0.2:6379")?;
+        checked.strand(others)?;
+        assert_eq!(checked.end()?.status, Some(status), "--max-open {max_open}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_check_inside_a_check_ends_and_both_report() -> Result<()> {
+    let mut checked = Checked::by(|lab| {
+        let mut command = lab.kleak(&CHECK)?;
+        // Without the lab's scope, the inner one makes its cgroup inside the outer one's.
+        command.args(["--", "env", "--unset=KLEAK_CGROUP"]).arg(lab.binary());
+        command.args(["check", "--output", "json", "--report", "inner.json"]);
+        Ok(command)
+    })?;
+    checked.strand(25)?;
+    let ended = checked.end()?;
+    ended.assert(3, &[(DATABASE, 26, true)])?;
+    assert_eq!(ended.left_open("inner.json")?, ended.left_open("report.json")?);
+    Ok(())
+}

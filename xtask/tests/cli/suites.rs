@@ -1,0 +1,116 @@
+//! `kleak check` on real test suites of a few seconds. `xtask/suites` has them.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use xtask::{
+    lab::{Lab, Network},
+    suites::Suite,
+};
+
+use crate::{
+    backend::{ADDRESS, Backend},
+    scene::{Ran, in_order, run},
+};
+
+/// Checks the tests of `suite` that have `word` in their names, and make `calls` calls each. The suite must pass.
+fn check(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(Ran, String)> {
+    let (lab, network, tests) = (Lab::new()?, Network::new()?, suite.command(word)?);
+    let (backend, report) = (Backend::start(&network, calls)?, lab.folder().join("report"));
+    let mut command = lab.kleak(&["check", "--report"])?;
+    command.arg(&report).args(flags).arg("--").arg(tests.get_program()).args(tests.get_args());
+    for (name, value) in tests.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command.env("BACKEND_URL", format!("http://{ADDRESS}")).env("CALLS", calls.to_string());
+    command.env("no_proxy", "127.0.0.1").current_dir(tests.get_current_dir().context("no folder")?);
+    let ran = network.enter(|| run(&mut command))?;
+    assert!(matches!(ran.status, Some(0 | 3)) && backend.requests() >= calls, "{suite:?} failed: {ran:#?}");
+    Ok((ran, fs::read_to_string(report)?))
+}
+
+/// The status, and `sockets` and `leaked` of each entry in `left_open`.
+fn outcome(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(i32, Value)> {
+    let (ran, report) = check(suite, word, calls, &[&["--output", "json"], flags].concat())?;
+    let report: Value = serde_json::from_str(&report)?;
+    let brief = |entry: &Value| {
+        let group = json!([entry["process"], entry["direction"], entry["destination"]]);
+        assert_eq!(group, json!([process(suite), "outbound", ADDRESS]), "{report}");
+        json!([entry["sockets"], entry["leaked"]])
+    };
+    let entries = report["left_open"].as_array().context("no left_open")?;
+    Ok((ran.status.context("no status")?, entries.iter().map(brief).collect()))
+}
+
+fn process(suite: Suite) -> &'static str {
+    match suite {
+        Suite::Go => "orders.test",
+        Suite::Python => "pytest",
+        Suite::Node => "node",
+    }
+}
+
+/// Runs `test` for each suite, side by side, in a thread of the suite's name.
+fn for_each_suite(test: impl Fn(Suite) -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads = [Suite::Go, Suite::Python, Suite::Node].map(|suite| {
+            let (thread, test) = (std::thread::Builder::new().name(format!("{suite:?}")), &test);
+            thread.spawn_scoped(scope, move || test(suite).with_context(|| format!("{suite:?}")))
+        });
+        threads.into_iter().try_for_each(|thread| thread?.join().ok().context("a suite's test panicked")?)
+    })
+}
+
+#[test]
+fn a_clean_suite_passes_even_max_open_0_though_it_closes_a_shared_connection_last() -> Result<()> {
+    for_each_suite(|suite| {
+        for flags in [&[][..], &["--max-open", "0"]] {
+            assert_eq!(outcome(suite, "clean", 22, flags)?, (0, json!([])), "{flags:?}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_suite_that_leaks_25_connections_fails_and_is_told_to_where() -> Result<()> {
+    for_each_suite(|suite| {
+        assert_eq!(outcome(suite, "leak", 25, &[])?, (3, json!([[25, true]])));
+        let (ran, report) = check(suite, "leak", 25, &[])?;
+        ran.assert(3, "kleak check: failed");
+        [process(suite), ADDRESS, "25 "].iter().try_for_each(|part| in_order(&report, &[part]))
+    })
+}
+
+#[test]
+fn fifteen_leaks_are_listed_and_fail_only_a_lower_max_open() -> Result<()> {
+    for_each_suite(|suite| {
+        for (flags, status) in [(&[][..], 0), (&["--max-open", "15"], 0), (&["--max-open", "14"], 3)] {
+            assert_eq!(outcome(suite, "leak", 15, flags)?, (status, json!([[15, false]])), "{flags:?}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_pool_that_was_opened_in_a_burst_and_never_closed_fails_only_max_open() -> Result<()> {
+    for_each_suite(|suite| {
+        // Nothing tells Node's closing of a whole pool as it ends from a hook's.
+        let (listed, strict) = if suite == Suite::Node { (json!([]), 0) } else { (json!([[22, false]]), 3) };
+        assert_eq!(outcome(suite, "burst", 22, &[])?, (0, listed.clone()));
+        assert_eq!(outcome(suite, "burst", 22, &["--max-open", "0"])?, (strict, listed));
+        Ok(())
+    })
+}
+
+#[test]
+fn an_ignored_destination_fails_neither_rule() -> Result<()> {
+    for_each_suite(|suite| {
+        let flags = ["--max-open", "0", "--ignore", &format!("destination={ADDRESS}")];
+        check(suite, "leak", 25, &flags)?.0.assert(0, "kleak check: passed");
+        Ok(())
+    })
+}
