@@ -19,6 +19,8 @@ mod observation;
 mod recording;
 mod report;
 mod snapshot;
+mod stacks;
+mod symbols;
 mod text;
 mod view;
 

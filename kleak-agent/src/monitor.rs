@@ -14,12 +14,13 @@ use crate::{
     findings::{self, Detector},
     goroutines::Worker,
     history::UNUSED_AFTER,
-    kernel::{Probe, ProbeStatus},
+    kernel::{Extras, Probe, ProbeStatus},
     naming::Namer,
     observation::Observation,
     recording::Recorder,
     report::{self, Change},
     snapshot::{self, Source},
+    stacks::Tracer,
 };
 
 /// What to watch, and how to judge it.
@@ -30,8 +31,9 @@ pub struct Settings {
     pub cgroup: Option<PathBuf>,
     pub container_links: PathBuf,
     pub goroutines: bool,
-    /// Count the sockets that processes leave open when they end.
-    pub watches_endings: bool,
+    pub stacks: bool,
+    /// `cgroup` holds a command under test. All its processes are armed, and what they leave open is counted.
+    pub is_check: bool,
     /// Where to write each observation.
     pub record: Option<PathBuf>,
 }
@@ -41,6 +43,8 @@ pub struct Monitor {
     namer: Namer,
     cluster: Cluster,
     goroutines: Option<Worker>,
+    tracer: Tracer,
+    is_check: bool,
     one_look: bool,
     recorder: Option<Arc<Recorder>>,
     detector: Arc<Mutex<Detector>>,
@@ -51,7 +55,10 @@ impl Monitor {
     /// Loads the probes, which count from now on.
     pub fn start(settings: Settings) -> Result<Self> {
         let patience = settings.findings.window.mul_f32(UNUSED_AFTER);
-        let source = Source::start(settings.cgroup.as_deref(), patience, settings.watches_endings)?;
+        let Settings { stacks, is_check, .. } = settings;
+        let (mut source, traces) =
+            Source::start(settings.cgroup.as_deref(), patience, Extras { endings: is_check, stacks })?;
+        source.set_tracing(is_check)?;
         for (probe, status) in source.probes() {
             if let ProbeStatus::Refused(cause) = status {
                 tracing::info!("{}", probe.refusal(cause));
@@ -61,6 +68,8 @@ impl Monitor {
         Ok(Self {
             recorder: recorder.transpose()?.map(Arc::new),
             goroutines: settings.goroutines.then(|| Worker::start(patience)).transpose()?,
+            tracer: Tracer::start(traces, stacks, settings.cgroup.filter(|_| is_check))?,
+            is_check,
             one_look: settings.findings.one_look,
             source,
             namer: Namer::new(settings.container_links, settings.findings.one_look),
@@ -96,9 +105,22 @@ impl Monitor {
     pub fn census(&mut self) -> Result<Observation> {
         let (at, names) = (snapshot::now(), self.cluster.names());
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let (groups, processes, holdings) =
+        let (groups, processes, (holdings, traces)) =
             self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
-        Ok(Observation { at, wall, groups, processes, holdings, goroutines: None })
+        Ok(Observation {
+            at,
+            wall,
+            groups,
+            processes,
+            holdings,
+            tracing: self.tracer.complete(traces),
+            goroutines: None,
+        })
+    }
+
+    /// Waits a moment for the stacks that have been captured to get their names, which the next census then has.
+    pub fn settle(&self) {
+        self.tracer.settle();
     }
 
     /// Takes a census and judges it. Returns the findings that opened or cleared.
@@ -122,6 +144,11 @@ impl Monitor {
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
         let stored = detector.evaluate(&observation);
         let changes = report::changes(&detector, &stored);
+        let armed = if self.is_check {
+            observation.processes.values().map(|(_, process)| process.id).collect()
+        } else {
+            detector.suspects.armed.clone()
+        };
         for change in &changes {
             if let Change::Opened(finding) = change {
                 self.cluster.announce(finding, self.namer.pod_uid(&finding.owner));
@@ -142,9 +169,16 @@ impl Monitor {
                 with_finding,
                 goroutines,
                 usage,
+                armed: armed.len(),
                 began,
             });
         }
+        drop(detector);
+        // The findings stand whether or not their origin can be followed.
+        if let Err(error) = self.source.set_tracing(self.is_check || !armed.is_empty()) {
+            tracing::warn!("{error:#}");
+        }
+        self.tracer.arm(armed);
         Ok((observation, changes))
     }
 }

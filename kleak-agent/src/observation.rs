@@ -6,6 +6,7 @@ use crate::{
     goroutines,
     naming::{Group, Processes},
     snapshot::{Holding, ProcessId},
+    stacks::Tracing,
 };
 
 /// Everything in scope at one moment. It holds every socket, so it is not kept for long.
@@ -20,6 +21,7 @@ pub struct Observation {
     pub processes: Processes,
     /// Of the descriptors that are no TCP connection, by pid.
     pub holdings: Vec<Holding>,
+    pub tracing: Tracing,
     /// With `--goroutines`, the reader's pass, if one has finished since the previous observation.
     pub goroutines: Option<goroutines::Pass>,
 }

@@ -25,8 +25,8 @@ pub struct ProcessEntry {
     pub network: u32,
     /// The first and the last port of that namespace's `ip_local_port_range`.
     pub ports: [u16; 2],
-    /// Zero.
-    pub padding: u32,
+    /// 1 if what it closes now counts as [`crate::Event::LeftOpen`].
+    pub is_ending: u32,
 }
 
 impl ProcessEntry {

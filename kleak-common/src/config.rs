@@ -18,7 +18,9 @@ pub struct Config {
     /// The agent's own pid, in that namespace.
     pub agent: u64,
     /// 1 to count [`crate::Event::LeftOpen`].
-    pub watches_endings: u64,
+    pub watches_endings: u32,
+    /// 1 with `--stacks`. Without it, the verifier removes all code that reads a process's memory.
+    pub captures_stacks: u32,
     /// Byte offsets, by [`crate::field::Field`].
     pub offsets: [u16; MEMBERS.len().next_multiple_of(4)],
 }

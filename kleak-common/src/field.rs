@@ -12,7 +12,8 @@ pub struct Member {
     pub path: &'static str,
     /// In bytes; 0 where only the address matters.
     pub size: usize,
-    /// Some kernels lack it: those built without IPv6 or MPTCP, or with Unix sockets as a module. Its offset is then 0.
+    /// Some kernels lack it: those built without IPv6 or MPTCP, with Unix sockets as a module, or for the other
+    /// architecture. Its offset is then 0.
     pub optional: bool,
 }
 
@@ -114,6 +115,17 @@ fields! {
     InterruptHandler = "sighand_struct" "action[1].sa.sa_handler" 8,
     Namespaces = "task_struct" "nsproxy" 8,
     NetNamespace = "nsproxy" "net_ns" 8,
+    Memory = "task_struct" "mm" 8,
+    StackStart = "mm_struct" "start_stack" 8,
+    X86ThreadPointer = "task_struct" "thread.fsbase" 8 optional,
+    X86Pc = "pt_regs" "ip" 8 optional,
+    X86Frame = "pt_regs" "bp" 8 optional,
+    X86Goroutine = "pt_regs" "r14" 8 optional,
+    ArmThreadPointer = "task_struct" "thread.uw.tp_value" 8 optional,
+    ArmPc = "pt_regs" "pc" 8 optional,
+    ArmFrame = "pt_regs" "regs[29]" 8 optional,
+    ArmGoroutine = "pt_regs" "regs[28]" 8 optional,
+    StackPointer = "pt_regs" "sp" 8,
     PidLevel = "pid" "level" 4,
     PidNumbers = "pid" "numbers" 0,
     PidNumber = "upid" "nr" 4,

@@ -12,5 +12,6 @@ mod event;
 pub mod field;
 pub mod maps;
 pub mod tcp;
+pub mod trace;
 
 pub use event::Event;

@@ -18,11 +18,11 @@ use crate::{
     descriptors,
     kernel::{Object, Output, Socket, Task, Typed, Untyped, jiffies, monotonic_ms},
     maps::{
-        cgroups::holder_in_scope, control, counters::Counter, listeners, record::Record, records, tally,
-        value,
+        cgroups::holder_in_scope, control, counters::Counter, endings, listeners, record::Record, records,
+        tally, value,
     },
     names::{self, Names},
-    outcome,
+    outcome, trace,
 };
 
 /// `struct bpf_iter__task_file`. After the last descriptor it comes once more, with no task.
@@ -46,6 +46,8 @@ struct Cursor {
     epoch: u32,
     tid: u32,
     in_scope: bool,
+    /// That of its arming, or 0.
+    salt: u32,
     naming: names::Progress,
     process: ProcessEntry,
 }
@@ -77,6 +79,8 @@ fn visit(context: &Context) -> Option<()> {
         }
         cursor.process.holder = holder_in_scope(task)?;
         (cursor.process.kind, cursor.process.descriptors) = (ProcessEntry::KIND, 0);
+        cursor.salt = trace::salt(&cursor.process.holder);
+        cursor.process.is_ending = endings::is_ending(task, &cursor.process.holder).into();
         task.measure(&mut cursor.process);
         (cursor.in_scope, cursor.naming) = (true, names::Progress::new(control.epoch, tid));
         output.write(&cursor.process);
@@ -103,6 +107,9 @@ fn visit(context: &Context) -> Option<()> {
             tcp(Socket(sock), socket, &cursor.process.holder, control, &mut entry);
             output.write(&entry);
             if entry.state != LISTEN {
+                if cursor.salt != 0 {
+                    trace::report(socket, inode, cursor.salt, output);
+                }
                 return None;
             }
             descriptors::bound(

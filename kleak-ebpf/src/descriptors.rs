@@ -24,6 +24,8 @@ const S_IFMT: u16 = 0o170_000;
 const S_IFIFO: u16 = 0o010_000;
 const S_IFDIR: u16 = 0o040_000;
 const FMODE_WRITE: u32 = 2;
+/// Regular files and folders have it.
+const FMODE_ATOMIC_POS: u32 = 1 << 15;
 
 /// The key of a place, which is never 0.
 #[inline(always)]
@@ -43,15 +45,17 @@ fn set(entry: &mut DescriptorEntry, kind: DescriptorType, place: u64) {
 pub fn file(file: Typed, entry: &mut DescriptorEntry, names: &mut Names) {
     let (inode, dentry) =
         (file.follow(Field::Inode), Typed(file.read_at(offset(Field::Path) + offset(Field::Dentry))));
-    let (format, links) = (inode.read::<u16>(Field::Mode) & S_IFMT, inode.read::<u32>(Field::Links));
     let (parent, is_unhashed) = (number(dentry.read(Field::Parent)), dentry.read::<u64>(Field::Hashed) == 0);
     let is_root = parent == number(dentry.0);
+    // Waiting for the inode would take a third of the time, and most files say what they are without it.
+    let is_plain = !is_root && file.read::<u32>(Field::Access) & FMODE_ATOMIC_POS != 0;
+    let format = if is_plain { 0 } else { inode.read::<u16>(Field::Mode) & S_IFMT };
     // What the kernel makes up lies in no folder. The root of a file system is its own parent too.
     if is_root && format != S_IFDIR {
         if format == S_IFIFO {
             return pipe(file, inode, entry);
         }
-        return pathless(file, dentry, links, entry, names);
+        return pathless(file, dentry, inode.read(Field::Links), entry, names);
     }
     let kind = match format {
         S_IFIFO => DescriptorType::Pipe,

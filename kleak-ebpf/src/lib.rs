@@ -1,6 +1,6 @@
 //! The kernel programs of kleak: one file in `hooks` for each probe, and the census.
 //!
-//! They need Linux 5.15. None runs per packet or per `send`, and none streams events.
+//! They need Linux 5.15. None runs per packet, and none streams events. Only `trace` has one for each `send`.
 //! `cargo xtask build-ebpf` builds them; for any other target this crate is empty.
 
 #![cfg(target_arch = "bpf")]
@@ -26,6 +26,7 @@ mod kernel;
 mod maps;
 mod names;
 mod outcome;
+mod trace;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

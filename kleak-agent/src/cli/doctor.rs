@@ -8,11 +8,10 @@ use serde::Serialize;
 
 use super::options::{DoctorArgs, Format};
 use crate::{
-    goroutines,
     kernel::{ProbeStatus, requirements},
     monitor::{Monitor, Settings},
     naming::Links,
-    text,
+    symbols, text,
     view::{self, prose, style},
 };
 
@@ -43,7 +42,7 @@ impl Check {
 }
 
 pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
-    let checks = examine(args.monitor.settings()?);
+    let checks = examine(Settings { stacks: args.stacks.is_on, ..args.monitor.settings()? });
     let can_run = can_run(&checks);
     match args.output.format {
         Format::Json => view::print(&view::json(&serde_json::json!({ "ok": can_run, "checks": checks }))?)?,
@@ -75,9 +74,13 @@ fn examine(settings: Settings) -> Vec<Check> {
         requirements::ALL.iter().map(|(name, check)| Check::new(name, check(), Status::Failed)).collect();
     checks.push(Check::new("pid namespace", requirements::sees_every_process(), Status::Warning));
     checks.push(Check::new("container links", links(&settings), Status::Warning));
-    if settings.goroutines {
-        let privilege = goroutines::check_privilege().map(|()| "CAP_SYS_PTRACE is held".into());
-        checks.push(Check::new("goroutines", privilege, Status::Failed));
+    for (name, _) in [("goroutines", settings.goroutines), ("stacks", settings.stacks)]
+        .into_iter()
+        .filter(|(_, is_on)| *is_on)
+    {
+        let privilege =
+            symbols::check_privilege(&format!("--{name}")).map(|()| "CAP_SYS_PTRACE is held".into());
+        checks.push(Check::new(name, privilege, Status::Failed));
     }
     if !can_run(&checks) {
         return checks;

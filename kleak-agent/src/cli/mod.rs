@@ -65,6 +65,7 @@ enum Action {
 
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
+    crate::symbols::abort_on_other_panics();
     let parsed = command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     let cli = parsed.unwrap_or_else(|error| refuse(&error));
     let quiet = if matches!(cli.action, Action::Agent(_)) { LogLevel::Info } else { LogLevel::Warn };

@@ -73,6 +73,13 @@ pub struct Record {
 }
 
 #[derive(Args)]
+pub struct Stacks {
+    /// Name the line of Go or Python code behind leaked connections; needs the ptrace capability
+    #[arg(id = "stacks", long)]
+    pub is_on: bool,
+}
+
+#[derive(Args)]
 pub struct Ignore {
     /// Mute findings, as in namespace=kube-system,pod=etcd-*,kind=churn; repeat it, or separate selectors with ";"
     #[arg(long, value_name = "SELECTOR")]
@@ -101,6 +108,8 @@ pub struct AgentArgs {
     #[command(flatten)]
     record: Record,
     #[command(flatten)]
+    stacks: Stacks,
+    #[command(flatten)]
     monitor: MonitorOptions,
 }
 
@@ -108,6 +117,7 @@ impl AgentArgs {
     pub fn settings(&self) -> Result<monitor::Settings> {
         let mut settings = self.monitor.settings()?;
         settings.cluster.events = !self.no_events;
+        settings.stacks = self.stacks.is_on;
         settings.record.clone_from(&self.record.path);
         Ok(settings)
     }
@@ -117,6 +127,8 @@ impl AgentArgs {
 pub struct DoctorArgs {
     #[command(flatten)]
     pub output: Output,
+    #[command(flatten)]
+    pub stacks: Stacks,
     #[command(flatten)]
     pub monitor: MonitorOptions,
 }
@@ -204,7 +216,8 @@ impl MonitorOptions {
             cgroup: cgroup.clone(),
             container_links: names.container_links.clone(),
             goroutines: *goroutines,
-            watches_endings: false,
+            stacks: false,
+            is_check: false,
             record: None,
         })
     }

@@ -52,6 +52,8 @@ pub struct PassReport<'a> {
     pub with_finding: FxHashSet<GroupKey>,
     pub goroutines: GoroutineSeries,
     pub usage: Usage,
+    /// How many processes are being traced.
+    pub armed: usize,
     pub began: Instant,
 }
 
@@ -81,6 +83,7 @@ struct State {
 struct LastPass {
     number: u64,
     took: Duration,
+    armed: usize,
     ended: Instant,
     wall: SystemTime,
 }
@@ -135,6 +138,7 @@ impl Metrics {
         let number = state.last.map_or(1, |last| last.number + 1);
         state.last = Some(LastPass {
             number,
+            armed: report.armed,
             took: report.began.elapsed(),
             ended: Instant::now(),
             wall: SystemTime::now(),
@@ -195,7 +199,7 @@ impl Metrics {
         Ok(text.into())
     }
 
-    fn own_families(&self, state: &State) -> [MetricFamily; 8] {
+    fn own_families(&self, state: &State) -> [MetricFamily; 9] {
         let last = |value: fn(LastPass) -> f64| state.last.map(|last| (Vec::new(), value(last)));
         let probes = self.probes.iter();
         let (maps, dropped) = (&state.usage.maps, &state.usage.dropped);
@@ -228,6 +232,12 @@ impl Metrics {
                 last(|last| {
                     last.wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
                 }),
+            ),
+            family(
+                "kleak_traced_processes",
+                "Suspected processes whose sockets are being followed.",
+                GAUGE,
+                last(|last| last.armed as f64),
             ),
             family(
                 "kleak_map_entries",

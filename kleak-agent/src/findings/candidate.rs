@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{
     kind::{Class, FindingKind},
     limits::{Forecast, FullProcess, FullRange, Grown},
+    origins::Provenance,
     selector::Labels,
     sockets::Sockets,
 };
@@ -26,6 +27,8 @@ pub struct Candidate {
     /// The processes to blame.
     pub pids: Vec<u32>,
     pub sockets: Option<Sockets>,
+    /// Of outbound sockets that have leaked.
+    pub provenance: Option<Box<Provenance>>,
     /// The other types of descriptor that have grown with it.
     pub companions: Vec<Grown>,
     pub pace: Option<Pace>,
@@ -293,6 +296,7 @@ impl Candidate {
             size: 0,
             pids: Vec::new(),
             sockets: None,
+            provenance: None,
             companions: Vec::new(),
             pace: None,
             forecast: Forecast::default(),
@@ -344,4 +348,6 @@ impl Candidate {
 pub struct Proposals {
     pub candidates: Vec<Candidate>,
     pub remarks: Vec<Remark>,
+    /// The pids whose connections have begun to grow.
+    pub growing: Vec<u32>,
 }

@@ -8,9 +8,10 @@ use super::{
     rules::{self, Context, goroutines::Goroutines},
     settings::Settings,
     store::{FindingStore, StoredFinding},
+    suspects::Suspects,
 };
 use crate::{
-    history::{Clock, DescriptorHistory, Headroom, Present, SocketHistory, Tracks},
+    history::{Clock, DescriptorHistory, Headroom, Present, SocketHistory, TraceHistory, Tracks},
     naming::{GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Process},
@@ -27,6 +28,8 @@ pub struct Detector {
     sockets: SocketHistory,
     descriptors: DescriptorHistory,
     headroom: Headroom,
+    traces: TraceHistory,
+    pub suspects: Suspects,
     pub goroutines: Goroutines,
     pub store: FindingStore,
     pub remarks: Vec<Remark>,
@@ -44,6 +47,8 @@ impl Detector {
             sockets: SocketHistory::default(),
             descriptors: DescriptorHistory::default(),
             headroom: Headroom::default(),
+            traces: TraceHistory::default(),
+            suspects: Suspects::default(),
             goroutines: Goroutines::default(),
             store: FindingStore::default(),
             remarks: Vec::new(),
@@ -70,11 +75,14 @@ impl Detector {
         self.processes.clear();
         self.processes.extend(observation.processes.values().cloned());
         self.headroom.record(&self.clock, observation);
+        self.traces.record(observation, |pid| observation.processes.contains_key(&pid));
         self.descriptors.record(self.clock.step(), observation);
 
         let (clock, store, settings) = (&self.clock, &self.store, &self.settings);
-        let (context, mut proposals) =
-            (Context { clock, observation, settings, store, headroom: &self.headroom }, Proposals::default());
+        let (context, mut proposals) = (
+            Context { clock, observation, settings, store, headroom: &self.headroom, traces: &self.traces },
+            Proposals::default(),
+        );
         let present = Present::new(observation);
         let has_finding = |key: &GroupKey| store.of(&key.owner).any(|finding| finding.about.is_group(key));
         self.tracks.record(clock, observation, &present, has_finding);
@@ -97,7 +105,9 @@ impl Detector {
         ended.extend(relate::relate(&mut proposals, store, settings, relays));
         proposals.candidates.iter_mut().for_each(|candidate| rules::forecast::add(&context, candidate));
         self.remarks = proposals.remarks;
-        self.store.update((clock, observation, settings), proposals.candidates, &ended)
+        let changes = self.store.update((clock, observation, settings), proposals.candidates, &ended);
+        self.suspects.update(clock, observation, &self.store, &proposals.growing);
+        changes
     }
 
     /// In how long a process will be at its descriptor limit, at its latest pace.

@@ -7,6 +7,7 @@ pub mod candidate;
 mod detector;
 mod kind;
 pub mod limits;
+pub mod origins;
 mod other_ends;
 mod relate;
 mod rules;
@@ -14,6 +15,7 @@ mod selector;
 mod settings;
 pub mod sockets;
 mod store;
+mod suspects;
 #[cfg(test)]
 pub mod tests;
 

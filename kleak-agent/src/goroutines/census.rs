@@ -1,11 +1,12 @@
 //! What leaves the reader: counts, and names from the executable's function table.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize};
-
-use super::{Unsupported, role::Role};
-use crate::{naming::Owner, snapshot::ProcessId};
+use crate::{
+    naming::Owner,
+    snapshot::ProcessId,
+    symbols::{Frame, Unsupported, go::Role},
+};
 
 /// One look at every Go process in scope.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,38 +91,5 @@ pub struct Site {
 impl Site {
     pub fn is_channel_send(&self) -> bool {
         self.wait_reason.starts_with("chan send")
-    }
-}
-
-/// A place in the source. Both names have been through [`crate::text::plain`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Frame {
-    /// With its import path, as in `net/http.(*conn).serve`.
-    pub function: Arc<str>,
-    pub file: Arc<str>,
-    pub line: u32,
-}
-
-impl Frame {
-    /// Code that the executable does not describe, such as a plugin's.
-    pub(super) fn unknown() -> Self {
-        Self { function: "unknown".into(), file: "".into(), line: 0 }
-    }
-
-    /// `FILE:LINE`.
-    pub fn position(&self) -> String {
-        format!("{}:{}", self.file, self.line)
-    }
-
-    /// The function without the folders of its import path, as in `http.(*conn).serve`.
-    pub fn short_function(&self) -> &str {
-        self.function.rsplit_once('/').map_or(&self.function, |(_, name)| name)
-    }
-}
-
-impl fmt::Display for Frame {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let file = self.file.rsplit_once('/').map_or(&*self.file, |(_, name)| name);
-        write!(formatter, "{} ({file}:{})", self.short_function(), self.line)
     }
 }

@@ -1,25 +1,23 @@
 //! Reads each process in scope, and keeps what is worth keeping between passes.
 
-use std::{
-    fs::{self, File, Metadata},
-    io,
-    os::unix::fs::MetadataExt,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fs, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
 use super::{
     Census, Pass, Reading,
-    binary::{Binary, Image},
-    memory::Live,
-    symbols::{Cache, Symbols},
     turnover::{Marks, Turnover, fair_share},
-    unsupported::{Reason, Result},
     walk::Walk,
 };
-use crate::{naming::Owner, snapshot::ProcessId};
+use crate::{
+    naming::Owner,
+    snapshot::ProcessId,
+    symbols::{
+        FileId, Image, Live, Result, Run, executable,
+        go::{Binary, Cache, Symbols},
+        guarded, unless_gone,
+    },
+};
 
 /// Goroutines followed from pass to pass on the whole node, at 16 bytes each. The rest are only counted.
 const MAX_MARKS: usize = 250_000;
@@ -27,54 +25,6 @@ const MAX_MARKS: usize = 250_000;
 const MAX_IDLE_EXECUTABLES: usize = 64;
 /// All caches of names together. Past it, an executable's names are looked up again in each pass.
 const MAX_CACHED_BYTES: usize = 4 << 20;
-
-/// One version of one file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct FileId {
-    device: u64,
-    inode: u64,
-    size: u64,
-    changed: (i64, i64),
-}
-
-impl From<Metadata> for FileId {
-    fn from(file: Metadata) -> Self {
-        Self {
-            device: file.dev(),
-            inode: file.ino(),
-            size: file.size(),
-            changed: (file.ctime(), file.ctime_nsec()),
-        }
-    }
-}
-
-/// One program in one process: `exec` changes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Run {
-    process: ProcessId,
-    /// Device and inode. The file's times can change under a running program, as when it is unlinked.
-    file: (u64, u64),
-    code_start: u64,
-    stack_start: u64,
-}
-
-impl Run {
-    /// `None` if the process has ended, is in the middle of an `exec`, or its pid has gone to another.
-    fn of(process: ProcessId) -> Option<Self> {
-        let stat = procfs::process::Process::new(process.pid.cast_signed()).ok()?.stat().ok()?;
-        let file = fs::metadata(executable(process)).ok()?;
-        (process.matches(&stat) && stat.startcode > 1).then_some(Self {
-            process,
-            file: (file.dev(), file.ino()),
-            code_start: stat.startcode,
-            stack_start: stat.startstack,
-        })
-    }
-}
-
-fn executable(process: ProcessId) -> String {
-    format!("/proc/{}/exe", process.pid)
-}
 
 struct Executable {
     /// `None` if it is not Go.
@@ -122,15 +72,13 @@ impl Reader {
             }
         }
         let Some(run) = Run::of(process) else { return Ok(None) };
-        let census = self.read_run(at, run);
+        let census = guarded(|| self.read_run(at, run));
         // Memory is read by pid, so after an exit or an `exec` the result may describe anything.
         if Run::of(process) == Some(run) { census } else { Ok(None) }
     }
 
     fn read_run(&mut self, at: Duration, run: Run) -> Result<Option<Census>> {
-        let Some(file) = unless_gone(File::open(executable(run.process)))? else { return Ok(None) };
-        let id = unless_gone(file.metadata())?.map(FileId::from);
-        let Some(id) = id.filter(|id| (id.device, id.inode) == run.file) else { return Ok(None) };
+        let Some((file, id)) = run.open()? else { return Ok(None) };
         let cached: usize = self.executables.values().map(|known| known.names.bytes()).sum();
         let known = self.executables.entry(id).or_insert_with(|| Executable {
             binary: Binary::parse(&file).map(|binary| binary.map(Box::new)),
@@ -159,13 +107,5 @@ impl Reader {
         let census = walk.census(&mut Turnover::new(marks, allowance, at, self.patience));
         known.names.trim(MAX_CACHED_BYTES.saturating_sub(cached_by_others));
         census
-    }
-}
-
-fn unless_gone<T>(result: io::Result<T>) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => Ok(None),
-        Err(error) => Err(Reason::Binary.io("open its executable", &error)),
     }
 }

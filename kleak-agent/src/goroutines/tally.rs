@@ -5,11 +5,12 @@ use std::{cmp::Reverse, collections::BTreeMap, hash::BuildHasher};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
-    Census, Frame, Group, Site,
-    role::Role,
-    symbols::Symbols,
+    Census, Group, Site,
     turnover::{PlaceId, Turnover},
-    unsupported::{Reason, Result},
+};
+use crate::symbols::{
+    Frame, Reason, Result,
+    go::{Role, Symbols},
 };
 
 /// Far more than a program has `go` statements and blocking calls in use at once.

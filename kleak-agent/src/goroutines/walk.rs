@@ -5,14 +5,12 @@
 
 use super::{
     Census,
-    binary::{Architecture, Binary, Layout},
-    bytes::{Fields, at_most},
-    memory::{self, Memory, Span},
-    role::Role,
-    symbols::Symbols,
     tally::{Place, Tally, Wait},
     turnover::{Sighting, Turnover},
-    unsupported::{Reason, Result},
+};
+use crate::symbols::{
+    Architecture, Fields, Memory, Reason, Result, Span, at_most, cover,
+    go::{Binary, Layout, Role, Symbols},
 };
 
 /// Their stacks alone would take 8 GiB, and a pass several seconds.
@@ -135,7 +133,7 @@ impl<M: Memory> Walk<'_, M> {
         let layout = &self.binary.layout;
         let pointers = self.memory.gather(&[entries], buffer)?.as_chunks::<8>().0;
         let addresses: Vec<_> = pointers.iter().map(|pointer| pointer.word(0)).collect();
-        let (spans, offsets) = memory::cover(&addresses, layout.size);
+        let (spans, offsets) = cover(&addresses, layout.size);
         let records = self.memory.gather(&spans, buffer)?;
         let parse = |(address, offset): (u64, usize)| {
             Goroutine::parse(layout, address, &records[offset..][..layout.size])

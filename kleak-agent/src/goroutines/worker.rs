@@ -6,16 +6,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
-use rustix::{
-    thread::{CapabilitySet, capabilities},
-    time::{ClockId, clock_gettime},
-};
+use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::{Group, Pass, reader::Reader};
 use crate::{
     naming::{Owner, Processes},
     snapshot::ProcessId,
+    symbols::check_privilege,
 };
 
 /// The thread rests this many times as long as it has worked, so it takes at most a quarter of a core.
@@ -27,15 +25,6 @@ pub const SECOND_LOOK: Duration = Duration::from_secs(1);
 
 type Request = (Duration, Vec<(ProcessId, Arc<Owner>)>);
 
-/// Fails, with the fix, unless this process may read the memory of others.
-pub fn check_privilege() -> Result<()> {
-    ensure!(
-        capabilities(None)?.effective.contains(CapabilitySet::SYS_PTRACE),
-        "--goroutines needs CAP_SYS_PTRACE: run as root, or add SYS_PTRACE to the container's capabilities"
-    );
-    Ok(())
-}
-
 /// The handle on the thread, which ends after the handle is dropped.
 pub struct Worker {
     requests: mpsc::SyncSender<Request>,
@@ -46,7 +35,7 @@ pub struct Worker {
 impl Worker {
     /// `patience` is the time behind [`Group::resumed`].
     pub fn start(patience: Duration) -> Result<Self> {
-        check_privilege()?;
+        check_privilege("--goroutines")?;
         Self::spawn(move || {
             let mut reader = Reader::new(patience);
             move |(at, processes)| reader.pass(at, processes)

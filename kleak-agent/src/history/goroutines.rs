@@ -6,10 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::{clock::Clock, population::Population};
 use crate::{
-    goroutines::{Census, Group, Pass, Site, Unsupported},
+    goroutines::{Census, Group, Pass, Site},
     naming::Owner,
     observation::Observation,
     snapshot::ProcessId,
+    symbols::Unsupported,
 };
 
 /// Groups with a history on the whole node, at about a kilobyte each. Half of the room is kept for those of

@@ -12,6 +12,8 @@ pub struct Layout {
     pub offsets: [u16; MEMBERS.len().next_multiple_of(4)],
     /// The `tcp_send_reset` tracepoint also fires for time-wait sockets. That came with its reason argument, in 6.10.
     pub traces_time_wait_resets: bool,
+    /// It has the `sock_send_length` tracepoint, which came in 6.3.
+    pub traces_sends: bool,
 }
 
 impl Layout {
@@ -42,7 +44,11 @@ impl Layout {
                 ),
             }
         }
-        Ok(Self { offsets, traces_time_wait_resets: types.id_of("sk_rst_reason").is_some() })
+        Ok(Self {
+            offsets,
+            traces_time_wait_resets: types.id_of("sk_rst_reason").is_some(),
+            traces_sends: types.id_of("btf_trace_sock_send_length").is_some(),
+        })
     }
 }
 

@@ -21,13 +21,11 @@ pub struct Maps {
 /// The cgroups that the programs have met.
 pub struct CgroupPaths(HashMap<MapData, u64, Plain<Cgroup>>);
 
+pub fn map<M: TryFrom<Map, Error = MapError>>(programs: &mut Ebpf, name: &str) -> Result<M> {
+    Ok(programs.take_map(name).with_context(|| format!("the eBPF object has no map {name}"))?.try_into()?)
+}
+
 pub fn take(programs: &mut Ebpf) -> Result<(Maps, CgroupPaths)> {
-    fn map<M: TryFrom<Map, Error = MapError>>(programs: &mut Ebpf, name: &str) -> Result<M> {
-        Ok(programs
-            .take_map(name)
-            .with_context(|| format!("the eBPF object has no map {name}"))?
-            .try_into()?)
-    }
     let maps = Maps {
         control: map(programs, "CONTROL")?,
         counters: [map(programs, "COUNTERS_EVEN")?, map(programs, "COUNTERS_ODD")?],

@@ -5,6 +5,7 @@ mod maps;
 mod probe;
 pub mod requirements;
 mod sys;
+mod trace;
 
 use std::{
     io::{BufRead, BufReader, ErrorKind, Read},
@@ -18,11 +19,14 @@ use kleak_common::{
     census::{ProcessEntry, SocketEntry},
     config::Config,
     descriptor::{DescriptorEntry, NameEntry},
+    trace::TraceEntry,
 };
 pub use maps::{CgroupPaths, Maps};
 pub use probe::{Probe, ProbeStatus};
 use sys::Plain;
 pub use sys::release_free_memory;
+pub use trace::TraceMaps;
+use trace::TracePrograms;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/kleak.o");
 
@@ -36,19 +40,30 @@ pub enum Entry<'a> {
     Socket(&'a SocketEntry),
     Descriptor(&'a DescriptorEntry),
     Name(&'a NameEntry),
+    Trace(&'a TraceEntry),
+}
+
+/// What the programs do beyond the census and the counts.
+#[derive(Clone, Copy)]
+pub struct Extras {
+    /// Count the sockets that processes leave open when they end.
+    pub endings: bool,
+    /// Capture the stacks of armed processes.
+    pub stacks: bool,
 }
 
 /// The loaded and attached programs.
 pub struct Kernel {
     programs: Ebpf,
     probes: Vec<(Probe, ProbeStatus)>,
+    tracing: TracePrograms,
     log: Option<EbpfLogger<&'static dyn log::Log>>,
     pub maps: Maps,
 }
 
 impl Kernel {
     /// Starts watching `cgroup` and below, or everything in our pid namespace.
-    pub fn load(cgroup: Option<&Path>, watches_endings: bool) -> Result<(Self, CgroupPaths)> {
+    pub fn load(cgroup: Option<&Path>, extras: Extras) -> Result<(Self, CgroupPaths, TraceMaps)> {
         requirements::enforce()?;
         let scope = cgroup.map(requirements::cgroup_id).transpose()?.unwrap_or(0);
         // Three parsers read the kernel's BTF in turn. Each one's memory goes back before the next starts.
@@ -59,7 +74,8 @@ impl Kernel {
             scope,
             pid_namespace: requirements::pid_namespace()?,
             agent: std::process::id().into(),
-            watches_endings: watches_endings.into(),
+            watches_endings: extras.endings.into(),
+            captures_stacks: extras.stacks.into(),
             offsets: layout.offsets,
         });
         // With level 0 the verifier removes the log statements as dead code.
@@ -74,12 +90,20 @@ impl Kernel {
 
         let btf = Btf::from_sys_fs().context("cannot parse the kernel's BTF")?;
         let probes = probe::attach_all(&mut programs, &btf, &layout)?;
+        let tracing = TracePrograms::load(&mut programs, &btf, &layout, extras.stacks)
+            .map_err(|error| requirements::refusal("load the programs that follow a suspect", &error))?;
         drop(btf);
         release_free_memory();
 
         let log = debug.then(|| EbpfLogger::init(&mut programs)).transpose()?;
         let (maps, paths) = maps::take(&mut programs)?;
-        Ok((Self { programs, probes, log, maps }, paths))
+        let traces = TraceMaps::take(&mut programs)?;
+        Ok((Self { programs, probes, tracing, log, maps }, paths, traces))
+    }
+
+    /// Attaches the programs that follow armed processes, or detaches them.
+    pub fn set_tracing(&mut self, is_on: bool) -> Result<()> {
+        self.tracing.set_attached(&mut self.programs, is_on)
     }
 
     pub fn probes(&self) -> &[(Probe, ProbeStatus)] {
@@ -116,6 +140,7 @@ impl Kernel {
                 SocketEntry::KIND => visit(Entry::Socket(&read(&mut input)?)),
                 DescriptorEntry::KIND => visit(Entry::Descriptor(&read(&mut input)?)),
                 NameEntry::KIND => visit(Entry::Name(&read(&mut input)?)),
+                TraceEntry::KIND => visit(Entry::Trace(&read(&mut input)?)),
                 _ => bail!("the census has an entry of the unknown kind {kind}"),
             }
         }

@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{container::Unpacker, descriptors::Descriptors, records};
+use super::{container::Unpacker, descriptors::Descriptors, records, tracing::Tracing};
 use crate::{findings::Settings, observation::Observation, text::counted};
 
 pub struct Reader<R> {
@@ -42,16 +42,25 @@ impl<R: BufRead> Reader<R> {
 
     fn advance(&mut self) -> Result<bool> {
         let Some(record) = self.records.next_record()? else { return Ok(false) };
-        let (census, rest) = postcard::take_from_bytes::<records::Census>(&record)?;
+        let mut rest = &record[..];
+        let census: records::Census = take(&mut rest)?;
         self.skipped = self.skipped.saturating_add(census.skipped);
         self.latest = census.restore(&self.latest)?;
         if self.records.version >= 2 {
-            postcard::from_bytes::<Descriptors>(rest)?.restore(&mut self.latest)?;
-        } else {
-            // No checksum covers the first line.
-            ensure!(rest.is_empty(), "a census has more than its version holds");
+            take::<Descriptors>(&mut rest)?.restore(&mut self.latest)?;
         }
+        if self.records.version >= 3 {
+            self.latest.tracing = take::<Tracing>(&mut rest)?.restore()?;
+        }
+        // No checksum covers the first line.
+        ensure!(rest.is_empty(), "a census has more than its version holds");
         self.censuses += 1;
         Ok(true)
     }
+}
+
+fn take<T: serde::de::DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+    let value;
+    (value, *bytes) = postcard::take_from_bytes(bytes)?;
+    Ok(value)
 }

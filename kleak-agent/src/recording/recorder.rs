@@ -136,7 +136,11 @@ impl<W: Write> Writer<W> {
     /// `lost` is the number of observations that have been left out since the start.
     pub fn write(&mut self, observation: Arc<Observation>, lost: u64) -> Result<()> {
         let census = records::Census::new(&observation, &self.previous, lost - self.lost)?;
-        let record = postcard::to_stdvec(&(census, Descriptors::new(&observation)))?;
+        let record = postcard::to_stdvec(&(
+            census,
+            Descriptors::new(&observation),
+            super::tracing::Tracing::new(&observation.tracing),
+        ))?;
         (self.previous, self.lost) = (observation, lost);
         self.append(&record)
     }

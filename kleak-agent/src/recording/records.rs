@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::sockets::{self, Columns};
 use crate::{
     findings,
-    goroutines::{self, Cohort, Reason, Unsupported},
+    goroutines::{self, Cohort},
     naming::{self, GroupKey, Owner},
     observation::Observation,
     snapshot::{AcceptQueue, Direction, Endpoint, Events, Process, ProcessId},
+    symbols::{Reason, Unsupported},
     text,
 };
 
@@ -25,7 +26,7 @@ const LATEST: Duration = Duration::from_hours(24 * 365 * 1000);
 const MAX_GOROUTINES: u64 = 1 << 24;
 
 /// The order of the reasons in a recording.
-const REASONS: [Reason; 6] = [
+pub const REASONS: [Reason; 6] = [
     Reason::Permission,
     Reason::GoVersion,
     Reason::Architecture,
@@ -308,7 +309,7 @@ impl Reading {
 impl Goroutines {
     fn new(group: &goroutines::Group) -> Self {
         let frame =
-            |frame: &goroutines::Frame| (frame.function.to_string(), frame.file.to_string(), frame.line);
+            |frame: &crate::symbols::Frame| (frame.function.to_string(), frame.file.to_string(), frame.line);
         let cohort = |cohort: &Cohort| (cohort.age.as_millis().try_into().unwrap_or(u64::MAX), cohort.count);
         Self {
             created_by: frame(&group.site.created_by),
@@ -323,7 +324,7 @@ impl Goroutines {
     }
 
     fn restore(self) -> goroutines::Group {
-        let frame = |(function, file, line): Frame| goroutines::Frame {
+        let frame = |(function, file, line): Frame| crate::symbols::Frame {
             function: plain(&function),
             file: plain(&file),
             line,
@@ -344,6 +345,6 @@ impl Goroutines {
     }
 }
 
-fn plain<T: From<String>>(name: &str) -> T {
+pub fn plain<T: From<String>>(name: &str) -> T {
     text::plain(name.as_bytes()).into()
 }

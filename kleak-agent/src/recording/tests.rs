@@ -19,18 +19,21 @@ use super::{
 };
 use crate::{
     findings::{Detector, Settings},
-    goroutines::{self, Census, Cohort, Frame, Pass, Reading, Reason, Site, Unsupported},
+    goroutines::{self, Census, Cohort, Pass, Reading, Site},
     naming::{Destination, Group, GroupKey, Owner},
     observation::Observation,
     snapshot::{
-        AcceptQueue, DescriptorTarget, DescriptorType, Direction, Endpoint, Event, Events, Holding, Payload,
-        Process, ProcessId, Socket, SocketState, TypeCounts,
+        AcceptQueue, Capture, DescriptorTarget, DescriptorType, Direction, Endpoint, Event, Events, Holding,
+        Payload, Process, ProcessId, Socket, SocketState, Trace, TypeCounts,
     },
+    stacks::{Closed, Stack, Tracing},
+    symbols::{Call, Frame, Reason, Unsupported},
 };
 
 /// Each was written from [`observations`] by the first release of its version, and must open in every later one.
 const VERSION_1: &[u8] = include_bytes!("version-1.kleak");
 const VERSION_2: &[u8] = include_bytes!("version-2.kleak");
+const VERSION_3: &[u8] = include_bytes!("version-3.kleak");
 const CENSUSES: u32 = 6;
 
 fn settings() -> Settings {
@@ -71,6 +74,38 @@ fn socket(inode: u32, census: u32) -> Socket {
         sent: Payload { bytes: value(8), segments: value(9) },
         received: Payload { bytes: value(10), segments: value(11) },
         network: value(12),
+    }
+}
+
+fn tracing() -> Tracing {
+    let thread = Some(Arc::from("pool-#"));
+    let trace = |(inode, last_user)| Trace {
+        inode,
+        pid: 7,
+        opener: Capture::Stack(90),
+        last_user,
+        thread: thread.clone(),
+        is_recurring: inode == 101,
+    };
+    let call =
+        |is_own| Call { frame: Frame { function: "main.run".into(), file: "a.go".into(), line: 2 }, is_own };
+    Tracing {
+        has_stacks: true,
+        sockets: (100..)
+            .zip([Capture::None, Capture::Skipped, Capture::Failed, Capture::Stack(91)])
+            .map(trace)
+            .collect(),
+        stacks: vec![Stack { id: 90, pid: 7, calls: [call(false), call(true)].into() }],
+        closed: vec![Closed {
+            pid: 7,
+            port: 80,
+            opener: Capture::Stack(92),
+            thread: thread.clone(),
+            count: 3,
+            sent: 4,
+            received: 5,
+        }],
+        armed: vec![(7, None), (8, Some(Reason::Binary.because("packed")))],
     }
 }
 
@@ -130,6 +165,7 @@ fn observation(census: u32) -> Observation {
         threads: 11,
         network: 12,
         ports: [13, 14],
+        is_ending: false,
     };
     let target = DescriptorTarget { name: "/run/é\\n".into(), count: 15, is_surplus: true, peer: Some(7) };
     let holding = |kind| Holding { pid: 7, kind, surplus: 17, unused: census, targets: vec![target.clone()] };
@@ -139,12 +175,19 @@ fn observation(census: u32) -> Observation {
         groups: (0..).zip(destinations).map(group).collect(),
         processes: [(7, (owner.clone(), process))].into_iter().collect(),
         holdings: DescriptorType::ALL.map(holding).into(),
+        tracing: tracing(),
         goroutines: census.is_multiple_of(2).then_some(Pass { at, readings, is_only_look: false }),
     }
 }
 
-/// Less what version 1 has no place for.
-fn in_version_1(mut observation: Observation) -> Observation {
+/// Less what an earlier version has no place for.
+fn in_version(version: u8, mut observation: Observation) -> Observation {
+    if version < 3 {
+        observation.tracing = Tracing::default();
+    }
+    if version > 1 {
+        return observation;
+    }
     observation.holdings.clear();
     for (_, process) in observation.processes.values_mut() {
         let Process { id, descriptors, descriptor_limit, .. } = *process;
@@ -171,8 +214,8 @@ fn written() -> Vec<u8> {
 fn read(bytes: &[u8]) -> Result<Reader<&[u8]>> {
     let (mut reader, restored) = Reader::open(bytes)?;
     assert_eq!(format!("{restored:?}"), format!("{:?}", settings()));
-    let is_first = bytes.starts_with(b"kleak recording 1");
-    let mut originals = (0..CENSUSES).map(observation).map(|it| if is_first { in_version_1(it) } else { it });
+    let version = bytes["kleak recording ".len()] - b'0';
+    let mut originals = (0..CENSUSES).map(observation).map(|it| in_version(version, it));
     while let Some(observation) = reader.next_observation()? {
         assert_eq!(*observation, originals.next().unwrap());
     }
@@ -185,7 +228,7 @@ fn complaint(bytes: &[u8]) -> String {
 
 #[test]
 fn every_field_is_read_as_it_was_written_by_this_release_and_in_each_version() {
-    for bytes in [&written(), VERSION_1, VERSION_2] {
+    for bytes in [&written(), VERSION_1, VERSION_2, VERSION_3] {
         let reader = read(bytes).unwrap();
         assert_eq!((reader.censuses, reader.was_cut()), (CENSUSES.into(), false));
     }
@@ -208,7 +251,7 @@ fn other_files_and_newer_recordings_are_refused_by_name() {
     for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 10_000]] {
         assert!(complaint(other).contains("not a kleak recording"));
     }
-    assert!(complaint(b"kleak recording 3\nanything").contains("version 3"));
+    assert!(complaint(b"kleak recording 4\nanything").contains("version 4"));
 }
 
 proptest! {
@@ -216,24 +259,24 @@ proptest! {
 
     #[test]
     fn a_changed_byte_is_refused_and_nothing_wrong_is_read_before_it(at: prop::sample::Index, change in 1..=u8::MAX) {
-        let mut bytes = VERSION_2.to_vec();
+        let mut bytes = VERSION_3.to_vec();
         *at.get_mut(&mut bytes) ^= change;
         prop_assert!(read(&bytes).is_err());
     }
 
     #[test]
     fn bytes_that_are_lost_or_added_in_the_middle_are_refused(at: prop::sample::Index, lost in 0..40_usize, added: Vec<u8>) {
-        let mut bytes = VERSION_2.to_vec();
+        let mut bytes = VERSION_3.to_vec();
         // In the last record, a loss is a cut.
         let at = at.index(bytes.len() / 2);
         bytes.splice(at..at + lost, added);
-        prop_assert!(bytes == VERSION_2 || read(&bytes).is_err());
+        prop_assert!(bytes == VERSION_3 || read(&bytes).is_err());
     }
 
     /// Checksums stop accidents. A forged file gets past them, and must still not bring a replay down.
     #[test]
     fn forged_records_are_refused_or_judged_without_a_panic(seed: u64) {
-        let (mut rng, mut records) = (Rng::with_seed(seed), Unpacker::new(VERSION_2).unwrap());
+        let (mut rng, mut records) = (Rng::with_seed(seed), Unpacker::new(VERSION_3).unwrap());
         let (mut packer, mut bytes) = (Packer::new().unwrap(), Packer::first_line().into_bytes());
         while let Some(mut record) = records.next_record().unwrap() {
             let at = rng.usize(..record.len());

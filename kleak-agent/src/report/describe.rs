@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::{
     evidence::evidence,
     finding::{Change, Cleared, Finding, Note},
-    limits,
+    limits, origins,
 };
 use crate::{
     findings::{
@@ -34,6 +34,9 @@ pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
         summary = format!("{summary}, growing by {}", rate(per_second));
     }
     summary += &limits::companions(&candidate.companions);
+    if let Some(origin) = candidate.provenance.as_deref().and_then(origins::headline) {
+        summary = format!("{summary}; {origin}");
+    }
     let (direction, destination) = group(about);
     Finding {
         kind: about.kind,

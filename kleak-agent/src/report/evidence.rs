@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::limits;
+use super::{limits, origins};
 use crate::{
     findings::{
         candidate::{Candidate, Evidence, LeakingGroup, Pace, Pile},
         sockets::Peer,
     },
-    goroutines::Frame,
     snapshot::Direction,
+    symbols::Frame,
 };
 
 const GROUPS_IN_EVIDENCE: usize = 10;
@@ -83,6 +83,7 @@ pub fn evidence(candidate: &Candidate) -> Map<String, Value> {
             json!({"goroutines": total, "groups": groups})
         }
     });
+    evidence.extend(candidate.provenance.iter().flat_map(|provenance| origins::evidence(provenance)));
     evidence
 }
 

@@ -6,6 +6,7 @@ mod descriptor_advice;
 mod evidence;
 mod finding;
 mod limits;
+pub mod origins;
 mod queries;
 
 pub use describe::changes;

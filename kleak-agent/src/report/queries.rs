@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     findings::{Detector, FindingKind, StoredFinding},
-    goroutines::{Frame, Unsupported},
     history::{MAX_PIDS, Point, Tally, Track, Windows, nearest},
     naming::{GroupKey, Owner},
     observation::Observation,
     snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
+    symbols::{Frame, Unsupported},
 };
 
 /// A sparkline has this many values, over [`SPARKLINE_SPAN`] or as much of it as is known.

@@ -42,6 +42,7 @@ pub fn process(entry: &ProcessEntry, types: TypeCounts) -> Process {
         threads: entry.threads,
         network: entry.network,
         ports: entry.ports,
+        is_ending: entry.is_ending != 0,
     }
 }
 

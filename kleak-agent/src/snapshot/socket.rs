@@ -54,6 +54,8 @@ pub struct Process {
     /// The inode number of its network namespace, and the first and last port that a connect can get there.
     pub network: u32,
     pub ports: [u16; 2],
+    /// It seems to be shutting down. Only `kleak check` has this seen, and no recording keeps it.
+    pub is_ending: bool,
 }
 
 impl Process {

@@ -12,10 +12,10 @@ use kleak_common::{
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
-    AcceptQueue, Endpoint, Events, Holder, Holding, Process, Socket, TypeCounts, ages::Ages, decode,
+    AcceptQueue, Endpoint, Events, Holder, Holding, Process, Socket, Trace, TypeCounts, ages::Ages, decode,
     descriptors::Sorter, room::Room,
 };
-use crate::kernel::{CgroupPaths, Entry, Kernel, Probe, ProbeStatus};
+use crate::kernel::{CgroupPaths, Entry, Extras, Kernel, Probe, ProbeStatus, TraceMaps};
 
 /// Censuses between two sweeps of the kernel's cgroup map, and that an entry outlasts its processes.
 const SWEEP_EVERY: u32 = 16;
@@ -71,11 +71,11 @@ pub struct Source {
 }
 
 impl Source {
-    /// A descriptor that was used counts as in use for `patience`. [`super::Event::LeftOpen`] is counted on request.
-    pub fn start(cgroup: Option<&Path>, patience: Duration, watches_endings: bool) -> Result<Self> {
-        let (kernel, paths) = Kernel::load(cgroup, watches_endings)?;
+    /// A descriptor that was used counts as in use for `patience`.
+    pub fn start(cgroup: Option<&Path>, patience: Duration, extras: Extras) -> Result<(Self, TraceMaps)> {
+        let (kernel, paths, traces) = Kernel::load(cgroup, extras)?;
         let jiffy = decode::Jiffy::of_running_kernel();
-        Ok(Self {
+        let source = Self {
             kernel,
             paths,
             jiffy,
@@ -85,7 +85,12 @@ impl Source {
             descriptors: Sorter::new(patience),
             counters: 0,
             cgroups: 0,
-        })
+        };
+        Ok((source, traces))
+    }
+
+    pub fn set_tracing(&mut self, is_on: bool) -> Result<()> {
+        self.kernel.set_tracing(is_on)
     }
 
     pub fn probes(&self) -> &[(Probe, ProbeStatus)] {
@@ -93,12 +98,12 @@ impl Source {
     }
 
     /// Shows `visit` the snapshot of time `at`, with a way to find the path of a holder's cgroup.
-    /// Gives what is known of the descriptors that are no TCP connection.
+    /// Gives what is known of the descriptors that are no TCP connection, and of the sockets of armed processes.
     pub fn take(
         &mut self,
         at: Duration,
         mut visit: impl FnMut(Item, &dyn Fn(u64) -> Option<String>),
-    ) -> Result<Vec<Holding>> {
+    ) -> Result<(Vec<Holding>, Vec<Trace>)> {
         let ended = self.epoch;
         self.epoch = ended.wrapping_add(1);
         let (crowding_cgroup, evictions) = self.room.make(self.kernel.maps.tally(Tally::Records)?);
@@ -107,7 +112,7 @@ impl Source {
 
         let paths = |id| self.paths.get(id);
         let now_ms = at.as_millis().try_into()?;
-        let mut holder = Holder::default();
+        let (mut holder, mut traces) = (Holder::default(), Vec::new());
         self.descriptors.begin_census(now_ms);
         self.kernel.census(|entry| match entry {
             Entry::Process(entry) if entry.descriptors == 0 => {
@@ -121,6 +126,7 @@ impl Source {
                 visit(Item::Process(holder, decode::process(entry, types)), &paths);
             }
             Entry::Descriptor(entry) => self.descriptors.add(holder.pid, entry),
+            Entry::Trace(entry) => traces.push(entry.into()),
             Entry::Name(entry) => self.descriptors.add_name(entry),
             Entry::Socket(entry) if entry.state == tcp::LISTEN => {
                 visit(decode::listener(entry, self.jiffy), &paths);
@@ -151,7 +157,7 @@ impl Source {
         if ended.is_multiple_of(SWEEP_EVERY) {
             self.cgroups = self.paths.sweep(self.epoch, SWEEP_EVERY);
         }
-        Ok(self.descriptors.end_census())
+        Ok((self.descriptors.end_census(), traces))
     }
 
     pub fn usage(&self) -> Result<Usage> {

@@ -8,8 +8,8 @@ use super::{
     table::{Column, nonzero, table},
 };
 use crate::{
-    goroutines::Frame,
     report::{FindingDetail, GoDetail, GoGroupDetail, GroupEvidence},
+    symbols::Frame,
     text,
 };
 

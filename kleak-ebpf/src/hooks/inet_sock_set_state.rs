@@ -79,7 +79,7 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
             } else {
                 record.we_closed_first = true;
             }
-            record.close();
+            record.close(socket);
         }
         (_, CLOSE) => {
             let socket = socket()?;

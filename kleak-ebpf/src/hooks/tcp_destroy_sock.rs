@@ -14,7 +14,7 @@ fn kleak_destroy(context: BtfTracePointContext) -> i32 {
     let Some(socket) = Socket::from_hook(context.arg(0)) else { return 0 };
     let Some(record) = records::get(socket) else { return 0 };
     if record.outlived_connection {
-        record.close();
+        record.close(socket);
     }
     let epoch = epoch();
     // A connect that never completed has nothing left to count.

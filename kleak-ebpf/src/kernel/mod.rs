@@ -2,6 +2,7 @@
 
 mod socket;
 mod task;
+mod user;
 
 use core::{ffi::c_void, mem::MaybeUninit};
 
@@ -10,10 +11,12 @@ use bytemuck::Pod;
 use kleak_common::{config::Config, field::Field};
 pub use socket::{AF_INET, AF_INET6, Socket};
 pub use task::Task;
+pub use user::User;
 
 /// The agent overwrites this before loading, so every read of it has to be volatile.
 #[unsafe(no_mangle)]
-static CONFIG: Config = Config { scope: 0, pid_namespace: 0, agent: 0, watches_endings: 0, offsets: [0; _] };
+static CONFIG: Config =
+    Config { scope: 0, pid_namespace: 0, agent: 0, watches_endings: 0, captures_stacks: 0, offsets: [0; _] };
 
 #[inline(always)]
 fn setting<T: Copy>(place: &'static T) -> T {
@@ -35,6 +38,11 @@ pub fn has_member(field: Field) -> bool {
 #[inline(always)]
 pub fn watches_endings() -> bool {
     setting(&CONFIG.watches_endings) != 0
+}
+
+#[inline(always)]
+pub fn captures_stacks() -> bool {
+    setting(&CONFIG.captures_stacks) != 0
 }
 
 /// The cgroup whose subtree is in scope, or 0.

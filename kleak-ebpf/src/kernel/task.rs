@@ -1,6 +1,6 @@
 //! `struct task_struct`.
 
-use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use kleak_common::{census::ProcessEntry, config::INITIAL_PID_NAMESPACE, field::Field, maps::Holder};
 
 use super::{CONFIG, Object, Typed, Untyped, has_member, offset, setting};
@@ -15,6 +15,15 @@ const NANOSECONDS_PER_TICK: u64 = 10_000_000;
 
 #[derive(Clone, Copy)]
 pub struct Task(pub Typed);
+
+/// Those of a thread's registers that lead to its stack, as they were when it entered the kernel.
+pub struct Registers {
+    pub pc: u64,
+    pub stack: u64,
+    pub frame: u64,
+    /// Where Go keeps its `g`.
+    pub goroutine: u64,
+}
 
 impl Task {
     /// Only meaningful in a system call: packets are processed in whatever task they interrupt.
@@ -57,6 +66,42 @@ impl Task {
         // Two numbers under a lock until Linux 6.8, and since then the halves of one.
         let last = if has_member(Field::PortRangeLock) { second } else { first >> 16 };
         process.ports = [first as u16, last as u16];
+    }
+
+    /// That of its process, in the agent's pid namespace.
+    #[inline(always)]
+    pub fn pid(self) -> Option<u32> {
+        visible_pid(self.0.follow(Field::Leader))
+    }
+
+    /// That of the thread itself.
+    #[inline(always)]
+    pub fn name(self) -> [u64; 2] {
+        [self.0.read_at(offset(Field::Comm)), self.0.read_at(offset(Field::Comm) + 8)]
+    }
+
+    #[inline(always)]
+    pub fn stack_start(self) -> u64 {
+        Untyped::behind(self.0, Field::Memory).read(Field::StackStart)
+    }
+
+    #[inline(always)]
+    pub fn thread_pointer(self) -> u64 {
+        // The other architecture's offset is 0.
+        Untyped(self.0.0).read_at(offset(Field::X86ThreadPointer) + offset(Field::ArmThreadPointer))
+    }
+
+    #[inline(always)]
+    pub fn registers(self) -> Registers {
+        // SAFETY: the verifier checks that the argument is a task.
+        let saved = Typed(unsafe { bpf_task_pt_regs(self.0.0 as *mut _) } as usize);
+        let either = |x86, arm| saved.read_at(offset(x86) + offset(arm));
+        Registers {
+            pc: either(Field::X86Pc, Field::ArmPc),
+            stack: saved.read(Field::StackPointer),
+            frame: either(Field::X86Frame, Field::ArmFrame),
+            goroutine: either(Field::X86Goroutine, Field::ArmGoroutine),
+        }
     }
 
     #[inline(always)]

@@ -25,10 +25,9 @@ pub fn note_dial(holder: &Holder) {
     }
 }
 
-/// Of the running process, which is `holder`.
+/// Of a thread of `holder`.
 #[inline(always)]
-pub fn is_ending(holder: &Holder) -> bool {
+pub fn is_ending(task: Task, holder: &Holder) -> bool {
     let had_handler = || value(HANDLERS.get_ptr_mut(holder.pid)).is_some_and(|start| *start == holder.start);
-    watches_endings()
-        && (Task::current().is_exiting() || !Task::current().handles_interrupt() && had_handler())
+    watches_endings() && (task.is_exiting() || !task.handles_interrupt() && had_handler())
 }

@@ -28,7 +28,7 @@ pub fn value<'a, T>(pointer: Option<*mut T>) -> Option<&'a mut T> {
 }
 
 /// 2^64 over the golden ratio. Multiplying by it spreads nearby inputs over the top bits.
-const MIX: u64 = 0x9E37_79B9_7F4A_7C15;
+pub const MIX: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// An index of so many `bits` for `key`.
 #[inline(always)]
@@ -47,7 +47,7 @@ pub fn epoch() -> u32 {
 }
 
 #[inline(always)]
-fn add<T: Copy>(counter: &mut T, amount: T) {
+pub fn add<T: Copy>(counter: &mut T, amount: T) {
     // SAFETY: `T` is an integer at every call, and a reference is aligned.
     unsafe {
         core::intrinsics::atomic_xadd::<_, _, { core::intrinsics::AtomicOrdering::Relaxed }>(counter, amount)

@@ -83,9 +83,11 @@ impl Record {
 
     /// The same, at the one step of its `close` that every kernel shows.
     #[inline(always)]
-    pub fn close(&mut self) {
-        if self.pass_to_current() && endings::is_ending(&self.key.holder) {
+    pub fn close(&mut self, socket: Socket<impl Object>) {
+        if self.pass_to_current() && endings::is_ending(Task::current(), &self.key.holder) {
             count(&self.key, Event::LeftOpen);
+            // It is no example of a connection that the program closes.
+            crate::trace::forget(socket);
         }
     }
 }

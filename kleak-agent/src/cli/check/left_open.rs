@@ -5,14 +5,16 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::{
-    findings::{FindingKind, Labels, Settings, sockets::most_common},
+    findings::{FindingKind, Labels, Settings, origins, sockets::most_common},
+    history::TraceHistory,
     naming::{Destination, GroupKey, Owner},
     observation::Observation,
-    snapshot::{Direction, Event, ProcessId, Socket, SocketState},
+    report,
+    snapshot::{Direction, Event, ProcessId, Socket, SocketState, Trace},
 };
 
 /// So many stranded connections to one place are a leak. A suite's few shared clients stay below it.
@@ -21,6 +23,8 @@ pub const LEAK: u32 = 20;
 const BURST_MS: u64 = 100;
 /// A server that has not closed its end this long after the client did will not.
 const SERVER_CLOSES_WITHIN_MS: u64 = 500;
+/// How many connections of a process to one place are kept, to tell where they come from.
+const SAMPLE: usize = 500;
 /// A process that lives on for this long after it seemed to shut down had only dropped its handler of SIGINT.
 const SHUTDOWN: Duration = Duration::from_secs(5);
 /// Runtimes that close what is left on their way out, with no sign that the kernel could see. Node 24 is `MainThread`.
@@ -41,19 +45,25 @@ pub struct LeftOpen {
     pub leaked: bool,
     /// The finding that they would have become in a longer run.
     pub kind: FindingKind,
+    /// Where they come from, in the keys of a finding's evidence, and in a sentence if the origin is known.
+    #[serde(flatten)]
+    pub provenance: serde_json::Map<String, serde_json::Value>,
+    #[serde(skip)]
+    pub origin: Option<String>,
 }
 
 /// Follows every process of a run.
 #[derive(Default)]
 pub struct Ledger {
     places: BTreeMap<(ProcessId, GroupKey), Account>,
+    traces: TraceHistory,
 }
 
 #[derive(Default)]
 struct Account {
     /// The latest census, and the one before: a shutdown may have been under way in the latest.
     looks: [Look; 2],
-    /// How many were closed by the end of the process, and when the first were counted.
+    /// When the process first seemed to be ending, and how many it has closed since.
     closed_by_end: Option<(u32, Duration)>,
     is_alive: bool,
     /// Censuses since it ended.
@@ -61,7 +71,7 @@ struct Account {
 }
 
 /// The connections that a process held to one place at one census.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Look {
     held: u32,
     /// Those that had been unused for longer than a burst, and those of them from before the latest one.
@@ -70,15 +80,18 @@ struct Look {
     /// Those of the latest burst, which nothing has had the chance to pass over.
     newest: u32,
     state: Option<SocketState>,
+    /// The last ones, which were most likely opened after the process was armed.
+    sample: Vec<(Socket, Option<Trace>)>,
 }
 
 impl Look {
-    fn of(sockets: &[&Socket]) -> Self {
+    fn of(sockets: &[&Socket], traces: &TraceHistory) -> Self {
         let count = |wanted: &dyn Fn(&Socket) -> bool| {
             sockets.iter().filter(|it| wanted(it)).count().try_into().unwrap_or(u32::MAX)
         };
         let burst = sockets.iter().map(|socket| socket.age_ms).min().unwrap_or(0) + BURST_MS;
         Self {
+            sample: sockets.iter().rev().take(SAMPLE).map(|it| (**it, traces.trace(it).cloned())).collect(),
             held: count(&|_| true),
             unused: count(&|socket| socket.idle_ms >= BURST_MS),
             passed_over: count(&|socket| socket.idle_ms >= burst),
@@ -104,6 +117,9 @@ impl Look {
 
 impl Ledger {
     pub fn record(&mut self, observation: &Observation) {
+        let known: FxHashSet<u32> = self.places.keys().map(|(id, _)| id.pid).collect();
+        self.traces
+            .record(observation, |pid| known.contains(&pid) || observation.processes.contains_key(&pid));
         let mut looks = FxHashMap::default();
         for group in &observation.groups {
             for (id, events) in group.events.iter().filter(|(_, events)| events[Event::LeftOpen] > 0) {
@@ -122,7 +138,7 @@ impl Ledger {
             for own in sockets.chunk_by(|a, b| a.pid == b.pid) {
                 if let Some((_, process)) = observation.processes.get(&own[0].pid) {
                     self.places.entry((process.id, group.key.clone())).or_default();
-                    looks.insert((process.id, &group.key), Look::of(own));
+                    looks.insert((process.id, group.key.clone()), Look::of(own, &self.traces));
                 }
             }
         }
@@ -133,9 +149,19 @@ impl Ledger {
                 account.silence += 1;
                 return account.silence < 2 || account.left(key).0 > 0;
             }
-            account.closed_by_end.take_if(|(_, at)| observation.at.saturating_sub(*at) > SHUTDOWN);
-            if account.closed_by_end.is_none() {
-                account.looks = [looks.get(&(*id, key)).copied().unwrap_or_default(), account.looks[0]];
+            // The looks from before a shutdown are kept, however long that takes.
+            if observation.processes[&id.pid].1.is_ending {
+                account.closed_by_end.get_or_insert((0, observation.at));
+            }
+            if let Some((closed, at)) = &mut account.closed_by_end
+                && observation.at.saturating_sub(*at) > SHUTDOWN
+            {
+                *closed = 0;
+            }
+            if account.closed_by_end.is_none_or(|(_, at)| observation.at.saturating_sub(at) > SHUTDOWN) {
+                account.looks.swap(0, 1);
+                account.looks[0] = looks.remove(&(*id, key.clone())).unwrap_or_default();
+                account.closed_by_end.take_if(|_| !observation.processes[&id.pid].1.is_ending);
             }
             account.closed_by_end.is_some() || account.looks.iter().any(|look| look.held > 0)
         });
@@ -150,6 +176,9 @@ impl Ledger {
                 FindingKind::of_pile(look.state.unwrap_or(SocketState::Established)),
             );
             let labels = Labels { owner: &key.owner, kind, group: Some((key.direction, &key.destination)) };
+            let sample: Vec<_> = look.sample.iter().map(|(socket, trace)| (socket, trace.as_ref())).collect();
+            let provenance = (key.direction == Direction::Outbound && !sample.is_empty())
+                .then(|| origins::provenance(&self.traces, &sample));
             (sockets > 0 && !settings.mutes(&labels)).then(|| LeftOpen {
                 owner: Owner::clone(&key.owner),
                 direction: key.direction,
@@ -159,6 +188,8 @@ impl Ledger {
                 stranded,
                 leaked: stranded >= LEAK,
                 kind,
+                provenance: provenance.iter().flat_map(report::origins::evidence).collect(),
+                origin: provenance.as_ref().and_then(report::origins::headline),
             })
         };
         let mut entries: Vec<_> = self.places.iter().filter_map(entry).collect();
@@ -169,8 +200,8 @@ impl Ledger {
 
 impl Account {
     /// How many connections were left open, and the census that shows them best.
-    fn left(&self, key: &GroupKey) -> (u32, Look) {
-        let [latest, before] = self.looks;
+    fn left(&self, key: &GroupKey) -> (u32, &Look) {
+        let [latest, before] = &self.looks;
         let fuller = if before.held > latest.held { before } else { latest };
         // A teardown looks the same as such a runtime's end, so only what had been passed over counts. No event tells
         // of a socket that never connected either.

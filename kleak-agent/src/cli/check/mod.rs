@@ -26,7 +26,7 @@ use self::{
 };
 use super::{
     complain,
-    options::{Format, MonitorOptions, Output, Record},
+    options::{Format, MonitorOptions, Output, Record, Stacks},
     values::{self, List},
 };
 use crate::{
@@ -61,6 +61,8 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     record: Record,
+    #[command(flatten)]
+    stacks: Stacks,
     /// The command to run, with its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -71,7 +73,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
     settings.record.clone_from(&args.record.path);
-    settings.watches_endings = true;
+    (settings.is_check, settings.stacks) = (true, args.stacks.is_on);
     let judging = settings.findings.clone();
     requirements::enforce()?;
     // Before the run, so that a wrong path does not cost an hour of tests.
@@ -137,6 +139,7 @@ fn watch(
         report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner));
         took = start.elapsed();
     }
+    monitor.settle();
     // A census brings the events from before it began, and a child may still be exiting then.
     for _ in 0..2 {
         ledger.record(&monitor.census()?);

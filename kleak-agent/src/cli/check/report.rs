@@ -11,6 +11,7 @@ use crate::{
     text,
     view::{
         self,
+        explain::origins,
         findings::is_replaced,
         prose, schema, style,
         table::{Column, table},
@@ -107,8 +108,9 @@ impl Report {
         };
         if let Some(leak) = self.left_open.iter().find(is_fatal) {
             let place = prose::place(leak.direction.as_str(), &leak.destination);
+            let origin = leak.origin.as_ref().map(|origin| format!("; {origin}")).unwrap_or_default();
             return Some(format!(
-                "{}{place} that it had left unused while it opened new ones.",
+                "{}{place} that it had left unused while it opened new ones{origin}.",
                 ended(leak, leak.stranded)
             ));
         }
@@ -149,6 +151,16 @@ impl Report {
         if !self.left_open.is_empty() {
             lines.push(Line::default());
             lines.extend(self.left_open_table(width));
+            // A finding's exhibit has shown the same.
+            if let Some(worst) =
+                self.left_open.first().filter(|_| self.exhibit.is_none() && self.complaint().is_some())
+            {
+                let clues = origins::clues(&worst.provenance, &worst.owner.process, width);
+                for section in origins::stacks(&worst.provenance, width).into_iter().chain([clues]) {
+                    lines.push(Line::default());
+                    lines.extend(section);
+                }
+            }
         }
         if !lines.is_empty() {
             lines.push(Line::default());

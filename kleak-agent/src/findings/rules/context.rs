@@ -4,11 +4,12 @@ use crate::{
     findings::{
         candidate::{About, Candidate, Evidence, Slot},
         kind::FindingKind,
+        origins::{self, Provenance},
         selector::Labels,
         settings::Settings,
         store::FindingStore,
     },
-    history::{Clock, Gauge, Headroom, Held, OwnerView, Side, Track, Tracks},
+    history::{Clock, Gauge, Headroom, Held, OwnerView, Side, TraceHistory, Track, Tracks},
     naming::{Destination, Group, GroupKey},
     observation::Observation,
     snapshot::Socket,
@@ -21,6 +22,7 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     pub store: &'a FindingStore,
     pub headroom: &'a Headroom,
+    pub traces: &'a TraceHistory,
 }
 
 impl Context<'_> {
@@ -33,6 +35,14 @@ impl Context<'_> {
     /// That of a process's descriptors.
     pub fn gauge(&self, pid: u32) -> Option<&Gauge> {
         self.headroom.of_pid(self.observation, pid)
+    }
+
+    /// Of leaked sockets, if they are outbound. Every accepted one has the same opener.
+    pub fn provenance(&self, side: Side, leaked: &[&Held]) -> Option<Box<Provenance>> {
+        let traced =
+            || leaked.iter().map(|held| (held.socket, self.traces.trace(held.socket))).collect::<Vec<_>>();
+        (side == Side::Outbound && !leaked.is_empty())
+            .then(|| Box::new(origins::provenance(self.traces, &traced())))
     }
 
     pub fn is_stale(&self, socket: &Socket) -> bool {

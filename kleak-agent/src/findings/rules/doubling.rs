@@ -40,6 +40,7 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
         Candidate {
             pace: is_growing.then_some(Pace::DoublingEvery(period)),
             onset: Some(state.onset),
+            provenance: context.provenance(side, &sockets),
             state: RuleState::Doubling(state),
             ..Candidate::new(slot.clone(), about, Evidence::Doubling { period })
         }

@@ -14,6 +14,7 @@ mod one_look;
 mod pile;
 mod rates;
 mod surplus;
+mod suspicion;
 mod unread;
 mod waiting;
 
@@ -45,6 +46,7 @@ pub fn of_groups(context: &Context, tracks: &Tracks, present: &Present, proposal
 
 /// The leaks of sockets, and the notes on those that are none.
 pub fn of_owner(context: &Context, view: &OwnerView, proposals: &mut Proposals) {
+    proposals.growing.extend(suspicion::evaluate(view));
     let first = proposals.candidates.len();
     for muted in [false, true].into_iter().filter(|muted| !muted || !context.settings.ignore.is_empty()) {
         for side in Side::ALL {

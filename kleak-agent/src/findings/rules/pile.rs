@@ -166,7 +166,7 @@ impl<'a> Scope<'a> {
         if state.released_at.is_some() {
             (candidate.evidence, candidate.size, candidate.sockets) = (Evidence::Released, 0, None);
             // What is left may be a pool's, whose holder is not to blame.
-            candidate.pids.clear();
+            (candidate.pids, candidate.provenance) = (Vec::new(), None);
         } else {
             candidate.pace = rate.map(|rate| Pace::PerSecond(rate / clock.seconds(1.0)));
         }
@@ -240,7 +240,11 @@ impl<'a> Scope<'a> {
             if self.context.store.get(self.view.owner, &slot).is_some() { leaked } else { typical };
         let about = about(self.view, self.side, FindingKind::of_pile(state), named_by);
         let history = self.view.history.total(self.side).count.points(self.context.clock);
-        Candidate::new(slot, about, Evidence::Pile(pile)).holding(sockets, history)
+        let provenance = self.context.provenance(self.side, leaked);
+        Candidate {
+            provenance,
+            ..Candidate::new(slot, about, Evidence::Pile(pile)).holding(sockets, history)
+        }
     }
 }
 

@@ -64,5 +64,6 @@ pub fn evaluate(context: &Context, view: &OwnerView, muted: bool) -> Option<Cand
     let evidence = Evidence::Unread { bytes: bytes(unread.iter().copied()) };
     let sockets = Sockets::of(Direction::Outbound, unread.iter().map(|held| held.socket));
     let candidate = Candidate::new(slot, about(view, Side::Outbound, FindingKind::Unread, &unread), evidence);
-    Some(candidate.holding(sockets, total.count.points(clock)))
+    let provenance = context.provenance(Side::Outbound, &unread);
+    Some(Candidate { provenance, ..candidate.holding(sockets, total.count.points(clock)) })
 }

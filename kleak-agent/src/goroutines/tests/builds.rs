@@ -8,9 +8,12 @@ use xtask::{
 };
 
 use super::*;
-use crate::goroutines::{
-    Group, Reason,
-    binary::{Binary, GoroutineList},
+use crate::{
+    goroutines::Group,
+    symbols::{
+        Reason,
+        go::{Binary, GoroutineList},
+    },
 };
 
 const SENDERS: u32 = 300;
@@ -67,7 +70,7 @@ fn has(census: &Census, function: &str, wait_reason: &str) -> bool {
 
 #[test]
 fn stripped_programs_of_four_releases_are_read_exactly() {
-    for release in [OLDEST, "1.21", "1.24"] {
+    for release in [OLDEST, "1.21", "1.26"] {
         assert_read_exactly(Build::new("parked", release));
     }
     assert!(has(&assert_read_exactly(Build::new("parked", NEWEST)), "main.nap", "sleep"));
@@ -123,7 +126,7 @@ fn other_architectures_and_releases_are_unsupported_with_their_reason() {
     fs::write(&file, bytes).unwrap();
     assert_eq!(
         Binary::parse(file.as_file()).unwrap_err().to_string(),
-        "unsupported (go_version): built with Go 1.99; kleak reads Go 1.18 to 1.26"
+        "unsupported (go_version): built with Go 1.99; kleak reads Go 1.18 to 1.27"
     );
 }
 

@@ -14,13 +14,15 @@ use proptest::{
 use xtask::go::{Link, NEWEST, OLDEST};
 
 use super::*;
-use crate::goroutines::{
-    Reason,
-    binary::{Binary, Image, READS},
-    memory::{Live, Memory, Span},
-    symbols::{Cache, Symbols},
-    turnover::{Marks, Turnover},
-    walk::Walk,
+use crate::{
+    goroutines::{
+        turnover::{Marks, Turnover},
+        walk::Walk,
+    },
+    symbols::{
+        Image, Live, Memory, READS, Reason, Span,
+        go::{Binary, Cache, Symbols},
+    },
 };
 
 /// The sizes of the reads of a function's record and of its name.

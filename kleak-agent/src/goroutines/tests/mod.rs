@@ -8,8 +8,8 @@ use std::{process::Command, time::Duration};
 
 use xtask::go::{Build, Program};
 
-use super::{Census, Unsupported, reader::Reader};
-use crate::snapshot::ProcessId;
+use super::{Census, reader::Reader};
+use crate::{snapshot::ProcessId, symbols::Unsupported};
 
 /// Starts `parked` with this many senders, and gives what `runtime.NumGoroutine` says.
 fn parked(build: Build, senders: u32) -> (Program, u32) {

@@ -94,9 +94,9 @@ impl Sorter {
     pub fn begin_process(&mut self, id: ProcessId) {
         let usage = Usage::after(self.followed_before.remove(&id).unwrap_or_default());
         self.visit = Visit { usage, ..Visit::default() };
-        // Clearing takes as long as the table is large, and most processes have a few keys.
+        // Clearing takes as long as the table is large, and growing it again as long as filling it. Neighbours are mostly alike.
+        self.keys.shrink_to(4 * self.keys.len().max(16));
         self.keys.clear();
-        self.keys.shrink_to(64);
     }
 
     pub fn add_connection(&mut self) {

@@ -6,7 +6,7 @@ use ratatui::text::Span;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Section, captioned, join, sockets};
+use super::{Section, captioned, join, origins, sockets};
 use crate::{
     findings::{FindingKind, limits::Resource},
     naming::Owner,
@@ -18,6 +18,7 @@ use crate::{
 pub fn in_full(detail: &FindingDetail, now: Duration, width: usize) -> Section {
     let finding = &detail.finding;
     let mut sections = vec![facts(detail, now, width)];
+    sections.extend(origins::stacks(&finding.evidence, width));
     sections.extend(exhibits(detail, width));
     sections.push(advice(finding, width));
     join(sections)
@@ -100,6 +101,7 @@ fn facts(detail: &FindingDetail, now: Duration, width: usize) -> Section {
             ),
         );
     }
+    lines.extend(origins::clues(&finding.evidence, &finding.owner.process, width));
     lines
 }
 
@@ -163,6 +165,6 @@ fn advice(finding: &Finding, width: usize) -> Section {
 
 const LABEL: usize = "Next step  ".len();
 
-fn field(label: &str, text: &str, width: usize) -> Section {
+pub fn field(label: &str, text: &str, width: usize) -> Section {
     prose::labelled(Span::styled(format!("{label:LABEL$}"), style::STRONG), text, style::PLAIN, width)
 }

@@ -1,6 +1,7 @@
 //! All that is known of one pod or process, the verdict first.
 
 mod finding;
+pub mod origins;
 mod sockets;
 
 pub use finding::in_full;

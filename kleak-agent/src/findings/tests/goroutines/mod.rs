@@ -9,7 +9,8 @@ use crate::{
         ClearReason,
         tests::scene::{HELD, SERVED, WORKING},
     },
-    goroutines::{Group, Reason, Unsupported},
+    goroutines::Group,
+    symbols::{Reason, Unsupported},
 };
 
 const SEEDS: std::ops::Range<u64> = 0..20;

@@ -7,11 +7,12 @@ use crate::{
         Detector, FindingKind,
         tests::scene::{Connection, HELD, settings},
     },
-    goroutines::{Census, Cohort, Frame, Group, Pass, Reading, Site, Unsupported},
+    goroutines::{Census, Cohort, Group, Pass, Reading, Site},
     naming::{self, Owner},
     observation::Observation,
     report::{self, Change, Finding},
     snapshot::{Process, ProcessId},
+    symbols::{Frame, Unsupported},
 };
 
 const WINDOW: Duration = Duration::from_mins(10);

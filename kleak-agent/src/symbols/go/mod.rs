@@ -3,25 +3,29 @@
 //! Addresses in here are the linker's. A position-independent process adds its load bias to them.
 
 mod code;
-mod elf;
 mod functions;
-mod image;
 mod module;
+mod names;
+mod role;
 mod runtime;
+mod stacks;
 mod types;
 mod version;
 
 use std::fs::File;
 
-pub use elf::{Architecture, Elf};
-pub use functions::{Call, Functions};
-pub use image::Image;
-#[cfg(test)]
-pub use image::READS;
+use functions::{Call, Functions};
+pub use names::{Cache, Symbols};
+pub use role::Role;
 pub use runtime::GoroutineList;
+pub use stacks::{Stacks, layout as stack_layout};
 pub use types::Layout;
 
-use super::unsupported::{Reason, Result};
+use super::{
+    Architecture, Image,
+    elf::Elf,
+    unsupported::{Reason, Result},
+};
 
 /// A few hundred bytes that describe an executable of any size.
 #[derive(Debug)]
@@ -33,6 +37,8 @@ pub struct Binary {
     pub layout: Layout,
     /// By the value of `g.waitreason`.
     pub wait_reasons: Vec<String>,
+    /// The path of the module that holds the program's own code, if the build has recorded one.
+    main_module: Option<String>,
 }
 
 impl Binary {
@@ -43,13 +49,13 @@ impl Binary {
         let Some(build_info) = version::find_build_info(&image)? else { return Ok(None) };
         let architecture =
             elf.architecture.ok_or_else(|| Reason::Architecture.because("neither x86-64 nor arm64"))?;
-        version::check(&image, build_info)?;
-        let module = module::find(&image)?;
+        let module = module::find(&image, version::check(&image, build_info)?)?;
         let mut functions = Functions::new(&image, &module)?;
         let runtime = runtime::Runtime::find(&image, architecture, &mut functions)?;
         let list = runtime.goroutine_list()?;
         let layout = Layout::find(&image, &module, runtime.allocated_types())?;
-        let wait_reasons = runtime.wait_reasons(&image)?;
-        Ok(Some(Self { elf, architecture, functions, list, layout, wait_reasons }))
+        let (wait_reasons, main_module) =
+            (runtime.wait_reasons(&image)?, version::main_module(&image, build_info)?);
+        Ok(Some(Self { elf, architecture, functions, list, layout, wait_reasons, main_module }))
     }
 }

@@ -1,7 +1,8 @@
 //! The runtime's variables, found through the functions that use them.
 
-use super::{Architecture, Functions, Image, code};
-use crate::goroutines::{
+use super::{Functions, code};
+use crate::symbols::{
+    Architecture, Image,
     bytes::{Fields, at_most},
     unsupported::{Reason, Result},
 };

@@ -1,10 +1,10 @@
-//! Why a process's goroutines cannot be counted.
+//! Why a process cannot be read.
 
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-pub(super) type Result<T> = std::result::Result<T, Unsupported>;
+pub type Result<T> = std::result::Result<T, Unsupported>;
 
 /// The kind of obstacle: the `reason` label of the metric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -13,7 +13,7 @@ pub enum Reason {
     Permission,
     GoVersion,
     Architecture,
-    /// The executable is not laid out as the Go linker leaves it.
+    /// The executable is not laid out as its linker leaves it.
     Binary,
     /// The process's memory is not laid out as its executable says.
     Memory,
@@ -33,12 +33,12 @@ impl Reason {
         }
     }
 
-    pub(super) fn because(self, detail: impl Into<String>) -> Unsupported {
+    pub fn because(self, detail: impl Into<String>) -> Unsupported {
         Unsupported { reason: self, detail: detail.into() }
     }
 
     /// A failed system call. A refusal is [`Reason::Permission`], whatever was being read.
-    pub(super) fn io(self, action: &str, error: &io::Error) -> Unsupported {
+    pub fn io(self, action: &str, error: &io::Error) -> Unsupported {
         let reason = if error.kind() == io::ErrorKind::PermissionDenied { Self::Permission } else { self };
         reason.because(format!("cannot {action}: {error}"))
     }

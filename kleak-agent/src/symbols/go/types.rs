@@ -1,8 +1,9 @@
-//! The layout of `runtime.g`, from the type descriptions that the executable keeps for reflection.
+//! The layout of `runtime.g` and other structures, from the type descriptions that the executable keeps for reflection.
 
-use super::{Image, image::address, module::Module};
-use crate::goroutines::{
+use super::module::Module;
+use crate::symbols::{
     bytes::{Fields, at_most},
+    image::{Image, address},
     unsupported::{Reason, Result},
 };
 
@@ -36,26 +37,10 @@ pub struct Layout {
 
 impl Layout {
     pub(super) fn find(image: &Image, module: &Module, candidates: &[u64]) -> Result<Self> {
-        let g = candidates
-            .iter()
-            .filter(|address| module.types.contains(address))
-            .filter_map(|&address| Struct::read(image, module, address).ok())
-            .find(|found| found.name == b"*runtime.g")
-            .ok_or_else(|| Reason::Binary.because("its code does not lead to the type runtime.g"))?;
-        // Go 1.18 shifts offsets left, to make room for a flag. The second field is at 16 in every release.
-        let shift = u32::from(g.field("stackguard0")?.offset == 32);
-        let mut size = 0;
-        let mut offset = |path: &[&str]| -> Result<usize> {
-            let outer = g.field(path[0])?;
-            let mut offset = at_most(outer.offset >> shift, MAX_SIZE);
-            if let Some(name) = path.get(1) {
-                offset += at_most(
-                    Struct::read(image, module, outer.of_type)?.field(name)?.offset >> shift,
-                    MAX_SIZE,
-                );
-            }
-            size = size.max(offset + 8);
-            Ok(offset)
+        let g = Struct::among(image, module, candidates, "*runtime.g")?;
+        let (shift, mut size) = (g.shift_of_offsets()?, 0);
+        let mut offset = |path: &[&str]| {
+            g.offset(image, module, path, shift).inspect(|offset| size = size.max(offset + 8))
         };
         let layout = Self {
             stack_low: offset(&["stack", "lo"])?,
@@ -81,7 +66,7 @@ impl Layout {
 }
 
 /// `abi.StructType`.
-struct Struct {
+pub(super) struct Struct {
     name: Vec<u8>,
     size: u64,
     fields: Vec<Field>,
@@ -94,6 +79,35 @@ struct Field {
 }
 
 impl Struct {
+    /// The one with this name, among the types that some code refers to.
+    pub fn among(image: &Image, module: &Module, candidates: &[u64], name: &str) -> Result<Self> {
+        let types = candidates.iter().filter(|address| module.types.contains(address));
+        let found = types
+            .filter_map(|&address| Self::read(image, module, address).ok())
+            .find(|it| it.name == name.as_bytes());
+        found.ok_or_else(|| {
+            Reason::Binary
+                .because(format!("its code does not lead to the type {}", name.trim_start_matches('*')))
+        })
+    }
+
+    /// Of `runtime.g`, whose second field is at 16 in every release. Go 1.18 shifts offsets left, to make room for a flag.
+    pub fn shift_of_offsets(&self) -> Result<u32> {
+        Ok((self.field("stackguard0")?.offset == 32).into())
+    }
+
+    /// That of a field, or of a field in a field.
+    pub fn offset(&self, image: &Image, module: &Module, path: &[&str], shift: u32) -> Result<usize> {
+        let [name, inner @ ..] = path else { return Ok(0) };
+        let field = self.field(name)?;
+        let within = if inner.is_empty() {
+            0
+        } else {
+            Self::read(image, module, field.of_type)?.offset(image, module, inner, shift)?
+        };
+        Ok(at_most(field.offset >> shift, MAX_SIZE) + within)
+    }
+
     fn read(image: &Image, module: &Module, at: u64) -> Result<Self> {
         let record = image.record::<72>(at)?;
         let (first_field, count) = (address(record.word(7))?, record.word(8));
@@ -113,7 +127,9 @@ impl Struct {
 
     fn field(&self, name: &str) -> Result<&Field> {
         let field = self.fields.iter().find(|field| field.name == name.as_bytes());
-        field.ok_or_else(|| Reason::Binary.because(format!("runtime.g lacks the field {name}")))
+        field.ok_or_else(|| {
+            Reason::Binary.because(format!("a structure of its runtime lacks the field {name}"))
+        })
     }
 }
 

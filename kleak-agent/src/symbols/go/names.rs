@@ -5,11 +5,10 @@ use std::{rc::Rc, sync::Arc};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Frame,
-    binary::{Call, Functions, Image},
+    Call, Functions,
     role::{self, Role},
-    unsupported::{Reason, Result},
 };
+use crate::symbols::{Frame, Image, Reason, Result};
 use crate::text::plain;
 
 /// What one executable's cache may hold.

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{
+use rustc_hash::FxHashMap;
+
+use super::module::{Format, Module};
+use crate::symbols::{
     Image,
-    module::{Format, Module},
-};
-use crate::goroutines::{
-    bytes::Fields,
+    bytes::{Fields, at_most},
     unsupported::{Reason, Result},
 };
 
@@ -15,6 +15,9 @@ use crate::goroutines::{
 const MAX_NAME: usize = 512;
 /// The compiler's inlining budget runs out well before this depth.
 const MAX_INLINE_DEPTH: usize = 16;
+/// A search by name reads tables in pieces of this size, and finds no more than so many functions.
+const CHUNK: usize = 64 << 10;
+const MAX_FOUND: usize = 1024;
 /// Indexes into a function's tables, from `internal/abi/symtab.go`.
 const PCDATA_INLINE_INDEX: u32 = 2;
 const FUNCDATA_INLINE_TREE: u32 = 3;
@@ -65,6 +68,46 @@ impl Functions {
 
     pub(super) fn count(&self) -> u32 {
         self.module.function_count
+    }
+
+    pub(super) fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The name and the code of each function whose name `is_wanted`. It takes one read for each function of the program.
+    pub(super) fn named(
+        &self,
+        image: &Image,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<Vec<(Vec<u8>, Range<u64>)>> {
+        let (module, mut names, mut offset) = (&self.module, FxHashMap::default(), 0);
+        while module.function_names + offset < module.compilation_units && names.len() < MAX_FOUND {
+            let chunk = image.up_to(
+                module.function_names + offset,
+                at_most(module.compilation_units - module.function_names - offset, CHUNK),
+            )?;
+            // A name that the chunk cuts comes again with the next.
+            let whole = chunk.iter().rposition(|byte| *byte == 0).map_or(chunk.len(), |last| last + 1);
+            for name in chunk[..whole].split_inclusive(|byte| *byte == 0) {
+                names.extend(
+                    name.strip_suffix(&[0])
+                        .filter(|name| is_wanted(name))
+                        .map(|name| (offset, name.to_vec())),
+                );
+                offset += name.len() as u64;
+            }
+        }
+        let mut found = Vec::new();
+        for first in (0..self.count()).step_by(CHUNK / 8) {
+            let entries = image.up_to(module.functions + u64::from(first) * 8, CHUNK)?;
+            for (index, entry) in (first..self.count()).zip(entries.as_chunks::<8>().0) {
+                let name = image.u32(module.functions + u64::from(entry.u32_at(4)) + 4)?;
+                if let Some(name) = names.remove(&name.into()) {
+                    found.push((name, self.nth(image, index)?.code));
+                }
+            }
+        }
+        Ok(found)
     }
 
     pub fn covers(&self, pc: u64) -> bool {

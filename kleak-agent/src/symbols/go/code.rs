@@ -2,8 +2,7 @@
 //!
 //! This is no disassembler, so a stray address may be among the results: callers check what they find there.
 
-use super::Architecture;
-use crate::goroutines::bytes::Fields;
+use crate::symbols::{Architecture, Fields};
 
 /// In the order of the instructions.
 pub fn references(architecture: Architecture, code: &[u8], start: u64) -> Vec<u64> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Image, image::address};
-use crate::goroutines::{
+use crate::symbols::{
     bytes::Fields,
+    image::{Image, address},
     unsupported::{Reason, Result},
 };
 
@@ -22,6 +22,7 @@ pub struct Module {
     /// The size of the shortest instruction, in which tables count the length of code.
     pub quantum: u8,
     pub function_count: u32,
+    /// They end where the next table begins.
     pub function_names: u64,
     pub compilation_units: u64,
     pub file_names: u64,
@@ -35,17 +36,17 @@ pub struct Module {
 
 /// Recognises the record by its start: a pointer to the function table's header, then a slice of the names that
 /// follow this header. Every table that it lists must then be where the header says.
-pub fn find(image: &Image) -> Result<Module> {
+pub fn find(image: &Image, release: u32) -> Result<Module> {
     let found = image.search_data(|address, start: &[u8; 32]| {
         let header_size = start.word(1).wrapping_sub(start.word(0));
         let likely = (72..=128).contains(&header_size) && start.word(2) == start.word(3);
-        if likely { read(image, address).ok().flatten() } else { None }
+        if likely { read(image, address, release).ok().flatten() } else { None }
     })?;
     found.ok_or_else(|| Reason::Binary.because("no function table: it is packed, obfuscated or damaged"))
 }
 
-fn read(image: &Image, at: u64) -> Result<Option<Module>> {
-    let record = image.record::<{ 41 * 8 }>(at)?;
+fn read(image: &Image, at: u64, release: u32) -> Result<Option<Module>> {
+    let record = image.record::<{ 44 * 8 }>(at)?;
     let header = image.array::<72>(record.word(0))?;
     // Go 1.20 put two words for coverage counters ahead of `types`.
     let (format, types) = match header.u32_at(0) {
@@ -58,6 +59,9 @@ fn read(image: &Image, at: u64) -> Result<Option<Module>> {
     let (true, Ok(function_count)) = ((0..5).all(agrees), u32::try_from(header.word(1))) else {
         return Ok(None);
     };
+    // Go 1.27 added words after `types`, and kept the format's number.
+    let (types_end, function_data) =
+        if release < 27 { (types + 1, types + 3) } else { (types + 2, types + 6) };
     let pointer = |index| address(record.word(index));
     Ok(Some(Module {
         format,
@@ -70,7 +74,7 @@ fn read(image: &Image, at: u64) -> Result<Option<Module>> {
         functions: pointer(13)?,
         // From `text`, which offsets count from, to `maxpc`.
         text: pointer(22)?..pointer(21)?,
-        types: pointer(types)?..pointer(types + 1)?,
-        function_data: pointer(types + 3)?,
+        types: pointer(types)?..pointer(types_end)?,
+        function_data: pointer(function_data)?,
     }))
 }

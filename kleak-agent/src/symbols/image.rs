@@ -2,9 +2,9 @@
 
 use std::{cell::Cell, fs::File, os::unix::fs::FileExt};
 
-use super::elf::{ADDRESS_LIMIT, Elf};
-use crate::goroutines::{
+use super::{
     bytes::{Fields, at_most},
+    elf::{ADDRESS_LIMIT, Elf},
     unsupported::{Reason, Result},
 };
 

@@ -1,0 +1,87 @@
+//! The program that an armed process runs, whatever its runtime.
+
+use std::{fs::File, rc::Rc};
+
+use kleak_common::trace::{Armed, GoLayout};
+use rustc_hash::FxHashMap;
+
+use crate::symbols::{
+    Call, FileId, Image, Live, Reason, Result, Run,
+    go::{self, Binary, Cache, Symbols},
+    python::Interpreter,
+};
+
+/// Executables that are remembered. A build runs the same few again and again.
+const MAX_EXECUTABLES: usize = 64;
+
+pub enum Program {
+    /// Its file stays open, so that its last stacks can be named after it has ended and been deleted, as a test is.
+    Go {
+        executable: Rc<(Binary, GoLayout)>,
+        file: File,
+        names: Cache,
+    },
+    Python(Interpreter),
+}
+
+/// What is known of each executable: `None` if it is not Go.
+#[derive(Default)]
+pub struct Executables(FxHashMap<FileId, Result<Option<Rc<(Binary, GoLayout)>>>>);
+
+impl Program {
+    pub fn of(run: &Run, known: &mut Executables) -> Result<Self> {
+        let (file, id) = run.open()?.ok_or_else(|| Reason::Memory.because("it has ended"))?;
+        if known.0.len() >= MAX_EXECUTABLES {
+            known.0.clear();
+        }
+        let parse = || {
+            let Some(binary) = Binary::parse(&file)? else { return Ok(None) };
+            let layout = go::stack_layout(&binary, &Image::new(&file, &binary.elf))?;
+            Ok(Some(Rc::new((binary, layout))))
+        };
+        if let Some(executable) = known.0.entry(id).or_insert_with(parse).clone()? {
+            return Ok(Self::Go { executable, file, names: Cache::default() });
+        }
+        let interpreter = Interpreter::find(run, &Live(run.process.pid.cast_signed()))?;
+        interpreter.map(Self::Python).ok_or_else(|| Reason::Binary.because("it is neither Go nor Python"))
+    }
+
+    /// Tells the kernel how to walk its stacks.
+    pub fn arm(&self, run: &Run, armed: &mut Armed) {
+        armed.stack_start = run.stack_start;
+        match self {
+            Self::Go { executable, .. } => {
+                let (binary, layout) = &**executable;
+                let transport = layout.transport.map(|address| address.wrapping_add(bias(run, binary)));
+                (armed.runtime, armed.go) = (Armed::GO, GoLayout { transport, ..*layout });
+            }
+            Self::Python(interpreter) => (armed.runtime, armed.python) = (Armed::PYTHON, interpreter.layout),
+        }
+    }
+
+    /// Names what the kernel has captured.
+    pub fn calls(&mut self, run: &Run, words: &[u64]) -> Result<Vec<Call>> {
+        match self {
+            Self::Go { executable, file, names } => {
+                let binary = &executable.0;
+                names.trim(usize::MAX);
+                let symbols = Symbols {
+                    image: Image::new(file, &binary.elf),
+                    functions: &binary.functions,
+                    cache: names,
+                };
+                go::Stacks { binary, symbols, bias: bias(run, binary) }.calls(words)
+            }
+            Self::Python(interpreter) => {
+                let calls = interpreter.calls(&Live(run.process.pid.cast_signed()), words)?;
+                (Run::of(run.process) == Some(*run))
+                    .then_some(calls)
+                    .ok_or_else(|| Reason::Memory.because("it has ended"))
+            }
+        }
+    }
+}
+
+fn bias(run: &Run, binary: &Binary) -> u64 {
+    run.code_start.wrapping_sub(binary.elf.code_start)
+}

@@ -1,0 +1,233 @@
+//! The thread that arms processes and names their stacks. Reading a process can block; the census must not.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use kleak_common::trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, MAX_STACKS};
+use rustc_hash::FxHashSet;
+
+use super::{
+    Closed, Stack, Tracing,
+    program::{Executables, Program},
+};
+use crate::{
+    kernel::TraceMaps,
+    snapshot::{self, Capture, ProcessId, Trace, thread_name},
+    symbols::{Run, check_privilege, guarded},
+};
+
+/// Between two rounds. Python's code objects can only be read while the process lives.
+const PAUSE: Duration = Duration::from_millis(100);
+/// The same while every process of a cgroup is armed as it starts.
+const SHORT_PAUSE: Duration = Duration::from_millis(20);
+/// A process may still be loading its interpreter for this long, so it is looked at again.
+const STARTING: Duration = Duration::from_secs(2);
+/// How long the end of a run waits for the last names.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The processes to arm, and whom to tell after the next round.
+type Request = (Vec<ProcessId>, Option<mpsc::Sender<()>>);
+
+/// The handle on the thread, which ends after the handle is dropped.
+pub struct Tracer {
+    requests: mpsc::SyncSender<Request>,
+    news: Arc<Mutex<Tracing>>,
+    wanted: Vec<ProcessId>,
+    has_stacks: bool,
+}
+
+impl Tracer {
+    /// With `stacks` it captures those. It arms all the processes in `cgroup`, whatever it is asked for.
+    pub fn start(maps: TraceMaps, stacks: bool, cgroup: Option<PathBuf>) -> Result<Self> {
+        if stacks {
+            check_privilege("--stacks")?;
+        }
+        let ((requests, inbox), news) = (mpsc::sync_channel(4), Arc::<Mutex<Tracing>>::default());
+        let shared = news.clone();
+        let work = move || {
+            let (armed, executables) = (BTreeMap::new(), Executables::default());
+            Worker { maps, stacks, armed, executables, salt: 0, news: shared }.run(&inbox, cgroup.as_deref());
+        };
+        thread::Builder::new().name("stacks".into()).spawn(work).context("cannot start a thread")?;
+        Ok(Self { requests, news, wanted: Vec::new(), has_stacks: stacks })
+    }
+
+    /// Arms these processes and no others. It never blocks: a thread that hangs is asked again next time.
+    pub fn arm(&mut self, processes: Vec<ProcessId>) {
+        if processes != self.wanted && self.requests.try_send((processes.clone(), None)).is_ok() {
+            self.wanted = processes;
+        }
+    }
+
+    /// Waits a moment for all that has been captured to be named.
+    pub fn settle(&self) {
+        let (done, wait) = mpsc::channel();
+        if self.requests.try_send((self.wanted.clone(), Some(done))).is_ok()
+            && wait.recv_timeout(PATIENCE).is_err()
+        {
+            tracing::warn!("some stacks have no names: reading a process hangs");
+        }
+    }
+
+    /// The traces of a census, with all that has been learned since the last.
+    pub fn complete(&self, sockets: Vec<Trace>) -> Tracing {
+        Tracing { has_stacks: self.has_stacks, sockets, ..std::mem::take(&mut lock(&self.news)) }
+    }
+}
+
+fn lock(news: &Mutex<Tracing>) -> MutexGuard<'_, Tracing> {
+    news.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Worker {
+    maps: TraceMaps,
+    stacks: bool,
+    armed: BTreeMap<ProcessId, Target>,
+    executables: Executables,
+    /// That of the latest arming.
+    salt: u32,
+    news: Arc<Mutex<Tracing>>,
+}
+
+/// One armed process.
+struct Target {
+    salt: u32,
+    run: Option<Run>,
+    program: Option<Program>,
+    named: FxHashSet<u32>,
+}
+
+impl Worker {
+    fn run(&mut self, inbox: &mpsc::Receiver<Request>, cgroup: Option<&Path>) {
+        let mut wanted = Vec::new();
+        loop {
+            let idle = if self.armed.is_empty() { Duration::MAX } else { PAUSE };
+            let mut done = None;
+            match inbox.recv_timeout(if cgroup.is_some() { SHORT_PAUSE } else { idle }) {
+                Ok(request) => (wanted, done) = request,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            let all = cgroup.map(members).into_iter().flatten().chain(wanted.iter().copied());
+            if let Err(error) = self.round(&all.collect::<Vec<_>>()) {
+                tracing::warn!("cannot follow a process: {error:#}");
+            }
+            // Whoever asked may have stopped waiting.
+            let _ = done.map(|done| done.send(()));
+        }
+    }
+
+    fn round(&mut self, wanted: &[ProcessId]) -> Result<()> {
+        // First, while the processes that have just ended are still known.
+        self.name_stacks();
+        self.count_closed()?;
+        let (before, now) = (self.armed.len(), snapshot::now());
+        self.armed.retain(|id, target| {
+            let is_same = !self.stacks || Run::of(*id) == target.run;
+            wanted.contains(id) && is_same
+        });
+        if self.armed.len() < before {
+            self.maps.keep_only(|salt| self.armed.values().any(|target| target.salt == salt));
+        }
+        for id in wanted {
+            match self.armed.get(id) {
+                None if self.armed.len() < MAX_ARMED as usize => self.arm(*id)?,
+                Some(target) if self.stacks && target.program.is_none() && id.age(now) < STARTING => {
+                    self.arm(*id)?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn arm(&mut self, id: ProcessId) -> Result<()> {
+        let run = self.stacks.then(|| Run::of(id)).flatten();
+        let salt = self.armed.get(&id).map_or_else(
+            || {
+                self.salt = self.salt.checked_add(1).unwrap_or(1);
+                self.salt
+            },
+            |target| target.salt,
+        );
+        let mut armed = Armed { start: id.start, salt, ..Armed::default() };
+        let program = run.map(|run| {
+            guarded(|| Program::of(&run, &mut self.executables)).inspect(|it| it.arm(&run, &mut armed))
+        });
+        if let Some(program) = &program {
+            let mut news = lock(&self.news);
+            news.armed.retain(|(pid, _)| *pid != id.pid);
+            news.armed.push((id.pid, program.as_ref().err().cloned()));
+        }
+        self.armed.insert(
+            id,
+            Target { salt, run, program: program.and_then(Result::ok), named: FxHashSet::default() },
+        );
+        self.maps.arm(id.pid, armed)
+    }
+
+    fn name_stacks(&mut self) {
+        for id in self.maps.stack_ids() {
+            let is_new = !self.armed.values().any(|target| target.named.contains(&id));
+            let Some(stack) = is_new.then(|| self.maps.stack(id)).flatten() else { continue };
+            let Some((process, Target { run: Some(run), program: Some(program), named, .. })) =
+                self.armed.iter_mut().find(|(_, target)| target.salt == stack.salt)
+            else {
+                continue;
+            };
+            let calls =
+                guarded(|| program.calls(run, stack.words.get(..stack.length as usize).unwrap_or_default()));
+            let calls =
+                calls.inspect_err(|error| tracing::debug!("a stack of pid {} is {error}", process.pid));
+            named.insert(id);
+            let mut news = lock(&self.news);
+            // Nobody may be taking them, if the census has stalled.
+            if news.stacks.len() < MAX_STACKS as usize {
+                news.stacks.push(Stack { id, pid: process.pid, calls: calls.unwrap_or_default().into() });
+            }
+        }
+    }
+
+    fn count_closed(&self) -> Result<()> {
+        let mut closed = Vec::new();
+        self.maps.drain_closed(|key: &ClosedKey, [count, sent, received]: &ClosedSums| {
+            let average = |sum: &u64| (sum / count.max(&1)).try_into().unwrap_or(u32::MAX);
+            closed.push(Closed {
+                pid: key.pid,
+                port: key.port.try_into().unwrap_or(0),
+                opener: Capture::from(key.opener),
+                thread: thread_name(key.thread),
+                count: (*count).try_into().unwrap_or(u32::MAX),
+                sent: average(sent),
+                received: average(received),
+            });
+        })?;
+        let mut news = lock(&self.news);
+        closed.truncate((MAX_CLOSED as usize).saturating_sub(news.closed.len()));
+        news.closed.extend(closed);
+        Ok(())
+    }
+}
+
+/// The processes that are in the cgroup itself. Those of cgroups below it come with each census.
+fn members(cgroup: &Path) -> Vec<ProcessId> {
+    let list = std::fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
+    let id = |pid: u32| {
+        let stat = procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?;
+        Some(ProcessId { pid, start: (stat.starttime & 0xffff_ffff) as u32 })
+    };
+    list.lines()
+        .filter_map(|pid| pid.parse().ok())
+        .filter(|pid| *pid != std::process::id())
+        .filter_map(id)
+        .collect()
+}

@@ -1,0 +1,58 @@
+//! A place in a program's source.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+/// Both names have been through [`crate::text::plain`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Frame {
+    /// With its import path, as in `net/http.(*conn).serve`.
+    pub function: Arc<str>,
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl Frame {
+    /// Code that the executable does not describe, such as a plugin's.
+    pub fn unknown() -> Self {
+        Self { function: "unknown".into(), file: "".into(), line: 0 }
+    }
+
+    /// `FILE:LINE`.
+    pub fn position(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+
+    /// As in `shop/audit.go:41 auditStock`.
+    pub fn brief(&self) -> String {
+        let start = self.file.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1);
+        let function = self.short_function();
+        format!(
+            "{}:{} {}",
+            &self.file[start..],
+            self.line,
+            function.strip_prefix("main.").unwrap_or(function)
+        )
+    }
+
+    /// The function without the folders of its import path, as in `http.(*conn).serve`.
+    pub fn short_function(&self) -> &str {
+        self.function.rsplit_once('/').map_or(&self.function, |(_, name)| name)
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.rsplit_once('/').map_or(&*self.file, |(_, name)| name);
+        write!(formatter, "{} ({file}:{})", self.short_function(), self.line)
+    }
+}
+
+/// A frame of a captured stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub frame: Frame,
+    /// It is the program's own code, and not a library's.
+    pub is_own: bool,
+}

@@ -1,0 +1,139 @@
+//! What the kernel needs to capture a Go program's stacks, and the frames of those that it has captured.
+
+use std::ops::Range;
+
+use kleak_common::trace::GoLayout;
+
+use super::{Binary, Role, Symbols, code, types::Struct};
+use crate::symbols::{Call, Frame, Image, Reason, Result, at_most};
+
+const TRANSPORT: &[u8] = b"net/http.(*Transport).";
+/// Each of these allocates the type beside it.
+const ALLOCATORS: [(&str, &str); 5] = [
+    ("runtime.malg", "*runtime.g"),
+    ("runtime.makechan", "*runtime.hchan"),
+    ("runtime.acquireSudog", "*runtime.sudog"),
+    ("net/http.(*Transport).dialConn", "*http.persistConn"),
+    ("net/http.(*Transport).getConn", "*http.wantConn"),
+];
+/// Those types are allocated well within this much of the code.
+const MAX_CODE: usize = 16 << 10;
+/// Parts of the paths of dependencies: in the module cache, also trimmed, in a vendor folder, or in Debian's.
+const DEPENDENCY_PATHS: [&str; 3] = ["@v", "/vendor/", "/usr/share/gocode/"];
+
+/// With the linker's addresses. A program without `http.Transport` has an empty range for it.
+pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
+    let is_wanted = |name: &[u8]| {
+        name.starts_with(TRANSPORT) || ALLOCATORS.iter().any(|(known, _)| known.as_bytes() == name)
+    };
+    let functions = binary.functions.named(image, is_wanted)?;
+    let allocated = |index: usize| {
+        let (allocator, name) = ALLOCATORS[index];
+        let code = functions.iter().find(|(found, _)| found == allocator.as_bytes()).map(|(_, code)| code);
+        let code =
+            code.ok_or_else(|| Reason::Binary.because(format!("it lacks the function {allocator}")))?;
+        let bytes = image.up_to(code.start, at_most(code.end - code.start, MAX_CODE))?;
+        Struct::among(
+            image,
+            binary.functions.module(),
+            &code::references(binary.architecture, &bytes, code.start),
+            name,
+        )
+    };
+    let g = allocated(0)?;
+    let shift = g.shift_of_offsets()?;
+    let offset = |of: &Struct, path: &[&str]| {
+        let offset = of.offset(image, binary.functions.module(), path, shift)?;
+        u16::try_from(offset).map_err(|_| Reason::Binary.because("a field lies outside its structure"))
+    };
+    let mut layout = GoLayout {
+        g_stack_hi: offset(&g, &["stack", "hi"])?,
+        g_sched_pc: offset(&g, &["sched", "pc"])?,
+        g_sched_bp: offset(&g, &["sched", "bp"])?,
+        g_atomicstatus: offset(&g, &["atomicstatus"])?,
+        g_goid: offset(&g, &["goid"])?,
+        g_parent_goid: offset(&g, &["parentGoid"]).unwrap_or(0),
+        g_gopc: offset(&g, &["gopc"])?,
+        ..GoLayout::default()
+    };
+    // A program that only serves keeps a few methods of `Transport`, and not those that dial.
+    if functions.iter().any(|(name, _)| name == ALLOCATORS[3].0.as_bytes()) {
+        let (waiter, wish) = (allocated(2)?, allocated(4)?);
+        layout.hchan_recvq = offset(&allocated(1)?, &["recvq"])?;
+        // From Go 1.26 it is a pair, whose second half always holds the address.
+        layout.sudog_c =
+            offset(&waiter, &["c", "maybeTraceablePtr", "vu"]).or_else(|_| offset(&waiter, &["c"]))?;
+        layout.persist_conn_closech = offset(&allocated(3)?, &["closech"])?;
+        layout.want_conn_result = offset(&wish, &["result"]).or_else(|_| offset(&wish, &["ready"]))?;
+        layout.transport = transport(&functions);
+    }
+    Ok(layout)
+}
+
+/// The linker keeps a package's code together, so all that lies between these functions is that of `net/http` too.
+fn transport(functions: &[(Vec<u8>, Range<u64>)]) -> [u64; 2] {
+    let own = functions.iter().filter(|(name, _)| name.starts_with(TRANSPORT)).map(|(_, code)| code);
+    [own.clone().map(|code| code.start).min().unwrap_or(0), own.map(|code| code.end).max().unwrap_or(0)]
+}
+
+/// Names the stacks of one process.
+pub struct Stacks<'a> {
+    pub binary: &'a Binary,
+    pub symbols: Symbols<'a>,
+    /// What the loader added to the executable's addresses.
+    pub bias: u64,
+}
+
+impl Stacks<'_> {
+    /// Innermost first, up to the first address that is no Go code of the executable.
+    pub fn calls(&mut self, return_addresses: &[u64]) -> Result<Vec<Call>> {
+        let mut calls = Vec::new();
+        for address in return_addresses {
+            let Some(location) = self.symbols.location(address.wrapping_sub(self.bias))? else { break };
+            let shown = location.frames.iter().filter(|(_, role)| *role != Role::Hidden);
+            let main_module = self.binary.main_module.as_deref();
+            calls.extend(shown.map(|(frame, role)| Call {
+                frame: frame.clone(),
+                is_own: *role == Role::Program && is_own(frame, main_module),
+            }));
+        }
+        Ok(calls)
+    }
+}
+
+/// Of a frame outside the standard library.
+fn is_own(frame: &Frame, main_module: Option<&str>) -> bool {
+    let function = &*frame.function;
+    match main_module {
+        _ if function.starts_with("main.") => true,
+        // The external tests of a module's top package are in `MODULE_test`.
+        Some(module) => function
+            .strip_prefix(module)
+            .is_some_and(|rest| rest.starts_with(['.', '/']) || rest.starts_with("_test.")),
+        None => !DEPENDENCY_PATHS.iter().any(|part| frame.file.contains(part)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dependencies_are_told_by_the_main_module_or_else_by_their_path() {
+        let own = |function: &str, file: &str, module| {
+            is_own(&Frame { function: function.into(), file: file.into(), line: 1 }, module)
+        };
+        let module = Some("example.com/shop");
+        assert!(own("main.run", "example.com/shop@v1.0.0/main.go", module));
+        assert!(own("example.com/shop/cart.(*Cart).Add", "example.com/shop@v1.0.0/cart/cart.go", module));
+        assert!(own("example.com/shop_test.TestAdd", "/src/add_test.go", module));
+        assert!(!own("example.com/shopify.Get", "/src/third_party/get.go", module));
+        assert!(own("example.com/shop/cart.Add", "/src/cart/cart.go", None));
+        assert!(!own(
+            "github.com/lib/pq.(*conn).send",
+            "/go/pkg/mod/github.com/lib/pq@v1.10.9/conn.go",
+            None
+        ));
+        assert!(!own("github.com/lib/pq.(*conn).send", "/src/vendor/github.com/lib/pq/conn.go", None));
+    }
+}

@@ -1,0 +1,26 @@
+//! Reads other processes' executables and memory, to turn addresses into functions, files and lines.
+//!
+//! Goroutines and stacks both use it. Each runtime has a module, and the files beside them are what those share.
+//! Executables and memory are untrusted: whatever fails a check is [`Unsupported`], and [`guarded`] stands behind that.
+
+mod bytes;
+mod elf;
+mod frame;
+pub mod go;
+mod guard;
+mod image;
+mod memory;
+pub mod python;
+mod run;
+mod unsupported;
+
+pub use bytes::{Fields, at_most};
+pub use elf::Architecture;
+pub use frame::{Call, Frame};
+pub use guard::{abort_on_other_panics, check_privilege, guarded};
+pub use image::Image;
+#[cfg(test)]
+pub use image::READS;
+pub use memory::{Live, Memory, Span, cover};
+pub use run::{FileId, Run, executable, unless_gone};
+pub use unsupported::{Reason, Result, Unsupported};

@@ -1,0 +1,135 @@
+//! The standard Python interpreter: where it keeps its threads and frames, and what a frame's code object says.
+
+mod layout;
+mod library;
+mod lines;
+#[cfg(test)]
+mod tests;
+
+use kleak_common::trace::PythonLayout;
+
+use self::{layout::CodeLayout, library::Exports};
+use super::{Call, Fields, Frame, Memory, Reason, Result, Run, Span, at_most};
+use crate::text::plain;
+
+/// Longer names are cut, and code with a longer table of lines is not named.
+const MAX_CHARACTERS: usize = 512;
+const MAX_TABLE_BYTES: u64 = 1 << 20;
+/// In every object, after its count of references. That of a string or of bytes is followed by its length.
+const TYPE: usize = 8;
+const LENGTH: usize = 16;
+/// Where a string has its flags, and bytes their data.
+const STRING_STATE: usize = 32;
+const BYTES_DATA: u64 = 32;
+
+/// Parts of the paths of installed packages, and of the standard library.
+const LIBRARY_PATHS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
+/// The ends of the paths of event loops. What lies outside their frames started the loop, and not the callback.
+const EVENT_LOOPS: [&str; 5] = [
+    "/asyncio/events.py",
+    "/asyncio/runners.py",
+    "/uvloop/__init__.py",
+    "/twisted/internet/base.py",
+    "/gevent/hub.py",
+];
+
+/// The interpreter of one process. Addresses are as loaded.
+#[derive(Debug)]
+pub struct Interpreter {
+    pub layout: PythonLayout,
+    code: CodeLayout,
+    exports: Exports,
+}
+
+impl Interpreter {
+    /// `None` if the process does not run one, or has not loaded it yet.
+    pub fn find(run: &Run, memory: &impl Memory) -> Result<Option<Self>> {
+        library::find(run)?.map(|exports| Self::new(exports, memory)).transpose()
+    }
+
+    fn new(exports: Exports, memory: &impl Memory) -> Result<Self> {
+        let (layout, code) = layout::of(&exports, memory)?;
+        // One known answer checks the file and its place in memory: the third member of a type is its name.
+        let name = memory.word(exports.code_type.wrapping_add(24))?;
+        if read(memory, name, 5)? != b"code\0" {
+            return Err(Reason::Memory.because("its interpreter is not where its file says"));
+        }
+        Ok(Self { layout, code, exports })
+    }
+
+    /// From the code object and the instruction of each frame, innermost first, up to an event loop.
+    pub fn calls(&self, memory: &impl Memory, words: &[u64]) -> Result<Vec<Call>> {
+        let mut calls = Vec::new();
+        // From 3.13, the frame that marks a call from C has `None` for its code.
+        for [code, instruction] in words.as_chunks().0.iter().filter(|[code, _]| *code != self.exports.none) {
+            let frame = self.frame(memory, *code, *instruction)?;
+            let is_loop = EVENT_LOOPS.iter().any(|end| frame.file.ends_with(end));
+            // The interpreter's own frames between a call from C, or of a class, and the function that it calls.
+            if !matches!(&*frame.file, "<shim>" | "__init__") {
+                calls.push(Call { is_own: is_own(&frame), frame });
+            }
+            if is_loop {
+                break;
+            }
+        }
+        Ok(calls)
+    }
+
+    fn frame(&self, memory: &impl Memory, address: u64, instruction: u64) -> Result<Frame> {
+        let (layout, code) = (&self.code, read(memory, address, self.code.size())?);
+        if code.u64_at(TYPE) != self.exports.code_type {
+            return Err(Reason::Memory.because("the code of a frame has been freed"));
+        }
+        let table = read(memory, code.u64_at(layout.lines), LENGTH + 8)?;
+        let length = table.u64_at(LENGTH);
+        if table.u64_at(TYPE) != self.exports.bytes_type || length > MAX_TABLE_BYTES {
+            return Err(Reason::Memory.because("a code object has no table of lines"));
+        }
+        let table =
+            read(memory, code.u64_at(layout.lines).wrapping_add(BYTES_DATA), at_most(length, usize::MAX))?;
+        let offset = match layout.format {
+            lines::Format::Python39 => instruction,
+            lines::Format::Python310 => instruction.wrapping_mul(2),
+            lines::Format::Python311 => instruction.wrapping_sub(address).wrapping_sub(layout.bytecode),
+        };
+        let first = code.u32_at(layout.first_line);
+        Ok(Frame {
+            function: self.string(memory, code.u64_at(layout.name))?.into(),
+            file: self.string(memory, code.u64_at(layout.file))?.into(),
+            line: lines::line(layout.format, &table, first, offset).unwrap_or(0),
+        })
+    }
+
+    /// Names are compact: their characters follow their header, each as wide as the widest.
+    fn string(&self, memory: &impl Memory, address: u64) -> Result<String> {
+        let header = read(memory, address, STRING_STATE + 4)?;
+        let state = header.u32_at(STRING_STATE);
+        let (width, is_compact, is_ascii) = ((state >> 2 & 7) as usize, state & 32 != 0, state & 64 != 0);
+        if header.u64_at(TYPE) != self.exports.string_type || !is_compact || !matches!(width, 1 | 2 | 4) {
+            return Err(Reason::Memory.because("the name of a code object is no string"));
+        }
+        let data = address.wrapping_add(self.code.string_data[usize::from(!is_ascii)]);
+        let bytes = read(memory, data, at_most(header.u64_at(LENGTH), MAX_CHARACTERS) * width)?;
+        let point = |unit: &[u8]| unit.iter().rev().fold(0, |point, byte| point << 8 | u32::from(*byte));
+        let text: String = bytes
+            .chunks(width)
+            .map(|unit| char::from_u32(point(unit)).unwrap_or(char::REPLACEMENT_CHARACTER))
+            .collect();
+        Ok(plain(text.as_bytes()))
+    }
+}
+
+fn read(memory: &impl Memory, start: u64, length: usize) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    memory.fill(&[Span { start, length }], &mut bytes)?;
+    Ok(bytes)
+}
+
+fn is_own(frame: &Frame) -> bool {
+    // A package's launcher, such as `bin/gunicorn`, is outermost in every stack of its main thread.
+    let folder = frame.file.rsplit('/').nth(1);
+    let is_launcher = &*frame.function == "<module>" && folder == Some("bin") && !frame.file.contains(".py");
+    !is_launcher
+        && !frame.file.starts_with("<frozen ")
+        && !LIBRARY_PATHS.iter().any(|part| frame.file.contains(part))
+}

@@ -1,0 +1,73 @@
+//! Which program a process runs. Memory is read by pid, so whoever reads it checks afterwards that this still holds.
+
+use std::{
+    fs::{self, File, Metadata},
+    io,
+    os::unix::fs::MetadataExt,
+};
+
+use super::unsupported::{Reason, Result};
+use crate::snapshot::ProcessId;
+
+/// One version of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId {
+    device: u64,
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl From<Metadata> for FileId {
+    fn from(file: Metadata) -> Self {
+        Self {
+            device: file.dev(),
+            inode: file.ino(),
+            size: file.size(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        }
+    }
+}
+
+/// One program in one process: `exec` changes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Run {
+    pub process: ProcessId,
+    /// Device and inode. The file's times can change under a running program, as when it is unlinked.
+    file: (u64, u64),
+    pub code_start: u64,
+    pub stack_start: u64,
+}
+
+impl Run {
+    /// `None` if the process has ended, is in the middle of an `exec`, or its pid has gone to another.
+    pub fn of(process: ProcessId) -> Option<Self> {
+        let stat = procfs::process::Process::new(process.pid.cast_signed()).ok()?.stat().ok()?;
+        let file = fs::metadata(executable(process)).ok()?;
+        (process.matches(&stat) && stat.startcode > 1).then_some(Self {
+            process,
+            file: (file.dev(), file.ino()),
+            code_start: stat.startcode,
+            stack_start: stat.startstack,
+        })
+    }
+
+    /// Its executable, unless the process has ended or gone on to another.
+    pub fn open(&self) -> Result<Option<(File, FileId)>> {
+        let Some(file) = unless_gone(File::open(executable(self.process)))? else { return Ok(None) };
+        let id = unless_gone(file.metadata())?.map(FileId::from);
+        Ok(id.filter(|id| (id.device, id.inode) == self.file).map(|id| (file, id)))
+    }
+}
+
+pub fn executable(process: ProcessId) -> String {
+    format!("/proc/{}/exe", process.pid)
+}
+
+pub fn unless_gone<T>(result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => Ok(None),
+        Err(error) => Err(Reason::Binary.io("open its executable", &error)),
+    }
+}

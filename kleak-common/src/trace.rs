@@ -1,0 +1,170 @@
+//! Following the sockets of an armed process: who opened each, who used it last, and what the closed ones carried.
+//!
+//! The programs know no runtime's versions. The agent arms a process with the addresses and offsets that they need.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Processes that are armed at once.
+pub const MAX_ARMED: u32 = 64;
+/// Sockets that are followed at once.
+pub const MAX_TRACES: u32 = 1 << 14;
+/// Different stacks on the node,
+pub const MAX_STACKS: u32 = 1 << 11;
+/// and in one process.
+pub const STACKS_PER_PROCESS: u32 = 256;
+/// Kinds of closed connection that are told apart between two readings.
+pub const MAX_CLOSED: u32 = 1 << 12;
+/// A frame of Go takes one, and a frame of Python two.
+pub const STACK_WORDS: usize = 64;
+
+/// In place of a stack's id: there has been nothing to capture.
+pub const NO_STACK: u32 = 0;
+/// The capture was left out, to bound the cost. It still takes the place of the last, who would be blamed wrongly.
+pub const SKIPPED: u32 = 1;
+/// The caller could not be found.
+pub const FAILED: u32 = 2;
+
+/// How to walk the stacks of one process.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Armed {
+    /// As in [`crate::maps::Holder`].
+    pub start: u32,
+    /// Tells this arming from an earlier one. Never 0.
+    pub salt: u32,
+    /// [`Self::GO`], [`Self::PYTHON`], or 0 to capture no stack.
+    pub runtime: u32,
+    /// How many different stacks it has had.
+    pub stacks: u32,
+    /// Where its main stack began, which an `exec` changes.
+    pub stack_start: u64,
+    /// The current tenth of a second,
+    pub period: u32,
+    /// and the captures in it.
+    pub captures: u32,
+    /// For [`Self::GO`].
+    pub go: GoLayout,
+    /// For [`Self::PYTHON`].
+    pub python: PythonLayout,
+}
+
+impl Armed {
+    /// Frame pointers lead through the goroutine's stack.
+    pub const GO: u32 = 1;
+    /// The interpreter's frames are a list.
+    pub const PYTHON: u32 = 2;
+}
+
+/// Offsets in the Go runtime's structures, and in those of `net/http`.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[expect(missing_docs, reason = "each has the name of its member")]
+pub struct GoLayout {
+    /// The code of `http.Transport`. A goroutine that it starts works for another, which waits.
+    pub transport: [u64; 2],
+    pub g_stack_hi: u16,
+    pub g_sched_pc: u16,
+    pub g_sched_bp: u16,
+    pub g_atomicstatus: u16,
+    pub g_goid: u16,
+    /// 0 before Go 1.21.
+    pub g_parent_goid: u16,
+    pub g_gopc: u16,
+    pub persist_conn_closech: u16,
+    pub want_conn_result: u16,
+    pub hchan_recvq: u16,
+    pub sudog_c: u16,
+    pub padding: u16,
+}
+
+/// Offsets in the interpreter's structures.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+#[expect(missing_docs, reason = "each names a structure and its member")]
+pub struct PythonLayout {
+    /// The address of the pointer to the first interpreter.
+    pub interpreters: u64,
+    /// The bits of a frame's instruction word that belong to it.
+    pub instruction_mask: u64,
+    pub interpreter_threads: u16,
+    pub thread_next: u16,
+    pub thread_id: u16,
+    pub thread_frame: u16,
+    /// In 3.11 and 3.12 a thread points to a structure that points to its frame. Otherwise `u16::MAX`.
+    pub cframe_frame: u16,
+    pub frame_previous: u16,
+    pub frame_code: u16,
+    pub frame_instruction: u16,
+}
+
+/// What is known of one socket.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Trace {
+    /// The armed process,
+    pub pid: u32,
+    /// and its [`Armed::salt`].
+    pub salt: u32,
+    /// The id of the stack at its connect,
+    pub opener: u32,
+    /// and at its last use.
+    pub last_user: u32,
+    /// The name of the thread that opened it, or zero if that was not seen.
+    pub thread: [u64; 2],
+    /// In milliseconds: when it was last used,
+    pub used_at: u32,
+    /// and its last pause between uses.
+    pub pause: u32,
+    /// The peer's, which a failed connect erases.
+    pub port: u64,
+}
+
+/// What the census writes after a socket that has a trace.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct TraceEntry {
+    /// [`Self::KIND`].
+    pub kind: u32,
+    /// The socket's.
+    pub inode: u32,
+    /// 1 if it is still being used at its earlier pace.
+    pub is_recurring: u64,
+    /// The rest.
+    pub trace: Trace,
+}
+
+impl TraceEntry {
+    /// The first word of such an entry.
+    pub const KIND: u32 = 5;
+}
+
+/// The addresses on one stack, innermost first.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct RawStack {
+    /// That of its [`Armed`].
+    pub salt: u32,
+    /// How many of the words count.
+    pub length: u32,
+    /// Return addresses, or each frame's code object and instruction.
+    pub words: [u64; STACK_WORDS],
+}
+
+/// Closed connections that are alike.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct ClosedKey {
+    /// Their process.
+    pub pid: u32,
+    /// The id of the stack that opened them.
+    pub opener: u32,
+    /// The name of its thread.
+    pub thread: [u64; 2],
+    /// The peer's.
+    pub port: u32,
+    /// How many binary digits the bytes sent and received have.
+    pub sizes: [u16; 2],
+}
+
+/// How many, and the sums of their bytes sent and received.
+pub type ClosedSums = [u64; 3];

@@ -1,0 +1,46 @@
+//! The memory of the running process.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use bytemuck::Pod;
+
+/// An address in it. A read from a bad one, or from a page that is not resident, gives zero.
+#[derive(Clone, Copy)]
+pub struct User(pub u64);
+
+impl User {
+    /// Nothing is mapped below this, and no pointer of ours lies beyond the other.
+    const LOWEST: u64 = 1 << 20;
+    const HIGHEST: u64 = 1 << 48;
+
+    #[inline(always)]
+    pub fn read<T: Pod>(self, offset: u16) -> T {
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the helper checks the address and fills `value` either way, and any bytes are a valid `Pod`.
+        unsafe {
+            bpf_probe_read_user(
+                value.as_mut_ptr().cast(),
+                size_of::<T>() as u32,
+                self.0.wrapping_add(offset.into()) as *const _,
+            );
+            value.assume_init()
+        }
+    }
+
+    #[inline(always)]
+    pub fn word(self, offset: u16) -> u64 {
+        self.read(offset)
+    }
+
+    #[inline(always)]
+    pub fn follow(self, offset: u16) -> Self {
+        Self(self.word(offset))
+    }
+
+    /// Whether it is worth a read, for one that faults costs ten times as much.
+    #[inline(always)]
+    pub fn is_plausible(self) -> bool {
+        (Self::LOWEST..Self::HIGHEST).contains(&self.0) && self.0.is_multiple_of(8)
+    }
+}

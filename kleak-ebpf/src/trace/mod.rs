@@ -1,0 +1,155 @@
+//! Follows the sockets of armed processes. The agent attaches these programs only while there is one.
+
+mod go;
+mod python;
+mod stack;
+
+use aya_ebpf::{
+    bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST},
+    macros::{btf_tracepoint, map},
+    maps::HashMap,
+    programs::BtfTracePointContext,
+};
+use kleak_common::{
+    field::Field,
+    maps::Holder,
+    tcp::{CLOSE, SYN_SENT},
+    trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, MAX_TRACES, Trace, TraceEntry},
+};
+
+use self::stack::Moment;
+use crate::{
+    kernel::{Object, Output, Socket, Task, Typed, Untyped, monotonic_ms},
+    maps::{add, records, value},
+};
+
+/// Uses that are closer together than this are one exchange.
+const PAUSE_MS: u32 = 20;
+
+/// By pid.
+#[map]
+static ARMED: HashMap<u32, Armed> = HashMap::with_max_entries(MAX_ARMED, BPF_F_NO_PREALLOC);
+/// By the address of the socket.
+#[map]
+static TRACES: HashMap<u64, Trace> = HashMap::with_max_entries(MAX_TRACES, BPF_F_NO_PREALLOC);
+#[map]
+static CLOSED: HashMap<ClosedKey, ClosedSums> = HashMap::with_max_entries(MAX_CLOSED, BPF_F_NO_PREALLOC);
+
+#[inline(always)]
+fn armed(holder: &Holder) -> Option<&'static mut Armed> {
+    value(ARMED.get_ptr_mut(holder.pid)).filter(|armed| armed.start == holder.start)
+}
+
+/// That of a process's arming, or 0.
+#[inline(always)]
+pub fn salt(holder: &Holder) -> u32 {
+    armed(holder).map_or(0, |armed| armed.salt)
+}
+
+#[inline(always)]
+pub fn forget(socket: Socket<impl Object>) {
+    // It may have none.
+    let _ = TRACES.remove(socket.id());
+}
+
+/// For the census, of a socket whose process is armed with `salt`.
+#[inline(always)]
+pub fn report(socket: Socket<Untyped>, inode: u32, salt: u32, output: Output) {
+    if let Some(trace) = value(TRACES.get_ptr_mut(socket.id())).filter(|trace| trace.salt == salt) {
+        let is_recurring = (monotonic_ms() as u32).wrapping_sub(trace.used_at) / 2 < trace.pause;
+        output.write(&TraceEntry {
+            kind: TraceEntry::KIND,
+            inode,
+            is_recurring: is_recurring.into(),
+            trace: *trace,
+        });
+    }
+}
+
+#[btf_tracepoint(function = "inet_sock_set_state")]
+fn kleak_dial(context: BtfTracePointContext) -> i32 {
+    if (context.arg(1), context.arg(2)) == (CLOSE, SYN_SENT) {
+        let _ = on_dial(context.arg(0));
+    }
+    0
+}
+
+#[inline(always)]
+fn on_dial(sock: usize) -> Option<()> {
+    let (socket, task) = (Socket::from_hook(sock)?, Task::current());
+    let holder = task.holder()?;
+    let armed = armed(&holder)?;
+    let now = monotonic_ms() as u32;
+    let trace = Trace {
+        pid: holder.pid,
+        salt: armed.salt,
+        opener: stack::capture(task, armed, Moment::Dial, now),
+        thread: task.name(),
+        port: socket.peer_port().into(),
+        used_at: now,
+        ..Trace::default()
+    };
+    TRACES.insert(socket.id(), &trace, BPF_ANY.into()).ok()
+}
+
+/// On `sock_send_length`, or before Linux 6.3 on `tcp_rcv_space_adjust`, which follows each read. Both come with a socket.
+#[btf_tracepoint(function = "sock_send_length")]
+fn kleak_use(context: BtfTracePointContext) -> i32 {
+    let _ = on_use(Socket(Typed(context.arg(0))));
+    0
+}
+
+#[inline(always)]
+fn on_use(socket: Socket<Typed>) -> Option<()> {
+    // Every send on the node gets this far, so the cheapest tests come first.
+    let key = &records::get(socket).filter(|record| record.key.inbound == 0)?.key;
+    let armed = armed(&key.holder).filter(|armed| armed.runtime != 0)?;
+    let (id, now) = (socket.id(), monotonic_ms() as u32);
+    let trace = value(TRACES.get_ptr_mut(id)).filter(|trace| trace.salt == armed.salt).or_else(|| {
+        let new = Trace {
+            pid: key.holder.pid,
+            salt: armed.salt,
+            port: key.port.into(),
+            used_at: now,
+            ..Trace::default()
+        };
+        TRACES.insert(id, &new, BPF_ANY.into()).ok()?;
+        value(TRACES.get_ptr_mut(id))
+    })?;
+    let pause = now.wrapping_sub(core::mem::replace(&mut trace.used_at, now));
+    if pause >= PAUSE_MS {
+        trace.pause = pause;
+    }
+    trace.last_user = stack::capture(Task::current(), armed, Moment::Use { pid: trace.pid }, now);
+    Some(())
+}
+
+#[btf_tracepoint(function = "tcp_destroy_sock")]
+fn kleak_end(context: BtfTracePointContext) -> i32 {
+    let _ = on_end(context.arg(0));
+    0
+}
+
+#[inline(always)]
+fn on_end(sock: usize) -> Option<()> {
+    let socket = Socket::from_hook(sock)?;
+    let trace = *value(TRACES.get_ptr_mut(socket.id()))?;
+    TRACES.remove(socket.id()).ok()?;
+    let sent: u64 = socket.0.read(Field::BytesSent);
+    let received = socket.0.read::<u64>(Field::BytesReceived).saturating_sub(socket.peer_has_closed().into());
+    let sizes = [sent, received].map(|bytes| (u64::BITS - bytes.leading_zeros()) as u16);
+    let key = ClosedKey {
+        pid: trace.pid,
+        opener: trace.opener,
+        thread: trace.thread,
+        port: trace.port as u32,
+        sizes,
+    };
+    // Mostly it is there already.
+    let _ = CLOSED.insert(&key, &[0; _], BPF_NOEXIST.into());
+    let sums = value(CLOSED.get_ptr_mut(&key))?;
+    add(&mut sums[0], 1);
+    add(&mut sums[1], sent);
+    add(&mut sums[2], received);
+    Some(())
+}
