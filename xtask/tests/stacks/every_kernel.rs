@@ -13,11 +13,10 @@ use xtask::{
 
 use crate::{
     programs,
-    scene::{Scene, await_traced},
+    scene::{PER_SEND, Scene, await_traced},
     sites::Expected::{LastUsed, Opened},
 };
 
-const PER_SEND: &str = "kleak_use";
 const TRACERS: [&str; 3] = ["kleak_dial", "kleak_end", PER_SEND];
 
 /// Without this tracepoint, which came in Linux 6.3, kleak sees reads instead.

@@ -13,10 +13,12 @@ use xtask::{
 
 use crate::{
     programs::{self, Words},
-    sites::Expected,
+    sites::{Expected, origins},
 };
 
 pub const FAST: [&str; 4] = ["--window", "6s", "--interval", "300ms"];
+/// The start of the names of the programs that see the use of a socket.
+pub const PER_SEND: &str = "kleak_use";
 
 /// A pod's name, its program, and the right answer.
 pub type Case = (String, Words, Expected);
@@ -132,7 +134,8 @@ impl Scene {
         });
         let wrong = cases.iter().filter_map(|(pod, _, expected)| {
             let finding = first_seen.get(pod)?;
-            println!("{pod}: {}", finding["summary"]);
+            let names = origins(&finding["evidence"]).len();
+            println!("{pod}: {names} named: {}", finding["summary"]);
             expected.check_finding(finding).err().map(|error| format!("{pod}: {error}: {finding}"))
         });
         let failures: Vec<_> = wrong.chain(waited.err().map(|error| error.to_string())).collect();

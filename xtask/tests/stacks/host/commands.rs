@@ -7,14 +7,14 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use xtask::{
     go,
-    lab::{Agent, Running},
+    lab::{Agent, Running, programs::Programs},
     python,
     shell::{PATIENCE, Run, eventually},
 };
 
 use crate::{
     programs::{self, Words},
-    scene::{FAST, Scene},
+    scene::{FAST, PER_SEND, Scene},
     sites::Expected::{self, LastUsed, Opened},
 };
 
@@ -85,10 +85,11 @@ fn check_shows_the_origin_with_its_stack() -> Result<()> {
 #[test]
 fn a_missing_capability_is_named_by_agent_and_check() -> Result<()> {
     let scene = Scene::new()?;
-    for arguments in [&["agent", "--stacks"][..], &["check", "--stacks", "--", "true"]] {
+    for (arguments, status) in [(&["agent", "--stacks"][..], 1), (&["check", "--stacks", "--", "true"], 125)]
+    {
         let output = scene.kleak_without_ptrace()?.args(arguments).output()?;
         let error = String::from_utf8(output.stderr)?;
-        assert_eq!(output.status.code(), Some(1), "{error}");
+        assert_eq!(output.status.code(), Some(status), "{error}");
         assert!(error.contains("--stacks needs CAP_SYS_PTRACE"), "{error}");
     }
     Ok(())
@@ -100,7 +101,9 @@ fn assert_threads_and_bytes(finding: &Value) {
         let seen = &finding["evidence"][fate];
         let sockets = seen["sockets"].as_u64().unwrap_or(0);
         assert!(sockets >= 40, "{finding}");
-        let threads = json!([{"thread": thread, "sockets": sockets}]);
+        // The opener is known only of those that were opened since the process came under suspicion.
+        let followed = if fate == "leaked" { &finding["evidence"]["traced"] } else { &seen["sockets"] };
+        let threads = json!([{"thread": thread, "sockets": followed}]);
         let expected =
             json!({"sockets": sockets, "sent_bytes": sent, "received_bytes": 2 * sent, "threads": threads});
         assert_eq!(seen, &expected, "{finding}");
@@ -110,11 +113,13 @@ fn assert_threads_and_bytes(finding: &Value) {
 #[test]
 fn threads_and_bytes_tell_leaked_from_closed_with_no_flag_and_no_further_capability() -> Result<()> {
     let (program, mut scene) = (programs::python(python::NEWEST, "names")?, Scene::new()?);
-    let _agent = Agent::start(scene.kleak_without_ptrace()?.arg("agent").args(FAST), scene.lab.folder())?;
+    let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
+    let agent = Agent::start(scene.kleak_without_ptrace()?.arg("agent").args(FAST), scene.lab.folder())?;
     scene.start("named", &program)?;
     let finding = scene.leak_of("named")?;
     assert_threads_and_bytes(&finding);
     assert_eq!(finding["evidence"].get("origins"), None);
+    assert_eq!(Programs::of(agent.process.pid())?.spent(PER_SEND).runs, 0);
     let explanation = scene.lab.kleak(&["explain", "shop/named"])?.read()?;
     assert!(explanation.contains("audit-#") && explanation.contains("checkout-#"), "{explanation}");
     Ok(())

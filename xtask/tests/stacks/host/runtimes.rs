@@ -6,7 +6,7 @@ use xtask::{go, python};
 use crate::{
     programs,
     scene::{Case, Scene},
-    sites::Expected::{self, LastUsed, Opened, Unknown, Within},
+    sites::Expected::{self, LastUsed, Opened, Unknown},
 };
 
 fn go_leaks_are_named(release: &'static str) -> Result<()> {
@@ -16,7 +16,8 @@ fn go_leaks_are_named(release: &'static str) -> Result<()> {
         ("transport", LastUsed("transport")),
         ("rows", LastUsed("rows")),
         ("dial", Opened("dial")),
-        ("pinged", Within("pinged")),
+        // Its last user only pings.
+        ("pinged", Opened("pinged")),
     ];
     let cases = cases.map(|(mode, expected)| Ok((mode.into(), programs::go(release, mode)?, expected)));
     let cases: Vec<Case> = cases.into_iter().collect::<Result<_>>()?;
