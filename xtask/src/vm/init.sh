@@ -15,6 +15,7 @@ dmesg -n 5
 
 # Lockdown cannot be undone, so its test comes last.
 if /lab/tests --color never --test-threads 2 --include-ignored --skip lockdown "$(cat /lab/filter)" &&
+    /lab/stacks --color never --test-threads 2 --skip host:: "$(cat /lab/filter)" &&
     /lab/tests --color never --ignored lockdown; then
     echo "kleak-vm: passed"
 else
