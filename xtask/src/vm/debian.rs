@@ -1,11 +1,19 @@
 //! Debian packages for a VM: downloaded and unpacked under `target/`, never installed.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result};
 
 use super::Architecture;
-use crate::{apt::Apt, shell::Run, tools::cached};
+use crate::{
+    apt::Apt,
+    shell::Run,
+    tools::{self, cached},
+};
 
 /// A shell, `ss`, `setpriv`, `unshare`, `nsenter`, Python, and the libraries of the test binaries.
 const USERLAND: [&str; 5] = ["busybox-static", "iproute2", "util-linux", "libgcc-s1", "python3.11-minimal"];
@@ -20,6 +28,12 @@ pub fn userland(architecture: Architecture) -> Result<PathBuf> {
             .args(USERLAND)
             .read()?;
         let root = apt.unpack()?;
+        // Under emulation, compiling its imports would slow the start of each Python.
+        tools::apt(&["python3.11"])?;
+        Command::new("/usr/bin/python3.11")
+            .args(["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "-s"])
+            .args([&root, Path::new("-p/"), &root.join("usr/lib/python3.11")])
+            .run()?;
         Ok(fs::remove_dir_all(root.join("usr/share"))?)
     })?;
     Ok(folder.join("root"))

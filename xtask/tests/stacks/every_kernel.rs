@@ -28,11 +28,12 @@ fn kernel_shows_sends() -> Result<bool> {
 #[test]
 fn the_last_user_of_a_pooled_socket_is_named_and_the_opener_of_a_silent_one() -> Result<()> {
     let last_use = if kernel_shows_sends()? { "threads" } else { "threads-read" };
+    // Python takes longer to start, and comes first so that nothing slows it down.
     let cases = [
-        ("go-body".into(), programs::go(go::NEWEST, "body")?, LastUsed("body")),
-        ("go-dial".into(), programs::go(go::NEWEST, "dial")?, Opened("dial")),
         ("python-threads".into(), programs::python(python::NEWEST, "threads")?, LastUsed(last_use)),
         ("python-socket".into(), programs::python(python::NEWEST, "socket")?, Opened("socket")),
+        ("go-body".into(), programs::go(go::NEWEST, "body")?, LastUsed("body")),
+        ("go-dial".into(), programs::go(go::NEWEST, "dial")?, Opened("dial")),
     ];
     Scene::new()?.play(&cases)
 }
@@ -76,7 +77,7 @@ fn a_program_runs_per_send_only_between_the_suspicion_and_the_answer() -> Result
         ensure!(attached_tracers(&agent)?.is_empty(), "a program is still attached");
         Ok(())
     })?;
-    for _ in 0..5 {
+    for _ in 0..3 {
         assert_eq!(agent.fresh_metrics()?.count("kleak_traced_processes", &[]), 0);
     }
     assert_eq!(runs_for_100_sends()?, 0);

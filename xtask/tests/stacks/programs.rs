@@ -8,14 +8,22 @@ use xtask::{
     python, vm,
 };
 
-/// Between two leaks, which makes 40 in a window.
-const PERIOD: &str = "150ms";
-
 /// A program and its arguments.
 pub type Words = Vec<String>;
 
 fn is_in_vm() -> bool {
     std::env::var_os("LAB_VM").is_some()
+}
+
+/// The agent's pace. Under emulation everything goes at half speed, or the programs would starve the agent.
+pub fn pace() -> [&'static str; 4] {
+    let [window, interval] = if is_in_vm() { ["12s", "750ms"] } else { ["6s", "300ms"] };
+    ["--window", window, "--interval", interval]
+}
+
+/// Between two leaks, which makes 40 in a window.
+fn period() -> &'static str {
+    if is_in_vm() { "300ms" } else { "150ms" }
 }
 
 fn words(program: &Path, arguments: &[&str]) -> Words {
@@ -33,13 +41,13 @@ pub fn server() -> Result<Words> {
 
 /// The Go shop in one of its modes.
 pub fn go(release: &'static str, mode: &str) -> Result<Words> {
-    Ok(words(&go_shop(release)?, &[mode, PERIOD]))
+    Ok(words(&go_shop(release)?, &[mode, period()]))
 }
 
 /// The gRPC server, and the client that leaks.
 pub fn grpc() -> Result<[Words; 2]> {
     let program = Build::new("rpc", go::NEWEST).path()?;
-    Ok([words(&program, &["serve"]), words(&program, &["dial", PERIOD])])
+    Ok([words(&program, &["serve"]), words(&program, &["dial", period()])])
 }
 
 /// The Python shop with the module `with_MODE`, which needs only the standard library.
@@ -58,5 +66,5 @@ pub fn python_with(release: &str, library: &str) -> Result<Words> {
 fn python_shop(interpreter: &Path, folder: &Path, mode: &str) -> Words {
     let script = folder.join("main.py").display().to_string();
     // A library warns that the oldest release is old.
-    words(interpreter, &["-B", "-Wignore::FutureWarning", &script, &format!("with_{mode}"), PERIOD])
+    words(interpreter, &["-B", "-Wignore::FutureWarning", &script, &format!("with_{mode}"), period()])
 }

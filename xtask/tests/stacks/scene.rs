@@ -16,7 +16,6 @@ use crate::{
     sites::{Expected, origins},
 };
 
-pub const FAST: [&str; 4] = ["--window", "6s", "--interval", "300ms"];
 /// The start of the names of the programs that see the use of a socket.
 pub const PER_SEND: &str = "kleak_use";
 
@@ -85,7 +84,7 @@ impl Scene {
 
     /// Starts an agent with `--stacks` and these flags.
     pub fn agent(&self, flags: &[&str]) -> Result<Agent> {
-        self.lab.agent(&[&FAST[..], &["--stacks"], flags].concat())
+        self.lab.agent(&[&programs::pace()[..], &["--stacks"], flags].concat())
     }
 
     /// `kleak` as the chart runs it without `--stacks`.
@@ -118,7 +117,7 @@ impl Scene {
         })
     }
 
-    /// Plays the cases side by side under one agent. Each finding must be right when it is first seen.
+    /// Plays the cases side by side under one agent, which traces up to eight processes at once. Each finding must be right when it is first seen.
     pub fn play(mut self, cases: &[Case]) -> Result<()> {
         let agent = self.agent(&[])?;
         cases.iter().try_for_each(|(pod, words, _)| self.start(pod, words))?;

@@ -14,7 +14,7 @@ use xtask::{
 
 use crate::{
     programs::{self, Words},
-    scene::{FAST, PER_SEND, Scene},
+    scene::{PER_SEND, Scene},
     sites::Expected::{self, LastUsed, Opened},
 };
 
@@ -114,7 +114,8 @@ fn assert_threads_and_bytes(finding: &Value) {
 fn threads_and_bytes_tell_leaked_from_closed_with_no_flag_and_no_further_capability() -> Result<()> {
     let (program, mut scene) = (programs::python(python::NEWEST, "names")?, Scene::new()?);
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
-    let agent = Agent::start(scene.kleak_without_ptrace()?.arg("agent").args(FAST), scene.lab.folder())?;
+    let agent =
+        Agent::start(scene.kleak_without_ptrace()?.arg("agent").args(programs::pace()), scene.lab.folder())?;
     scene.start("named", &program)?;
     let finding = scene.leak_of("named")?;
     assert_threads_and_bytes(&finding);
