@@ -9,9 +9,9 @@ pub const MAX_ARMED: u32 = 64;
 /// Sockets that are followed at once.
 pub const MAX_TRACES: u32 = 1 << 14;
 /// Different stacks on the node,
-pub const MAX_STACKS: u32 = 1 << 11;
+pub const MAX_STACKS: u32 = 1 << 12;
 /// and in one process.
-pub const STACKS_PER_PROCESS: u32 = 256;
+pub const STACKS_PER_PROCESS: u32 = MAX_STACKS / 2;
 /// Kinds of closed connection that are told apart between two readings.
 pub const MAX_CLOSED: u32 = 1 << 12;
 /// A frame of Go takes one, and a frame of Python two.
@@ -113,10 +113,12 @@ pub struct Trace {
     pub thread: [u64; 2],
     /// In milliseconds: when it was last used,
     pub used_at: u32,
-    /// and its last pause between uses.
+    /// and the pause before its last exchange, if the same stack began that as the one before. Else 0.
     pub pause: u32,
+    /// The stack that began its last exchange.
+    pub initiator: u32,
     /// The peer's, which a failed connect erases.
-    pub port: u64,
+    pub port: u32,
 }
 
 /// What the census writes after a socket that has a trace.
@@ -127,7 +129,7 @@ pub struct TraceEntry {
     pub kind: u32,
     /// The socket's.
     pub inode: u32,
-    /// 1 if it is still being used at its earlier pace.
+    /// 1 if one caller goes on using it at a steady pace.
     pub is_recurring: u64,
     /// The rest.
     pub trace: Trace,

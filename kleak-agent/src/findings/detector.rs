@@ -91,7 +91,7 @@ impl Detector {
         self.sockets
             .record(clock, observation, has_finding, |view| rules::of_owner(&context, view, &mut proposals));
         let mut ended = self.goroutines.evaluate(&context, &self.sockets, &mut proposals);
-        rules::descriptors::evaluate(&context, &self.descriptors, &mut proposals);
+        ended.extend(rules::descriptors::evaluate(&context, &self.descriptors, &mut proposals));
         proposals.candidates.extend(rules::exhausted::descriptors(&context));
         proposals.candidates.extend(rules::exhausted::ports(&context));
 

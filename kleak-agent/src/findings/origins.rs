@@ -23,6 +23,8 @@ const SHARE: u32 = 10;
 /// The stack of an origin has this many frames, of which a few are the library's that it called.
 const STACK_FRAMES: usize = 8;
 const FRAMES_INSIDE: usize = 2;
+/// A caller is a keepalive if it has come back to one of its sockets in this many. The young ones have had only one ping.
+const RECURRING: i64 = 5;
 const MAX_THREADS: usize = 3;
 
 /// What is known of where some sockets come from.
@@ -151,8 +153,10 @@ struct Inquiry<'a> {
     leaked: &'a [&'a Trace],
     /// For each place that opens connections: how many of them have leaked, and how many it has opened.
     openers: FxHashMap<&'a Frame, (u32, u32)>,
-    /// The last users whose sockets mostly go on being used. They are keepalives, and did not leave them behind.
+    /// The last users that keep coming back to their sockets. They are keepalives, and did not leave them behind.
     pingers: FxHashSet<Capture>,
+    /// One line opens all connections, and no other function but the keepalives has been seen to use them.
+    is_unshared: bool,
 }
 
 impl<'a> Inquiry<'a> {
@@ -161,8 +165,13 @@ impl<'a> Inquiry<'a> {
         leaked: &'a [&'a Trace],
         closed: impl Iterator<Item = &'a Closed>,
     ) -> Self {
-        let mut inquiry =
-            Self { history, leaked, openers: FxHashMap::default(), pingers: FxHashSet::default() };
+        let mut inquiry = Self {
+            history,
+            leaked,
+            openers: FxHashMap::default(),
+            pingers: FxHashSet::default(),
+            is_unshared: false,
+        };
         let all =
             leaked.iter().map(|trace| (trace.opener, 1, 1)).chain(closed.map(|it| (it.opener, 0, it.count)));
         for (opener, stayed, opened) in all {
@@ -173,10 +182,18 @@ impl<'a> Inquiry<'a> {
         }
         let mut balance = FxHashMap::<Capture, i64>::default();
         for trace in leaked.iter().filter(|trace| matches!(trace.last_user, Capture::Stack(_))) {
-            *balance.entry(trace.last_user).or_default() += if trace.is_recurring { 1 } else { -1 };
+            *balance.entry(trace.last_user).or_default() +=
+                if trace.is_recurring { RECURRING - 1 } else { -1 };
         }
         inquiry.pingers =
             balance.into_iter().filter(|(_, balance)| *balance >= 0).map(|(user, _)| user).collect();
+        let users = leaked.iter().map(|trace| trace.last_user).filter(|user| !inquiry.pingers.contains(user));
+        let is_opener =
+            |frame: &Frame| inquiry.openers.keys().all(|opener| opener.function == frame.function);
+        let is_shared = users
+            .into_iter()
+            .any(|user| matches!(inquiry.clue(user), Clue::Own(_, frame) if !is_opener(frame)));
+        inquiry.is_unshared = inquiry.openers.len() == 1 && !is_shared;
         inquiry
     }
 
@@ -212,9 +229,7 @@ impl<'a> Inquiry<'a> {
             (Clue::Own(..) | Clue::Missing, _) if !is_pinged => (Role::LastUsed, last),
             // A capture that failed may have been anybody's.
             _ if trace.last_user == Capture::Failed => (Role::LastUsed, last),
-            (_, opener @ Clue::Own(_, frame))
-                if self.stands_out(frame) || is_pinged && self.openers.len() == 1 =>
-            {
+            (_, opener @ Clue::Own(_, frame)) if self.stands_out(frame) || is_pinged && self.is_unshared => {
                 (Role::Opened, opener)
             }
             (_, Clue::Missing) if is_pinged => (Role::Opened, Clue::Missing),

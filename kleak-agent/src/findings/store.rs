@@ -37,6 +37,8 @@ pub enum ClearReason {
     Replaced,
     /// Its process could no longer be read, so nobody knows what became of it.
     Unobserved,
+    /// Descriptors that were reported only for heading to the limit have stopped short of it.
+    LevelledOff,
 }
 
 #[derive(Clone, Debug)]

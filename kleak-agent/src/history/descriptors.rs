@@ -61,6 +61,8 @@ pub struct DescriptorPopulation {
     pub unused: Floor,
     /// The count of the process that has the most.
     pub fullest: Floor,
+    /// The number of processes that have any.
+    pub processes: Floor,
     /// How many are surplus now, used or not.
     pub surplus: u32,
     /// Each process that has any, with its count, most first.
@@ -158,6 +160,7 @@ impl DescriptorPopulation {
         self.count.record(step, count as f32);
         self.all.follow(step, count);
         self.fullest.follow(step, self.holders.first().map_or(0, |(_, count)| *count));
+        self.processes.follow(step, self.holders.len().try_into().unwrap_or(u32::MAX));
         self.unused.follow(step, sum(holdings.clone().map(|it| it.unused)));
         self.surplus = sum(holdings.clone().map(|it| it.surplus));
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Past this many stacks, those that nothing refers to are forgotten.
-const MAX_STACKS: usize = 4096;
+const MAX_STACKS: usize = 8192;
 /// The kinds of closed connection that are kept of one process.
 const MAX_CLOSED: usize = 256;
 /// Sockets on the whole node. Each arming adds at most the kernel's 16,384.

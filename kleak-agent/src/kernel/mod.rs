@@ -90,8 +90,16 @@ impl Kernel {
 
         let btf = Btf::from_sys_fs().context("cannot parse the kernel's BTF")?;
         let probes = probe::attach_all(&mut programs, &btf, &layout)?;
-        let tracing = TracePrograms::load(&mut programs, &btf, &layout, extras.stacks)
-            .map_err(|error| requirements::refusal("load the programs that follow a suspect", &error))?;
+        let tracing = TracePrograms::load(&mut programs, &btf, &layout, extras.stacks).or_else(|error| {
+            let refusal = requirements::refusal("load the programs that follow a suspect", &error);
+            if extras.stacks {
+                return Err(refusal);
+            }
+            tracing::warn!(
+                "{refusal:#}. Findings will name no threads, and say nothing of closed connections"
+            );
+            Ok(TracePrograms::default())
+        })?;
         drop(btf);
         release_free_memory();
 

@@ -17,6 +17,7 @@ use super::{
 };
 
 /// The loaded programs.
+#[derive(Default)]
 pub struct TracePrograms {
     names: Vec<&'static str>,
     /// Dropping one detaches its program.
@@ -71,6 +72,11 @@ impl TraceMaps {
         retain(&mut self.armed, |armed| is_kept(armed.salt));
         retain(&mut self.traces, |trace| is_kept(trace.salt));
         retain(&mut self.stacks, |stack| is_kept(stack.salt));
+    }
+
+    /// How many different stacks an armed process has had.
+    pub fn stack_count(&self, pid: u32) -> usize {
+        self.armed.get(&pid, 0).map_or(0, |Plain(armed)| armed.stacks as usize)
     }
 
     pub fn stack_ids(&self) -> Vec<u32> {

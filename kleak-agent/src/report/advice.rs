@@ -62,8 +62,8 @@ const ABANDONED: Advice = Advice {
         "Inbound: one of the listed clients leaks and this server has no idle timeout, \
          or clients simply stay for longer than kleak has watched.",
     ],
-    next_step: "Match the growth rate with a request or error rate in the logs, and follow that path \
-                to where it should close.",
+    next_step: "Follow the origin to where it should close. Without one, compare what the leaked and the closed \
+                connections carried, and match the growth rate with a request or error rate in the logs.",
 };
 
 const CLOSE_WAIT: Advice = Advice {

@@ -74,6 +74,7 @@ impl ClearReason {
             Self::ProcessExited => "process_exited",
             Self::Replaced => "replaced",
             Self::Unobserved => "unobserved",
+            Self::LevelledOff => "levelled_off",
         }
     }
 }

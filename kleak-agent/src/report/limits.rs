@@ -123,7 +123,9 @@ pub fn excuse(excuse: Excuse) -> &'static str {
     match excuse {
         Excuse::Connections => "they grow with the process's connections",
         Excuse::Threads => "there are no more than the process's threads account for",
-        Excuse::Distinct => "they follow live files or peers that are each opened once, and the limit is far",
+        Excuse::Distinct => {
+            "they follow live files or peers that are each opened once, and are not heading for the limit"
+        }
         Excuse::MoreProcesses => "it is the processes that multiply, and each holds as many as before",
         Excuse::InUse => "they are in use, so their number follows the load",
         Excuse::TooEarly => "too early to tell: they have not been seen to pile up for long enough",

@@ -34,9 +34,9 @@ fn why(unknown: &Unknown) -> String {
     match unknown {
         Unknown::NotAsked => "kleak runs without --stacks, which names the line in Go and Python".into(),
         Unknown::Unsupported(obstacle) => format!("kleak cannot read the stacks of this process: {}", obstacle.detail),
-        Unknown::TooFew => "too few of these sockets were opened or used since kleak began to follow the process".into(),
+        Unknown::TooFew => "too few of these sockets were opened or used since kleak began to follow the process, within its bounds".into(),
         Unknown::NoCaller => {
-            "a library opened or last used most of them on its own, with none of the program's code waiting for it".into()
+            "for most of them, none of the program's own code was found to have used them last, or to be alone in opening them".into()
         }
         Unknown::Spread => "they were last used in many places, and none stands out".into(),
     }

@@ -48,7 +48,7 @@ pub struct Trace {
     pub last_user: Capture,
     /// The one that opened it, if that was seen.
     pub thread: Option<Arc<str>>,
-    /// It is still being used at its earlier pace, if only for pings.
+    /// One caller goes on using it at a steady pace, as a keepalive does.
     pub is_recurring: bool,
 }
 

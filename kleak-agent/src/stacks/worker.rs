@@ -108,7 +108,7 @@ struct Target {
 
 impl Worker {
     fn run(&mut self, inbox: &mpsc::Receiver<Request>, cgroup: Option<&Path>) {
-        let mut wanted = Vec::new();
+        let (mut wanted, mut present) = (Vec::new(), Vec::new());
         loop {
             let idle = if self.armed.is_empty() { Duration::MAX } else { PAUSE };
             let mut done = None;
@@ -117,8 +117,8 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            let all = cgroup.map(members).into_iter().flatten().chain(wanted.iter().copied());
-            if let Err(error) = self.round(&all.collect::<Vec<_>>()) {
+            present = cgroup.map(|cgroup| members(cgroup, &present)).unwrap_or_default();
+            if let Err(error) = self.round(&[&present[..], &wanted].concat()) {
                 tracing::warn!("cannot follow a process: {error:#}");
             }
             // Whoever asked may have stopped waiting.
@@ -176,6 +176,12 @@ impl Worker {
     }
 
     fn name_stacks(&mut self) {
+        let has_new = |(id, target): (&ProcessId, &Target)| {
+            target.program.is_some() && self.maps.stack_count(id.pid) > target.named.len()
+        };
+        if !self.armed.iter().any(has_new) {
+            return;
+        }
         for id in self.maps.stack_ids() {
             let is_new = !self.armed.values().any(|target| target.named.contains(&id));
             let Some(stack) = is_new.then(|| self.maps.stack(id)).flatten() else { continue };
@@ -219,9 +225,12 @@ impl Worker {
 }
 
 /// The processes that are in the cgroup itself. Those of cgroups below it come with each census.
-fn members(cgroup: &Path) -> Vec<ProcessId> {
+fn members(cgroup: &Path, known: &[ProcessId]) -> Vec<ProcessId> {
     let list = std::fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
     let id = |pid: u32| {
+        if let Some(id) = known.iter().find(|id| id.pid == pid) {
+            return Some(*id);
+        }
         let stat = procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?;
         Some(ProcessId { pid, start: (stat.starttime & 0xffff_ffff) as u32 })
     };

@@ -109,10 +109,10 @@ impl Task {
         self.0.read::<u32>(Field::TaskFlags) & PF_EXITING != 0
     }
 
-    /// Whether SIGINT runs a function: `SIG_DFL` is 0, and `SIG_IGN` 1.
+    /// What SIGINT does: 0 for the default, 1 to ignore it, or the address of a function.
     #[inline(always)]
-    pub fn handles_interrupt(self) -> bool {
-        Untyped::behind(self.0, Field::Handlers).read::<u64>(Field::InterruptHandler) > 1
+    pub fn interrupt_handler(self) -> u64 {
+        Untyped::behind(self.0, Field::Handlers).read(Field::InterruptHandler)
     }
 }
 

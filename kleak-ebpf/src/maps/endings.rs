@@ -9,6 +9,10 @@ use kleak_common::maps::Holder;
 use super::value;
 use crate::kernel::{Task, watches_endings};
 
+/// `SIG_DFL`, and `SIG_IGN`, which is no sign of anything: `system` sets it while it waits.
+const DEFAULT: u64 = 0;
+const IGNORED: u64 = 1;
+
 /// The start time of each process that handled SIGINT when it last dialled, by pid.
 #[map]
 static HANDLERS: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1 << 12, 0);
@@ -17,10 +21,10 @@ static HANDLERS: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1 << 12, 0)
 pub fn note_dial(holder: &Holder) {
     if watches_endings() {
         // An LRU map always has room, and mostly there is nothing to remove.
-        let _ = if Task::current().handles_interrupt() {
-            HANDLERS.insert(holder.pid, holder.start, 0)
-        } else {
-            HANDLERS.remove(holder.pid)
+        let _ = match Task::current().interrupt_handler() {
+            DEFAULT => HANDLERS.remove(holder.pid),
+            IGNORED => Ok(()),
+            _ => HANDLERS.insert(holder.pid, holder.start, 0),
         };
     }
 }
@@ -29,5 +33,5 @@ pub fn note_dial(holder: &Holder) {
 #[inline(always)]
 pub fn is_ending(task: Task, holder: &Holder) -> bool {
     let had_handler = || value(HANDLERS.get_ptr_mut(holder.pid)).is_some_and(|start| *start == holder.start);
-    watches_endings() && (task.is_exiting() || !task.handles_interrupt() && had_handler())
+    watches_endings() && (task.is_exiting() || task.interrupt_handler() == DEFAULT && had_handler())
 }

@@ -106,21 +106,17 @@ fn on_use(socket: Socket<Typed>) -> Option<()> {
     let armed = armed(&key.holder).filter(|armed| armed.runtime != 0)?;
     let (id, now) = (socket.id(), monotonic_ms() as u32);
     let trace = value(TRACES.get_ptr_mut(id)).filter(|trace| trace.salt == armed.salt).or_else(|| {
-        let new = Trace {
-            pid: key.holder.pid,
-            salt: armed.salt,
-            port: key.port.into(),
-            used_at: now,
-            ..Trace::default()
-        };
+        let new =
+            Trace { pid: key.holder.pid, salt: armed.salt, port: key.port, used_at: now, ..Trace::default() };
         TRACES.insert(id, &new, BPF_ANY.into()).ok()?;
         value(TRACES.get_ptr_mut(id))
     })?;
     let pause = now.wrapping_sub(core::mem::replace(&mut trace.used_at, now));
-    if pause >= PAUSE_MS {
-        trace.pause = pause;
-    }
     trace.last_user = stack::capture(Task::current(), armed, Moment::Use { pid: trace.pid }, now);
+    if pause >= PAUSE_MS {
+        let initiator = core::mem::replace(&mut trace.initiator, trace.last_user);
+        trace.pause = if initiator == trace.last_user { pause } else { 0 };
+    }
     Some(())
 }
 
@@ -138,13 +134,8 @@ fn on_end(sock: usize) -> Option<()> {
     let sent: u64 = socket.0.read(Field::BytesSent);
     let received = socket.0.read::<u64>(Field::BytesReceived).saturating_sub(socket.peer_has_closed().into());
     let sizes = [sent, received].map(|bytes| (u64::BITS - bytes.leading_zeros()) as u16);
-    let key = ClosedKey {
-        pid: trace.pid,
-        opener: trace.opener,
-        thread: trace.thread,
-        port: trace.port as u32,
-        sizes,
-    };
+    let key =
+        ClosedKey { pid: trace.pid, opener: trace.opener, thread: trace.thread, port: trace.port, sizes };
     // Mostly it is there already.
     let _ = CLOSED.insert(&key, &[0; _], BPF_NOEXIST.into());
     let sums = value(CLOSED.get_ptr_mut(&key))?;

@@ -1,11 +1,14 @@
 //! The interpreter's frames of the running thread.
 
 use aya_ebpf::{macros::map, maps::Array};
-use kleak_common::trace::{PythonLayout, STACK_WORDS};
+use kleak_common::{
+    field::Field,
+    trace::{PythonLayout, STACK_WORDS},
+};
 
 use super::stack::Walk;
 use crate::{
-    kernel::{Task, User},
+    kernel::{Object, Task, User},
     maps::{scatter, value},
 };
 
@@ -17,9 +20,9 @@ const CACHE_BITS: u32 = 10;
 /// From 3.14 a frame keeps flags in the pointer to its code.
 const POINTER_TAGS: u64 = 3;
 
-/// The state that was last found for a thread pointer. Each is checked before it is used.
+/// A thread, and the state that was last found for it. The thread pointer would not do: the next thread gets the same.
 #[map]
-static THREAD_STATES: Array<u64> = Array::with_max_entries(1 << CACHE_BITS, 0);
+static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(1 << CACHE_BITS, 0);
 
 #[inline(always)]
 pub fn walk(task: Task, layout: &PythonLayout, walk: &mut Walk) -> Option<()> {
@@ -43,10 +46,11 @@ pub fn walk(task: Task, layout: &PythonLayout, walk: &mut Walk) -> Option<()> {
 fn thread_state(task: Task, layout: &PythonLayout) -> Option<User> {
     let pointer = task.thread_pointer();
     let is_ours = |state: User| pointer.wrapping_sub(state.word(layout.thread_id)) < DESCRIPTOR_BYTES;
-    let cached = value(THREAD_STATES.get_ptr_mut(scatter(pointer ^ layout.interpreters, CACHE_BITS)))?;
-    let known = User(*cached);
-    if known.0 != 0 && is_ours(known) {
-        return Some(known);
+    let tid = task.0.read::<u32>(Field::Tid).into();
+    let cached = value(THREAD_STATES.get_ptr_mut(scatter(tid, CACHE_BITS)))?;
+    let [owner, known] = *cached;
+    if owner == tid && is_ours(User(known)) {
+        return Some(User(known));
     }
     let mut state = User(layout.interpreters).follow(0).follow(layout.interpreter_threads);
     for _ in 0..MAX_THREADS {
@@ -54,7 +58,7 @@ fn thread_state(task: Task, layout: &PythonLayout) -> Option<User> {
             break;
         }
         if is_ours(state) {
-            *cached = state.0;
+            *cached = [tid, state.0];
             return Some(state);
         }
         state = state.follow(layout.thread_next);

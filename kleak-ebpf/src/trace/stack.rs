@@ -85,10 +85,12 @@ fn walk(task: Task, armed: &mut Armed, moment: Moment) -> Option<u32> {
     let id = (walk.hash >> 32) as u32 | 1 << 31;
     if STACKS.get_ptr(id).is_none() {
         if armed.stacks >= STACKS_PER_PROCESS {
-            return None;
+            return Some(SKIPPED);
         }
         armed.stacks += 1;
-        STACKS.insert(id, &*walk.stack, BPF_NOEXIST.into()).ok()?;
+        if STACKS.insert(id, &*walk.stack, BPF_NOEXIST.into()).is_err() {
+            return Some(SKIPPED);
+        }
     }
     Some(id)
 }

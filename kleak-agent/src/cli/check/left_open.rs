@@ -9,7 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::{
-    findings::{FindingKind, Labels, Settings, origins, sockets::most_common},
+    findings::{
+        FindingKind, Labels, Settings,
+        origins::{self, Provenance},
+        sockets::most_common,
+    },
     history::TraceHistory,
     naming::{Destination, GroupKey, Owner},
     observation::Observation,
@@ -27,9 +31,9 @@ const SERVER_CLOSES_WITHIN_MS: u64 = 500;
 const SAMPLE: usize = 500;
 /// A process that lives on for this long after it seemed to shut down had only dropped its handler of SIGINT.
 const SHUTDOWN: Duration = Duration::from_secs(5);
-/// Runtimes that close what is left on their way out, with no sign that the kernel could see. Node 24 is `MainThread`.
+/// Runtimes that close what is left on their way out, with no sign that the kernel could see.
 /// Python gives a sign, but only after `atexit`, where urllib3 closes its pools.
-const CLOSE_SILENTLY: [&str; 7] = ["node", "MainThread", "python", "pytest", "ruby", "perl", "php"];
+const CLOSE_SILENTLY: [&str; 5] = ["node", "python", "ruby", "perl", "php"];
 
 /// The connections of one process to one place.
 #[derive(Clone, Debug, Serialize)]
@@ -65,6 +69,7 @@ struct Account {
     looks: [Look; 2],
     /// When the process first seemed to be ending, and how many it has closed since.
     closed_by_end: Option<(u32, Duration)>,
+    closes_silently: bool,
     is_alive: bool,
     /// Censuses since it ended.
     silence: u32,
@@ -84,17 +89,26 @@ struct Look {
     sample: Vec<(Socket, Option<Trace>)>,
 }
 
+/// An answer is use, however late it comes. What goes on arriving unasked is none, as on a forgotten subscription.
+fn unused_ms(socket: &Socket) -> u64 {
+    let is_subscribed = socket.received.segments > socket.sent.segments.saturating_add(2);
+    if is_subscribed { socket.silent_ms } else { socket.idle_ms }
+}
+
 impl Look {
     fn of(sockets: &[&Socket], traces: &TraceHistory) -> Self {
         let count = |wanted: &dyn Fn(&Socket) -> bool| {
             sockets.iter().filter(|it| wanted(it)).count().try_into().unwrap_or(u32::MAX)
         };
         let burst = sockets.iter().map(|socket| socket.age_ms).min().unwrap_or(0) + BURST_MS;
+        // A pool's live connections would only blur the picture.
+        let is_mixed = sockets.iter().any(|socket| unused_ms(socket) >= burst);
+        let typical = sockets.iter().filter(|socket| !is_mixed || unused_ms(socket) >= burst);
         Self {
-            sample: sockets.iter().rev().take(SAMPLE).map(|it| (**it, traces.trace(it).cloned())).collect(),
+            sample: typical.rev().take(SAMPLE).map(|it| (**it, traces.trace(it).cloned())).collect(),
             held: count(&|_| true),
-            unused: count(&|socket| socket.idle_ms >= BURST_MS),
-            passed_over: count(&|socket| socket.idle_ms >= burst),
+            unused: count(&|socket| unused_ms(socket) >= BURST_MS),
+            passed_over: count(&|socket| unused_ms(socket) >= burst),
             newest: count(&|socket| socket.age_ms < burst),
             state: most_common(sockets.iter().map(|socket| socket.state), 1)
                 .1
@@ -116,7 +130,8 @@ impl Look {
 }
 
 impl Ledger {
-    pub fn record(&mut self, observation: &Observation) {
+    /// `program` gives the name of a process's executable. The process itself may go by that of its script.
+    pub fn record(&mut self, observation: &Observation, program: impl Fn(u32) -> Option<String>) {
         let known: FxHashSet<u32> = self.places.keys().map(|(id, _)| id.pid).collect();
         self.traces
             .record(observation, |pid| known.contains(&pid) || observation.processes.contains_key(&pid));
@@ -137,7 +152,14 @@ impl Ledger {
             sockets.sort_by_key(|socket| socket.pid);
             for own in sockets.chunk_by(|a, b| a.pid == b.pid) {
                 if let Some((_, process)) = observation.processes.get(&own[0].pid) {
-                    self.places.entry((process.id, group.key.clone())).or_default();
+                    self.places.entry((process.id, group.key.clone())).or_insert_with(|| {
+                        let program =
+                            program(process.id.pid).unwrap_or_else(|| group.key.owner.process.clone());
+                        Account {
+                            closes_silently: CLOSE_SILENTLY.iter().any(|name| program.starts_with(name)),
+                            ..Account::default()
+                        }
+                    });
                     looks.insert((process.id, group.key.clone()), Look::of(own, &self.traces));
                 }
             }
@@ -149,19 +171,14 @@ impl Ledger {
                 account.silence += 1;
                 return account.silence < 2 || account.left(key).0 > 0;
             }
-            // The looks from before a shutdown are kept, however long that takes.
-            if observation.processes[&id.pid].1.is_ending {
-                account.closed_by_end.get_or_insert((0, observation.at));
-            }
-            if let Some((closed, at)) = &mut account.closed_by_end
-                && observation.at.saturating_sub(*at) > SHUTDOWN
-            {
-                *closed = 0;
-            }
-            if account.closed_by_end.is_none_or(|(_, at)| observation.at.saturating_sub(at) > SHUTDOWN) {
+            // The looks from before a shutdown are kept, while it may still be one.
+            let is_ending = observation.processes[&id.pid].1.is_ending;
+            let (closed, since) = account.closed_by_end.unwrap_or((0, observation.at));
+            let is_shutting_down = is_ending && observation.at.saturating_sub(since) <= SHUTDOWN;
+            account.closed_by_end = is_ending.then_some((if is_shutting_down { closed } else { 0 }, since));
+            if !is_shutting_down {
                 account.looks.swap(0, 1);
                 account.looks[0] = looks.remove(&(*id, key.clone())).unwrap_or_default();
-                account.closed_by_end.take_if(|_| !observation.processes[&id.pid].1.is_ending);
             }
             account.closed_by_end.is_some() || account.looks.iter().any(|look| look.held > 0)
         });
@@ -177,8 +194,11 @@ impl Ledger {
             );
             let labels = Labels { owner: &key.owner, kind, group: Some((key.direction, &key.destination)) };
             let sample: Vec<_> = look.sample.iter().map(|(socket, trace)| (socket, trace.as_ref())).collect();
-            let provenance = (key.direction == Direction::Outbound && !sample.is_empty())
-                .then(|| origins::provenance(&self.traces, &sample));
+            let provenance = (key.direction == Direction::Outbound && !sample.is_empty()).then(|| {
+                let provenance = origins::provenance(&self.traces, &sample);
+                // What a runtime closes on its way out is among those that were closed.
+                Provenance { closed: provenance.closed.filter(|_| !account.closes_silently), ..provenance }
+            });
             (sockets > 0 && !settings.mutes(&labels)).then(|| LeftOpen {
                 owner: Owner::clone(&key.owner),
                 direction: key.direction,
@@ -205,8 +225,7 @@ impl Account {
         let fuller = if before.held > latest.held { before } else { latest };
         // A teardown looks the same as such a runtime's end, so only what had been passed over counts. No event tells
         // of a socket that never connected either.
-        let is_unseen = key.destination == Destination::Unknown
-            || CLOSE_SILENTLY.iter().any(|name| key.owner.process.starts_with(name));
+        let is_unseen = key.destination == Destination::Unknown || self.closes_silently;
         let unseen = if is_unseen { fuller.stranded(fuller.held) } else { 0 };
         match self.closed_by_end {
             Some((closed, _)) if key.direction == Direction::Inbound => {

@@ -135,16 +135,20 @@ fn watch(
     while !child.exits_within(interval.saturating_sub(took))? {
         let start = Instant::now();
         let (observation, changes) = monitor.look()?;
-        ledger.record(&observation);
+        ledger.record(&observation, program);
         report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner));
         took = start.elapsed();
     }
     monitor.settle();
     // A census brings the events from before it began, and a child may still be exiting then.
     for _ in 0..2 {
-        ledger.record(&monitor.census()?);
+        ledger.record(&monitor.census()?, program);
     }
     Ok(())
+}
+
+fn program(pid: u32) -> Option<String> {
+    Some(std::fs::read_link(format!("/proc/{pid}/exe")).ok()?.file_name()?.to_string_lossy().into_owned())
 }
 
 fn deliver(report: &Report, format: Format, file: Option<File>) -> Result<()> {

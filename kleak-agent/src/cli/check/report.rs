@@ -100,7 +100,7 @@ impl Report {
             |it: &&LeftOpen| it.leaked && (self.fail_on.is_empty() || self.fail_on.contains(&it.kind));
         let ended = |it: &LeftOpen, sockets| {
             format!(
-                "{} (pid {}) ended with {}",
+                "{} (pid {}) came to its end with {}",
                 it.owner.process,
                 it.pids[0],
                 text::counted(sockets, "connection")

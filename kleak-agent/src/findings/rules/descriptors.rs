@@ -19,9 +19,11 @@ use crate::{
         },
         kind::FindingKind,
         limits::{Grown, MAX_TARGETS, Target},
+        store::ClearReason,
     },
     history::{
-        DescriptorHistory, DescriptorPopulation, Floor, HORIZON, OwnerDescriptors, UNUSED_AFTER, Windows,
+        DescriptorHistory, DescriptorPopulation, Floor, HORIZON, MAX_PIDS, OwnerDescriptors, UNUSED_AFTER,
+        Windows,
     },
     naming::Owner,
     snapshot::DescriptorType,
@@ -40,7 +42,12 @@ struct Scope<'a> {
 }
 
 /// Proposes one candidate for each owner that leaks, and adds to those about sockets what leaks along with them.
-pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut Proposals) {
+/// Returns the findings that have levelled off.
+pub fn evaluate(
+    context: &Context,
+    history: &DescriptorHistory,
+    proposals: &mut Proposals,
+) -> Vec<(Arc<Owner>, Slot, ClearReason)> {
     for candidate in &mut proposals.candidates {
         if let (Some(onset), Some(_), Some(history)) =
             (candidate.onset, &candidate.sockets, history.get(&candidate.about.owner))
@@ -48,6 +55,7 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
             candidate.companions = companions(history, context.clock.since(onset), candidate.size);
         }
     }
+    let mut ended = Vec::new();
     for (owner, history) in history.iter() {
         let scope = Scope { context, owner, history };
         let open = context.store.get(owner, &Slot::Descriptors).and_then(|open| {
@@ -75,7 +83,9 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
                 .filter(|it| it.released_at.is_none() || new.is_none())
                 .or(new),
         };
-        if let Some(state) = state {
+        if state.is_some_and(|state| scope.has_levelled_off(&state)) {
+            ended.push((owner.clone(), Slot::Descriptors, ClearReason::LevelledOff));
+        } else if let Some(state) = state {
             proposals.candidates.push(scope.candidate(state));
         } else if let Some((count, kind, excuse)) = explained.into_iter().max_by_key(|(count, ..)| *count) {
             let pids = scope.pids(kind, HORIZON);
@@ -83,6 +93,7 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
             proposals.remarks.push(Remark { about: scope.about(), pids, count, is_growing: true, reason });
         }
     }
+    ended
 }
 
 fn stretches(floor: &Floor, gain: impl Fn(&Stretch) -> u32) -> impl Iterator<Item = Growth> {
@@ -96,14 +107,16 @@ impl Scope<'_> {
         kind: DescriptorType,
         population: &DescriptorPopulation,
     ) -> Option<Result<DescriptorState, Excuse>> {
-        let DescriptorPopulation { all, unused, fullest, holders, .. } = population;
+        let DescriptorPopulation { all, unused, fullest, processes, .. } = population;
         if all.risen(&(0.0..HORIZON)) < SLOW_GAIN {
             return None;
         }
         let growth = stretches(all, |part| all.risen(part)).next()?;
         // More processes that each hold as many as the others are no leak.
-        let holders = u32::try_from(holders.len()).unwrap_or(u32::MAX);
-        let deepened = |part: &Stretch| fullest.risen(part).saturating_mul(holders);
+        let deepened = |part: &Stretch| match processes.risen(part) {
+            0 => u32::MAX,
+            _ => fullest.risen(part).saturating_mul(processes.count()),
+        };
         let gain = |part: &Stretch| all.risen(part).min(unused.risen(part)).min(deepened(part));
         let mut leaks =
             stretches(all, gain).filter(|it| self.excuse(kind, &it.stretch, gain(&it.stretch)).is_none());
@@ -205,16 +218,7 @@ impl Scope<'_> {
 
     /// An open finding that has not been seen to grow, unless its descriptors have been released for good.
     fn lasting(&self, open: &DescriptorState) -> Option<DescriptorState> {
-        let population = self.history.populations.get(&open.kind)?;
         let (clock, floor, mut state) = (self.context.clock, self.floor(open), *open);
-        if open.is_near_limit {
-            // Only its course spoke against it. A cache that has filled well short of the limit was none.
-            let is_full = population
-                .holders
-                .iter()
-                .any(|(pid, _)| self.context.gauge(*pid).is_some_and(|it| it.share() >= STILL_NEAR));
-            return (is_full && floor.count() >= open.least).then_some(state);
-        }
         if floor.count() >= open.least {
             return Some(DescriptorState { released_at: None, ..state });
         }
@@ -227,6 +231,16 @@ impl Scope<'_> {
         (since < UNUSED_AFTER || expected < AWAITED || again as f32 >= expected / AWAITED).then_some(state)
     }
 
+    /// Of a finding that only its course spoke for: a cache that has filled, well short of the limit, was none.
+    fn has_levelled_off(&self, state: &DescriptorState) -> bool {
+        let DescriptorPopulation { all, holders, .. } = &self.history.populations[&state.kind];
+        let is_near =
+            |(pid, _): &(u32, u32)| self.context.gauge(*pid).is_some_and(|it| it.share() >= STILL_NEAR);
+        state.is_near_limit
+            && all.risen(&(0.0..HEADING_FOR_LIMIT)) < SLOW_GAIN
+            && !holders.iter().any(is_near)
+    }
+
     fn about(&self) -> About {
         About { owner: self.owner.clone(), group: None, kind: FindingKind::Descriptors }
     }
@@ -235,8 +249,8 @@ impl Scope<'_> {
     fn pids(&self, kind: DescriptorType, age: Windows) -> Vec<u32> {
         let holders = self.history.populations[&kind].holders.iter().map(|(pid, _)| *pid);
         let has_grown = |pid| self.context.gauge(pid).is_some_and(|gauge| gauge.floor.risen(&(0.0..age)) > 0);
-        let blamed = holders.enumerate().filter(|(rank, pid)| *rank == 0 || has_grown(*pid));
-        blamed.map(|(_, pid)| pid).take(crate::history::MAX_PIDS).collect()
+        let grown: Vec<_> = holders.clone().filter(|pid| has_grown(*pid)).take(MAX_PIDS).collect();
+        if grown.is_empty() { holders.take(1).collect() } else { grown }
     }
 
     fn candidate(&self, state: DescriptorState) -> Candidate {

@@ -188,7 +188,22 @@ fn distinct_files_are_reported_once_they_head_for_the_limit_and_no_longer_if_the
     let finding = outcome.reports(FindingKind::Descriptors, 9.0);
     assert!(outcome.changes[0].0 > 8.0 && finding.summary.contains("(in one folder)"), "{}", outcome.story());
     assert_eq!(run(30, files(1021.0)).detector.findings().len(), 2);
-    assert_eq!(run(20, files(600.0)).clears(FindingKind::Descriptors, 10.0..12.0), ClearReason::Recovered);
+    assert_eq!(run(24, files(600.0)).clears(FindingKind::Descriptors, 21.0..23.0), ClearReason::LevelledOff);
+}
+
+#[test]
+fn distinct_files_that_come_in_bursts_are_one_finding() {
+    let count = |now: f64| 480.0 + (now / 4.5).floor() * 100.0 + 50.0 * (now % 4.5).min(2.0);
+    run(13, |now| vec![app().with(File, count(now), None).limited_to(1024)])
+        .reports(FindingKind::Descriptors, 3.0);
+}
+
+#[test]
+fn a_leak_is_found_beside_a_namesake_that_holds_more() {
+    let both = |now: f64| {
+        vec![app().with(File, 600.0, None), holder(2, -9.0).with(File, 40.0 * now, Some("/etc/x"))]
+    };
+    assert_eq!(run(5, both).reports(FindingKind::Descriptors, 2.5).pids, [2]);
 }
 
 #[test]

@@ -24,6 +24,7 @@ const BYTES_DATA: u64 = 32;
 
 /// Parts of the paths of installed packages, and of the standard library.
 const LIBRARY_PATHS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
+const GENERATED: &str = "<string>";
 /// The ends of the paths of event loops. What lies outside their frames started the loop, and not the callback.
 const EVENT_LOOPS: [&str; 5] = [
     "/asyncio/events.py",
@@ -71,6 +72,11 @@ impl Interpreter {
             if is_loop {
                 break;
             }
+        }
+        // Code that is made at run time, such as a dataclass's, has this file too. It is the program's only under `-c`.
+        let is_command = calls.last().is_some_and(|call| &*call.frame.file == GENERATED);
+        for call in calls.iter_mut().filter(|call| &*call.frame.file == GENERATED) {
+            call.is_own = is_command && !call.frame.function.starts_with("__");
         }
         Ok(calls)
     }

@@ -17,6 +17,8 @@ struct Run {
     closed_by_end: u64,
     closed_at: f64,
     end: f64,
+    /// From when the kernel sees that it is shutting down.
+    ending_from: f64,
 }
 
 /// Connections that are opened `gap` apart and held until second 3, by a process that exits then.
@@ -29,6 +31,7 @@ fn opens(name: &'static str, count: u32, gap: f64, like: Connection) -> Run {
         closed_by_end: count.into(),
         closed_at: 3.0,
         end: 3.0,
+        ending_from: f64::INFINITY,
     }
 }
 
@@ -54,10 +57,13 @@ impl Run {
                 groups: vec![group],
                 ..Observation::default()
             };
-            observation.processes.extend(
-                (now < self.end).then(|| (PID, (owner.clone(), Process { id, ..Process::default() }))),
-            );
-            ledger.record(&observation);
+            observation.processes.extend((now < self.end).then(|| {
+                (
+                    PID,
+                    (owner.clone(), Process { id, is_ending: now >= self.ending_from, ..Process::default() }),
+                )
+            }));
+            ledger.record(&observation, |_| None);
         }
         ledger.finish(&settings(Duration::from_secs(10))).first().map(|it| (it.sockets, it.leaked))
     }
@@ -88,8 +94,19 @@ fn what_a_teardown_closes_was_not_left_open() {
 
 #[test]
 fn a_slow_shutdown_hides_nothing_and_a_process_that_lives_on_was_in_none() {
-    assert_eq!(Run { end: 5.0, ..opens("python3", 30, 0.001, HELD) }.left(), Some((30, false)));
-    assert_eq!(Run { end: 12.0, ..opens("python3", 30, 0.05, HELD) }.left(), None);
+    assert_eq!(
+        Run { end: 5.0, ending_from: 3.0, ..opens("python3", 30, 0.001, HELD) }.left(),
+        Some((30, false))
+    );
+    assert_eq!(Run { end: 12.0, ending_from: 3.0, ..opens("python3", 30, 0.05, HELD) }.left(), None);
+}
+
+#[test]
+fn what_python_closes_just_before_a_slow_shutdown_counts_and_what_it_closes_earlier_does_not() {
+    let left = |ending_from| {
+        Run { closed_by_end: 0, ending_from, end: 6.0, ..opens("python3", 30, 0.05, HELD) }.left()
+    };
+    assert_eq!([3.05, 4.0].map(left), [Some((30, true)), None]);
 }
 
 #[test]
