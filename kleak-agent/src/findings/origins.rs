@@ -95,8 +95,9 @@ impl Profile {
             });
             middle.map_or(0, |(bytes, _)| bytes)
         };
+        let (sent, received) = (median(0), median(1));
         let mut threads = BTreeMap::<_, u32>::new();
-        for (count, _, thread) in items.clone() {
+        for (count, _, thread) in items {
             if let Some(total) = thread.map(|thread| threads.entry(thread.clone()).or_default()) {
                 *total = total.saturating_add(count);
             }
@@ -104,7 +105,7 @@ impl Profile {
         let mut threads: Vec<_> = threads.into_iter().collect();
         threads.sort_by_key(|(_, count)| Reverse(*count));
         threads.truncate(MAX_THREADS);
-        Self { sockets, sent: median(0), received: median(1), threads }
+        Self { sockets, sent, received, threads }
     }
 }
 
@@ -113,12 +114,12 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)]) 
     let (_, pids) = most_common(leaked.iter().map(|(socket, _)| socket.pid), usize::MAX);
     let ports: FxHashSet<u16> = leaked.iter().map(|(socket, _)| socket.peer.port).collect();
     let closed = pids.iter().flat_map(|(pid, _)| history.closed(*pid)).filter(|it| ports.contains(&it.port));
-    let traces: Vec<_> = leaked.iter().filter_map(|(_, trace)| *trace).collect();
-    let followed = traces.len().try_into().unwrap_or(u32::MAX);
+    let known: Vec<_> = leaked.iter().filter_map(|(_, trace)| *trace).collect();
+    let followed = known.len().try_into().unwrap_or(u32::MAX);
     let (traced, origins) = match pids.first().and_then(|(pid, _)| history.obstacle(*pid)) {
         _ if !history.has_stacks => (followed, Err(Unknown::NotAsked)),
         Some(obstacle) => (followed, Err(Unknown::Unsupported(obstacle.clone()))),
-        None => Inquiry::new(history, &traces, closed.clone()).origins(),
+        None => Inquiry::new(history, &known, closed.clone()).origins(),
     };
     let payload = |(socket, trace): &(&Socket, Option<&'_ Trace>)| {
         // The kernel counts a FIN as a byte.
@@ -212,12 +213,12 @@ impl<'a> Inquiry<'a> {
 
     /// Whether what this place opens leaks at least twice as often as what the others do. In a shared pool it does not.
     fn stands_out(&self, opener: &Frame) -> bool {
-        let (stayed, opened) = self.openers[opener];
+        let (stayed, dialled) = self.openers[opener];
         let others = self.openers.iter().filter(|(frame, _)| **frame != opener);
         let (others_stayed, others_opened) =
             others.fold((0, 0), |sum, (_, it)| (sum.0 + u64::from(it.0), sum.1 + u64::from(it.1)));
         others_opened >= MIN_TRACED.into()
-            && u64::from(stayed) * others_opened >= 2 * others_stayed * u64::from(opened)
+            && u64::from(stayed) * others_opened >= 2 * others_stayed * u64::from(dialled)
     }
 
     /// Whom one socket points to.

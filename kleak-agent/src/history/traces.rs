@@ -35,7 +35,9 @@ impl TraceHistory {
         let Tracing { has_stacks, sockets, stacks, closed, armed } = &observation.tracing;
         self.has_stacks = *has_stacks;
         self.stacks.extend(stacks.iter().map(|stack| (stack.id, stack.clone())));
-        closed.iter().for_each(|closed| self.add_closed(closed));
+        for alike in closed {
+            self.add_closed(alike);
+        }
         for (pid, obstacle) in armed {
             self.unsupported.remove(pid);
             self.unsupported.extend(obstacle.clone().map(|obstacle| (*pid, obstacle)));

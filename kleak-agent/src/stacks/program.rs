@@ -14,10 +14,12 @@ use crate::symbols::{
 /// Executables that are remembered. A build runs the same few again and again.
 const MAX_EXECUTABLES: usize = 64;
 
+type GoExecutable = Rc<(Binary, GoLayout)>;
+
 pub enum Program {
     /// Its file stays open, so that its last stacks can be named after it has ended and been deleted, as a test is.
     Go {
-        executable: Rc<(Binary, GoLayout)>,
+        executable: GoExecutable,
         file: File,
         names: Cache,
     },
@@ -26,7 +28,7 @@ pub enum Program {
 
 /// What is known of each executable: `None` if it is not Go.
 #[derive(Default)]
-pub struct Executables(FxHashMap<FileId, Result<Option<Rc<(Binary, GoLayout)>>>>);
+pub struct Executables(FxHashMap<FileId, Result<Option<GoExecutable>>>);
 
 impl Program {
     pub fn of(run: &Run, known: &mut Executables) -> Result<Self> {

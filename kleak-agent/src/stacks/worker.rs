@@ -142,7 +142,7 @@ impl Worker {
             match self.armed.get(id) {
                 None if self.armed.len() < MAX_ARMED as usize => self.arm(*id)?,
                 Some(target) if self.stacks && target.program.is_none() && id.age(now) < STARTING => {
-                    self.arm(*id)?
+                    self.arm(*id)?;
                 }
                 _ => {}
             }

@@ -94,7 +94,7 @@ impl Task {
     #[inline(always)]
     pub fn registers(self) -> Registers {
         // SAFETY: the verifier checks that the argument is a task.
-        let saved = Typed(unsafe { bpf_task_pt_regs(self.0.0 as *mut _) } as usize);
+        let saved = Typed(unsafe { bpf_task_pt_regs(self.0.0 as *mut _) }.cast_unsigned() as usize);
         let either = |x86, arm| saved.read_at(offset(x86) + offset(arm));
         Registers {
             pc: either(Field::X86Pc, Field::ArmPc),
