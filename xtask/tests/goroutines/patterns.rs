@@ -16,13 +16,7 @@ const WATCHED: u32 = 4;
 
 /// The pod, and the wait reason, blamed function and creator of its leak.
 const LEAKS: [[&str; 4]; 3] = [
-    // Go names a closure after the chain of functions that it was inlined into.
-    [
-        "kept-handlers",
-        "chan receive",
-        "main.(*listener).run-fm.(*listener).run.func1",
-        "kit/wait.(*Group).Start",
-    ],
+    ["kept-handlers", "chan receive", "main.(*listener).run.func1", "kit/wait.(*Group).Start"],
     ["undrained-watches", "chan send", "main.(*watcher).receive", "golang.org/x/sync/errgroup.(*Group).Go"],
     [
         "exec-client",
