@@ -73,13 +73,13 @@ impl Ended {
         Ok(serde_json::from_value(report["left_open"].take())?)
     }
 
-    /// `entries` has the destination, `sockets` and `leaked` of each entry in `left_open`, by destination.
+    /// `entries` has the destination, `sockets` and `is_leak` of each entry in `left_open`, by destination.
     #[track_caller]
     fn assert(&self, status: i32, entries: &[(&str, u64, bool)]) -> Result<()> {
         let mut found = self.left_open("report.json")?;
         found.sort_by_key(|entry| entry["destination"].to_string());
         let found: Value =
-            found.iter().map(|it| json!([it["destination"], it["sockets"], it["leaked"]])).collect();
+            found.iter().map(|it| json!([it["destination"], it["sockets"], it["is_leak"]])).collect();
         let verdict = fs::read_to_string(self.lab.folder().join("verdict"))?;
         assert_eq!((self.status, found), (Some(status), json!(entries)), "{verdict}");
         Ok(())

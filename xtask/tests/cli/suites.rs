@@ -33,14 +33,14 @@ fn check(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(Ran,
     Ok((ran, fs::read_to_string(report)?))
 }
 
-/// The status, and `sockets` and `leaked` of each entry in `left_open`.
+/// The status, and `sockets` and `is_leak` of each entry in `left_open`.
 fn outcome(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(i32, Value)> {
     let (ran, report) = check(suite, word, calls, &[&["--output", "json"], flags].concat())?;
     let report: Value = serde_json::from_str(&report)?;
     let brief = |entry: &Value| {
         let group = json!([entry["process"], entry["direction"], entry["destination"]]);
         assert_eq!(group, json!([process(suite), "outbound", ADDRESS]), "{report}");
-        json!([entry["sockets"], entry["leaked"]])
+        json!([entry["sockets"], entry["is_leak"]])
     };
     let entries = report["left_open"].as_array().context("no left_open")?;
     Ok((ran.status.context("no status")?, entries.iter().map(brief).collect()))

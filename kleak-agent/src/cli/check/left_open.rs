@@ -46,7 +46,7 @@ pub struct LeftOpen {
     pub sockets: u32,
     /// Those of them that were left unused while new ones were opened, and whether they are enough for a leak.
     pub stranded: u32,
-    pub leaked: bool,
+    pub is_leak: bool,
     /// The finding that they would have become in a longer run.
     pub kind: FindingKind,
     /// Where they come from, in the keys of a finding's evidence, and in a sentence if the origin is known.
@@ -206,14 +206,14 @@ impl Ledger {
                 pids: [id.pid],
                 sockets,
                 stranded,
-                leaked: stranded >= LEAK,
+                is_leak: stranded >= LEAK,
                 kind,
                 provenance: provenance.iter().flat_map(report::origins::evidence).collect(),
                 origin: provenance.as_ref().and_then(report::origins::headline),
             })
         };
         let mut entries: Vec<_> = self.places.iter().filter_map(entry).collect();
-        entries.sort_by_key(|it| Reverse((it.leaked, it.sockets)));
+        entries.sort_by_key(|it| Reverse((it.is_leak, it.sockets)));
         entries
     }
 }

@@ -97,7 +97,7 @@ impl Report {
     /// Why what was left open fails the run, if it does.
     fn complaint(&self) -> Option<String> {
         let is_fatal =
-            |it: &&LeftOpen| it.leaked && (self.fail_on.is_empty() || self.fail_on.contains(&it.kind));
+            |it: &&LeftOpen| it.is_leak && (self.fail_on.is_empty() || self.fail_on.contains(&it.kind));
         let ended = |it: &LeftOpen, sockets| {
             format!(
                 "{} (pid {}) came to its end with {}",
@@ -185,7 +185,7 @@ impl Report {
                 it.direction.as_str().into(),
                 it.destination.clone(),
             ];
-            let ink = if it.leaked { style::LEAK } else { style::PLAIN };
+            let ink = if it.is_leak { style::LEAK } else { style::PLAIN };
             let counts = [Span::styled(it.sockets.to_string(), ink), view::table::nonzero(it.stranded)];
             names.map(Span::raw).into_iter().chain(counts).collect()
         };

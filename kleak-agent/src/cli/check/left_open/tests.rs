@@ -65,7 +65,7 @@ impl Run {
             }));
             ledger.record(&observation, |_| None);
         }
-        ledger.finish(&settings(Duration::from_secs(10))).first().map(|it| (it.sockets, it.leaked))
+        ledger.finish(&settings(Duration::from_secs(10))).first().map(|it| (it.sockets, it.is_leak))
     }
 }
 
