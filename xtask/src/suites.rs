@@ -72,8 +72,7 @@ fn folder(language: &str) -> PathBuf {
 /// The suite is a module, since only then does it get its release's defaults, such as listeners that speak MPTCP.
 fn go_tool(name: &str) -> Result<Command> {
     let mut command = go::tool(go::NEWEST, name)?;
-    // The corpus's drivers are built with `-trimpath` too, so both share one compiled standard library.
-    command.envs([("GO111MODULE", "on"), ("GOPROXY", "off"), ("GOFLAGS", "-trimpath")]);
+    command.envs([("GO111MODULE", "on"), ("GOPROXY", "off")]);
     command.current_dir(folder("go"));
     Ok(command)
 }
