@@ -4,6 +4,8 @@
 //! Executables and memory are untrusted: whatever fails a check is [`Unsupported`], and [`guarded`] stands behind that.
 
 mod bytes;
+#[cfg(test)]
+pub mod damage;
 mod elf;
 mod frame;
 pub mod go;

@@ -6,11 +6,7 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use proptest::{
-    prelude::*,
-    sample::Index,
-    test_runner::{Config, RngSeed, TestRunner},
-};
+use proptest::{prelude::*, sample::Index};
 use xtask::go::{Link, NEWEST, OLDEST};
 
 use super::*;
@@ -21,6 +17,7 @@ use crate::{
     },
     symbols::{
         Image, Live, Memory, READS, Reason, Span,
+        damage::{hostile_word, runner},
         go::{Binary, Cache, Symbols},
     },
 };
@@ -29,20 +26,6 @@ use crate::{
 const NAMING_READS: [usize; 2] = [44, 512];
 /// No release has more on two processors.
 const RUNTIMES_OWN: u32 = 10;
-
-fn runner(cases: u32) -> TestRunner {
-    TestRunner::new(Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })
-}
-
-/// Values at which lengths, offsets and pointers go wrong.
-fn hostile_word() -> impl Strategy<Value = u64> {
-    prop_oneof![Just(0), Just(u64::MAX), Just(1 << 63), Just(0xffff_ffff), 0..5000_u64, any::<u64>()]
-}
 
 fn walk(
     (binary, file): (&Binary, &File),

@@ -2,17 +2,16 @@
 
 use std::{cell::Cell, fs, os::unix::fs::FileExt, process::Command};
 
-use proptest::{
-    prelude::*,
-    sample::Index,
-    test_runner::{Config, RngSeed, TestRunner},
-};
+use proptest::{prelude::*, sample::Index};
 use xtask::go::Program;
 
 use super::{Interpreter, library, lines};
 use crate::{
     snapshot::ProcessId,
-    symbols::{Call, Live, Memory, Result, Run, Span},
+    symbols::{
+        Call, Live, Memory, Result, Run, Span,
+        damage::{hostile_word, runner},
+    },
 };
 
 /// Its main thread waits in `prüfe`, on line 204, under `<module>`.
@@ -67,19 +66,6 @@ impl Subject {
             })
             .collect()
     }
-}
-
-fn runner(cases: u32) -> TestRunner {
-    TestRunner::new(Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })
-}
-
-fn hostile_word() -> impl Strategy<Value = u64> {
-    prop_oneof![Just(0), Just(u64::MAX), Just(1 << 63), Just(0xffff_ffff), 0..5000_u64, any::<u64>()]
 }
 
 fn places(calls: &[Call]) -> Vec<(&str, u32)> {
