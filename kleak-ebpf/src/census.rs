@@ -15,7 +15,7 @@ use kleak_common::{
 };
 
 use crate::{
-    descriptors,
+    descriptors::{self, OpenFile},
     kernel::{Object, Output, Socket, Task, Typed, Untyped, jiffies, monotonic_ms},
     maps::{
         cgroups::holder_in_scope, control, counters::Counter, endings, listeners, record::Record, records,
@@ -93,13 +93,15 @@ fn visit(context: &Context) -> Option<()> {
     let mut names = Names { output, progress: &mut cursor.naming };
     let mut other =
         DescriptorEntry { kind: DescriptorEntry::KIND, fd: context.fd, ..DescriptorEntry::zeroed() };
+    let open = OpenFile::read(file);
     // SAFETY: the verifier checks that the argument is a file.
-    let socket = Typed(unsafe { bpf_sock_from_file(file.0 as *mut _) } as usize);
+    let as_socket = || unsafe { bpf_sock_from_file(file.0 as *mut _) } as usize;
+    let socket = Typed(if open.has_position() { 0 } else { as_socket() });
     if socket.0 == 0 {
-        descriptors::file(file, &mut other, &mut names);
+        descriptors::file(open, &mut other, &mut names);
     } else {
         // The census mostly waits for memory. These loads overlap, as long as no helper call comes between them.
-        let inode = file.follow(Field::Inode).read::<u64>(Field::InodeNumber) as u32;
+        let inode = open.inode.read::<u64>(Field::InodeNumber) as u32;
         let sock = socket.follow(Field::Sock);
         if let Some(socket) = Socket::from_descriptor(sock) {
             let mut entry =

@@ -40,20 +40,42 @@ fn set(entry: &mut DescriptorEntry, kind: DescriptorType, place: u64) {
     (entry.of_type, entry.target) = (kind as u16, key(kind, place));
 }
 
+/// What is read of every `struct file` at once. It lies in several cache lines, whose loads then overlap.
+#[derive(Clone, Copy)]
+pub struct OpenFile {
+    file: Typed,
+    pub inode: Typed,
+    dentry: Typed,
+    access: u32,
+}
+
+impl OpenFile {
+    #[inline(always)]
+    pub fn read(file: Typed) -> Self {
+        let dentry = Typed(file.read_at(offset(Field::Path) + offset(Field::Dentry)));
+        Self { file, inode: file.follow(Field::Inode), dentry, access: file.read(Field::Access) }
+    }
+
+    /// No socket has one.
+    #[inline(always)]
+    pub fn has_position(self) -> bool {
+        self.access & FMODE_ATOMIC_POS != 0
+    }
+}
+
 /// Any descriptor that is no socket.
 #[inline(always)]
-pub fn file(file: Typed, entry: &mut DescriptorEntry, names: &mut Names) {
-    let (inode, dentry) =
-        (file.follow(Field::Inode), Typed(file.read_at(offset(Field::Path) + offset(Field::Dentry))));
+pub fn file(open: OpenFile, entry: &mut DescriptorEntry, names: &mut Names) {
+    let OpenFile { file, inode, dentry, access } = open;
     let (parent, is_unhashed) = (number(dentry.read(Field::Parent)), dentry.read::<u64>(Field::Hashed) == 0);
     let is_root = parent == number(dentry.0);
     // Waiting for the inode would take a third of the time, and most files say what they are without it.
-    let is_plain = !is_root && file.read::<u32>(Field::Access) & FMODE_ATOMIC_POS != 0;
+    let is_plain = !is_root && open.has_position();
     let format = if is_plain { 0 } else { inode.read::<u16>(Field::Mode) & S_IFMT };
     // What the kernel makes up lies in no folder. The root of a file system is its own parent too.
     if is_root && format != S_IFDIR {
         if format == S_IFIFO {
-            return pipe(file, inode, entry);
+            return pipe(file, inode, access & FMODE_WRITE != 0, entry);
         }
         return pathless(file, dentry, inode.read(Field::Links), entry, names);
     }
@@ -71,9 +93,8 @@ pub fn file(file: Typed, entry: &mut DescriptorEntry, names: &mut Names) {
 }
 
 #[inline(always)]
-fn pipe(file: Typed, inode: Typed, entry: &mut DescriptorEntry) {
-    let (pipe, writes) =
-        (Untyped::behind(file, Field::PrivateData), file.read::<u32>(Field::Access) & FMODE_WRITE != 0);
+fn pipe(file: Typed, inode: Typed, writes: bool, entry: &mut DescriptorEntry) {
+    let pipe = Untyped(file.read(Field::PrivateData));
     let end = inode.read::<u64>(Field::InodeNumber) << 1 | u64::from(writes);
     set(entry, DescriptorType::Pipe, end);
     (entry.id, entry.other_end) = (entry.target, key(DescriptorType::Pipe, end ^ 1));

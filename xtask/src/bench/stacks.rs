@@ -45,11 +45,11 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     other.ready()?;
 
     let mut others = Vec::new();
-    // Each with as many sends as take a second or two.
-    for (name, words, burst) in [
-        ("Go's net/http", vec![shop.into(), "send".into()], 30_000),
-        ("Python's requests", python("with_requests"), 3000),
-        ("Python's socket.sendall", sink, 500_000),
+    // Each with as many sends as take a second or two, and whether it does anything between them.
+    for (name, words, burst, is_client) in [
+        ("Go's net/http", vec![shop.into(), "send".into()], 30_000, true),
+        ("Python's requests", python("with_requests"), 3000, true),
+        ("Python's socket.sendall", sink, 500_000, false),
     ] {
         let mut command = lab.kleak(&["check", "--stacks", "--"])?;
         command.args(words).stderr(Stdio::null());
@@ -85,12 +85,23 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         let per_wall =
             |part: &dyn Fn(&Cost) -> f64| median(costs.iter().map(|it| part(it) / it.wall).collect());
         let percent = 100.0 * per_wall(&|cost| own(cost, burst));
-        report.target(
-            &format!("  at full speed, {:.0} sends a second", 1e6 * per_wall(&|_| f64::from(burst))),
-            &format!("{percent:.2}% of a core"),
-            &format!("{PERCENT_OF_A_CORE}%"),
-            percent <= PERCENT_OF_A_CORE,
-        );
+        let per_second = 1e6 * per_wall(&|_| f64::from(burst));
+        let (what, share) =
+            (format!("  at full speed, {per_second:.0} sends a second"), format!("{percent:.2}% of a core"));
+        if is_client {
+            report.target(&what, &share, &format!("{PERCENT_OF_A_CORE}%"), percent <= PERCENT_OF_A_CORE);
+        } else {
+            // At this pace merely entering a program on each send takes more than that share, armed or not.
+            figure_line(&what, &share);
+            let each = 1e4 * percent / per_second;
+            let target = format!("{OTHER_MICROSECONDS} µs");
+            report.target(
+                "  which is, a send",
+                &format!("{each:.2} µs"),
+                &target,
+                each <= OTHER_MICROSECONDS,
+            );
+        }
         let own_process = 100.0 * per_wall(&|cost| cost.kleak);
         figure_line("  kleak check's own process meanwhile", &format!("{own_process:.2}% of a core"));
     }
