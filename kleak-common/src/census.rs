@@ -27,6 +27,8 @@ pub struct ProcessEntry {
     pub ports: [u16; 2],
     /// 1 if what it closes now counts as [`crate::Event::LeftOpen`].
     pub is_ending: u32,
+    /// When its visit began, in nanoseconds since boot.
+    pub visited_at: u64,
 }
 
 impl ProcessEntry {

@@ -3,7 +3,11 @@
 //! It writes an entry for each. It also gives the TCP sockets older than the agent a record, tells each record who
 //! holds it now, and settles the resets that applications have run into.
 
-use aya_ebpf::{helpers::generated::bpf_sock_from_file, macros::map, maps::Array};
+use aya_ebpf::{
+    helpers::generated::{bpf_ktime_get_boot_ns, bpf_sock_from_file},
+    macros::map,
+    maps::Array,
+};
 use bytemuck::Zeroable;
 use kleak_common::{
     census::{ProcessEntry, SocketEntry},
@@ -81,6 +85,8 @@ fn visit(context: &Context) -> Option<()> {
         (cursor.process.kind, cursor.process.descriptors) = (ProcessEntry::KIND, 0);
         cursor.salt = trace::salt(&cursor.process.holder);
         cursor.process.is_ending = endings::is_ending(task, &cursor.process.holder).into();
+        // SAFETY: the helper takes no argument.
+        cursor.process.visited_at = unsafe { bpf_ktime_get_boot_ns() };
         task.measure(&mut cursor.process);
         (cursor.in_scope, cursor.naming) = (true, names::Progress::new(control.epoch, tid));
         output.write(&cursor.process);

@@ -119,7 +119,8 @@ impl Usage {
         let was_read = if is_quiet { low_bits(socket.unread) != self.backlog } else { socket.unread == 0 };
         self.reads_late |= self.backlog != 0 && was_read;
         self.backlog = backlog(socket, clock);
-        self.has_read_eof |= socket.fin_consumed && self.awaits_eof && is_quiet;
+        self.has_read_eof |=
+            socket.fin_consumed && (self.awaits_eof && is_quiet || socket.received.segments == 0);
         self.awaits_eof = socket.unread == 0 && !socket.fin_consumed;
         self
     }

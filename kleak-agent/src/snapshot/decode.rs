@@ -53,12 +53,14 @@ pub fn listener(entry: &SocketEntry, jiffy: Jiffy) -> Item {
     Item::Listener { port: entry.local_port, inode: entry.inode, queue }
 }
 
-pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Target, Socket) {
-    let (idle_ms, silent_ms) = if entry.idle == SocketEntry::NEVER_CONNECTED {
-        (entry.waiting_ms.into(), entry.waiting_ms.into())
+/// As it was at `now_ms`. The kernel came to it `late_ms` after that, and counted its idle times up to then.
+pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, late_ms: u64, jiffy: Jiffy) -> (Target, Socket) {
+    let times = if entry.idle == SocketEntry::NEVER_CONNECTED {
+        [u64::from(entry.waiting_ms); 2]
     } else {
-        (jiffy.millis(entry.idle), jiffy.millis(entry.silent))
+        [entry.idle, entry.silent].map(|jiffies| jiffy.millis(jiffies))
     };
+    let [idle_ms, silent_ms] = times.map(|time| time.saturating_sub(late_ms));
     let age_is_exact = entry.born != 0;
     let age_ms = if age_is_exact { now_ms.saturating_sub(entry.born / 1_000_000) } else { silent_ms };
     let unanswered_ms = u32::try_from(jiffy.millis(entry.unanswered)).unwrap_or(u32::MAX);
@@ -77,7 +79,7 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, jiffy: Jiffy) -> (Targ
         peer: endpoint(entry.peer, entry.peer_port),
         age_ms,
         age_is_exact,
-        // Ticks are coarse, and are read later than `now_ms`.
+        // Ticks are coarse.
         idle_ms: idle_ms.min(age_ms),
         unread: entry.receive_queue,
         unacknowledged: entry.send_queue,
@@ -106,4 +108,18 @@ pub fn target(key: &CounterKey) -> Target {
 
 pub fn events(counts: &Counts) -> Events {
     Events(counts.map(|count| count.try_into().unwrap_or(0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::*;
+
+    #[test]
+    fn a_late_visit_adds_nothing_to_a_sockets_idle_times() {
+        let entry = SocketEntry { born: 1_000_000, idle: 200, silent: 700, ..SocketEntry::zeroed() };
+        let (_, socket) = socket(&entry, 1, 5001, 300, Jiffy(1000));
+        assert_eq!([socket.age_ms, socket.idle_ms, socket.silent_ms], [5000, 0, 400]);
+    }
 }

@@ -112,11 +112,11 @@ impl Source {
 
         let paths = |id| self.paths.get(id);
         let now_ms = at.as_millis().try_into()?;
-        let (mut holder, mut traces) = (Holder::default(), Vec::new());
+        let (mut holder, mut late_ms, mut traces) = (Holder::default(), 0, Vec::new());
         self.descriptors.begin_census(now_ms);
         self.kernel.census(|entry| match entry {
             Entry::Process(entry) if entry.descriptors == 0 => {
-                holder = entry.holder;
+                (holder, late_ms) = (entry.holder, (entry.visited_at / 1_000_000).saturating_sub(now_ms));
                 self.room.visit(holder.cgroup);
                 self.descriptors.begin_process((&holder).into());
                 visit(Item::Process(holder, decode::process(entry, TypeCounts::default())), &paths);
@@ -137,7 +137,7 @@ impl Source {
                 if entry.peer != [0; 4] {
                     self.room.count(entry.recorded != 0);
                 }
-                let (target, mut socket) = decode::socket(entry, holder.pid, now_ms, self.jiffy);
+                let (target, mut socket) = decode::socket(entry, holder.pid, now_ms, late_ms, self.jiffy);
                 if !socket.age_is_exact {
                     socket.age_ms = self.ages.at_least(socket.inode, socket.age_ms, now_ms);
                 }

@@ -17,6 +17,10 @@ const IGNORED: u64 = 1;
 #[map]
 static HANDLERS: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1 << 12, 0);
 
+/// The same for each process whose latest close was part of its end.
+#[map]
+static LEAVING: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1 << 8, 0);
+
 #[inline(always)]
 pub fn note_dial(holder: &Holder) {
     if watches_endings() {
@@ -34,4 +38,22 @@ pub fn note_dial(holder: &Holder) {
 pub fn is_ending(task: Task, holder: &Holder) -> bool {
     let had_handler = || value(HANDLERS.get_ptr_mut(holder.pid)).is_some_and(|start| *start == holder.start);
     watches_endings() && (task.is_exiting() || task.interrupt_handler() == DEFAULT && had_handler())
+}
+
+/// Whether a close by this thread of `holder` is part of its end.
+#[inline(always)]
+pub fn note_close(task: Task, holder: &Holder) -> bool {
+    let is_ending = is_ending(task, holder);
+    if watches_endings() {
+        // As for a dial.
+        let _ =
+            if is_ending { LEAVING.insert(holder.pid, holder.start, 0) } else { LEAVING.remove(holder.pid) };
+    }
+    is_ending
+}
+
+/// For a close that falls to the census, which held the file just then. It goes with the holder's latest close.
+#[inline(always)]
+pub fn has_left_any(holder: &Holder) -> bool {
+    watches_endings() && value(LEAVING.get_ptr_mut(holder.pid)).is_some_and(|start| *start == holder.start)
 }

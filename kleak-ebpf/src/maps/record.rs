@@ -84,7 +84,12 @@ impl Record {
     /// The same, at the one step of its `close` that every kernel shows.
     #[inline(always)]
     pub fn close(&mut self, socket: Socket<impl Object>) {
-        if self.pass_to_current() && endings::is_ending(Task::current(), &self.key.holder) {
+        let is_left_open = if self.pass_to_current() {
+            endings::note_close(Task::current(), &self.key.holder)
+        } else {
+            endings::has_left_any(&self.key.holder)
+        };
+        if is_left_open {
             count(&self.key, Event::LeftOpen);
             // It is no example of a connection that the program closes.
             crate::trace::forget(socket);
