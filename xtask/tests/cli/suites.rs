@@ -86,6 +86,18 @@ fn a_suite_that_leaks_25_connections_fails_and_is_told_to_where() -> Result<()> 
 }
 
 #[test]
+fn with_stacks_the_test_that_leaks_is_named() -> Result<()> {
+    for (suite, test) in
+        [(Suite::Go, "orders.TestLeakOfBodies"), (Suite::Python, "test_leak_of_a_session_per_tenant")]
+    {
+        let report: Value =
+            serde_json::from_str(&check(suite, "leak", 25, &["--stacks", "--output", "json"])?.1)?;
+        assert_eq!(report["left_open"][0]["origins"][0]["function"], test, "{report}");
+    }
+    Ok(())
+}
+
+#[test]
 fn fifteen_leaks_are_listed_and_fail_only_a_lower_max_open() -> Result<()> {
     for_each_suite(|suite| {
         for (flags, status) in [(&[][..], 0), (&["--max-open", "15"], 0), (&["--max-open", "14"], 3)] {

@@ -103,7 +103,8 @@ impl Stacks<'_> {
 
 /// Of a frame outside the standard library.
 fn is_own(frame: &Frame, main_module: Option<&str>) -> bool {
-    let function = &*frame.function;
+    // The linker escapes each dot in the last part of a package's path.
+    let function = frame.function.replace("%2e", ".");
     match main_module {
         _ if function.starts_with("main.") => true,
         // The external tests of a module's top package are in `MODULE_test`.
@@ -127,6 +128,7 @@ mod tests {
         assert!(own("main.run", "example.com/shop@v1.0.0/main.go", module));
         assert!(own("example.com/shop/cart.(*Cart).Add", "example.com/shop@v1.0.0/cart/cart.go", module));
         assert!(own("example.com/shop_test.TestAdd", "/src/add_test.go", module));
+        assert!(own("example.com/shop%2ev1.Add", "/src/add.go", Some("example.com/shop.v1")));
         assert!(!own("example.com/shopify.Get", "/src/third_party/get.go", module));
         assert!(own("example.com/shop/cart.Add", "/src/cart/cart.go", None));
         assert!(!own(
