@@ -30,7 +30,14 @@ impl ProcessId {
 
     /// Whether `/proc` tells of this process, and not of another with its pid.
     pub fn matches(self, stat: &procfs::process::Stat) -> bool {
-        stat.starttime & u64::from(u32::MAX) == u64::from(self.start)
+        Self::from(stat).start == self.start
+    }
+}
+
+impl From<&procfs::process::Stat> for ProcessId {
+    /// The probes keep the low half of the start time.
+    fn from(stat: &procfs::process::Stat) -> Self {
+        Self { pid: stat.pid.cast_unsigned(), start: (stat.starttime & 0xffff_ffff) as u32 }
     }
 }
 

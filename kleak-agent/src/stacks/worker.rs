@@ -232,7 +232,7 @@ fn members(cgroup: &Path, known: &[ProcessId]) -> Vec<ProcessId> {
             return Some(*id);
         }
         let stat = procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?;
-        Some(ProcessId { pid, start: (stat.starttime & 0xffff_ffff) as u32 })
+        Some(ProcessId::from(&stat))
     };
     list.lines()
         .filter_map(|pid| pid.parse().ok())

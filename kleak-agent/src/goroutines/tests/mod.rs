@@ -24,7 +24,7 @@ fn stat(program: &Program) -> procfs::process::Stat {
 }
 
 fn id(program: &Program) -> ProcessId {
-    ProcessId { pid: program.pid(), start: (stat(program).starttime & 0xffff_ffff) as u32 }
+    ProcessId::from(&stat(program))
 }
 
 fn reader() -> Reader {

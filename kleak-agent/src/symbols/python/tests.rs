@@ -37,8 +37,7 @@ impl Subject {
             Ok(())
         })
         .unwrap();
-        let start = (process.stat().unwrap().starttime & 0xffff_ffff) as u32;
-        Self { run: Run::of(ProcessId { pid: program.pid(), start }).unwrap(), program }
+        Self { run: Run::of(ProcessId::from(&process.stat().unwrap())).unwrap(), program }
     }
 
     fn memory(&self) -> Live {
