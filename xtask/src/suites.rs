@@ -41,8 +41,10 @@ impl Suite {
                 command.args(["test", "-count=1", "-run", &format!("(?i){word}")]);
             }
             Self::Python => {
-                command = python_tool("pytest")?;
-                command.args(["-p", "no:cacheprovider", "-k", word]);
+                // The process takes its name from the file that is run. Under a long path, pip's `pytest` script
+                // hands over to the interpreter, so only the interpreter has one name in every checkout.
+                command = python_tool("python3")?;
+                command.args(["-m", "pytest", "-p", "no:cacheprovider", "-k", word]);
             }
             Self::Node => {
                 let node = tools::conda(&format!("node-{NODE}"), &[&format!("nodejs={NODE}")])?;

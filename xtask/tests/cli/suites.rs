@@ -49,7 +49,7 @@ fn outcome(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(i3
 fn process(suite: Suite) -> &'static str {
     match suite {
         Suite::Go => "orders.test",
-        Suite::Python => "pytest",
+        Suite::Python => "python3",
         Suite::Node => "node",
     }
 }
