@@ -10,7 +10,7 @@ imagePullSecrets: []
 agent:
   # "[::]:9747" where pods have IPv6 addresses first.
   listen: 0.0.0.0:9747
-  # Its folder is the pod's only writable one, but for that of `record`.
+  # Its folder is the pod's only writable one, but for those of `state` and `record`.
   socket: /run/kleak/kleak.sock
   window: ""
   interval: ""
@@ -29,8 +29,13 @@ agent:
   kubeconfigSecret: ""
   # Name destinations after Services. Off, the agent may read no Service but `default/kubernetes`.
   serviceNames: true
-  # Post an Event on the pod of each finding. Off, the agent may write nothing.
+  # Post an Event on the pod of each finding.
   events: true
+  # Keep a LeakReport for each leak, in its pod's namespace. With this and `events` off, the agent may write nothing.
+  reports: true
+  # A file of the node that carries findings and history over an upgrade or a crash. "" keeps none.
+  # Each release has it in a folder of its own, here /var/lib/kleak/NAMESPACE_RELEASE/state.
+  state: /var/lib/kleak/state
   # Count the goroutines of Go processes. Adds SYS_PTRACE, which exposes the memory of every process on the node.
   goroutines: false
   # Name the code behind leaked connections, in Go and Python. Adds SYS_PTRACE too.
@@ -39,6 +44,10 @@ agent:
   record: ""
   # error, warn, info or debug.
   logLevel: ""
+
+# The definition of LeakReport. Only one release in a cluster can install it.
+crds:
+  install: true
 
 resources:
   requests:
@@ -67,6 +76,10 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Labels for every alert, such as the team to route it to.
+  ruleLabels: {}
+  # An alert for each leaking pod, in place of one for its workload.
+  perPod: false
   # Where your people read docs/runbook.md.
   runbookUrl: docs/runbook.md
 
