@@ -8,10 +8,16 @@ COPY . .
 RUN target="$(uname -m)-unknown-linux-gnu" \
     && RUSTFLAGS=-Ctarget-feature=+crt-static \
        cargo build --locked --release --package kleak-agent --target "$target" \
-    && cp "target/$target/release/kleak" /kleak
+    && cp "target/$target/release/kleak" /kleak \
+    && cargo xtask licences /licenses
 
 FROM scratch
+LABEL org.opencontainers.image.title="kleak" \
+      org.opencontainers.image.description="Tells which pod is leaking connections, sockets or files" \
+      org.opencontainers.image.version="0.1.0" \
+      org.opencontainers.image.licenses="MIT OR Apache-2.0"
 COPY --from=build /kleak /usr/local/bin/kleak
+COPY --from=build /licenses /licenses
 ENV PATH=/usr/local/bin
 ENTRYPOINT ["kleak"]
 CMD ["agent"]

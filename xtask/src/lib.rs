@@ -12,6 +12,7 @@ pub mod field;
 pub mod go;
 pub mod image;
 pub mod lab;
+pub mod licences;
 pub mod lint;
 pub mod package;
 pub mod python;

@@ -6,7 +6,7 @@ use clap::Parser;
 use xtask::{
     bench, cluster, demo, deploy, e2e, ebpf, field, image,
     lab::Janitor,
-    lint, package, run, soak, test,
+    licences, lint, package, run, soak, test,
     vm::{self, Architecture},
     workload::Workload,
 };
@@ -66,7 +66,12 @@ enum Task {
         /// The image's name
         #[arg(long, default_value = image::DEFAULT_TAG)]
         tag: String,
+        /// The processors to build for, as in amd64,arm64 [default: this machine's]
+        #[arg(long, value_delimiter = ',')]
+        arch: Vec<Architecture>,
     },
+    /// Gather the licences of kleak and of everything that its static binary holds
+    Licences { folder: PathBuf },
     /// Render deploy/kleak.yaml from the chart
     Deploy {
         /// Change nothing: check the chart, the manifest, the alerts and the plugin
@@ -127,7 +132,8 @@ fn main() -> anyhow::Result<()> {
         Task::Lint => lint::run(),
         Task::Package => package::run(),
         Task::TryBinary { kleak } => package::try_binary(kleak),
-        Task::Image { tag } => image::run(&tag),
+        Task::Image { tag, arch } => image::run(&tag, &arch),
+        Task::Licences { folder } => licences::collect(&Architecture::HOST.triple(), &folder),
         Task::Deploy { check: false } => deploy::render(),
         Task::Deploy { check: true } => deploy::check(),
         Task::Cluster { command } => cluster::run(&command),

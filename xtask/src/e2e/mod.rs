@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::{build, cluster, go, image};
+use crate::{build, cluster, go, image, vm::Architecture};
 
 /// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -35,7 +35,8 @@ pub fn run(binary: Option<PathBuf>) -> Result<()> {
     let programs = programs::install(go::Build::new("kubeexec", go::OLDEST))?;
     programs::add_prometheus(&programs)?;
     programs::lint()?;
-    let image = image::kleak(&binary.map_or_else(build::release, Ok)?, image::DEFAULT_TAG)?;
+    let image =
+        image::kleak(&[(Architecture::HOST, binary.map_or_else(build::release, Ok)?)], image::DEFAULT_TAG)?;
     cluster::run(&[std::env::current_exe()?.into(), "e2e-cases".into(), image.into(), programs.into()])
 }
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A guest's processor.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Architecture {
     /// x86-64
     Amd64,
@@ -29,11 +29,36 @@ impl Architecture {
     /// This machine's.
     pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
 
-    pub(super) fn debian(self) -> &'static str {
+    /// Its name in Debian, in Go and in container images.
+    pub fn debian(self) -> &'static str {
         match self {
             Self::Amd64 => "amd64",
             Self::Arm64 => "arm64",
         }
+    }
+
+    fn processor(self) -> &'static str {
+        match self {
+            Self::Amd64 => "x86_64",
+            Self::Arm64 => "aarch64",
+        }
+    }
+
+    /// Rust's target.
+    pub fn triple(self) -> String {
+        format!("{}-unknown-linux-gnu", self.processor())
+    }
+
+    /// The optimised, statically linked `kleak` for this processor.
+    pub fn release(self) -> Result<PathBuf> {
+        if self == Self::HOST {
+            return build::release();
+        }
+        let mut cargo = self.cross("build")?;
+        cargo
+            .args(["--release", "--package", "kleak-agent"])
+            .env("RUSTFLAGS", "-Ctarget-feature=+crt-static");
+        executables(&mut cargo, ["kleak"]).map(|[kleak]| kleak)
     }
 
     /// Debian's packages, oldest first. arm64 has fentry only from 6.4, and the tests in a VM require it.
@@ -63,15 +88,13 @@ impl Architecture {
 
     /// The agent, the workloads and the tests, with their names in the guest.
     pub(super) fn build(self) -> Result<[(&'static str, PathBuf); 5]> {
-        let is_native = self.debian() == Self::HOST.debian();
+        let is_native = self == Self::HOST;
         let (kleak, mut tests) = if is_native {
             let mut tests = cargo();
             tests.arg("test");
             (build::given_or_release()?, tests)
         } else {
-            let [kleak] =
-                executables(self.cross("build")?.args(["--release", "--package", "kleak-agent"]), ["kleak"])?;
-            (kleak, self.cross("test")?)
+            (self.release()?, self.cross("test")?)
         };
         tests.args(["--package", "xtask"]);
         tests.args(["--no-run", "--test", "kernel", "--test", "stacks"]);
@@ -84,20 +107,11 @@ impl Architecture {
 
     /// Cargo for this foreign target. It builds the standard library too, so it needs nothing from rustup but `rust-src`.
     fn cross(self, subcommand: &str) -> Result<Command> {
-        let processor = match self {
-            Self::Amd64 => "x86_64",
-            Self::Arm64 => "aarch64",
-        };
+        let processor = self.processor();
         let compiler = format!("gcc-{}-linux-gnu", processor.replace('_', "-"));
         tools::apt(&[&compiler, &format!("libc6-dev-{}-cross", self.debian())])?;
         let mut command = Rust::set_up()?.cargo();
-        command.args([
-            subcommand,
-            "-Zbuild-std=std,panic_abort",
-            "--target",
-            &format!("{processor}-unknown-linux-gnu"),
-            "--target-dir",
-        ]);
+        command.args([subcommand, "-Zbuild-std=std,panic_abort", "--target", &self.triple(), "--target-dir"]);
         command.arg(target().join("cross"));
         let linker = format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_LINKER", processor.to_uppercase());
         command.env(linker, format!("{processor}-linux-gnu-gcc"));
