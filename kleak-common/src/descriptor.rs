@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 /// What a descriptor is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[repr(u8)]
 pub enum DescriptorType {
     /// A TCP socket that does not listen, in any state.

@@ -118,7 +118,7 @@ fn log(change: &Change) {
         ($level:ident, $($rest:tt)*) => {
             tracing::$level!(
                 kind, class, namespace = owner.namespace, pod = owner.pod, container = owner.container,
-                process = owner.process, direction, destination, ?pids, $($rest)*
+                unit = owner.unit, process = owner.process, direction, destination, ?pids, $($rest)*
             )
         };
     }

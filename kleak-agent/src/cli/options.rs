@@ -102,6 +102,9 @@ pub struct AgentArgs {
     /// Cap on this node's series; the rest are counted together as "other"
     #[arg(long, value_name = "COUNT", default_value = "10000", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_series: usize,
+    /// Save history and findings in this file, and resume from it after a restart
+    #[arg(long, value_name = "FILE")]
+    pub state: Option<PathBuf>,
     /// Post no Kubernetes Events
     #[arg(long)]
     no_events: bool,

@@ -11,6 +11,7 @@ pub fn owner_labels(owner: &Owner) -> Labels<'_> {
         ("namespace", &owner.namespace),
         ("pod", &owner.pod),
         ("container", &owner.container),
+        ("unit", &owner.unit),
         ("process", &owner.process),
     ]
 }

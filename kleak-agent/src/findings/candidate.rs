@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     kind::{Class, FindingKind},
     limits::{Forecast, FullProcess, FullRange, Grown},
@@ -17,7 +19,7 @@ use crate::{
 };
 
 /// One rule's account of one owner at one census.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub slot: Slot,
     pub about: About,
@@ -41,7 +43,7 @@ pub struct Candidate {
 }
 
 /// What a finding or a note goes by.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct About {
     pub owner: Arc<Owner>,
     /// Absent for a whole process.
@@ -51,7 +53,7 @@ pub struct About {
 
 /// An owner has at most one finding in each slot, whatever its sockets' state and destination are by now.
 /// What `--ignore` mutes has slots of its own, so that it cannot occupy another finding's.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Slot {
     Doubling {
         side: Side,
@@ -71,7 +73,7 @@ pub enum Slot {
     Symptom(FindingKind, Direction, Destination),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Evidence {
     Pile(Pile),
     /// The pile has gone, and may be about to come back.
@@ -128,7 +130,7 @@ pub enum Evidence {
 }
 
 /// Sockets that are held and not used.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pile {
     /// The state that most of them are in.
     pub state: SocketState,
@@ -145,7 +147,7 @@ pub struct Pile {
     pub one_look: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LeakingGroup {
     pub process: ProcessId,
     pub group: goroutines::Group,
@@ -153,7 +155,7 @@ pub struct LeakingGroup {
     pub per_second: Option<f32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum GoroutineSign {
     /// It stands while the count is at `least` or more. `span` is the shortest that has shown it.
     Growth { least: u32, span: Windows, onset: Duration },
@@ -164,14 +166,14 @@ pub enum GoroutineSign {
 }
 
 /// How fast the sockets behind a candidate grow.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Pace {
     PerSecond(f32),
     DoublingEvery(Duration),
 }
 
 /// What an open finding rests on, where its rule cannot see that again.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum RuleState {
     None,
     Pile(PileState),
@@ -187,7 +189,7 @@ pub enum RuleState {
     },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct DescriptorState {
     pub kind: DescriptorType,
     pub is_near_limit: bool,
@@ -200,7 +202,7 @@ pub struct DescriptorState {
     pub released_at: Option<Duration>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PileState {
     pub places: Vec<Place>,
     /// The inodes of a few of the sockets. The pile is there as long as most of these are held unused.
@@ -215,7 +217,7 @@ pub struct PileState {
     pub released_at: Option<Duration>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DoublingState {
     /// Absent where only the sum of the places doubles.
     pub place: Option<Place>,
@@ -228,7 +230,7 @@ pub struct DoublingState {
 }
 
 /// A note, until an output writes it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Remark {
     pub about: About,
     pub pids: Vec<u32>,
@@ -238,7 +240,7 @@ pub struct Remark {
 }
 
 /// Why growth or a level is no finding.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reason {
     InUse,
     /// It matches growth in the other direction.
@@ -256,7 +258,7 @@ pub enum Reason {
 }
 
 /// Why descriptors that grow are no leak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Excuse {
     Connections,
     Threads,

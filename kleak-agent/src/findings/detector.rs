@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     candidate::{Proposals, Remark},
     other_ends, relate,
@@ -18,8 +20,12 @@ use crate::{
 };
 
 /// Turns observations into findings. It reads no clock and does no I/O.
-#[derive(Debug)]
+///
+/// `--state` stores it and all that it holds, by the names of their fields. A new field needs a serde default, and a
+/// renamed one an alias.
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Detector {
+    #[serde(skip)]
     settings: Settings,
     /// That of the latest census, and its time since the Unix epoch.
     pub clock: Clock,
@@ -31,7 +37,12 @@ pub struct Detector {
     traces: TraceHistory,
     pub suspects: Suspects,
     pub goroutines: Goroutines,
+    /// The state file has this in a part of its own.
+    #[serde(skip)]
     pub store: FindingStore,
+    /// The agent was down between the latest census and the next.
+    #[serde(skip)]
+    has_gap: bool,
     pub remarks: Vec<Remark>,
     pub processes: Vec<(Arc<Owner>, Process)>,
 }
@@ -51,9 +62,16 @@ impl Detector {
             suspects: Suspects::default(),
             goroutines: Goroutines::default(),
             store: FindingStore::default(),
+            has_gap: false,
             remarks: Vec::new(),
             processes: Vec::new(),
         }
+    }
+
+    /// Readies one that an earlier run has saved for the first census of this run.
+    pub fn resume(&mut self, settings: Settings) {
+        self.clock.stale_after = settings.stale_after;
+        (self.settings, self.has_gap) = (settings, true);
     }
 
     pub fn settings(&self) -> &Settings {
@@ -85,7 +103,9 @@ impl Detector {
         );
         let present = Present::new(observation);
         let has_finding = |key: &GroupKey| store.of(&key.owner).any(|finding| finding.about.is_group(key));
-        self.tracks.record(clock, observation, &present, has_finding);
+        // Nobody counted events while the agent was down. That time is left out of the rates, which did not fall to zero.
+        let counted = if std::mem::take(&mut self.has_gap) { Duration::ZERO } else { clock.elapsed };
+        self.tracks.record(&Clock { elapsed: counted, ..*clock }, observation, &present, has_finding);
         rules::of_groups(&context, &self.tracks, &present, &mut proposals);
         let has_finding = |owner: &Owner| store.of(owner).next().is_some();
         self.sockets

@@ -31,7 +31,7 @@ impl Resource {
 }
 
 /// The time until each resource runs out, where that can be told.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Forecast {
     pub fds: Option<Duration>,
     pub ports: Option<Duration>,
@@ -50,7 +50,7 @@ impl Forecast {
 }
 
 /// An owner's descriptors of one type, which have grown.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grown {
     pub kind: DescriptorType,
     /// All that it holds, and how many of those it has gained.
@@ -61,7 +61,7 @@ pub struct Grown {
 }
 
 /// What several descriptors lead to.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
     pub kind: DescriptorType,
     pub name: Arc<str>,
@@ -71,7 +71,7 @@ pub struct Target {
 }
 
 /// A process at or near its descriptor limit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FullProcess {
     pub used: u32,
     pub limit: u64,
@@ -83,7 +83,7 @@ pub struct FullProcess {
 }
 
 /// The ports to one destination, all or nearly all in use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct FullRange {
     /// By sockets that have a descriptor, which those in `TIME_WAIT` have not.
     pub held: u32,

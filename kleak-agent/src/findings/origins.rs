@@ -6,7 +6,7 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::sockets::most_common;
 use crate::{
@@ -28,7 +28,7 @@ const RECURRING: i64 = 5;
 const MAX_THREADS: usize = 3;
 
 /// What is known of where some sockets come from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Provenance {
     /// How many of them were followed.
     pub traced: u32,
@@ -39,7 +39,7 @@ pub struct Provenance {
     pub closed: Option<Profile>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     /// The innermost frame of the program's own code.
     #[serde(flatten)]
@@ -50,7 +50,7 @@ pub struct Origin {
     pub stack: Vec<Frame>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     LastUsed,
@@ -58,7 +58,7 @@ pub enum Role {
 }
 
 /// Why there is no origin.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unknown {
     NotAsked,
     Unsupported(Unsupported),
@@ -70,7 +70,7 @@ pub enum Unknown {
 }
 
 /// What is typical of some connections.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profile {
     pub sockets: u32,
     /// The medians, in bytes.

@@ -35,10 +35,11 @@ struct Field {
     read: for<'a> fn(&Labels<'a>) -> Cow<'a, str>,
 }
 
-static FIELDS: [Field; 8] = [
+static FIELDS: [Field; 9] = [
     Field { name: "namespace", read: |it| it.owner.namespace.as_str().into() },
     Field { name: "pod", read: |it| it.owner.pod.as_str().into() },
     Field { name: "container", read: |it| it.owner.container.as_str().into() },
+    Field { name: "unit", read: |it| it.owner.unit.as_str().into() },
     Field { name: "process", read: |it| it.owner.process.as_str().into() },
     Field { name: "direction", read: |it| it.group.map_or("", |(direction, _)| direction.as_str()).into() },
     Field {

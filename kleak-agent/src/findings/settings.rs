@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::selector::{Labels, Selector};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub window: Duration,
     pub interval: Duration,

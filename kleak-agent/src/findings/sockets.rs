@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, hash::Hash, sync::Arc};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     history::{Held, MAX_PIDS, StateCounts},
@@ -16,7 +17,7 @@ const MAX_PEERS: usize = 5;
 /// How many sockets of a peer are traced to their other end. Several processes can share an address.
 const TRACED: usize = 8;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sockets {
     pub states: StateCounts,
     /// Each process with its number of them, most first.
@@ -27,7 +28,7 @@ pub struct Sockets {
     pub peers: Vec<Peer>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Peer {
     /// Port 0 for a client, which has a new port for each connection.
     pub address: Endpoint,

@@ -41,7 +41,7 @@ pub enum ClearReason {
     LevelledOff,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredFinding {
     /// As it opened. Alerts and Events go by this, so it never changes.
     pub about: About,
@@ -58,7 +58,7 @@ pub struct StoredFinding {
     height: Option<Box<Account>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Account {
     pub candidate: Candidate,
     /// The blamed processes, as they were last seen.
@@ -66,7 +66,7 @@ pub struct Account {
 }
 
 /// The open findings by owner and slot, and the last cleared ones.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct FindingStore {
     open: BTreeMap<Arc<Owner>, BTreeMap<Slot, StoredFinding>>,
     /// Newest first.

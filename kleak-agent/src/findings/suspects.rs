@@ -4,6 +4,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::{candidate::Candidate, store::FindingStore};
 use crate::{
     history::{Clock, Windows},
@@ -24,7 +26,7 @@ const ENOUGH: u32 = 40;
 const ENOUGH_IF_SLOW: u32 = 10;
 
 /// Times are since boot.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Turn {
     until: Duration,
     rests_until: Duration,
@@ -32,7 +34,7 @@ struct Turn {
     has_finding: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Suspects {
     turns: BTreeMap<ProcessId, Turn>,
     /// In the order of their pids.

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     naming::Owner,
     snapshot::ProcessId,
@@ -37,7 +39,7 @@ pub struct Census {
 }
 
 /// Goroutines that have the same creator and wait in the same place.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
     pub site: Site,
     pub count: u32,
@@ -52,7 +54,7 @@ pub struct Group {
 }
 
 /// Goroutines that were first seen about equally long ago.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Cohort {
     /// Rounded down, by at most a 16th.
     pub age: Duration,
@@ -78,7 +80,7 @@ impl Group {
 }
 
 /// Identifies a group.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Site {
     /// The `go` statement.
     pub created_by: Frame,

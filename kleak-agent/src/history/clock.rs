@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// A length of time in multiples of `--window`, the scale of every rule.
 pub type Windows = f32;
 
@@ -9,7 +11,7 @@ pub type Windows = f32;
 pub const HORIZON: Windows = 416.0;
 
 /// The time of one census, and the scales that it is read by.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Clock {
     /// Since boot.
     pub now: Duration,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::{
     clock::{Clock, Windows},
@@ -16,7 +17,7 @@ use crate::observation::Observation;
 const SHUTDOWN: Windows = 0.125;
 
 /// The sockets that one process has lost all at once.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Loss {
     pid: u32,
     age: Windows,
@@ -35,7 +36,7 @@ impl Loss {
 }
 
 /// The losses of one population whose processes may yet turn out to be exiting. They are written off meanwhile.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Departures(Vec<Loss>);
 
 impl Departures {

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, net::SocketAddrV4, ops::Range, sync::Arc};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{clock::Windows, floor::Floor, series::Series};
 use crate::{
@@ -17,10 +18,10 @@ const NOTABLE: u32 = 8;
 const MAX_TARGETS: usize = 16;
 
 /// The owners that have a live process, and at some time had many descriptors of one type.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DescriptorHistory(FxHashMap<Arc<Owner>, OwnerDescriptors>);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct OwnerDescriptors {
     pub populations: BTreeMap<DescriptorType, DescriptorPopulation>,
     /// Those of all its processes.
@@ -31,7 +32,7 @@ pub struct OwnerDescriptors {
 }
 
 /// Something that descriptors may be opened for.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Demand {
     now: Floor,
     /// A pool keeps the size that the highest demand has called for.
@@ -53,7 +54,7 @@ impl Demand {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DescriptorPopulation {
     pub count: Series,
     pub all: Floor,
@@ -71,7 +72,7 @@ pub struct DescriptorPopulation {
     pub targets: BTreeMap<(Arc<str>, bool), TargetTrack>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TargetTrack {
     pub floor: Floor,
     pub peer: Option<Arc<Owner>>,

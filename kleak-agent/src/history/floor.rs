@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     clock::{HORIZON, Windows},
     runs::{Merge, Run, Runs},
@@ -10,7 +12,7 @@ use super::{
 /// For each moment, the lowest that a count has been from then to now: a staircase that only rises.
 ///
 /// Whatever comes and goes leaves no step behind, so a sawtooth or a busy pool takes a few bytes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Floor {
     steps: Runs<u32>,
     known: Option<Windows>,

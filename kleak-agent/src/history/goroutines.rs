@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{clock::Clock, population::Population};
 use crate::{
@@ -22,7 +23,7 @@ const NOTABLE: u32 = 10;
 const SMOOTHING: usize = 3;
 
 /// The Go processes in scope.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct GoHistory {
     processes: BTreeMap<ProcessId, GoProcess>,
     /// How often a pass found no room for a group of notable size,
@@ -31,7 +32,7 @@ pub struct GoHistory {
     pub unfollowed: u64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct GoProcess {
     pub owner: Arc<Owner>,
     /// The latest result. While that is an error, the groups stay as they last were.
@@ -43,7 +44,7 @@ pub struct GoProcess {
     pub groups: FxHashMap<Site, GroupTrack>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct GroupTrack {
     /// As it was last seen.
     pub latest: Group,

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{clock::Clock, floor::Floor, series::Series};
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
 const NOTABLE: u32 = 12;
 
 /// How much of something is in use.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Gauge {
     pub limit: u64,
     pub floor: Floor,
@@ -26,7 +27,7 @@ pub struct Gauge {
 }
 
 /// Connections compete for ports if they agree in all but the local port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Route {
     network: u32,
     /// With port 0.
@@ -34,14 +35,14 @@ pub struct Route {
     pub peer: Endpoint,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Ports {
     pub gauge: Gauge,
     /// The group that holds the most of them.
     pub group: GroupKey,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Headroom {
     pub descriptors: FxHashMap<ProcessId, (Arc<Owner>, Gauge)>,
     pub ports: FxHashMap<Route, Ports>,

@@ -1,5 +1,7 @@
 //! The history of anything that can pile up: members that are born, are used or not, and leave.
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     clock::{HORIZON, Windows},
     floor::Floor,
@@ -14,7 +16,7 @@ const STEPS_PER_DOUBLING: f32 = 8.0;
 /// a single event, such as a server's restart, should not shield a later leak for good.
 const FADING: f32 = 4.0;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Population {
     pub count: Series,
     /// That of the count plus those that were written off.

@@ -1,9 +1,11 @@
 //! A value over time, in bounded space: recent changes are kept as they were, older ones ever coarser.
 
+use serde::{Deserialize, Serialize};
+
 use super::clock::{HORIZON, Windows};
 
 /// A stretch of time with one value.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Run<T> {
     pub span: Windows,
     pub value: T,
@@ -15,7 +17,7 @@ pub trait Merge: Copy + Default {
 }
 
 /// Consecutive runs that end now. A value that never changes allocates nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Runs<T> {
     /// Oldest first.
     older: Vec<Run<T>>,

@@ -8,7 +8,7 @@ use super::{
 };
 
 /// A measure over time, averaged over ever longer stretches as it ages. Before its first value it is zero.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Series(Runs<f32>);
 
 /// A count at one time. It held from the point before it.

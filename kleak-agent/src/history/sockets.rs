@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::{
     clock::{Clock, Windows, nearest},
@@ -26,7 +27,7 @@ const MAX_PLACES: usize = 64;
 
 /// Where the sockets of one population lead. Bare addresses on one port are one place, since they are mostly
 /// the replicas of one service, or one name that moves.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Place {
     Port(u16),
     Named(Destination),
@@ -34,7 +35,7 @@ pub enum Place {
 
 /// Outbound sockets are one population in any state, for a leaked socket changes state as it ages. Inbound ones are
 /// two: while a client is there it may be to blame, and once the connection has ended only the server can be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Side {
     Outbound,
     InboundOpen,
@@ -58,10 +59,10 @@ impl Side {
 }
 
 /// The sockets of every owner.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SocketHistory(FxHashMap<Arc<Owner>, OwnerHistory>);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct OwnerHistory {
     /// By inode.
     usage: BTreeMap<(Direction, Place), Vec<Usage>>,

@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, ops::Index};
 
+use serde::{Deserialize, Serialize};
+
 use super::clock::{Clock, millis};
 use crate::snapshot::{Socket, SocketState};
 
 /// A count for each [`SocketState`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StateCounts([u32; SocketState::ALL.len()]);
 
 impl StateCounts {
@@ -47,7 +49,7 @@ impl<'a> FromIterator<&'a Socket> for StateCounts {
 }
 
 /// What a group's sockets add up to. Rules read it first, and the sockets only when it gives cause.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub sockets: StateCounts,
     pub stale: StateCounts,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     observation::Observation,
@@ -18,7 +19,7 @@ const MAX_CLOSED: usize = 256;
 /// Sockets on the whole node. Each arming adds at most the kernel's 16,384.
 const MAX_SOCKETS: usize = 1 << 15;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TraceHistory {
     pub has_stacks: bool,
     /// By inode, with the segments that the socket had sent when it was last traced.

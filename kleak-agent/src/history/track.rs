@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     clock::{Clock, Windows},
     series::Series,
@@ -31,7 +33,7 @@ const MAX_SAMPLES: usize = 3;
 pub const RESETS: [Event; 3] = [Event::ReceivedRefused, Event::ReceivedError, Event::SentUnreadData];
 
 /// What is known of one group, or of the sum of several outbound ones.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Track {
     /// The latest census.
     pub tally: Tally,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{
     admission,
@@ -23,7 +24,7 @@ const FORGET_AFTER: Windows = 1.0;
 const NOTABLE: u32 = 10;
 
 /// The history of every group, within the bounds of [`admission`].
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Tracks {
     tracks: FxHashMap<GroupKey, Box<Track>>,
     /// How often a census found no room for the history of a group of notable weight.

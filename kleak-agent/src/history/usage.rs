@@ -1,5 +1,7 @@
 //! What is remembered of one socket, to tell whether the application uses it.
 
+use serde::{Deserialize, Serialize};
+
 use super::clock::{Clock, HORIZON, Windows};
 use crate::snapshot::{Direction, Payload, Socket};
 
@@ -21,7 +23,7 @@ const SETUP: Windows = 0.125;
 const BACKLOG_AFTER: Windows = 0.125;
 
 /// Kept for every socket on the node, so it is small.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Usage {
     pub inode: u32,

@@ -1,6 +1,8 @@
-//! Finds container ids and the pod's uid in a cgroup path, whatever the runtime and the cgroup driver.
+//! Finds container ids, the pod's uid and the systemd unit in a cgroup path, whatever the runtime and the cgroup driver.
 
 pub const CONTAINER_ID_LENGTH: usize = 64;
+/// As `docker ps` and `podman ps` show an id.
+const SHORT_ID_LENGTH: usize = 12;
 
 /// What a cgroup path says about its processes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -9,12 +11,14 @@ pub struct Place {
     pub container_ids: Vec<String>,
     /// Without dashes or underscores, and only if a container lies below the pod.
     pub pod_uid: Option<String>,
+    /// The nearest service, scope, or container of Docker or Podman. Empty if there is none, or a pod is nearer.
+    pub unit: String,
 }
 
 impl Place {
     pub fn parse(path: &str) -> Self {
         let mut place = Self::default();
-        let mut uid = None;
+        let (mut uid, mut parent) = (None, "");
         // CRI-O's monitor runs beside the container, in a cgroup named after it.
         for name in path.split('/').filter(|name| !name.contains("conmon")) {
             uid = pod_uid(name).or(uid);
@@ -22,7 +26,16 @@ impl Place {
             if let Some(id) = words.find(|word| word.len() == CONTAINER_ID_LENGTH && is_hex(word)) {
                 place.container_ids.insert(0, id.to_owned());
                 place.pod_uid.clone_from(&uid);
+                // Under the cgroupfs driver, Docker names only the folder above. A pod's sandbox has no link, and so
+                // counts as the host's, but must not get a series of its own.
+                let runtime =
+                    ["docker", "libpod"].into_iter().find(|it| name.starts_with(it) || parent == *it);
+                let runtime = runtime.filter(|_| uid.is_none());
+                place.unit = runtime.map(|it| format!("{it}-{}", &id[..SHORT_ID_LENGTH])).unwrap_or_default();
+            } else if matches!(name.rsplit_once('.'), Some((_, "service" | "scope"))) {
+                name.clone_into(&mut place.unit);
             }
+            parent = name;
         }
         place
     }
@@ -79,13 +92,36 @@ mod tests {
     }
 
     #[test]
+    fn the_unit_is_the_nearest_service_scope_or_container_outside_a_pod() {
+        for (path, unit) in [
+            ("/system.slice/kubelet.service".into(), "kubelet.service"),
+            (
+                "/system.slice/system-postgresql.slice/postgresql@15-main.service/x".into(),
+                "postgresql@15-main.service",
+            ),
+            ("/user.slice/user-1000.slice/user@1000.service/app.slice/sync.service".into(), "sync.service"),
+            ("/user.slice/user-1000.slice/session-4.scope".into(), "session-4.scope"),
+            (format!("/system.slice/docker-{ID}.scope"), "docker-8f1c0d6e5b4a"),
+            (format!("/docker/{ID}"), "docker-8f1c0d6e5b4a"),
+            (format!("/machine.slice/libpod-{ID}.scope/container"), "libpod-8f1c0d6e5b4a"),
+            (format!("/libpod_parent/libpod-{ID}"), "libpod-8f1c0d6e5b4a"),
+            (format!("/docker/{NODE}/system.slice/kubelet.service"), "kubelet.service"),
+            (format!("/docker/{NODE}/kubepods/pod{UID}/{ID}"), ""),
+            (format!("/kubepods/pod{UID}/docker-{ID}.scope"), ""),
+            ("/system.slice".into(), ""),
+        ] {
+            assert_eq!(Place::parse(&path).unit, unit, "{path}");
+        }
+    }
+
+    #[test]
     fn monitors_and_host_services_are_in_no_pod() {
         for path in [
             format!("/kubepods/pod{UID}/crio-conmon-{ID}.scope"),
             "/system.slice/podman.service".into(),
             "/".into(),
         ] {
-            assert_eq!(Place::parse(&path), Place::default(), "{path}");
+            assert_eq!(Place { unit: String::new(), ..Place::parse(&path) }, Place::default(), "{path}");
         }
         assert_eq!(Place::parse(&format!("/docker/{NODE}/system.slice/kubelet.service")).pod_uid, None);
     }

@@ -1,4 +1,4 @@
-//! Groups of sockets, and the six fields that they are reported by.
+//! Groups of sockets, and the fields that they are reported by.
 
 use std::{fmt, sync::Arc};
 
@@ -14,21 +14,25 @@ pub struct Owner {
     pub namespace: String,
     pub pod: String,
     pub container: String,
+    /// A host process's systemd unit, or its Docker or Podman container. Empty in a pod.
+    #[serde(default)]
+    pub unit: String,
     pub process: String,
 }
 
-/// As in `postgres in shop/db-0`.
+/// As in `postgres in shop/db-0`, or `java in billing.service`.
 impl fmt::Display for Owner {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.pod.as_str() {
-            "" => write!(formatter, "{} on the host", self.process),
+            "" if self.unit.is_empty() => write!(formatter, "{} on the host", self.process),
+            "" => write!(formatter, "{} in {}", self.process, self.unit),
             pod => write!(formatter, "{} in {}/{pod}", self.process, self.namespace),
         }
     }
 }
 
 /// Where a group of connections leads.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Destination {
     ApiServer,
     Kubelet,
@@ -70,7 +74,7 @@ impl fmt::Display for Destination {
 }
 
 /// Identifies a group of sockets.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupKey {
     pub owner: Arc<Owner>,
     pub direction: Direction,

@@ -1,4 +1,4 @@
-//! Which namespace, pod and container a process belongs to.
+//! Which namespace, pod and container a process belongs to, or else which unit.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -73,10 +73,11 @@ impl Owners {
         };
         found.resolve(&self.links, self.now);
         if self.on_node && found.container.is_none() && found.place.pod_uid.is_none() {
+            let outside = || Place { unit: found.place.unit.clone(), ..Place::default() };
             found = self
                 .processes
                 .entry(*holder)
-                .or_insert_with(|| located(legacy_place(holder).unwrap_or_default()));
+                .or_insert_with(|| located(legacy_place(holder).unwrap_or_else(outside)));
             found.resolve(&self.links, self.now);
         }
 
@@ -92,6 +93,8 @@ impl Owners {
             && ProcessId::from(holder).age(self.now) < LINK_DELAY
         {
             return None;
+        } else {
+            owner.unit = plain(found.place.unit.as_bytes());
         }
         Some(self.interned.get(&owner).cloned().unwrap_or_else(|| {
             let owner = Arc::new(owner);

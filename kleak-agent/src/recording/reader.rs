@@ -43,14 +43,19 @@ impl<R: BufRead> Reader<R> {
     fn advance(&mut self) -> Result<bool> {
         let Some(record) = self.records.next_record()? else { return Ok(false) };
         let mut rest = &record[..];
-        let census: records::Census = take(&mut rest)?;
+        let (mut census, version): (records::Census, _) = (take(&mut rest)?, self.records.version);
+        let descriptors = (version >= 2).then(|| take::<Descriptors>(&mut rest)).transpose()?;
+        let tracing = (version >= 3).then(|| take::<Tracing>(&mut rest)).transpose()?;
+        if version >= 4 {
+            census.units = take(&mut rest)?;
+        }
         self.skipped = self.skipped.saturating_add(census.skipped);
         self.latest = census.restore(&self.latest)?;
-        if self.records.version >= 2 {
-            take::<Descriptors>(&mut rest)?.restore(&mut self.latest)?;
+        if let Some(descriptors) = descriptors {
+            descriptors.restore(&mut self.latest)?;
         }
-        if self.records.version >= 3 {
-            self.latest.tracing = take::<Tracing>(&mut rest)?.restore()?;
+        if let Some(tracing) = tracing {
+            self.latest.tracing = tracing.restore()?;
         }
         // No checksum covers the first line.
         ensure!(rest.is_empty(), "a census has more than its version holds");

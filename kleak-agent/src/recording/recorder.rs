@@ -137,9 +137,10 @@ impl<W: Write> Writer<W> {
     pub fn write(&mut self, observation: Arc<Observation>, lost: u64) -> Result<()> {
         let census = records::Census::new(&observation, &self.previous, lost - self.lost)?;
         let record = postcard::to_stdvec(&(
-            census,
+            &census,
             Descriptors::new(&observation),
             super::tracing::Tracing::new(&observation.tracing),
+            &census.units,
         ))?;
         (self.previous, self.lost) = (observation, lost);
         self.append(&record)

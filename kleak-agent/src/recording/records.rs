@@ -81,6 +81,9 @@ pub struct Census {
     wall: Duration,
     /// Namespace, pod, container and process. Elsewhere an owner is an index into this.
     owners: Vec<[String; 4]>,
+    /// That of each owner. From version 4 on, they come last in the record.
+    #[serde(skip)]
+    pub units: Vec<String>,
     /// Owner, pid and start, descriptors, and their limit.
     processes: Vec<(usize, [u32; 2], u32, u64)>,
     groups: Vec<Group>,
@@ -139,12 +142,12 @@ struct Goroutines {
 
 /// Gives each owner of one census its index.
 #[derive(Default)]
-struct Indexes<'a>(BTreeMap<&'a Owner, usize>, Vec<[String; 4]>);
+struct Indexes<'a>(BTreeMap<&'a Owner, usize>, Vec<&'a Owner>);
 
 impl<'a> Indexes<'a> {
     fn of(&mut self, owner: &'a Owner) -> usize {
         *self.0.entry(owner).or_insert_with(|| {
-            self.1.push([&owner.namespace, &owner.pod, &owner.container, &owner.process].map(String::clone));
+            self.1.push(owner);
             self.1.len() - 1
         })
     }
@@ -170,7 +173,10 @@ impl Census {
             goroutines: observation.goroutines.as_ref().map(|pass| {
                 (pass.at, pass.readings.iter().map(|reading| Reading::new(reading, &mut owners)).collect())
             }),
-            owners: owners.1,
+            owners: (owners.1.iter())
+                .map(|it| [&it.namespace, &it.pod, &it.container, &it.process].map(String::clone))
+                .collect(),
+            units: owners.1.iter().map(|owner| owner.unit.clone()).collect(),
         })
     }
 
@@ -179,9 +185,10 @@ impl Census {
             (previous.at..LATEST).contains(&self.at) && self.wall < LATEST,
             "a census has an impossible time"
         );
-        let owners = self.owners.iter().map(|names| {
+        let owners = self.owners.iter().enumerate().map(|(index, names)| {
             let [namespace, pod, container, process] = names.each_ref().map(|name| plain(name));
-            Arc::new(Owner { namespace, pod, container, process })
+            let unit = self.units.get(index).map(|unit| plain(unit)).unwrap_or_default();
+            Arc::new(Owner { namespace, pod, container, unit, process })
         });
         let owners: Vec<_> = owners.collect();
         let owner = |index: usize| owners.get(index).cloned().context("an owner is missing");

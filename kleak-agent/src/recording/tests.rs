@@ -34,6 +34,7 @@ use crate::{
 const VERSION_1: &[u8] = include_bytes!("version-1.kleak");
 const VERSION_2: &[u8] = include_bytes!("version-2.kleak");
 const VERSION_3: &[u8] = include_bytes!("version-3.kleak");
+const VERSION_4: &[u8] = include_bytes!("version-4.kleak");
 const CENSUSES: u32 = 6;
 
 fn settings() -> Settings {
@@ -110,10 +111,15 @@ fn tracing() -> Tracing {
 }
 
 fn observation(census: u32) -> Observation {
+    observation_in_unit(census, "db.service")
+}
+
+fn observation_in_unit(census: u32, unit: &str) -> Observation {
     let owner = Arc::new(Owner {
         namespace: "shop".into(),
         pod: "web-0".into(),
         container: "app".into(),
+        unit: unit.into(),
         process: "é\\n".into(),
     });
     let (id, at) = (ProcessId { pid: 7, start: 9 }, Duration::from_millis(400) * (census + 100));
@@ -181,7 +187,8 @@ fn observation(census: u32) -> Observation {
 }
 
 /// Less what an earlier version has no place for.
-fn in_version(version: u8, mut observation: Observation) -> Observation {
+fn in_version(version: u8, census: u32) -> Observation {
+    let mut observation = if version < 4 { observation_in_unit(census, "") } else { observation(census) };
     if version < 3 {
         observation.tracing = Tracing::default();
     }
@@ -215,7 +222,7 @@ fn read(bytes: &[u8]) -> Result<Reader<&[u8]>> {
     let (mut reader, restored) = Reader::open(bytes)?;
     assert_eq!(format!("{restored:?}"), format!("{:?}", settings()));
     let version = bytes["kleak recording ".len()] - b'0';
-    let mut originals = (0..CENSUSES).map(observation).map(|it| in_version(version, it));
+    let mut originals = (0..CENSUSES).map(|census| in_version(version, census));
     while let Some(observation) = reader.next_observation()? {
         assert_eq!(*observation, originals.next().unwrap());
     }
@@ -228,7 +235,7 @@ fn complaint(bytes: &[u8]) -> String {
 
 #[test]
 fn every_field_is_read_as_it_was_written_by_this_release_and_in_each_version() {
-    for bytes in [&written(), VERSION_1, VERSION_2, VERSION_3] {
+    for bytes in [&written(), VERSION_1, VERSION_2, VERSION_3, VERSION_4] {
         let reader = read(bytes).unwrap();
         assert_eq!((reader.censuses, reader.was_cut()), (CENSUSES.into(), false));
     }
@@ -251,7 +258,7 @@ fn other_files_and_newer_recordings_are_refused_by_name() {
     for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 10_000]] {
         assert!(complaint(other).contains("not a kleak recording"));
     }
-    assert!(complaint(b"kleak recording 4\nanything").contains("version 4"));
+    assert!(complaint(b"kleak recording 5\nanything").contains("version 5"));
 }
 
 proptest! {

@@ -17,6 +17,13 @@ pub struct Finding {
     pub node: String,
     #[serde(flatten)]
     pub owner: Owner,
+    /// What controls its pod, such as a Deployment, and the image of its container, where they are known.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub workload: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub workload_kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub image: String,
     /// Empty for a finding about a whole process, as is `destination`.
     pub direction: String,
     pub destination: String,

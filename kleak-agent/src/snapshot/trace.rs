@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use kleak_common::trace::{FAILED, NO_STACK, SKIPPED, TraceEntry};
+use serde::{Deserialize, Serialize};
 
 use crate::text::plain;
 
 /// What came of capturing a stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Capture {
     /// There was nothing to capture while the process was armed.
     None,
@@ -40,7 +41,7 @@ impl From<Capture> for u32 {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trace {
     pub inode: u32,
     pub pid: u32,

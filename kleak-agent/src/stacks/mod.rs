@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 pub use worker::Tracer;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     snapshot::{Capture, Trace},
     symbols::{Call, Unsupported},
@@ -29,7 +31,7 @@ pub struct Tracing {
 }
 
 /// A stack that has its names.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stack {
     pub id: u32,
     pub pid: u32,
@@ -38,7 +40,7 @@ pub struct Stack {
 }
 
 /// Connections that an armed process has opened and closed, and that carried about as much as each other.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Closed {
     pub pid: u32,
     /// The peer's.

@@ -50,7 +50,7 @@ impl fmt::Display for Frame {
 }
 
 /// A frame of a captured stack.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     pub frame: Frame,
     /// It is the program's own code, and not a library's.

@@ -11,6 +11,7 @@ use std::{
 };
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{
     context::Context,
@@ -51,7 +52,7 @@ fn stuck(group: &Group) -> u32 {
     if group.site.is_channel_send() { group.followed().saturating_sub(group.resumed) } else { 0 }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct GroupState {
     sign: Option<GoroutineSign>,
     crowd_since: Option<Duration>,
@@ -59,7 +60,7 @@ struct GroupState {
 }
 
 /// The history of the Go processes, and what the rule has found in their groups.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Goroutines {
     pub history: GoHistory,
     states: FxHashMap<ProcessId, FxHashMap<Site, GroupState>>,

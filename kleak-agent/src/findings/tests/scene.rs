@@ -133,6 +133,7 @@ pub fn owner(pod: &str, process: &str) -> Arc<Owner> {
         namespace: "shop".into(),
         pod: pod.into(),
         container: "app".into(),
+        unit: String::new(),
         process: process.into(),
     })
 }
