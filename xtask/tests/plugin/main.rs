@@ -1,0 +1,227 @@
+//! `kubectl kleak` on several nodes and among tenants, which the one-node cluster of `cargo xtask e2e` cannot show.
+
+mod cluster;
+mod server;
+
+use serde_json::{Value, json};
+
+use self::cluster::{Cluster, agent, daemon_set, report};
+
+const LEAKING: &str = "web-7d9f6c5b8d-x2k4p";
+
+fn reports() -> [Value; 6] {
+    let of_queue =
+        |left| json!({"workload": "queue", "workload_kind": "Deployment", "exhaustion_seconds": left});
+    [
+        report("shop/gone", "exhausted", "Cleared", &json!({})),
+        report("shop/gone", "doubling", "Cleared", &json!({})),
+        report("shop/queue-5c6d7f8b9c-bbbbb", "abandoned", "Open", &of_queue(2.5e6)),
+        report("shop/queue-5c6d7f8b9c-ccccc", "abandoned", "Open", &of_queue(600.0)),
+        report("shop/db-1", "dead_fd", "Cleared", &json!({})),
+        report("bank/vault", "close_wait", "Open", &json!({})),
+    ]
+}
+
+#[test]
+fn findings_of_all_nodes_become_one_json_list() {
+    let finding = |node, pod| json!({"node": node, "namespace": "shop", "pod": pod, "pids": [7], "summary": "two  ] spaces"});
+    assert_eq!(
+        Cluster::with(reports()).plugin("findings -A -oJSON").json(),
+        json!({"findings": [finding("b", LEAKING), finding("c", "deleted")]})
+    );
+}
+
+#[test]
+fn with_all_the_notes_become_a_list_of_their_own_also_beside_an_agent_that_has_none() {
+    let cluster = Cluster::with([]);
+    let all = cluster.plugin("findings --all -ojson");
+    assert_eq!(all.each("pod"), json!([LEAKING, "deleted"]));
+    assert_eq!(all.json()["notes"], json!([{"pod": "pool", "pids": [8]}]));
+    assert!(cluster.plugin("findings --all").output.contains("Node a"));
+}
+
+#[test]
+fn a_silent_agent_fails_the_command_and_hides_no_other_nodes_findings() {
+    let mut cluster = Cluster::with([]);
+    cluster.down = "agent-b";
+    let it = cluster.plugin("findings");
+    assert_eq!(it.status, 1);
+    assert!(
+        it.output.contains("Node c") && it.output.contains("No findings on 1 of 3 nodes"),
+        "{}",
+        it.output
+    );
+    assert!(it.errors.contains("no answer from node b: error dialing backend"), "{}", it.errors);
+}
+
+/// Each of `cases` has the arguments, the node whose agent must answer, and what that must be asked.
+#[track_caller]
+fn assert_asks(cluster: &Cluster, cases: &[(&str, &str, &str)]) {
+    for (arguments, node, asked) in cases {
+        let it = cluster.plugin(arguments);
+        let call = format!("exec --namespace kleak agent-{node} --container kleak -- kleak {asked}\n");
+        assert!(it.status == 0 && it.output.contains(&call), "{arguments}: {}{}", it.output, it.errors);
+    }
+}
+
+#[test]
+fn explain_and_top_run_on_the_pods_node_also_in_a_cluster_without_reports() {
+    let cases = [
+        ("explain shop/cart --as operator", "b", "explain --output table shop/cart"),
+        ("explain cart -o HTML", "b", "explain --output html shop/cart"),
+        ("-n shop explain pod/cart --output=json", "b", "explain --output json shop/cart"),
+        ("explain shop/deleted", "c", "explain --output table shop/deleted"),
+        ("explain --pid 7 --node c", "c", "explain --output table --pid 7"),
+        ("top shop/cart", "b", "top"),
+        ("top --node=c --context prod", "c", "top"),
+    ];
+    assert_asks(&Cluster::with([]), &cases);
+}
+
+#[test]
+fn a_pod_may_be_named_as_for_kubectl_or_by_the_start_of_its_name() {
+    let cases = [
+        ("explain po/cart", "b", "explain --output table shop/cart"),
+        ("explain web-a", "c", "explain --output table shop/web-api-7d9f6c5b8d-zzzzz"),
+        ("explain -A night", "a", "explain --output table jobs/nightly"),
+        // A namespace that is called as a kind is.
+        ("explain jobs/nightly", "a", "explain --output table jobs/nightly"),
+        // Deleted, and not short for db-10.
+        ("explain db-1", "c", "explain --output table shop/db-1"),
+    ];
+    assert_asks(&Cluster::with(reports()), &cases);
+}
+
+#[test]
+fn a_workload_stands_for_its_worst_pod() {
+    let cases = [
+        ("explain deploy/web", "b", "explain --output table shop/web-7d9f6c5b8d-x2k4p"),
+        ("explain shop/Deployment.apps/queue", "c", "explain --output table shop/queue-5c6d7f8b9c-ccccc"),
+        ("explain sts db", "c", "explain --output table shop/db-10"),
+        ("explain cj/backup", "a", "explain --output table shop/backup-29001122-q7x2z"),
+        ("findings -nshop deploy/web --node b", "b", "findings --namespace shop deployment/web"),
+    ];
+    assert_asks(&Cluster::with(reports()), &cases);
+}
+
+#[test]
+fn a_tenant_cannot_stand_in_for_an_agent() {
+    // Each is older than the true agent, and sorts before it.
+    let impostors = [
+        agent("aaa/by-label", "b", None),
+        agent("aaa/by-reference", "b", Some("kleak")),
+        agent("aaa/by-daemon-set", "b", Some("aaa")),
+        agent("aaa/on-a-node-without-one", "d", Some("aaa")),
+        agent("kleak/a-label", "b", None),
+        agent("kleak/a-reference", "b", Some("made-up")),
+    ];
+    let older = impostors.map(|mut pod| {
+        pod["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z".into();
+        pod
+    });
+    let cluster = Cluster::with(older.clone().into_iter().chain([daemon_set("aaa")]));
+    let it = cluster.plugin("findings -o json");
+    assert_eq!(it.each("pod"), json!([LEAKING, "deleted"]));
+    assert!(it.execs.lines().all(|call| call.contains("kleak agent-")), "{}", it.execs);
+
+    // This account can read neither the binding nor the DaemonSets.
+    let cluster = Cluster::with(older.into_iter().take(5));
+    let it = cluster.plugin("findings --as operator");
+    assert!(it.status == 1 && it.execs.is_empty() && it.errors.contains("aaa, kleak claim"), "{}", it.errors);
+    let it = cluster.plugin_with("findings --as operator -o json", &[("KLEAK_NAMESPACE", "kleak")]);
+    assert_eq!(it.each("pod"), json!([LEAKING, "deleted"]));
+}
+
+#[test]
+fn with_view_alone_findings_come_from_the_reports_that_may_be_read_and_say_so() {
+    let cluster = Cluster::with(reports());
+    let it = cluster.plugin("findings --as shop-viewer");
+    let rows: Vec<_> = it.output.lines().collect();
+    assert!(it.status == 0 && it.execs.is_empty() && rows.len() == 3, "{}{}", it.output, it.errors);
+    assert!(
+        rows[1].starts_with("leak   abandoned  shop/queue-5c6d7f8b9c-ccccc  queue     a \"b\" <&> 100%"),
+        "{rows:?}"
+    );
+    assert!(it.errors.contains("only the LeakReports of namespace shop"), "{}", it.errors);
+
+    let it = cluster.plugin("findings --as shop-viewer -n shop --all -o json gone");
+    let expected = [1, 0].map(|index| reports()[index]["report"]["finding"].clone());
+    assert_eq!(it.json(), json!({"findings": expected, "notes": []}));
+
+    for arguments in ["findings --as viewer -o json", "findings --reports -Aojson"] {
+        let it = cluster.plugin(arguments);
+        assert_eq!((it.each("namespace"), it.execs), (json!(["shop", "shop", "bank"]), String::new()));
+    }
+}
+
+#[test]
+fn with_view_alone_a_deleted_pod_is_explained_by_its_reports() {
+    let cluster = Cluster::with(reports());
+    let it = cluster.plugin("explain gone --as shop-viewer");
+    let (leak, limit) =
+        it.output.split_once("\n\nLeakReport shop/gone-exhausted: Cleared").expect(&it.errors);
+    assert!(leak.contains("All about doubling in gone\n  ▁▃█") && limit.contains("All about exhausted"));
+    assert!(it.status == 0 && it.execs.is_empty() && !it.output.contains('\u{1b}'), "{}", it.output);
+
+    let it = cluster.plugin("explain gone --as shop-viewer -o json");
+    assert_eq!(it.each("kind"), json!(["doubling", "exhausted"]));
+    assert_eq!(it.json()["captured_at"], "2026-01-02T15:04:05Z");
+    let it = cluster.plugin("explain deploy/queue --as shop-viewer -o json");
+    assert_eq!(it.each("pod"), json!(["queue-5c6d7f8b9c-ccccc"]));
+}
+
+#[test]
+fn reports_stand_in_for_an_agent_that_does_not_answer_unless_their_format_is_newer() {
+    let mut newer = report("shop/gone", "abandoned", "Open", &json!({}));
+    newer["report"]["formatVersion"] = 2.into();
+    let mut cluster = Cluster::with(reports().into_iter().chain([newer]));
+    cluster.down = "agent-c";
+    let it = cluster.plugin("explain gone -o json");
+    assert_eq!(it.each("kind"), json!(["doubling", "exhausted"]));
+    assert!(it.errors.contains("node c could not explain it"), "{}", it.errors);
+    assert_eq!(it.errors.matches("left out 1 of the reports").count(), 1, "{}", it.errors);
+}
+
+#[track_caller]
+fn assert_fails(cluster: &Cluster, cases: &[(&str, i32, &str)]) {
+    for (arguments, status, cause) in cases {
+        let it = cluster.plugin(arguments);
+        assert!(
+            it.status == *status && it.errors.contains(cause),
+            "{arguments}: {} {}",
+            it.status,
+            it.errors
+        );
+        assert_eq!(it.output, "", "{arguments}");
+    }
+}
+
+#[test]
+fn what_an_account_may_not_see_is_an_error_and_no_empty_list() {
+    let cases = [
+        ("findings -n bank --as shop-viewer", 1, "forbidden"),
+        ("findings -A --as shop-viewer", 1, "name a namespace of yours"),
+        ("explain bank/vault --as shop-viewer", 1, "forbidden"),
+        ("explain cart --as shop-viewer", 1, "shop/cart has no LeakReport"),
+        ("explain gone -o html --as shop-viewer", 1, "only an agent can answer this"),
+    ];
+    assert_fails(&Cluster::with(reports()), &cases);
+    assert_fails(&Cluster::with([]), &[("findings --as shop-viewer", 1, "this cluster has no LeakReports")]);
+}
+
+#[test]
+fn a_mistake_is_named() {
+    let cases = [
+        ("", 2, "Usage"),
+        ("leaks", 2, "unknown command leaks"),
+        ("findings --output yaml", 2, "table or json"),
+        ("findings --node", 2, "--node needs a value"),
+        ("explain", 2, "name a pod"),
+        ("explain shop/svc/web", 2, "svc is no kind of pod or workload"),
+        ("top", 2, "choose a node"),
+        ("top --node x", 1, "no kleak agent runs on node x"),
+        ("explain shop/unknown", 1, "shop/unknown is on no node"),
+        ("explain web-7", 1, "  shop/web-7d9f6c5b8d-bbbbb\n  shop/web-7d9f6c5b8d-x2k4p\n"),
+    ];
+    assert_fails(&Cluster::with([]), &cases);
+}
