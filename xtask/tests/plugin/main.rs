@@ -201,7 +201,7 @@ fn what_an_account_may_not_see_is_an_error_and_no_empty_list() {
     let cases = [
         ("findings -n bank --as shop-viewer", 1, "forbidden"),
         ("findings -A --as shop-viewer", 1, "name a namespace of yours"),
-        ("explain bank/vault --as shop-viewer", 1, "forbidden"),
+        ("explain bank/vault --as shop-viewer", 1, "cannot look for pod bank/vault: pods is forbidden"),
         ("explain cart --as shop-viewer", 1, "shop/cart has no LeakReport"),
         ("explain gone -o html --as shop-viewer", 1, "only an agent can answer this"),
     ];
