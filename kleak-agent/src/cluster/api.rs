@@ -1,21 +1,24 @@
 //! The connection to the API server, and the one log line about its trouble.
 
 use std::{
+    io,
     path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::AsyncBufRead;
+use futures_util::{AsyncBufRead, AsyncReadExt, TryStreamExt};
+use http_body_util::BodyExt;
 use hyper::{
     Request, StatusCode,
-    header::{HeaderValue, USER_AGENT},
+    header::{HeaderValue, RETRY_AFTER, USER_AGENT},
+    http::response::Parts,
 };
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
-    core::Status,
+    core::{Status, response::StatusDetails},
 };
 use rustc_hash::FxHashMap;
 use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
@@ -25,6 +28,15 @@ use crate::text::plain;
 
 /// The server gives up on a request after a minute by default. Past that, nobody is listening.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+
+/// How much of a refusal is read. The server's own take a few hundred bytes, but a proxy can send anything.
+const LARGEST_REFUSAL: u64 = 64 << 10;
+
+/// How many characters of a refusal that is no `Status` get into the log.
+const LONGEST_QUOTE: usize = 200;
+
+/// The server asks for seconds. One wrong header from a proxy should not silence an agent until it restarts.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(15);
 
 /// A client that never retries by itself.
 #[derive(Clone)]
@@ -76,12 +88,21 @@ impl Api {
 
     /// Sends a request, and returns the body of a successful answer.
     pub async fn call(&self, request: Request<Vec<u8>>) -> Result<impl AsyncBufRead + use<>> {
+        let answer = async {
+            // kube's own handling of errors drops the headers, and reads a body of any size.
+            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+            let mut body = body.into_data_stream().map_err(io::Error::other).into_async_read();
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let mut text = Vec::new();
+            // The head says enough, even if the body breaks off.
+            let _ = (&mut body).take(LARGEST_REFUSAL).read_to_end(&mut text).await;
+            Err(Refusal::of(&head, &text).into())
+        };
         // kube logs every failed request as an error; `failed` speaks once for all of them.
-        let answer = self.client.request_stream(request).with_subscriber(NoSubscriber::new());
-        match tokio::time::timeout(REQUEST_TIMEOUT, answer).await.context("no answer in time")? {
-            Err(kube::Error::Api(status)) => Err(Refusal(status).into()),
-            answer => Ok(answer?),
-        }
+        let answer = answer.with_subscriber(NoSubscriber::new());
+        tokio::time::timeout(REQUEST_TIMEOUT, answer).await.context("no answer in time")?
     }
 
     /// Logs a failure, unless the same trouble has been logged and has lasted since.
@@ -129,6 +150,27 @@ impl Api {
 pub struct Refusal(pub Box<Status>);
 
 impl Refusal {
+    /// Priority and Fairness, like most proxies, refuses in plain text, and names the wait only in a header.
+    fn of(head: &Parts, body: &[u8]) -> Self {
+        let mut status: Status = serde_json::from_slice(body).unwrap_or_else(|_| Status {
+            message: String::from_utf8_lossy(body).trim().chars().take(LONGEST_QUOTE).collect(),
+            ..Status::default()
+        });
+        status.code = head.status.as_u16();
+        if let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok()) {
+            let details = status.details.get_or_insert(StatusDetails {
+                name: String::new(),
+                group: String::new(),
+                kind: String::new(),
+                uid: String::new(),
+                causes: Vec::new(),
+                retry_after_seconds: 0,
+            });
+            details.retry_after_seconds = details.retry_after_seconds.max(seconds);
+        }
+        Self(Box::new(status))
+    }
+
     pub fn code(error: &anyhow::Error) -> Option<StatusCode> {
         StatusCode::from_u16(error.downcast_ref::<Self>()?.0.code).ok()
     }
@@ -137,6 +179,7 @@ impl Refusal {
     pub fn retry_after(error: &anyhow::Error) -> Duration {
         let details = error.downcast_ref::<Self>().and_then(|refusal| refusal.0.details.as_ref());
         Duration::from_secs(details.map_or(0, |details| details.retry_after_seconds.into()))
+            .min(LONGEST_RETRY_AFTER)
     }
 }
 

@@ -7,6 +7,20 @@ const FIRST: Duration = Duration::from_secs(2);
 /// Twice what client-go's informers wait at most, so that kleak comes back after the clients that matter.
 const LONGEST: Duration = Duration::from_mins(1);
 
+/// The lists after a 410 are spread over at least this long, which for 500 nodes makes 25 small lists a second.
+const LEAST_SPREAD: Duration = Duration::from_secs(20);
+
+/// And over this much more for each object, so that 500 nodes together ask for at most 25,000 objects a second.
+const SPREAD_PER_OBJECT: Duration = Duration::from_millis(20);
+
+/// Until it has listed, a node has no name for a new Service.
+const LONGEST_SPREAD: Duration = Duration::from_mins(10);
+
+/// The wait before `objects` are listed again. A restarted server ends every node's watch in the same second.
+pub fn before_listing_again(objects: u32) -> Duration {
+    (LEAST_SPREAD + SPREAD_PER_OBJECT * objects).min(LONGEST_SPREAD).mul_f64(fastrand::f64())
+}
+
 /// Waits that double, each drawn from the upper half of its range so that nodes drift apart.
 #[derive(Default)]
 pub struct Backoff {
@@ -24,6 +38,17 @@ impl Backoff {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn nodes_list_again_at_different_times_and_further_apart_the_larger_the_list() {
+        for (objects, seconds) in [(1, 20), (10_000, 220), (u32::MAX, 600)] {
+            let mut tenths = [0; 11];
+            for _ in 0..5000 {
+                tenths[usize::try_from(before_listing_again(objects).as_secs() * 10 / seconds).unwrap()] += 1;
+            }
+            assert!(tenths[..10].iter().all(|nodes| (350..650).contains(nodes)), "{objects}: {tenths:?}");
+        }
+    }
 
     #[test]
     fn waits_grow_to_a_minute_and_differ() {

@@ -1,6 +1,7 @@
 //! The names of addresses, and the record that they are drawn from.
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
@@ -16,19 +17,30 @@ const APISERVER_SERVICE: &str = "default/kubernetes";
 /// its endpoints, and a load balancer's name moves on, while clients still hold or dial the old address.
 const WITHDRAWN_FOR: Duration = Duration::from_hours(2);
 
+/// The memory for Services, by [`weight`]: 60,000 with two ports each. Kubernetes is tested with 10,000.
+const ROOM: usize = 18 << 20;
+
 /// The cluster's names at one moment.
 #[derive(Debug, Default)]
-pub struct Names(FxHashMap<Endpoint, Destination>);
+pub struct Names {
+    apiserver: Vec<Endpoint>,
+    /// Sorted by address. A hash map would take up to twice the memory.
+    services: Vec<(Endpoint, Arc<str>)>,
+}
 
 impl Names {
     /// `apiserver` or a Service, if the address is one.
     pub fn get(&self, endpoint: Endpoint) -> Option<Destination> {
-        self.0.get(&endpoint).cloned()
+        if self.apiserver.contains(&endpoint) {
+            return Some(Destination::ApiServer);
+        }
+        let index = self.services.binary_search_by_key(&endpoint, |(known, _)| *known).ok()?;
+        Some(match &self.services[index].1 {
+            name if &**name == APISERVER_SERVICE => Destination::ApiServer,
+            name => Destination::Service(name.clone(), endpoint.port),
+        })
     }
 }
-
-/// The addresses of each object, by its `NAMESPACE/NAME`.
-pub type Addresses = FxHashMap<Arc<str>, Vec<Endpoint>>;
 
 /// What the background tasks have learned.
 #[derive(Default)]
@@ -36,12 +48,27 @@ pub struct Directory(Mutex<Record>);
 
 #[derive(Default)]
 struct Record {
-    services: Addresses,
+    /// By `NAMESPACE/NAME`.
+    services: BTreeMap<Arc<str>, Service>,
+    /// That of all `services`.
+    weight: usize,
+    has_overflowed: bool,
     /// By where they were learned: a host name, or the `kubernetes` Service's endpoints.
-    apiserver: Addresses,
+    apiserver: FxHashMap<Arc<str>, Vec<Endpoint>>,
     withdrawn: FxHashMap<Endpoint, Instant>,
     /// Built when asked for, so that a burst of changes costs one rebuild.
     names: Option<Arc<Names>>,
+}
+
+struct Service {
+    endpoints: Box<[Endpoint]>,
+    /// A list is under way, and has not shown it yet.
+    is_unconfirmed: bool,
+}
+
+/// The bytes that a Service takes in the record and in [`Names`], with the tree's and the allocator's own.
+fn weight(name: &str, endpoints: &[Endpoint]) -> usize {
+    128 + name.len() + endpoints.len() * (size_of::<Endpoint>() + size_of::<(Endpoint, Arc<str>)>())
 }
 
 impl Directory {
@@ -49,24 +76,45 @@ impl Directory {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn replace_services(&self, services: Addresses) {
+    /// A list changes the Services in place, for a second copy would double the memory.
+    pub fn begin_services(&self) {
+        self.record().services.values_mut().for_each(|service| service.is_unconfirmed = true);
+    }
+
+    /// Forgets the Services that were not set since [`Self::begin_services`].
+    pub fn end_services(&self) {
         let mut record = self.record();
-        record.services = services;
+        record.services.retain(|_, service| !service.is_unconfirmed);
+        record.weight = record.services.iter().map(|(name, service)| weight(name, &service.endpoints)).sum();
         record.names = None;
     }
 
-    /// A Service without endpoints here is forgotten.
-    pub fn set_service(&self, name: Arc<str>, endpoints: Vec<Endpoint>) {
+    /// A Service without endpoints here is forgotten, as is one that there is no room for.
+    pub fn set_service(&self, name: Arc<str>, endpoints: &[Endpoint]) {
         let mut record = self.record();
-        if record.services.get(&name).map_or(&[][..], Vec::as_slice) == endpoints {
+        if let Some(known) = record.services.get_mut(&name).filter(|known| *known.endpoints == *endpoints) {
+            known.is_unconfirmed = false;
             return;
         }
-        if endpoints.is_empty() {
-            record.services.remove(&name);
-        } else {
-            record.services.insert(name, endpoints);
+        if let Some(known) = record.services.remove(&name) {
+            record.weight -= weight(&name, &known.endpoints);
+            record.names = None;
         }
-        record.names = None;
+        if endpoints.is_empty() {
+            return;
+        }
+        let total = record.weight + weight(&name, endpoints);
+        if total <= ROOM || &*name == APISERVER_SERVICE {
+            record.services.insert(name, Service { endpoints: endpoints.into(), is_unconfirmed: false });
+            (record.weight, record.names) = (total, None);
+        } else if !std::mem::replace(&mut record.has_overflowed, true) {
+            // The census takes this lock too, and must not wait for the log.
+            drop(record);
+            tracing::warn!(
+                "the names of Services fill {} MiB, so {name} and others stay addresses",
+                ROOM >> 20
+            );
+        }
     }
 
     /// An empty list changes nothing: it is what the last API server leaves behind when it stops.
@@ -82,21 +130,18 @@ impl Directory {
 
     pub fn names(&self, now: Instant) -> Arc<Names> {
         let mut record = self.record();
-        let Record { services, apiserver, withdrawn, names } = &mut *record;
+        let Record { services, apiserver, withdrawn, names, .. } = &mut *record;
         if withdrawn.extract_if(|_, since| now.duration_since(*since) > WITHDRAWN_FOR).count() > 0 {
             *names = None;
         }
         let build = || {
-            let services = services.iter().flat_map(|(name, endpoints)| {
-                endpoints.iter().map(move |&endpoint| match &**name {
-                    APISERVER_SERVICE => (endpoint, Destination::ApiServer),
-                    _ => (endpoint, Destination::Service(name.clone(), endpoint.port)),
-                })
-            });
-            let apiserver = apiserver.values().flatten().chain(withdrawn.keys());
-            Arc::new(Names(
-                services.chain(apiserver.map(|&endpoint| (endpoint, Destination::ApiServer))).collect(),
-            ))
+            let mut sorted = Vec::with_capacity(services.values().map(|it| it.endpoints.len()).sum());
+            for (name, service) in &*services {
+                sorted.extend(service.endpoints.iter().map(|&endpoint| (endpoint, name.clone())));
+            }
+            sorted.sort_unstable();
+            let apiserver = apiserver.values().flatten().chain(withdrawn.keys()).copied().collect();
+            Arc::new(Names { apiserver, services: sorted })
         };
         names.get_or_insert_with(build).clone()
     }
@@ -107,6 +152,27 @@ mod tests {
     use std::net::SocketAddr;
 
     use super::*;
+
+    #[test]
+    fn services_past_the_bound_stay_addresses_until_others_go_and_the_api_server_always_has_room() {
+        let at = |host, port| Endpoint::from(SocketAddr::from(([10, 96, 0, host], port)));
+        let directory = Directory::default();
+        let set = |name: &str, host, ports| {
+            directory.set_service(name.into(), &(0..ports).map(|port| at(host, port)).collect::<Vec<_>>());
+        };
+        let named = |host| directory.names(Instant::now()).get(at(host, 0)).map(|name| name.to_string());
+
+        (1..=6).for_each(|host| set(&format!("shop/wide-{host}"), host, 60_000));
+        set(APISERVER_SERVICE, 7, 20_000);
+        assert_eq!(
+            [named(5), named(6), named(7)],
+            [Some("shop/wide-5:0".into()), None, Some("apiserver".into())]
+        );
+
+        set("shop/wide-1", 1, 0);
+        set("shop/wide-6", 6, 100);
+        assert_eq!([named(1), named(6)], [None, Some("shop/wide-6:0".into())]);
+    }
 
     #[test]
     fn an_api_server_keeps_its_name_while_it_is_away_and_loses_it_once_replaced() {

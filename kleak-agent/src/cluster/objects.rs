@@ -8,13 +8,16 @@ use std::{
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::names::{Addresses, Directory};
+use super::names::Directory;
 use crate::{snapshot::Endpoint, text::plain};
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// Any pod may have a server of its own on these, so on loopback they do not point to the API server.
 const COMMON_PORTS: [u16; 2] = [443, 8443];
+
+/// Two addresses with every port. A longer list of pairs has repeats, and no server sends it.
+const MAX_PAIRS: usize = 2 << 16;
 
 /// A kind of object that the directory follows.
 pub trait Object: DeserializeOwned + Send + 'static {
@@ -23,11 +26,13 @@ pub trait Object: DeserializeOwned + Send + 'static {
     /// Its TCP addresses.
     fn endpoints(&self) -> Vec<Endpoint>;
 
-    /// Records the result of a list.
-    fn replace(directory: &Directory, all: Addresses);
-
-    /// Records one change. A deleted object has no endpoints.
+    /// Records one object of a list, or one change. A deleted object has no endpoints.
     fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>);
+
+    fn begin_list(_: &Directory) {}
+
+    /// Forgets the objects that the list did not have, if this kind is ever forgotten.
+    fn end_list(_: &Directory) {}
 }
 
 #[derive(Default, Deserialize)]
@@ -36,6 +41,9 @@ pub struct Metadata {
     namespace: String,
     name: String,
     pub resource_version: String,
+    /// On a page of a list: the token for the next, or empty on the last.
+    #[serde(rename = "continue")]
+    pub next_page: String,
 }
 
 impl Metadata {
@@ -57,6 +65,7 @@ fn pairs<'a>(addresses: impl Iterator<Item = &'a String>, ports: Option<&[Port]>
     addresses
         .filter_map(|address| address.parse::<IpAddr>().ok())
         .flat_map(|ip| ports.clone().filter_map(move |port| Some(SocketAddr::new(ip, port.port?).into())))
+        .take(MAX_PAIRS)
         .collect()
 }
 
@@ -87,12 +96,16 @@ impl Object for Service {
         pairs(cluster_ips.as_deref().unwrap_or(cluster_ip.as_slice()).iter(), ports.as_deref())
     }
 
-    fn replace(directory: &Directory, all: Addresses) {
-        directory.replace_services(all);
+    fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>) {
+        directory.set_service(name, &endpoints);
     }
 
-    fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>) {
-        directory.set_service(name, endpoints);
+    fn begin_list(directory: &Directory) {
+        directory.begin_services();
+    }
+
+    fn end_list(directory: &Directory) {
+        directory.end_services();
     }
 }
 
@@ -123,12 +136,6 @@ impl Object for EndpointSlice {
             endpoints.extend(LOOPBACK.map(|ip| Endpoint { ip, port }));
         }
         endpoints
-    }
-
-    fn replace(directory: &Directory, all: Addresses) {
-        for (name, endpoints) in all {
-            Self::set(directory, name, endpoints);
-        }
     }
 
     fn set(directory: &Directory, name: Arc<str>, endpoints: Vec<Endpoint>) {
