@@ -37,8 +37,9 @@ impl Destinations {
         }
     }
 
-    /// A name stays while it is used, even if the cluster's name for the address changes:
-    /// counts that moved to another group would look like a release there and a burst here.
+    /// A name from the cluster stays while it is used, even if the cluster's name for the address changes: counts
+    /// that moved to another group would look like a release there and a burst here. An address that had none takes
+    /// the first that is learnt, for a watch or a pool would otherwise go unnamed for as long as its process runs.
     pub fn key(
         &mut self,
         owner: &Arc<Owner>,
@@ -47,7 +48,13 @@ impl Destinations {
     ) -> GroupKey {
         let id = Arc::as_ptr(owner).addr();
         if let Some((key, used)) = self.names.get_mut(&(id, target)) {
-            *used = true;
+            if !std::mem::replace(used, true)
+                && let (Target::Outbound(peer), Destination::Address(_) | Destination::Kubelet) =
+                    (target, &key.destination)
+                && let Some(name) = cluster(peer)
+            {
+                key.destination = name;
+            }
             return key.clone();
         }
         let (direction, destination) = match target {
@@ -81,6 +88,21 @@ mod tests {
 
     fn to(host: u32, port: u16) -> Target {
         Target::Outbound(Endpoint { ip: Ipv4Addr::from(host).into(), port })
+    }
+
+    #[test]
+    fn an_address_that_is_in_use_takes_a_name_that_is_learnt_late() {
+        let (mut destinations, owner) = (Destinations::default(), Arc::default());
+        let names = [
+            (443, Destination::ApiServer),
+            (5432, Destination::Service("shop/db".into(), 5432)),
+            (KUBELET_PORT, Destination::Service("kube-system/metrics".into(), KUBELET_PORT)),
+        ];
+        for (port, name) in names {
+            assert_ne!(destinations.key(&owner, to(1, port), |_| None).destination, name);
+            destinations.begin();
+            assert_eq!(destinations.key(&owner, to(1, port), |_| Some(name.clone())).destination, name);
+        }
     }
 
     #[test]
