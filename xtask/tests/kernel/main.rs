@@ -8,5 +8,6 @@ mod events;
 mod exhausted;
 mod privileges;
 mod scene;
+mod services;
 mod states;
 mod vm_only;

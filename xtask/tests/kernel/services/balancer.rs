@@ -1,0 +1,105 @@
+//! A balancer in `connect`, as Cilium and Calico have: a cgroup program that swaps an address for a backend's.
+
+#![expect(unsafe_code, reason = "aya loads only object files, and this program is a few instructions")]
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+};
+
+use anyhow::{Context, Result};
+use xtask::lab::Pod;
+
+/// What is dialled on this port, at any address, goes to one of the backends, 127.0.1.1 and up.
+pub const PORT: u16 = 80;
+pub const BACKEND_PORT: u16 = 8080;
+const BACKENDS: i32 = 20;
+
+// From `linux/bpf.h`.
+const PROG_LOAD: i32 = 5;
+const LINK_CREATE: i32 = 28;
+const CGROUP_SOCK_ADDR: u32 = 18;
+const INET4_CONNECT: u32 = 10;
+const INET6_CONNECT: u32 = 11;
+const GET_PRANDOM_U32: i32 = 7;
+// Offsets in `struct bpf_sock_addr`.
+const USER_IP4: i16 = 4;
+const USER_IP6: i16 = 8;
+const USER_PORT: i16 = 24;
+
+/// It balances the connects of one pod until it is dropped.
+pub struct Balancer {
+    _links: [OwnedFd; 2],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ports {
+    /// Every backend is on [`BACKEND_PORT`].
+    Same,
+    /// Each has its own, as a named `targetPort` allows.
+    Different,
+}
+
+impl Balancer {
+    pub fn attach(pod: &Pod, ports: Ports) -> Result<Self> {
+        let cgroup = File::open(pod.cgroup())?;
+        let attach = |hook| -> Result<_> {
+            let (code, licence) = (program(hook, ports), c"GPL");
+            // `union bpf_attr`, in words of which some hold two members.
+            let mut load = [0; 9];
+            load[0] = u64::from(CGROUP_SOCK_ADDR) | (code.len() as u64) << 32;
+            (load[1], load[2]) = (code.as_ptr() as u64, licence.as_ptr() as u64);
+            load[8] = u64::from(hook) << 32;
+            let program = bpf(PROG_LOAD, &load).context("cannot load the balancer")?;
+            let [program, cgroup] = [program.as_raw_fd(), cgroup.as_raw_fd()].map(i32::cast_unsigned);
+            bpf(LINK_CREATE, &[u64::from(program) | u64::from(cgroup) << 32, hook.into()])
+                .context("cannot attach the balancer")
+        };
+        Ok(Self { _links: [attach(INET4_CONNECT)?, attach(INET6_CONNECT)?] })
+    }
+}
+
+fn bpf(command: i32, attributes: &[u64]) -> Result<OwnedFd> {
+    // SAFETY: the kernel only reads the attributes, and what they point to.
+    let result =
+        unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes)) };
+    anyhow::ensure!(result >= 0, io::Error::last_os_error());
+    // SAFETY: both commands return a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(result.try_into()?) })
+}
+
+/// `struct bpf_insn`: the operation, the source and destination registers as two digits, an offset and a constant.
+#[repr(C)]
+struct Instruction(u8, u8, i16, i32);
+
+fn program(hook: u32, ports: Ports) -> Vec<Instruction> {
+    let store = |offset| Instruction(0x63, 0x16, offset, 0); // context[offset] = w1
+    let mut rewrite = vec![
+        Instruction(0x85, 0x00, 0, GET_PRANDOM_U32),
+        Instruction(0x94, 0x00, 0, BACKENDS), // w0 %= BACKENDS
+        Instruction(0xbc, 0x01, 0, 0),        // w1 = w0
+        Instruction(0x24, 0x01, 0, (ports == Ports::Different).into()), // w1 *= 0 or 1
+        Instruction(0x04, 0x01, 0, BACKEND_PORT.into()), // w1 += BACKEND_PORT
+        Instruction(0xdc, 0x01, 0, 16),       // w1 = htons(w1)
+        store(USER_PORT),
+        Instruction(0xbc, 0x01, 0, 0),           // w1 = w0
+        Instruction(0x04, 0x01, 0, 0x7f00_0101), // w1 += 127.0.1.1
+        Instruction(0xdc, 0x01, 0, 32),          // w1 = htonl(w1)
+        store(if hook == INET4_CONNECT { USER_IP4 } else { USER_IP6 + 12 }),
+    ];
+    if hook == INET6_CONNECT {
+        // Loopback has only one IPv6 address, so the backends are IPv4-mapped.
+        for (offset, word) in [(0, 0), (4, 0), (8, 0xffff_i32.to_be())] {
+            rewrite.extend([Instruction(0xb4, 0x01, 0, word), store(USER_IP6 + offset)]); // w1 = word
+        }
+    }
+    let length = rewrite.len().try_into().unwrap();
+    let choose = [
+        Instruction(0xbf, 0x16, 0, 0),                        // r6 = context
+        Instruction(0x61, 0x61, USER_PORT, 0),                // w1 = context[USER_PORT]
+        Instruction(0x55, 0x01, length, PORT.to_be().into()), // if r1 != PORT, skip the rewrite
+    ];
+    let allow = [Instruction(0xb7, 0x00, 0, 1), Instruction(0x95, 0x00, 0, 0)]; // return 1
+    choose.into_iter().chain(rewrite).chain(allow).collect()
+}

@@ -1,0 +1,87 @@
+//! The names of Services on real sockets, when the list is late and when a balancer works in `connect`.
+
+mod api;
+mod balancer;
+
+use std::{
+    net::SocketAddr,
+    sync::mpsc::{self, RecvTimeoutError},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use xtask::{
+    lab::{Agent, Lab},
+    shell::{PATIENCE, eventually},
+    workload::Step,
+};
+
+use self::{
+    api::{Api, DB, KUBERNETES},
+    balancer::{Balancer, PORT, Ports},
+};
+use crate::scene::{Pair, QUICK};
+
+fn at(address: &str) -> SocketAddr {
+    SocketAddr::new(address.parse().unwrap(), PORT)
+}
+
+/// Waits until the client's counts of `metric`, by destination, are exactly these.
+fn expect(agent: &Agent, metric: &str, wanted: &str) -> Result<()> {
+    eventually(PATIENCE, || {
+        let found = agent.fresh_metrics()?.by(metric, &[("process", "client")], "destination");
+        ensure!(found == wanted, "{metric}\n   found: {found}\n  wanted: {wanted}");
+        Ok(())
+    })
+}
+
+#[test]
+fn connections_that_are_older_than_the_first_list_get_their_names() -> Result<()> {
+    let lab = Lab::new()?;
+    let api = Api::start(&lab)?;
+    let mut pair = Pair::new(&lab, "shop", &format!("0.0.0.0:{PORT}"))?;
+    pair.client.connect(&mut pair.server, at(KUBERNETES), "watches", 2)?;
+    pair.client.connect(&mut pair.server, at(DB[0]), "pool", 3)?;
+    let agent = lab.agent(&[&QUICK[..], &["--kubeconfig", &api.kubeconfig]].concat())?;
+    expect(&agent, "kleak_sockets", "127.96.0.1:80=2 127.96.0.7:80=3")?;
+    api.answer()?;
+    expect(&agent, "kleak_sockets", "apiserver=2 shop/db:80=3")
+}
+
+/// The one finding about a client that is refused 40 times a second by 20 backends, each too seldom for a storm.
+fn storm(ports: Ports) -> Result<Value> {
+    let lab = Lab::new()?;
+    let api = Api::start(&lab)?;
+    api.answer()?;
+    let _agent = lab.agent(&[&QUICK[..], &["--window", "4s", "--kubeconfig", &api.kubeconfig]].concat())?;
+    let pod = lab.pod("shop/cart")?;
+    let (_balancer, mut client) = (Balancer::attach(&pod, ports)?, pod.puppet("client")?);
+    let (stop, stopped) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        let retries = scope.spawn(move || {
+            while stopped.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                let connect = Step::Connect { set: "retries".into(), to: at(DB[0]), count: 4, wait: true };
+                ensure!(client.take(&connect)? == 4, "a connect was not refused");
+                client.close("retries")?;
+            }
+            Ok(())
+        });
+        let finding = eventually(PATIENCE, || {
+            let report = lab.json(&["findings"])?;
+            let [finding] = report["findings"].as_array().map_or(&[][..], Vec::as_slice) else {
+                anyhow::bail!("not one finding: {report}");
+            };
+            Ok(finding.clone())
+        });
+        drop(stop);
+        retries.join().unwrap().and(finding)
+    })
+}
+
+#[test]
+fn refusals_that_a_balancer_spreads_over_its_backends_are_one_storm() -> Result<()> {
+    let finding = storm(Ports::Same)?;
+    assert_eq!([&finding["kind"], &finding["destination"]], ["reset_storm", "*"]);
+    Ok(())
+}
