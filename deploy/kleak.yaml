@@ -89,6 +89,19 @@ spec:
       hostPID: true
       # The links of a Service named kleak would look like settings.
       enableServiceLinks: false
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -107,6 +120,8 @@ spec:
               value: "0.0.0.0:9747"
             - name: KLEAK_SOCKET
               value: "/run/kleak/kleak.sock"
+            - name: KLEAK_STATE
+              value: "/state/state"
           ports:
             - name: metrics
               containerPort: 9747
@@ -117,7 +132,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          # A restart loses the history, so a busy node gets three minutes of patience.
+          # A restart loses the probes' counts and may lose history, so a busy node gets three minutes of patience.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 30
@@ -147,6 +162,8 @@ spec:
               readOnly: true
             - name: control-socket
               mountPath: "/run/kleak"
+            - name: state
+              mountPath: /state
       volumes:
         - name: container-links
           hostPath:
@@ -156,3 +173,8 @@ spec:
           emptyDir:
             medium: Memory
             sizeLimit: 1Mi
+        # Each release has its own folder, so two on one node share no file.
+        - name: state
+          hostPath:
+            path: "/var/lib/kleak/kleak_kleak"
+            type: DirectoryOrCreate

@@ -61,18 +61,29 @@ tolerations:
   - operator: Exists
 nodeSelector:
   kubernetes.io/os: linux
+# Fargate and virtual nodes, where no DaemonSet can run, are left out whatever this says.
 affinity: {}
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
 # Where SELinux enforces: {type: spc_t}.
 seLinuxOptions: {}
+# CRI-O before 1.31 needs {type: Unconfined}, or a Localhost profile that allows bpf().
+seccompProfile:
+  type: RuntimeDefault
+# More variables for the agent, as in a container. One replaces the chart's variable of the same name.
+extraEnv: []
+# As in a DaemonSet. When empty, an upgrade replaces a tenth of the agents at a time.
+updateStrategy: {}
 
 # For kube-prometheus-stack, give these two `labels: {release: NAME-OF-ITS-RELEASE}`.
 podMonitor:
   enabled: false
   labels: {}
   interval: 30s
+  # Steps after the chart's own, such as one that adds a `cluster` label.
+  relabelings: []
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   labels: {}

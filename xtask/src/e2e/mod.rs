@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::{build, cluster, go, image, vm::Architecture};
+use crate::{build, cluster, go, image, shell::root, vm::Architecture};
 
 /// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -28,6 +28,11 @@ const PATIENCE: Duration = Duration::from_mins(3);
 /// Runs these functions side by side, and returns from the caller if one fails.
 macro_rules! stage {
     ($($case:path),* $(,)?) => { side_by_side(&[$((stringify!($case), $case)),*])? };
+}
+
+/// The chart as it was released, with its links resolved. Installations upgrade from it.
+pub fn released_chart() -> PathBuf {
+    root().join("xtask/fixtures/chart-5e9133a")
 }
 
 /// Builds everything, and runs [`cases`] in a new cluster. `binary` is a static `kleak` to use as it is.

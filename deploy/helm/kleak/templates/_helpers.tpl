@@ -21,6 +21,27 @@ labels:
   {{- merge (include "kleak.labels" $root | fromYaml) (last . | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
+{{/* The state file, given `agent`. `helm upgrade --reuse-values` leaves a newer value undefined, so its default is here too. */}}
+{{- define "kleak.state" -}}
+{{ dig "state" "/var/lib/kleak/state" . }}
+{{- end }}
+
+{{/* The given affinity, less Fargate and virtual nodes: the agent tolerates their taints, and would stay pending there. */}}
+{{- define "kleak.affinity" -}}
+{{- $realNodes := list
+      (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))
+      (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet")) }}
+{{- $affinity := deepCopy (. | default dict) }}
+{{- $nodes := $affinity.nodeAffinity | default dict }}
+{{- /* A node need match only one term, so each term must leave them out. */}}
+{{- $terms := ($nodes.requiredDuringSchedulingIgnoredDuringExecution).nodeSelectorTerms | default (list dict) }}
+{{- range $terms }}
+{{- $_ := set . "matchExpressions" (concat (.matchExpressions | default list) $realNodes) }}
+{{- end }}
+{{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
+{{- set $affinity "nodeAffinity" $nodes | toYaml }}
+{{- end }}
+
 {{/* Settings are variables, not arguments, so that commands run through `kubectl exec` have them too. */}}
 {{- define "kleak.settings" -}}
 KLEAK_LISTEN: {{ .listen | quote }}
@@ -36,8 +57,10 @@ KLEAK_APISERVER: {{ join "," .apiserver | quote }}
 KLEAK_KUBECONFIG: {{ if .kubeconfigSecret }}/etc/kleak/kubeconfig{{ end }}
 KLEAK_NO_SERVICE_NAMES: {{ not .serviceNames }}
 KLEAK_NO_EVENTS: {{ not .events }}
-KLEAK_GOROUTINES: {{ .goroutines }}
-KLEAK_STACKS: {{ .stacks }}
+KLEAK_NO_REPORTS: {{ not (dig "reports" true .) }}
+KLEAK_STATE: {{ with include "kleak.state" . }}{{ printf "/state/%s" (base .) | quote }}{{ end }}
+KLEAK_GOROUTINES: {{ .goroutines | default false }}
+KLEAK_STACKS: {{ .stacks | default false }}
 KLEAK_RECORD: {{ with .record }}{{ printf "/recordings/%s" (base .) | quote }}{{ end }}
 KLEAK_LOG_LEVEL: {{ .logLevel | quote }}
 {{- end }}

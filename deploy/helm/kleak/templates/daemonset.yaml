@@ -1,5 +1,13 @@
 {{- $agent := .Values.agent -}}
 {{- $readsMemory := or $agent.goroutines $agent.stacks -}}
+{{- $state := include "kleak.state" $agent -}}
+{{- $strategy := .Values.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" "10%")) -}}
+{{- if and $state (($strategy.rollingUpdate).maxSurge | default 0 | toString | trimSuffix "%" | ne "0") -}}
+{{- fail "updateStrategy: maxSurge would run two agents on one state file; use maxUnavailable, or set agent.state to \"\"" -}}
+{{- end -}}
+{{- $extraEnv := dict -}}
+{{- range .Values.extraEnv }}{{ $_ := set $extraEnv .name true }}{{ end -}}
+{{- include "kleak.checkSelectors" $agent.ignore -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -9,8 +17,7 @@ spec:
     matchLabels:
       {{- include "kleak.selector" . | nindent 6 }}
   updateStrategy:
-    rollingUpdate:
-      maxUnavailable: 10%
+    {{- toYaml $strategy | nindent 4 }}
   template:
     metadata:
       labels:
@@ -25,7 +32,9 @@ spec:
       hostPID: true
       # The links of a Service named kleak would look like settings.
       enableServiceLinks: false
-      {{- range $key, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      affinity:
+        {{- include "kleak.affinity" .Values.affinity | nindent 8 }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
       {{- with $value }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
@@ -36,15 +45,27 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [agent]
           env:
+            {{- if not $extraEnv.KLEAK_NODE }}
             - name: KLEAK_NODE
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-            {{- range $name, $value := include "kleak.settings" $agent | fromYaml }}
-            {{- with $value }}
-            - name: {{ $name }}
-              value: {{ quote . }}
             {{- end }}
+            {{- range $name, $value := include "kleak.settings" $agent | fromYaml }}
+            {{- if and $value (not (hasKey $extraEnv $name)) }}
+            - name: {{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - name: {{ quote .name }}
+              {{- if .valueFrom }}
+              valueFrom:
+                {{- toYaml .valueFrom | nindent 16 }}
+              {{- else if hasKey . "value" }}
+              {{- /* Kubernetes takes only strings, and `quote` alone would write a million as 1e+06. */}}
+              value: {{ kindIs "string" .value | ternary .value (toJson .value) | quote }}
+              {{- end }}
             {{- end }}
           ports:
             - name: metrics
@@ -56,7 +77,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          # A restart loses the history, so a busy node gets three minutes of patience.
+          # A restart loses the probes' counts and may lose history, so a busy node gets three minutes of patience.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 30
@@ -74,7 +95,7 @@ spec:
               drop: [ALL]
               add: [BPF, PERFMON{{ if $readsMemory }}, SYS_PTRACE{{ end }}]
             seccompProfile:
-              type: RuntimeDefault
+              {{- .Values.seccompProfile | default (dict "type" "RuntimeDefault") | toYaml | nindent 14 }}
             {{- if and $readsMemory (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
             # The runtime's profile lets a container read only processes of the same profile.
             appArmorProfile:
@@ -91,6 +112,10 @@ spec:
               readOnly: true
             - name: control-socket
               mountPath: {{ dir $agent.socket | quote }}
+            {{- if $state }}
+            - name: state
+              mountPath: /state
+            {{- end }}
             {{- if $agent.cgroup }}
             - name: cgroup
               mountPath: /cgroup
@@ -114,6 +139,13 @@ spec:
           emptyDir:
             medium: Memory
             sizeLimit: 1Mi
+        {{- with $state }}
+        # Each release has its own folder, so two on one node share no file.
+        - name: state
+          hostPath:
+            path: {{ printf "%s/%s_%s" (dir .) $.Release.Namespace $.Release.Name | quote }}
+            type: DirectoryOrCreate
+        {{- end }}
         {{- with $agent.cgroup }}
         - name: cgroup
           hostPath:

@@ -25,4 +25,11 @@ spec:
           targetLabel: instance
         - targetLabel: job
           replacement: kleak
+        {{- with .Values.podMonitor.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podMonitor.metricRelabelings }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}
