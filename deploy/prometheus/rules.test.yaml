@@ -1,123 +1,120 @@
 # promtool test rules deploy/prometheus/rules.test.yaml
-# `cargo xtask deploy --check` runs these, and tries KleakConnectionsDoubling on many more curves.
+# What each alert says, and the alerts about the API server and the agents. `cargo xtask deploy --check` runs these,
+# and the incidents of xtask/src/deploy/alerts/scenes.rs.
 rule_files: [rules.yaml]
 evaluation_interval: 1m
 tests:
-  - name: doubling fires over all states together, and spares a server whose clients double
-    interval: 5m
-    input_series:
-      - series: kleak_sockets{node="a", namespace="db", pod="prober-0", container="app", process="node", direction="outbound", destination="apiserver", state="established"}
-        values: 1 2 4 8 16 32 32 64
-      - series: kleak_sockets{node="a", namespace="db", pod="prober-0", container="app", process="node", direction="outbound", destination="apiserver", state="close_wait"}
-        values: 0 0 0 0 0 0 32 64
-      - series: kleak_sockets{node="a", namespace="db", pod="server", direction="inbound", destination=":80", state="established"}
-        values: 1 2 4 8 16 32 64 128
-    alert_rule_test:
-      - {alertname: KleakConnectionsDoubling, eval_time: 25m}
-      - alertname: KleakConnectionsDoubling
-        eval_time: 34m
-        exp_alerts:
-          - exp_labels: {severity: warning, node: a, namespace: db, pod: prober-0, container: app, process: node, destination: apiserver}
-            exp_annotations:
-              summary: A process's connections keep doubling.
-              description: node in db/prober-0 holds 64 connections to apiserver, and their number keeps doubling.
-              runbook_url: docs/runbook.md#kleakconnectionsdoubling
-
-  - name: each kind of leak has one alert, which ends with its finding
+  - name: a warning about a leak names the workload, its image and its number of pods
     interval: 1m
     input_series:
-      - series: kleak_finding{node="a", process="kubelet", direction="outbound", destination="10.0.0.9:80", kind="dead_fd", class="leak"}
-        values: 1x5 stale
+      - series: kleak_finding{node="a", namespace="db", pod="prober-0", container="app", process="node", direction="outbound", destination="apiserver", kind="doubling", class="leak"}
+        values: 1x5
+      - series: kleak_finding{node="b", namespace="db", pod="prober-1", container="app", process="node", direction="outbound", destination="apiserver", kind="doubling", class="leak"}
+        values: 1x5
+      - series: kleak_workload_info{node="a", namespace="db", pod="prober-0", container="app", workload="prober", workload_kind="StatefulSet", image="prober:1.4"}
+        values: 1x5
+      - series: kleak_workload_info{node="b", namespace="db", pod="prober-1", container="app", workload="prober", workload_kind="StatefulSet", image="prober:1.4"}
+        values: 1x5
+      - series: kleak_finding{node="a", unit="kubelet.service", process="kubelet", direction="outbound", destination="10.0.0.9:80", kind="dead_fd", class="leak"}
+        values: 1x5
       - series: kleak_finding{node="a", namespace="ops", pod="checker", container="app", process="checker", kind="goroutines", class="leak"}
-        values: 1x5 stale
-      - series: kleak_finding{node="a", process="curl", direction="outbound", destination="10.0.0.9:80", kind="churn", class="symptom"}
-        values: 1x10
+        values: 1x5
     alert_rule_test:
+      - alertname: KleakConnectionsDoubling
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: db, workload: prober}
+            exp_annotations:
+              summary: The connections of prober keep doubling in 2 pods.
+              description: |
+                2 pods of StatefulSet db/prober (prober:1.4): doubling to apiserver.
+              runbook_url: docs/runbook.md#kleakconnectionsdoubling
       - alertname: KleakConnectionLeak
         eval_time: 2m
         exp_alerts:
-          - exp_labels: {severity: warning, node: a, process: kubelet, direction: outbound, destination: "10.0.0.9:80", kind: dead_fd}
+          - exp_labels: {severity: warning, namespace: kleak, node: a, unit: kubelet.service, workload: kubelet.service}
             exp_annotations:
-              summary: A process is leaking connections.
-              description: kubelet on a leaks outbound connections to 10.0.0.9:80 (dead_fd).
+              summary: kubelet.service leaks connections or other descriptors on a.
+              description: |
+                kubelet.service on a: dead_fd to 10.0.0.9:80.
               runbook_url: docs/runbook.md#kleakconnectionleak
       - alertname: KleakGoroutineLeak
         eval_time: 2m
         exp_alerts:
-          - exp_labels: {severity: warning, node: a, namespace: ops, pod: checker, container: app, process: checker}
+          - exp_labels: {severity: warning, namespace: ops, workload: checker}
             exp_annotations:
-              summary: A Go process is leaking goroutines.
-              description: checker in ops/checker piles up goroutines that are blocked in one place.
+              summary: checker leaks goroutines in 1 pod.
+              description: |
+                1 pod of ops/checker: goroutines.
               runbook_url: docs/runbook.md#kleakgoroutineleak
-      - {alertname: KleakConnectionLeak, eval_time: 7m}
-      - {alertname: KleakGoroutineLeak, eval_time: 7m}
 
-  - name: exhaustion is critical within half an hour, and no sooner
+  - name: an alert about a limit says which, and how soon
     interval: 1m
     input_series:
-      - series: kleak_finding_exhaustion_seconds{node="a", namespace="db", pod="prober-0", process="node", kind="doubling", resource="fds"}
-        values: 2400-60x30
-    alert_rule_test:
-      - {alertname: KleakDescriptorExhaustionNear, eval_time: 10m}
-      - alertname: KleakDescriptorExhaustionNear
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: critical, node: a, namespace: db, pod: prober-0, process: node}
-            exp_annotations:
-              summary: A process is running out of file descriptors.
-              description: node in db/prober-0 will reach its descriptor limit in 25m 0s.
-              runbook_url: docs/runbook.md#kleakdescriptorexhaustionnear
-
-  - name: a leak of other descriptors has no destination to name
-    interval: 1m
-    input_series:
-      - series: kleak_finding{node="a", process="statsd", kind="descriptors", class="leak"}
-        values: 1x5
-    alert_rule_test:
-      - alertname: KleakConnectionLeak
-        eval_time: 2m
-        exp_alerts:
-          - exp_labels: {severity: warning, node: a, process: statsd, kind: descriptors}
-            exp_annotations:
-              summary: A process is leaking descriptors.
-              description: statsd on a leaks descriptors.
-              runbook_url: docs/runbook.md#kleakconnectionleak
-
-  - name: a limit that is reached is critical, once for each process, and one that is only near is a warning
-    interval: 1m
-    input_series:
-      - series: kleak_finding_exhaustion_seconds{node="a", process="both", kind="exhausted", resource="fds"}
-        values: 0x15
-      - series: kleak_finding_exhaustion_seconds{node="a", process="both", kind="abandoned", destination="db:5432", resource="ports"}
-        values: 60x15
-      - series: kleak_finding_exhaustion_seconds{node="a", process="dialler", kind="abandoned", destination="db:5432", resource="ports"}
-        values: 60x15
-      - series: kleak_finding{node="a", process="both", kind="exhausted", class="symptom"}
+      - series: kleak_finding{node="a", process="full", kind="exhausted", class="symptom"}
         values: 1x15
-      - series: kleak_finding{node="a", process="cache", kind="exhausted", class="symptom"}
+      - series: kleak_finding_exhaustion_seconds{node="a", process="full", kind="exhausted", resource="fds"}
+        values: 0x15
+      - series: kleak_finding{node="a", namespace="shop", pod="dialler", direction="outbound", destination="db/pg:5432", kind="abandoned", class="leak"}
+        values: 1x15
+      - series: kleak_finding_exhaustion_seconds{node="a", namespace="shop", pod="dialler", direction="outbound", destination="db/pg:5432", kind="abandoned", resource="ports"}
+        values: 60x15
+      - series: kleak_finding_exhaustion_seconds{node="a", namespace="shop", pod="dialler", direction="outbound", destination="db/pg:5432", kind="abandoned", resource="fds"}
+        values: 600x15
+      - series: kleak_finding{node="a", namespace="db", pod="cache-0", kind="exhausted", class="symptom"}
         values: 1x15
     alert_rule_test:
       - alertname: KleakDescriptorExhaustionNear
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {severity: critical, node: a, process: both}
+          - exp_labels: {severity: critical, namespace: kleak, node: a, workload: full}
             exp_annotations:
-              summary: A process is running out of file descriptors.
-              description: both on a has reached its descriptor limit.
+              summary: full has run out of descriptors on a.
+              description: |
+                full on a: exhausted.
               runbook_url: docs/runbook.md#kleakdescriptorexhaustionnear
-          - exp_labels: {severity: critical, node: a, process: dialler, destination: "db:5432"}
+          - exp_labels: {severity: critical, namespace: shop, workload: dialler}
             exp_annotations:
-              summary: A process is running out of ports.
-              description: dialler on a will reach the end of its ports to db:5432 in 1m 0s.
+              summary: dialler will run out of ports to db/pg:5432 in 1m 0s, with 1 pod at or near a limit.
+              description: |
+                1 pod of shop/dialler: abandoned to db/pg:5432.
               runbook_url: docs/runbook.md#kleakdescriptorexhaustionnear
       - alertname: KleakDescriptorsNearLimit
         eval_time: 12m
         exp_alerts:
-          - exp_labels: {severity: warning, node: a, process: cache}
+          - exp_labels: {severity: warning, namespace: db, workload: cache}
             exp_annotations:
-              summary: A process stays near its descriptor limit.
-              description: cache on a has had few descriptors to spare for ten minutes.
+              summary: cache stays near its descriptor limit in 1 pod.
+              description: |
+                1 pod of db/cache: exhausted.
               runbook_url: docs/runbook.md#kleakdescriptorsnearlimit
+
+  - name: trouble at a Service lists its clients, and trouble at a server its port
+    interval: 1m
+    input_series:
+      - series: kleak_finding{node="a", namespace="shop", pod="x", direction="outbound", destination="db/pg:5432", kind="reset_storm", class="symptom"}
+        values: 1x20
+      - series: kleak_finding{node="b", namespace="ads", pod="y", direction="outbound", destination="db/pg:5432", kind="unanswered", class="symptom"}
+        values: 1x20
+      - series: kleak_finding{node="a", namespace="shop", pod="web-0", direction="inbound", destination=":80", kind="accept_queue", class="symptom"}
+        values: 1x20
+    alert_rule_test:
+      - alertname: KleakConnectionTrouble
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: db, destination: "db/pg:5432"}
+            exp_annotations:
+              summary: Connections to db/pg:5432 are in trouble for 2 clients.
+              description: |
+                1 pod of ads/y: unanswered to db/pg:5432.
+                1 pod of shop/x: reset_storm to db/pg:5432.
+              runbook_url: docs/runbook.md#kleakconnectiontrouble
+          - exp_labels: {severity: warning, namespace: shop, workload: web}
+            exp_annotations:
+              summary: The connections of web are in trouble in 1 pod.
+              description: |
+                1 pod of shop/web: accept_queue on :80.
+              runbook_url: docs/runbook.md#kleakconnectiontrouble
 
   - name: a reset storm toward the API server is one alert, however many clients have it
     interval: 1m
@@ -134,7 +131,7 @@ tests:
         alertname: KleakApiServerResetStorm
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: warning, destination: apiserver}
+          - exp_labels: {severity: warning, namespace: kleak, destination: apiserver}
             exp_annotations:
               summary: Connections to the API server keep being reset or refused.
               description: Clients of the API server have run into five or more resets a second for five minutes.
@@ -159,51 +156,26 @@ tests:
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m}
 
-  - name: symptoms make one alert for a destination, and one for each server
-    interval: 1m
-    input_series:
-      - series: kleak_finding{node="a", namespace="shop", pod="x", direction="outbound", destination="db/pg:5432", kind="reset_storm", class="symptom"}
-        values: 1x20
-      - series: kleak_finding{node="b", namespace="ads", pod="y", direction="outbound", destination="db/pg:5432", kind="unanswered", class="symptom"}
-        values: 1x20
-      - series: kleak_finding{node="a", namespace="shop", pod="z", container="web", direction="inbound", destination=":80", kind="accept_queue", class="symptom"}
-        values: 1x20
-    alert_rule_test:
-      - {alertname: KleakConnectionTrouble, eval_time: 9m}
-      - alertname: KleakConnectionTrouble
-        eval_time: 11m
-        exp_alerts:
-          - exp_labels: {severity: warning, destination: "db/pg:5432"}
-            exp_annotations:
-              summary: Connections to one destination are in trouble.
-              description: "Open symptoms on connections to db/pg:5432: 2."
-              runbook_url: docs/runbook.md#kleakconnectiontrouble
-          - exp_labels: {severity: warning, namespace: shop, container: web, destination: ":80"}
-            exp_annotations:
-              summary: Connections to one destination are in trouble.
-              description: "Open symptoms on connections to shop/web:80: 1."
-              runbook_url: docs/runbook.md#kleakconnectiontrouble
-
   - name: an agent is down when it stays away, and all are when none is left
     interval: 1m
     input_series:
       - {series: 'up{job="kleak", instance="a"}', values: 0x15 stale}
       - {series: 'up{job="kleak", instance="restarted"}', values: 1x5 0x3 1x6 stale}
-      - {series: 'up{job="node-exporter", instance="a"}', values: 0x30}
+      - {series: 'up{job="node-exporter", instance="a"}', values: 0x35}
     alert_rule_test:
       - {alertname: KleakAgentDown, eval_time: 9m}
       - alertname: KleakAgentDown
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: a}
+          - exp_labels: {severity: warning, namespace: kleak, instance: a}
             exp_annotations:
               summary: A kleak agent is down.
               description: The agent on a cannot be scraped, so leaks go unseen.
               runbook_url: docs/runbook.md#kleakagentdown
       - alertname: KleakAgentDown
-        eval_time: 30m
+        eval_time: 35m
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {severity: warning, namespace: kleak}
             exp_annotations:
               summary: A kleak agent is down.
               description: Every agent has gone, so leaks go unseen.
@@ -221,12 +193,12 @@ tests:
       - alertname: KleakAgentBlind
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: stuck}
+          - exp_labels: {severity: warning, namespace: kleak, instance: stuck}
             exp_annotations:
               summary: A kleak agent answers but does not see.
               description: The agent on stuck has stopped taking censuses, or lacks a probe that it needs.
               runbook_url: docs/runbook.md#kleakagentblind
-          - exp_labels: {severity: warning, instance: unhooked}
+          - exp_labels: {severity: warning, namespace: kleak, instance: unhooked}
             exp_annotations:
               summary: A kleak agent answers but does not see.
               description: The agent on unhooked has stopped taking censuses, or lacks a probe that it needs.
@@ -242,8 +214,26 @@ tests:
       - alertname: KleakAgentDroppingData
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: full, reason: socket_map_full}
+          - exp_labels: {severity: warning, namespace: kleak, instance: full, reason: socket_map_full}
             exp_annotations:
               summary: A kleak agent keeps dropping data.
               description: The agent on full has been dropping data for 15 minutes (socket_map_full).
               runbook_url: docs/runbook.md#kleakagentdroppingdata
+
+  - name: the alerts about a node's agent go on when its pod is replaced
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kleak", node="down", instance="10.0.0.1:9747"}', values: 0x19 stale}
+      - {series: 'up{job="kleak", node="down", instance="10.0.0.2:9747"}', values: _x22 0x18}
+      - {series: 'up{job="kleak", node="a", instance="10.0.1.1:9747"}', values: 1x40}
+      - {series: 'kleak_probe_attached{node="a", instance="10.0.1.1:9747", probe="state"}', values: 0x23 stale}
+      - {series: 'kleak_probe_attached{node="a", instance="10.0.1.2:9747", probe="state"}', values: _x22 0x18}
+      - {series: 'kleak_dropped_total{node="a", instance="10.0.1.1:9747", reason="series"}', values: 0+9x19 stale}
+      - {series: 'kleak_dropped_total{node="a", instance="10.0.1.2:9747", reason="series"}', values: _x24 0+9x16}
+    promql_expr_test:
+      - expr: sum by (alertname, namespace, node, instance) (count_over_time(ALERTS{alertstate="firing"}[1199s]))
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="KleakAgentDown", namespace="kleak", node="down", instance="down"}', value: 20}
+          - {labels: '{alertname="KleakAgentBlind", namespace="kleak", node="a", instance="a"}', value: 20}
+          - {labels: '{alertname="KleakAgentDroppingData", namespace="kleak", node="a", instance="a"}', value: 20}

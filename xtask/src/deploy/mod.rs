@@ -1,7 +1,8 @@
-//! `cargo xtask deploy`: renders deploy/kleak.yaml, or checks everything under deploy/ that needs no cluster.
+//! `cargo xtask deploy`: renders deploy/kleak.yaml and fills the chart's files/, or checks
+//! everything under deploy/ that needs no cluster.
 
+mod alerts;
 mod chart;
-mod doubling;
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -24,29 +25,39 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
 ";
 
-/// Brings deploy/kleak.yaml up to date.
+/// Files under deploy/, and their copies in the chart. A chart cannot read outside its folder, and Flux drops
+/// symbolic links, after which Helm reads them as empty.
+const COPIES: [(&str, &str); 3] = [
+    ("deploy/prometheus/rules.yaml", "files/rules.yaml"),
+    ("deploy/prometheus/per-pod.yaml", "files/per-pod.yaml"),
+    ("deploy/grafana/kleak.json", "files/dashboard.json"),
+];
+
+/// Brings the chart's copies and deploy/kleak.yaml up to date.
 pub fn render() -> Result<()> {
+    for (source, copy) in COPIES {
+        fs::write(chart().join(copy), fs::read(root().join(source))?)?;
+    }
     Ok(fs::write(root().join("deploy/kleak.yaml"), manifest()?)?)
 }
 
-/// Checks the chart, the manifest, the alerts with their runbook, and the plugin's style.
+/// Checks the chart, the manifest, the alerts with their runbook, the dashboard, and the plugin's style.
 pub fn check() -> Result<()> {
     tools::apt(&["shellcheck"])?;
-    let promtool = tools::prometheus("promtool")?;
+    let links = Command::new("find").arg(chart()).args(["-type", "l"]).read()?;
+    ensure!(links.is_empty(), "the chart has symbolic links, which Flux drops:\n{links}");
+    for (source, copy) in COPIES {
+        ensure!(
+            fs::read(root().join(source))? == fs::read(chart().join(copy))?,
+            "the chart's {copy} differs from {source}: change the latter, and run `cargo xtask deploy`"
+        );
+    }
     ensure!(
         fs::read_to_string(root().join("deploy/kleak.yaml"))? == manifest()?,
         "deploy/kleak.yaml differs from the chart: run `cargo xtask deploy`"
     );
+    alerts::check()?;
     chart::check()?;
-    let promtool = || {
-        let mut command = Command::new(&promtool);
-        command.current_dir(root().join("deploy/prometheus"));
-        command
-    };
-    promtool().args(["check", "rules", "--lint-fatal", "rules.yaml"]).run()?;
-    promtool().args(["test", "rules", "rules.test.yaml"]).run()?;
-    every_alert_has_a_runbook_section_and_a_test()?;
-    doubling::check()?;
     Command::new("shellcheck").arg(root().join("deploy/kubectl-kleak")).run()?;
     println!("deploy/ is in order");
     Ok(())
@@ -64,20 +75,4 @@ pub fn chart() -> PathBuf {
 
 fn manifest() -> Result<String> {
     Ok(PREAMBLE.to_owned() + &chart::template(&serde_json::json!({}))?)
-}
-
-fn every_alert_has_a_runbook_section_and_a_test() -> Result<()> {
-    let [rules, tests, runbook] =
-        ["deploy/prometheus/rules.yaml", "deploy/prometheus/rules.test.yaml", "docs/runbook.md"]
-            .map(|path| fs::read_to_string(root().join(path)));
-    let (rules, tests, runbook) = (rules?, tests?, runbook?);
-    let alerts: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
-    let sections: Vec<_> = runbook.lines().filter_map(|line| line.strip_prefix("## ")).collect();
-    ensure!(alerts == sections, "the runbook has sections for {sections:?}, and the alerts are {alerts:?}");
-    for alert in alerts {
-        // Only a case in which the alert fires lists its annotations.
-        let link = format!("runbook_url: docs/runbook.md#{}\n", alert.to_lowercase());
-        ensure!(tests.contains(&link), "no test sees {alert} fire with a link to its section");
-    }
-    Ok(())
 }

@@ -9,5 +9,5 @@ metadata:
   {{- end }}
 data:
   kleak.json: |
-    {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+    {{- .Files.Get "files/dashboard.json" | required "the chart's files/dashboard.json is missing or empty" | nindent 4 }}
 {{- end }}
