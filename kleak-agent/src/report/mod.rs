@@ -8,6 +8,7 @@ mod finding;
 mod limits;
 pub mod origins;
 mod queries;
+mod subject;
 
 pub use describe::changes;
 pub use evidence::GroupEvidence;

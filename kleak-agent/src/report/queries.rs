@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     describe,
     finding::{Finding, Note},
+    subject::{Part, Subject},
 };
 use crate::{
     findings::{Detector, FindingKind, StoredFinding},
-    history::{MAX_PIDS, Point, Tally, Track, Windows, nearest},
+    history::{Point, Tally, Track, Windows, nearest},
     naming::{GroupKey, Owner},
     observation::Observation,
     snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
@@ -126,15 +127,6 @@ pub struct GoGroupDetail {
     pub stack: Vec<Frame>,
 }
 
-impl Target {
-    fn includes(&self, owner: &Owner, pids: &[u32]) -> bool {
-        match self {
-            Self::Pod { namespace, pod } => owner.namespace == *namespace && owner.pod == *pod,
-            Self::Pid(pid) => pids.contains(pid),
-        }
-    }
-}
-
 impl Detector {
     /// The open findings that are not muted, worst first.
     pub fn findings(&self) -> Vec<Finding> {
@@ -199,35 +191,42 @@ impl Detector {
 
     /// `None` if nothing is known of the target, now or from a cleared finding.
     pub fn explain(&self, target: &Target) -> Option<Explanation> {
-        let processes =
-            self.processes.iter().filter(|(owner, process)| target.includes(owner, &[process.id.pid]));
+        let subject = Subject::new(target, self);
+        let processes = self.processes.iter().filter(|(owner, process)| subject.is(owner, process.id));
         let mut processes: Vec<_> = processes
             .map(|(owner, process)| ProcessDetail { owner: Owner::clone(owner), process: *process })
             .collect();
         processes.sort_by_key(|detail| detail.process.id);
 
-        // A full list of pids may have left out any process of that name.
-        let includes = |owner: &Owner, pids: &[u32]| {
-            target.includes(owner, pids)
-                || pids.len() >= MAX_PIDS && processes.iter().any(|detail| detail.owner == *owner)
-        };
-        let groups = self.listed().filter(|(key, track)| includes(&key.owner, &track.pids));
-        let mut groups: Vec<_> = groups
-            .map(|(key, track)| GroupDetail {
-                summary: self.summary(key, track),
+        let is_own = |finding: &&StoredFinding| subject.part(finding) == Part::Own;
+        let groups = self.listed().filter(|(key, track)| subject.shares(&key.owner, track, &self.clock));
+        let groups = groups.filter_map(|(key, track)| {
+            let findings: Vec<_> = self.about(key).filter(is_own).map(|it| it.about.kind).collect();
+            (!key.destination.is_sum() || !findings.is_empty()).then(|| GroupDetail {
+                summary: GroupSummary { findings, ..self.summary(key, track) },
                 history: track.count.points(&self.clock),
-                samples: track.samples.clone(),
+                samples: track.samples.iter().filter(|socket| subject.has_pid(socket.pid)).copied().collect(),
             })
-            .collect();
+        });
+        let mut groups: Vec<_> = groups.collect();
         groups.sort_by(|a, b| order(&a.summary).cmp(&order(&b.summary)));
 
-        let concerns =
-            |finding: &&StoredFinding| includes(&finding.about.owner, &finding.account.candidate.pids);
         let findings =
-            worst_first(self.store.open().filter(concerns)).chain(self.store.cleared().filter(concerns));
-        let notes = self.remarks.iter().filter(|remark| includes(&remark.about.owner, &remark.pids));
+            worst_first(self.store.open().filter(is_own)).chain(self.store.cleared().filter(is_own));
+        let findings = findings.map(|finding| {
+            let mut detail = self.detail(finding);
+            // Where no sample happens to be its own, those of a namesake with the same fault still show it.
+            if detail.samples.iter().any(|socket| subject.has_pid(socket.pid)) {
+                detail.samples.retain(|socket| subject.has_pid(socket.pid));
+            }
+            detail.processes.retain(|process| subject.has_pid(process.id.pid));
+            detail
+        });
+        let remarks =
+            self.remarks.iter().filter(|remark| subject.is_among(&remark.about.owner, &remark.pids));
+        let of_namesakes = self.store.open().filter_map(|it| subject.part(it).note(|| self.describe(it)));
         let (findings, notes) =
-            (findings.map(|finding| self.detail(finding)).collect(), notes.map(describe::note).collect());
+            (findings.collect(), remarks.map(describe::note).chain(of_namesakes).collect());
         Some(Explanation { processes, groups, findings, notes, goroutines: self.go_processes(Some(target)) })
             .filter(|known| *known != Explanation::default())
     }
@@ -263,14 +262,13 @@ impl Detector {
 
     fn listed(&self) -> impl Iterator<Item = (&GroupKey, &Track)> {
         self.tracks.iter().filter(|(key, track)| {
-            (!key.destination.is_sum() && track.absent < LISTED_FOR) || !self.kinds(key).is_empty()
+            (!key.destination.is_sum() && track.absent < LISTED_FOR) || self.about(key).next().is_some()
         })
     }
 
-    fn kinds(&self, key: &GroupKey) -> Vec<FindingKind> {
-        let findings =
-            self.store.of(&key.owner).filter(|finding| finding.about.is_group(key) && !finding.muted);
-        worst_first(findings).map(|finding| finding.about.kind).collect()
+    /// The open findings about a group that are not muted, worst first.
+    fn about(&self, key: &GroupKey) -> impl Iterator<Item = &StoredFinding> {
+        worst_first(self.store.of(&key.owner).filter(|finding| finding.about.is_group(key) && !finding.muted))
     }
 
     fn counts(&self, key: &GroupKey, tally: &Tally) -> GroupSummary {
@@ -284,7 +282,7 @@ impl Detector {
             events: Events::default(),
             accept_queue: None,
             sparkline: Vec::new(),
-            findings: self.kinds(key),
+            findings: self.about(key).map(|finding| finding.about.kind).collect(),
         }
     }
 
@@ -305,8 +303,9 @@ impl Detector {
     /// The Go processes of `target`, or all. Those with the most goroutines come first.
     pub fn go_processes(&self, target: Option<&Target>) -> Vec<GoDetail> {
         let processes = self.goroutines.history.iter();
-        let chosen = processes
-            .filter(|(id, process)| target.is_none_or(|target| target.includes(&process.owner, &[id.pid])));
+        let subject = target.map(|target| Subject::new(target, self));
+        let chosen =
+            processes.filter(|(id, process)| subject.as_ref().is_none_or(|it| it.is(&process.owner, **id)));
         let details = chosen.map(|(id, process)| {
             let current = process.groups.iter().filter(|(_, track)| process.total.is_ok() && track.now() > 0);
             let mut ranked: Vec<_> = current
