@@ -3,6 +3,7 @@
 
 mod alerts;
 mod chart;
+pub mod dashboard;
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -57,6 +58,7 @@ pub fn check() -> Result<()> {
         "deploy/kleak.yaml differs from the chart: run `cargo xtask deploy`"
     );
     alerts::check()?;
+    dashboard::check()?;
     chart::check()?;
     Command::new("shellcheck").arg(root().join("deploy/kubectl-kleak")).run()?;
     println!("deploy/ is in order");
