@@ -5,9 +5,10 @@ mod churn;
 mod files;
 mod goroutines;
 mod node;
+mod rules;
 mod stacks;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     build,
@@ -31,12 +32,21 @@ pub enum Part {
     Goroutines,
     /// A send of a process that --stacks traces, and of the others meanwhile
     Stacks,
+    /// The alerting rules in Prometheus, beside a plain sum
+    Rules,
 }
 
 /// Runs `parts`, or all of them, and fails if a target is missed.
 pub fn run(parts: &[Part]) -> Result<()> {
-    let kleak = build::release_then_become_root()?;
-    tools::apt(&["iproute2", "libbpf-tools"])?;
+    let parts = if parts.is_empty() { <Part as clap::ValueEnum>::value_variants() } else { parts };
+    // The rules need neither the agent nor root.
+    let kleak = if let [Part::Rules] = parts {
+        None
+    } else {
+        let kleak = build::release_then_become_root()?;
+        tools::apt(&["iproute2", "libbpf-tools"])?;
+        Some(kleak)
+    };
     let processor = std::fs::read_to_string("/proc/cpuinfo")?;
     let processor =
         processor.lines().find_map(|line| line.strip_prefix("model name\t: ")).unwrap_or("unknown processor");
@@ -48,8 +58,8 @@ pub fn run(parts: &[Part]) -> Result<()> {
     );
 
     let mut report = Report::default();
-    for part in if parts.is_empty() { <Part as clap::ValueEnum>::value_variants() } else { parts } {
-        let lab = || Lab::with(kleak.clone());
+    for part in parts {
+        let lab = || Lab::with(kleak.clone().context("kleak was not built")?);
         match part {
             Part::Churn => churn::run(&lab()?, &mut report)?,
             Part::Census => census::run(lab, &mut report)?,
@@ -57,6 +67,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Goroutines => goroutines::run(&lab()?, &mut report)?,
             Part::Stacks => stacks::run(&lab()?, &mut report)?,
             Part::Node => node::run(&lab()?, &mut report)?,
+            Part::Rules => rules::run(&mut report)?,
         }
     }
     ensure!(report.missed == 0, "{} targets were missed", report.missed);
