@@ -94,7 +94,7 @@ fn program(hook: u32, ports: Ports) -> Vec<Instruction> {
             rewrite.extend([Instruction(0xb4, 0x01, 0, word), store(USER_IP6 + offset)]); // w1 = word
         }
     }
-    let length = rewrite.len().try_into().unwrap();
+    let length = rewrite.len().try_into().expect("the program is short");
     let choose = [
         Instruction(0xbf, 0x16, 0, 0),                        // r6 = context
         Instruction(0x61, 0x61, USER_PORT, 0),                // w1 = context[USER_PORT]

@@ -24,7 +24,7 @@ use self::{
 use crate::scene::{Pair, QUICK};
 
 fn at(address: &str) -> SocketAddr {
-    SocketAddr::new(address.parse().unwrap(), PORT)
+    SocketAddr::new(address.parse().expect("the tests dial addresses"), PORT)
 }
 
 /// Waits until the client's counts of `metric`, by destination, are exactly these.
@@ -75,7 +75,7 @@ fn storm(ports: Ports) -> Result<Value> {
             Ok(finding.clone())
         });
         drop(stop);
-        retries.join().unwrap().and(finding)
+        retries.join().expect("the client does not panic").and(finding)
     })
 }
 
