@@ -18,14 +18,15 @@ const APISERVER_SERVICE: &str = "default/kubernetes";
 const WITHDRAWN_FOR: Duration = Duration::from_hours(2);
 
 /// The memory for Services, by [`weight`]: 60,000 with two ports each. Kubernetes is tested with 10,000.
-const ROOM: usize = 18 << 20;
+const ROOM: usize = 16 << 20;
 
 /// The cluster's names at one moment.
 #[derive(Debug, Default)]
 pub struct Names {
     apiserver: Vec<Endpoint>,
-    /// Sorted by address. A hash map would take up to twice the memory.
-    services: Vec<(Endpoint, Arc<str>)>,
+    /// Sorted, each with its index in `services`. A hash map of names would take up to four times the memory.
+    addresses: Vec<(Endpoint, u32)>,
+    services: Vec<Arc<str>>,
 }
 
 impl Names {
@@ -34,8 +35,8 @@ impl Names {
         if self.apiserver.contains(&endpoint) {
             return Some(Destination::ApiServer);
         }
-        let index = self.services.binary_search_by_key(&endpoint, |(known, _)| *known).ok()?;
-        Some(match &self.services[index].1 {
+        let index = self.addresses.binary_search_by_key(&endpoint, |(known, _)| *known).ok()?;
+        Some(match &self.services[self.addresses[index].1 as usize] {
             name if &**name == APISERVER_SERVICE => Destination::ApiServer,
             name => Destination::Service(name.clone(), endpoint.port),
         })
@@ -68,7 +69,7 @@ struct Service {
 
 /// The bytes that a Service takes in the record and in [`Names`], with the tree's and the allocator's own.
 fn weight(name: &str, endpoints: &[Endpoint]) -> usize {
-    128 + name.len() + endpoints.len() * (size_of::<Endpoint>() + size_of::<(Endpoint, Arc<str>)>())
+    144 + name.len() + endpoints.len() * (size_of::<Endpoint>() + size_of::<(Endpoint, u32)>())
 }
 
 impl Directory {
@@ -135,13 +136,13 @@ impl Directory {
             *names = None;
         }
         let build = || {
-            let mut sorted = Vec::with_capacity(services.values().map(|it| it.endpoints.len()).sum());
-            for (name, service) in &*services {
-                sorted.extend(service.endpoints.iter().map(|&endpoint| (endpoint, name.clone())));
+            let mut addresses = Vec::with_capacity(services.values().map(|it| it.endpoints.len()).sum());
+            for (index, service) in (0..).zip(services.values()) {
+                addresses.extend(service.endpoints.iter().map(|&endpoint| (endpoint, index)));
             }
-            sorted.sort_unstable();
+            addresses.sort_unstable();
             let apiserver = apiserver.values().flatten().chain(withdrawn.keys()).copied().collect();
-            Arc::new(Names { apiserver, services: sorted })
+            Arc::new(Names { apiserver, addresses, services: services.keys().cloned().collect() })
         };
         names.get_or_insert_with(build).clone()
     }
@@ -162,8 +163,8 @@ mod tests {
         };
         let named = |host| directory.names(Instant::now()).get(at(host, 0)).map(|name| name.to_string());
 
-        (1..=6).for_each(|host| set(&format!("shop/wide-{host}"), host, 60_000));
-        set(APISERVER_SERVICE, 7, 20_000);
+        (1..=6).for_each(|host| set(&format!("shop/wide-{host}"), host, 65_000));
+        set(APISERVER_SERVICE, 7, 60_000);
         assert_eq!(
             [named(5), named(6), named(7)],
             [Some("shop/wide-5:0".into()), None, Some("apiserver".into())]

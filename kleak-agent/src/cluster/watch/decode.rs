@@ -8,8 +8,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::cluster::objects::Metadata;
 
-/// etcd stores no object of more than 1.5 MiB, and JSON is up to about three times as long as what it stores.
-const LARGEST_OBJECT: usize = 6 << 20;
+/// etcd stores no object of more than 1.5 MiB, and a Service's JSON is about twice as long as what it stores.
+const LARGEST_OBJECT: usize = 4 << 20;
 
 /// The least that is read at once. The object that lies across its end is parsed twice.
 const READ_AHEAD: usize = 64 << 10;
