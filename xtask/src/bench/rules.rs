@@ -150,7 +150,7 @@ fn measure(address: &str) -> Result<BTreeMap<String, f64>> {
     let expect = |query: &str, expected: u32| {
         eventually(PATIENCE, || {
             let found = api(&format!("query?query={query}"))?["result"][0]["value"][1].take();
-            ensure!(found == expected.to_string(), "{query} is {found}, not {expected}");
+            ensure!(found.as_str() == Some(&expected.to_string()), "{query} is {found}, not {expected}");
             Ok(())
         })
     };
