@@ -2,37 +2,54 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::options::{ControlSocket, Format, Output};
+use super::{options::ControlSocket, pods::Namespace};
 use crate::{
-    control::{self, Explained, Request},
+    control::{self, Explained, Name, Request},
     report::Target,
-    text,
-    view::{self, schema},
+    view::{self, html, schema},
 };
 
-/// Kubernetes allows 63 bytes for a namespace and 253 for a pod.
-const LONGEST_NAME: usize = 63 + 1 + 253;
-
 #[derive(clap::Args)]
-#[command(override_usage = "kleak explain [OPTIONS] <NAMESPACE/POD | --pid PID>")]
+#[command(override_usage = "kleak explain [OPTIONS] <NAMESPACE/POD | POD | deploy/NAME | --pid PID>")]
 pub struct Args {
-    /// The pod, also one that was deleted after a finding
-    #[arg(value_name = "NAMESPACE/POD", value_parser = pod, required_unless_present = "pid", conflicts_with = "pid")]
-    pod: Option<Target>,
+    /// A pod, also one that was deleted after a finding, the start of its name, or a workload such as deploy/NAME
+    #[arg(value_name = "NAME", num_args = 1..=2, action = clap::ArgAction::Set)]
+    #[arg(required_unless_present = "pid", conflicts_with = "pid")]
+    name: Vec<Name>,
     /// A process instead, by its pid on the node
     #[arg(long)]
     pid: Option<u32>,
+    #[command(flatten)]
+    namespace: Namespace,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     socket: ControlSocket,
 }
 
+/// The forms of the commands that show evidence.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Html,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// The form of the result; html is one page that works offline
+    #[arg(long = "output", short = 'o', default_value = "table", ignore_case = true)]
+    pub format: Format,
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let target = args.pod.clone().or(args.pid.map(Target::Pid)).context("name a pod or a pid")?;
-    show(&control::ask(&args.socket.path, &Request::Explain(target))?, args.output.format)?;
+    let request = match args.pid {
+        Some(pid) => Request::Explain(Target::Pid(pid)),
+        None => Request::ExplainNamed(args.namespace.choose(&args.name)?),
+    };
+    show(&control::ask(&args.socket.path, &request)?, args.output.format)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -40,19 +57,9 @@ pub fn show(explained: &Explained, format: Format) -> Result<()> {
     match format {
         Format::Json => view::print(&view::json(&schema::Explain::new(explained))?),
         Format::Table => view::show(|width| view::explain::explain(explained, width)),
-    }
-}
-
-pub fn pod(name: &str) -> Result<Target, String> {
-    if name.len() > LONGEST_NAME {
-        return Err(format!("no pod has a name longer than {LONGEST_NAME} bytes"));
-    }
-    match text::plain(name.trim().as_bytes()).split('/').collect::<Vec<_>>()[..] {
-        // The longer form has the name as `kubectl get --output name` prints it.
-        [namespace, pod] | [namespace, "pod" | "pods", pod] if !namespace.is_empty() && !pod.is_empty() => {
-            Ok(Target::Pod { namespace: namespace.into(), pod: pod.into() })
+        Format::Html => {
+            let sections = view::explain::sections(explained, usize::MAX);
+            view::print(&html::page(&sections, explained.now, &explained.versions))
         }
-        [pid] if pid.parse::<u32>().is_ok() => Err(format!("for a process, write --pid {pid}")),
-        _ => Err("write the namespace and the pod, as in default/web-0".into()),
     }
 }

@@ -4,17 +4,25 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::options::{ControlSocket, Format, Output};
+use super::{
+    options::{ControlSocket, Format, Output},
+    pods::Namespace,
+};
 use crate::{
-    control::{self, Listed, Request},
+    control::{self, Listed, Name, Request},
     view::{self, schema},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Only those of a pod, of the pods whose names start so, or of a workload such as deploy/NAME
+    #[arg(value_name = "NAME", num_args = 1..=2, action = clap::ArgAction::Set)]
+    name: Vec<Name>,
     /// Also list the muted findings, the last 200 cleared ones, and notes on growth that is no leak
     #[arg(long, short)]
     all: bool,
+    #[command(flatten)]
+    namespace: Namespace,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -22,7 +30,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    show(&control::ask(&args.socket.path, &Request::Findings { all: args.all })?, args.output.format)?;
+    let name = args.namespace.choose(&args.name)?;
+    let mut listed: Listed = control::ask(&args.socket.path, &Request::Findings { all: args.all })?;
+    listed.narrow(&name);
+    show(&listed, args.output.format)?;
     Ok(ExitCode::SUCCESS)
 }
 

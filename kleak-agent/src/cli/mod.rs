@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod findings;
 mod options;
+mod pods;
 mod replay;
 mod scan;
 mod top;
@@ -25,6 +26,9 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use self::options::{AgentArgs, DoctorArgs, LogLevel, Usage};
+
+/// Tells the kubectl plugin where the agents run. Were it `--namespace` too, setting it would hide most findings.
+const AGENTS_NAMESPACE: &str = "KLEAK_NAMESPACE";
 
 /// Tells which pod is leaking connections, sockets or files, to where, and how fast
 #[derive(Parser)]
@@ -82,7 +86,7 @@ fn refuse(error: &clap::Error) -> ! {
     let _ = error.print();
     let blamed = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
     let name = blamed.strip_prefix("--").and_then(|flag| flag.split([' ', '[']).next()).map(variable);
-    if let Some(name) = name.filter(|name| std::env::var_os(name).is_some()) {
+    if let Some(name) = name.filter(|name| name != AGENTS_NAMESPACE && std::env::var_os(name).is_some()) {
         let _ = writeln!(io::stderr(), "The variable {name} is set, and stands for that flag.");
     }
     std::process::exit(error.exit_code())
@@ -121,7 +125,7 @@ fn conventional(mut arg: Arg) -> Arg {
     let Some(long) = arg.get_long() else { return arg };
     let variable = variable(long);
     // Templates and unit files leave a variable empty to say that it is not set.
-    if std::env::var_os(&variable).is_none_or(|value| !value.is_empty()) {
+    if variable != AGENTS_NAMESPACE && std::env::var_os(&variable).is_none_or(|value| !value.is_empty()) {
         arg = arg.env(&*variable.leak()).hide_env_values(true);
     }
     if matches!(arg.get_action(), ArgAction::SetTrue) {

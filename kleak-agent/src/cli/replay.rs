@@ -5,15 +5,17 @@ use std::{fs::File, io::BufReader, path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
-    explain, findings,
-    options::{Ignore, Output},
+    explain::{self, Format, Output},
+    findings,
+    options::{self, Ignore},
+    pods::Namespace,
 };
 use crate::{
-    control::{Answer, Request},
+    control::{Answer, Explained, Name, Request, Versions},
     findings::Detector,
     recording::Reader,
-    report::Target,
     text::counted,
+    view::{self, html},
 };
 
 #[derive(clap::Args)]
@@ -21,9 +23,11 @@ pub struct Args {
     /// A file that `kleak agent --record` or `kleak check --record` wrote
     #[arg(value_name = "FILE")]
     recording: PathBuf,
-    /// Show the evidence on this pod, as `kleak explain` would have at the end
-    #[arg(long, value_name = "NAMESPACE/POD", value_parser = explain::pod)]
-    explain: Option<Target>,
+    /// Show the evidence on this pod or workload, as `kleak explain` would have at the end
+    #[arg(long, value_name = "NAME")]
+    explain: Option<Name>,
+    #[command(flatten)]
+    namespace: Namespace,
     #[command(flatten)]
     ignore: Ignore,
     #[command(flatten)]
@@ -32,10 +36,31 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let detector = replay(args).with_context(|| format!("cannot replay {}", args.recording.display()))?;
-    let request = args.explain.clone().map_or(Request::Findings { all: true }, Request::Explain);
+    // The kernel of the machine that replays says nothing about the recording.
+    let versions = Versions::with_kernel(None);
+    let name = args.namespace.choose(args.explain.as_slice())?;
+    let request = if args.explain.is_some() {
+        Request::ExplainNamed(name.clone())
+    } else {
+        Request::Findings { all: true }
+    };
     match request.answer(&detector).map_err(|error| anyhow!(error))? {
-        Answer::Listed(listed) => findings::show(&listed, args.output.format)?,
-        Answer::Explained(explained) => explain::show(&explained, args.output.format)?,
+        Answer::Listed(mut listed) => {
+            listed.narrow(&name);
+            match args.output.format {
+                Format::Table => findings::show(&listed, options::Format::Table)?,
+                Format::Json => findings::show(&listed, options::Format::Json)?,
+                Format::Html => {
+                    let mut details = detector.details();
+                    details.retain(|detail| name.spans(&detail.finding.owner));
+                    let sections = view::explain::whole_node(&detector.settings().node, &listed, &details);
+                    view::print(&html::page(&sections, listed.now, &versions))?;
+                }
+            }
+        }
+        Answer::Explained(explained) => {
+            explain::show(&Explained { versions, ..explained }, args.output.format)?;
+        }
         Answer::Overview(_) => unreachable!("no overview was asked for"),
     }
     Ok(ExitCode::SUCCESS)

@@ -5,7 +5,10 @@ use std::{process::ExitCode, sync::PoisonError};
 use anyhow::Result;
 use ratatui::text::{Line, Span};
 
-use super::options::{Format, MonitorOptions, Output};
+use super::{
+    options::{Format, MonitorOptions, Output},
+    pods::Namespace,
+};
 use crate::{
     monitor::Monitor,
     report::{Finding, GoDetail, GroupSummary, ProcessDetail},
@@ -19,6 +22,8 @@ const MAX_PROCESSES: usize = 8;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
+    namespace: Namespace,
+    #[command(flatten)]
     output: Output,
     #[command(flatten)]
     monitor: MonitorOptions,
@@ -31,9 +36,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (observation, _) = monitor.look()?;
     let detector = monitor.detector();
     let detector = detector.lock().unwrap_or_else(PoisonError::into_inner);
-    let (findings, mut groups) = (detector.findings(), detector.groups_in(&observation));
+    let name = args.namespace.choose(&[])?;
+    let (mut findings, mut groups) = (detector.findings(), detector.groups_in(&observation));
+    let (processes, mut go) =
+        (detector.busiest(usize::MAX, |owner| name.spans(owner)), detector.go_processes(None));
+    findings.retain(|finding| name.spans(&finding.owner));
+    groups.retain(|group| name.spans(&group.owner));
+    go.retain(|process| name.spans(&process.owner));
     view::groups::worst_first(&mut groups, &findings);
-    let (processes, go) = (detector.busiest(usize::MAX), detector.go_processes(None));
     match args.output.format {
         Format::Json => view::print(&view::json(&schema::Scan::new(&findings, &groups, &processes, &go))?)?,
         Format::Table => view::show(|width| lay_out(&findings, &groups, &processes, &go, width))?,
@@ -52,7 +62,7 @@ fn lay_out(
     if !groups.is_empty() {
         let shown: Vec<_> =
             groups.iter().take(if width == usize::MAX { usize::MAX } else { MAX_ROWS }).collect();
-        lines.extend(view::groups::groups(&shown, Scope::Node, width));
+        lines.extend(view::groups::groups(&shown, Scope::Node, width).lines(width));
         if shown.len() < groups.len() {
             let more = format!("and {} more: `kleak scan | less -S` shows all", groups.len() - shown.len());
             lines.extend(prose::paragraph(&more, style::FAINT, width));
@@ -62,15 +72,15 @@ fn lay_out(
     if !processes.is_empty() {
         let shown =
             if width == usize::MAX { processes } else { &processes[..processes.len().min(MAX_PROCESSES)] };
-        lines.extend(view::descriptors::processes(shown, Scope::Node, width));
+        lines.extend(view::descriptors::processes(shown, Scope::Node).lines(width));
         lines.push(Line::default());
     }
     if !go.is_empty() {
-        lines.extend(view::goroutines::overview(go, width));
+        lines.extend(view::goroutines::overview(go).lines(width));
         lines.push(Line::default());
     }
     if !findings.is_empty() {
-        lines.extend(view::findings::of_one_look(&findings.iter().collect::<Vec<_>>(), width));
+        lines.extend(view::findings::of_one_look(&findings.iter().collect::<Vec<_>>()).lines(width));
         // No agent is there to explain them.
         for finding in findings {
             if let Some(targets) = finding.evidence.get("targets").and_then(view::descriptors::targets) {

@@ -8,24 +8,27 @@ use anyhow::{Context, Result};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
+use super::name::{Name, hint};
 use crate::{
     findings::Detector,
     report::{Explanation, Finding, GroupSummary, Note, ProcessDetail, Target},
+    text,
 };
 
 /// Keeps an overview, which `top` asks for again and again, to about a megabyte.
 const MAX_GROUPS: usize = 2_000;
 const MAX_PROCESSES: usize = 500;
-const MAX_SUGGESTIONS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Answered with a [`Listed`].
     Findings { all: bool },
-    /// Answered with an [`Overview`].
-    Overview,
+    /// Answered with an [`Overview`] of the name's namespace.
+    Overview(Name),
     /// Answered with an [`Explained`].
     Explain(Target),
+    /// The same, for the pod that the name stands for.
+    ExplainNamed(Name),
 }
 
 /// Findings, and with `all` the notes too.
@@ -35,6 +38,16 @@ pub struct Listed {
     pub now: Duration,
     pub findings: Vec<Finding>,
     pub notes: Option<Vec<Note>>,
+}
+
+impl Listed {
+    /// Keeps what is about the pods that `name` stands for.
+    pub fn narrow(&mut self, name: &Name) {
+        name.keep(&mut self.findings, |finding| (&finding.owner, Some(finding)));
+        if let Some(notes) = &mut self.notes {
+            name.keep(notes, |note| (&note.owner, None));
+        }
+    }
 }
 
 /// The whole node, in brief.
@@ -59,7 +72,27 @@ pub struct Explained {
     pub window: Duration,
     /// As in [`Listed`].
     pub now: Duration,
+    pub versions: Versions,
     pub explanation: Explanation,
+}
+
+/// What the evidence was gathered with. Unlike the rest, its keys are public: `explain` prints them.
+#[derive(Serialize, Deserialize)]
+pub struct Versions {
+    pub kleak: String,
+    /// As `uname -r` has it. Absent for a recording that does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+}
+
+impl Versions {
+    pub fn with_kernel(kernel: Option<String>) -> Self {
+        Self { kleak: env!("CARGO_PKG_VERSION").into(), kernel }
+    }
+
+    fn of_this_machine() -> Self {
+        Self::with_kernel(Some(text::plain(rustix::system::uname().release().to_bytes())))
+    }
 }
 
 #[derive(Serialize)]
@@ -80,18 +113,24 @@ impl Request {
                 findings: if *all { detector.all() } else { detector.findings() },
                 notes: all.then(|| detector.notes()),
             }),
-            Self::Overview => {
+            Self::Overview(name) => {
                 let mut groups = detector.groups();
+                groups.retain(|group| name.spans(&group.owner));
                 let omitted = groups.len().saturating_sub(MAX_GROUPS);
                 groups.truncate(MAX_GROUPS);
                 Answer::Overview(Overview {
                     node,
                     interval: settings.interval,
-                    findings: detector.findings(),
-                    notes: detector.notes().into_iter().take(MAX_GROUPS).collect(),
+                    findings: detector.findings().into_iter().filter(|it| name.spans(&it.owner)).collect(),
+                    notes: detector
+                        .notes()
+                        .into_iter()
+                        .filter(|it| name.spans(&it.owner))
+                        .take(MAX_GROUPS)
+                        .collect(),
                     groups,
                     omitted,
-                    processes: detector.busiest(MAX_PROCESSES),
+                    processes: detector.busiest(MAX_PROCESSES, |owner| name.spans(owner)),
                 })
             }
             Self::Explain(target) => {
@@ -102,33 +141,24 @@ impl Request {
                     node,
                     window: settings.window,
                     now: detector.wall(),
+                    versions: Versions::of_this_machine(),
                     explanation,
                 })
             }
+            Self::ExplainNamed(name) => Self::Explain(name.resolve(detector)?).answer(detector)?,
         })
     }
 }
 
 fn unknown(target: &Target, node: &str, known: &[(String, String)]) -> String {
-    let (namespace, pod) = match target {
-        Target::Pid(pid) => {
-            return format!(
-                "no process with pid {pid} is known on node {node}; use the pid that the node sees, not the container"
-            );
+    match target {
+        Target::Pid(pid) => format!(
+            "no process with pid {pid} is known on node {node}; use the pid that the node sees, not the container"
+        ),
+        Target::Pod { namespace, pod } => {
+            format!("no pod {namespace}/{pod} is known on node {node}; {}", hint(pod, known))
         }
-        Target::Pod { namespace, pod } => (namespace, pod),
-    };
-    // The pods of one workload differ only after the last dash.
-    let stem = pod.rsplit_once('-').map_or(pod.as_str(), |(stem, _)| stem);
-    let near = known.iter().filter(|(_, name)| name.contains(stem) || pod.contains(name));
-    let near: Vec<_> =
-        near.take(MAX_SUGGESTIONS).map(|(namespace, name)| format!("{namespace}/{name}")).collect();
-    let hint = if near.is_empty() {
-        "an agent knows only its own node's pods, and deleted ones that had a finding".to_owned()
-    } else {
-        format!("did you mean {}?", near.join(" or "))
-    };
-    format!("no pod {namespace}/{pod} is known on node {node}; {hint}")
+    }
 }
 
 pub(super) fn address(path: &Path) -> Result<SocketAddrUnix> {

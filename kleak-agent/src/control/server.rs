@@ -27,7 +27,7 @@ use crate::findings::Detector;
 /// Each connection holds one answer in memory. Further clients wait in the backlog, which costs us nothing.
 const MAX_CONNECTIONS: usize = 16;
 const BACKLOG: i32 = 64;
-/// The longest request holds a namespace and a pod name, 317 bytes together.
+/// The longest request holds the name of a pod, of a few hundred bytes.
 const MAX_REQUEST_BYTES: u64 = 4096;
 /// A client writes its request as soon as it has connected.
 const REQUEST_WAIT: Duration = Duration::from_secs(2);

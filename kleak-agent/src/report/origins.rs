@@ -2,13 +2,21 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::findings::origins::{Profile, Provenance, Role, Unknown};
+use crate::{
+    findings::origins::{Profile, Provenance, Role, Unknown},
+    symbols::Frame,
+};
 
 /// As in `214 of 218 were last used at shop/audit.go:41 auditStock`, if the origin is known.
 pub fn headline(provenance: &Provenance) -> Option<String> {
     let origin = provenance.origins.as_ref().ok()?.first()?;
-    let verb = if origin.role == Role::LastUsed { "last used" } else { "opened" };
-    Some(format!("{} of {} were {verb} at {}", origin.sockets, provenance.traced, origin.frame.brief()))
+    Some(sentence(origin.sockets.into(), provenance.traced.into(), origin.role, &origin.frame))
+}
+
+/// Says that `frame` is the origin of `sockets` among the `traced` ones.
+pub fn sentence(sockets: u64, traced: u64, role: Role, frame: &Frame) -> String {
+    let verb = if role == Role::LastUsed { "last used" } else { "opened" };
+    format!("{sockets} of {traced} were {verb} at {}", frame.brief())
 }
 
 /// The keys that it adds to the evidence.

@@ -178,9 +178,9 @@ impl Detector {
         groups
     }
 
-    /// The live processes: those past half of their limit first, and then those with the most descriptors.
-    pub fn busiest(&self, most: usize) -> Vec<ProcessDetail> {
-        let mut processes: Vec<_> = self.processes.iter().collect();
+    /// The live processes of the `wanted` owners: those past half of their limit first, and then those with the most descriptors.
+    pub fn busiest(&self, most: usize, wanted: impl Fn(&Owner) -> bool) -> Vec<ProcessDetail> {
+        let mut processes: Vec<_> = self.processes.iter().filter(|(owner, _)| wanted(owner)).collect();
         processes.sort_by_key(|(_, process)| urgency(process));
         let detail = |(owner, process): &(Arc<Owner>, Process)| ProcessDetail {
             owner: Owner::clone(owner),
@@ -229,6 +229,11 @@ impl Detector {
             (findings.collect(), remarks.map(describe::note).chain(of_namesakes).collect());
         Some(Explanation { processes, groups, findings, notes, goroutines: self.go_processes(Some(target)) })
             .filter(|known| *known != Explanation::default())
+    }
+
+    /// The findings of [`Self::all`], in full.
+    pub fn details(&self) -> Vec<FindingDetail> {
+        worst_first(self.store.open()).chain(self.store.cleared()).map(|it| self.detail(it)).collect()
     }
 
     fn detail(&self, stored: &StoredFinding) -> FindingDetail {

@@ -1,18 +1,19 @@
 //! Processes with their descriptors by type, and what those lead to.
 
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    groups::{Scope, pod_cell},
+    groups::{Scope, place_cells},
     style,
-    table::{Column, table},
+    table::{Column, Table},
 };
 use crate::{naming::Owner, report::ProcessDetail, snapshot::Process};
 
-const COLUMNS: [Column; 7] = [
+const COLUMNS: [Column; 8] = [
     Column::name("POD"),
+    Column::name("UNIT").spare(1),
     Column::name("CONTAINER").luxury(1),
     Column::name("PROCESS").readable_at(10),
     Column::number("PID"),
@@ -23,13 +24,14 @@ const COLUMNS: [Column; 7] = [
 /// The line of a process names this many types, most first. JSON has all.
 const MAX_TYPES: usize = 5;
 
-/// The heading, and then one line per process.
-pub fn processes(details: &[ProcessDetail], scope: Scope, width: usize) -> Vec<Line<'static>> {
+pub fn processes(details: &[ProcessDetail], scope: Scope) -> Table {
     let any_pod = details.iter().any(|detail| !detail.owner.pod.is_empty());
     let row = |ProcessDetail { owner, process }: &ProcessDetail| {
         let ink = if process.usage_ratio() > Some(0.5) { style::SYMPTOM } else { style::PLAIN };
+        let [pod, unit] = if scope == Scope::Node { place_cells(owner, any_pod) } else { Default::default() };
         vec![
-            if scope == Scope::Node { pod_cell(owner, any_pod) } else { Span::default() },
+            pod,
+            unit,
             owner.container.clone().into(),
             owner.process.clone().into(),
             process.id.pid.to_string().into(),
@@ -38,7 +40,7 @@ pub fn processes(details: &[ProcessDetail], scope: Scope, width: usize) -> Vec<L
             types(process).into(),
         ]
     };
-    table(&COLUMNS, &details.iter().map(row).collect::<Vec<_>>(), width)
+    Table::new(&COLUMNS, details.iter().map(row))
 }
 
 /// As in `300 udp, 12 tcp, 3 file`.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use ratatui::text::{Line, Span};
 
 use super::{
-    groups::pod_cell,
+    groups::place_cells,
     prose, style,
-    table::{Column, table},
+    table::{Column, Table},
 };
 use crate::{
     control::Listed,
@@ -16,73 +16,82 @@ use crate::{
     text,
 };
 
-const COLUMNS: [Column; 8] = [
+pub const NOTES: &str = "Notes, which accuse nobody";
+
+const COLUMNS: [Column; 11] = [
     Column::word("CLASS"),
     Column::word("KIND"),
     Column::name("POD"),
+    Column::name("UNIT"),
+    // A pod's name mostly begins with it.
+    Column::name("WORKLOAD").luxury(2),
+    Column::name("IMAGE").luxury(3),
     Column::name("PROCESS").readable_at(10),
     Column::number("PID").spare(1),
     // The summary names it too.
     Column::name("DESTINATION").luxury(1),
     Column::number("AGE").spare(2),
-    Column::word("SUMMARY"),
+    Column::sentence("SUMMARY"),
 ];
 
 /// What `findings` and `replay` print.
 pub fn listed(listed: &Listed, width: usize) -> Vec<Line<'static>> {
     let mut lines = match (listed.findings.is_empty(), &listed.notes) {
-        (false, _) => findings(&listed.findings.iter().collect::<Vec<_>>(), listed.now, width),
+        (false, _) => findings(&listed.findings.iter().collect::<Vec<_>>(), listed.now).lines(width),
         (true, None) => prose::paragraph("No open findings.", style::HEALTHY, width),
         (true, Some(_)) => prose::paragraph("No findings.", style::HEALTHY, width),
     };
     if let Some(all) = listed.notes.as_ref().filter(|notes| !notes.is_empty()) {
         lines.push(Line::default());
-        lines.extend(prose::paragraph("Notes, which accuse nobody", style::STRONG, width));
-        lines.extend(notes(all, width));
+        lines.extend(prose::paragraph(NOTES, style::STRONG, width));
+        lines.extend(notes(all).lines(width));
     }
     lines
 }
 
 /// `now` is the time since the Unix epoch. A cleared finding has the age at which it cleared.
-pub fn findings(findings: &[&Finding], now: Duration, width: usize) -> Vec<Line<'static>> {
+pub fn findings(findings: &[&Finding], now: Duration) -> Table {
     let end = |finding: &Finding| finding.cleared.as_ref().map_or(now, |cleared| prose::time(&cleared.at));
-    lay_out(findings, |finding| prose::age(&finding.since, end(finding)), now, width)
+    lay_out(findings, |finding| prose::age(&finding.since, end(finding)), now)
 }
 
-pub fn notes(notes: &[Note], width: usize) -> Vec<Line<'static>> {
+pub fn notes(notes: &[Note]) -> Table {
     let any_pod = notes.iter().any(|note| !note.owner.pod.is_empty());
     let row = |note: &Note| {
-        let cells =
-            [note.owner.process.clone(), prose::pids(&note.pids), note.destination.clone(), String::new()];
-        let start =
-            [Span::styled("note", style::NEUTRAL), note.kind.as_str().into(), pod_cell(&note.owner, any_pod)];
-        start
-            .into_iter()
-            .chain(cells.map(Span::raw))
-            .chain([format!("{}: {}", note.summary, note.reason).into()])
-            .collect()
+        let [pod, unit] = place_cells(&note.owner, any_pod);
+        vec![
+            Span::styled("note", style::NEUTRAL),
+            note.kind.as_str().into(),
+            pod,
+            unit,
+            Span::default(),
+            Span::default(),
+            note.owner.process.clone().into(),
+            prose::pids(&note.pids).into(),
+            note.destination.clone().into(),
+            Span::default(),
+            format!("{}: {}", note.summary, note.reason).into(),
+        ]
     };
-    fitted(&notes.iter().map(row).collect::<Vec<_>>(), width)
+    Table::new(&COLUMNS, notes.iter().map(row))
 }
 
 /// The same without ages, which one look does not know.
-pub fn of_one_look(findings: &[&Finding], width: usize) -> Vec<Line<'static>> {
-    lay_out(findings, |_| String::new(), Duration::ZERO, width)
+pub fn of_one_look(findings: &[&Finding]) -> Table {
+    lay_out(findings, |_| String::new(), Duration::ZERO)
 }
 
-fn lay_out(
-    findings: &[&Finding],
-    age: impl Fn(&Finding) -> String,
-    now: Duration,
-    width: usize,
-) -> Vec<Line<'static>> {
+fn lay_out(findings: &[&Finding], age: impl Fn(&Finding) -> String, now: Duration) -> Table {
     let any_pod = findings.iter().any(|finding| !finding.owner.pod.is_empty());
     let row = |finding: &&Finding| {
-        let ink = style::of_finding(finding);
+        let (ink, [pod, unit]) = (style::of_finding(finding), place_cells(&finding.owner, any_pod));
         vec![
             Span::styled(finding.class.as_str(), ink),
             Span::styled(finding.kind.as_str(), ink),
-            pod_cell(&finding.owner, any_pod),
+            pod,
+            unit,
+            prose::workload(finding).into(),
+            finding.image.clone().into(),
             finding.owner.process.clone().into(),
             prose::pids(&finding.pids).into(),
             finding.destination.clone().into(),
@@ -90,28 +99,7 @@ fn lay_out(
             summary(finding, now).into(),
         ]
     };
-    fitted(&findings.iter().map(row).collect::<Vec<_>>(), width)
-}
-
-/// One line for each row where that fits, and else each summary under its row.
-fn fitted(rows: &[Vec<Span<'static>>], width: usize) -> Vec<Line<'static>> {
-    let whole = table(&COLUMNS, rows, usize::MAX);
-    if whole.iter().all(|line| line.width() <= width) {
-        return whole;
-    }
-    let summary = COLUMNS.len() - 1;
-    let mut short = table(&COLUMNS[..summary], rows, width).into_iter();
-    let mut lines: Vec<_> = short.next().into_iter().collect();
-    for (line, row) in short.zip(rows) {
-        lines.push(line);
-        lines.extend(prose::labelled(
-            Span::styled("  └ ", style::FAINT),
-            &row[summary].content,
-            style::PLAIN,
-            width,
-        ));
-    }
-    lines
+    Table::new(&COLUMNS, findings.iter().map(row))
 }
 
 fn summary(finding: &Finding, now: Duration) -> String {

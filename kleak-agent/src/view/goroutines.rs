@@ -1,11 +1,14 @@
 //! Go processes and their groups of goroutines.
 
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 use serde::Deserialize;
 
 use super::{
-    plot, prose, style,
-    table::{Column, nonzero, table},
+    document::{Block, Section, StackLine, captioned},
+    groups::place_cells,
+    plot::Plot,
+    style,
+    table::{Column, Table, nonzero},
 };
 use crate::{
     report::{FindingDetail, GoDetail, GoGroupDetail, GroupEvidence},
@@ -13,15 +16,13 @@ use crate::{
     text,
 };
 
-type Section = Vec<Line<'static>>;
-
 const MAX_STACKS: usize = 3;
 const MAX_PROCESSES: usize = 3;
 /// A group outside a finding gets its stack shown once it has grown by more than requests come and go.
 const NOTABLE_GROWTH: u32 = 20;
 
 /// The growth of a finding's largest group, and the stacks. They outlive the process.
-pub fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
+pub fn exhibits(detail: &FindingDetail) -> Vec<Section> {
     let groups = detail
         .finding
         .evidence
@@ -29,28 +30,20 @@ pub fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
         .and_then(|groups| Vec::<GroupEvidence>::deserialize(groups).ok());
     let groups = groups.unwrap_or_default();
     let mut sections = Vec::new();
-    let chart = plot::of_finding(detail, style::LEAK, width);
-    if let Some(largest) = groups.first().filter(|_| !chart.is_empty()) {
-        let caption = format!("Goroutines in {}", largest.blocked_in);
-        sections.push([prose::paragraph(&caption, style::STRONG, width), chart].concat());
+    if let Some(largest) = groups.first() {
+        let chart = Plot::of_finding(detail, style::LEAK).map(Block::Plot);
+        sections.push(captioned(format!("Goroutines in {}", largest.blocked_in), chart));
     }
     sections.extend(groups.iter().take(MAX_STACKS).map(|group| {
         let blamed = (&*group.blocked_in, &*group.blocked_at);
-        stack(
-            group.count,
-            &group.wait_reason,
-            &group.stack,
-            blamed,
-            (&group.created_by, &group.created_at),
-            width,
-        )
+        stack(group.count, &group.wait_reason, &group.stack, blamed, (&group.created_by, &group.created_at))
     }));
     sections
 }
 
 /// For `explain`: the groups of each process, and the stacks of those that grow.
 /// `leaks_shown` leaves out the stacks that [`exhibits`] has given.
-pub fn processes(processes: &[GoDetail], leaks_shown: bool, width: usize) -> Vec<Section> {
+pub fn processes(processes: &[GoDetail], leaks_shown: bool) -> Vec<Section> {
     let mut sections = Vec::new();
     for process in processes.iter().take(MAX_PROCESSES) {
         let name = format!("Goroutines of {}, pid {}", process.owner.process, process.pid);
@@ -58,36 +51,38 @@ pub fn processes(processes: &[GoDetail], leaks_shown: bool, width: usize) -> Vec
             Some(unsupported) => format!("{name}: {unsupported}"),
             None => format!("{name}: {} in all", process.count.unwrap_or_default()),
         };
-        let mut lines = prose::paragraph(&caption, style::STRONG, width);
+        let mut blocks = vec![Block::Heading(caption, style::STRONG)];
         if !process.groups.is_empty() {
-            lines.extend(groups(&process.groups, width));
+            blocks.push(Block::Table(groups(&process.groups)));
         }
-        sections.push(lines);
+        sections.push(blocks);
         let wanted =
             |group: &&GoGroupDetail| if group.leaking { !leaks_shown } else { group.grown >= NOTABLE_GROWTH };
         sections.extend(process.groups.iter().filter(wanted).take(MAX_STACKS).map(|group| {
             let (blamed, creator) = (&group.blocked_in, &group.created_by);
             let (blamed, creator) =
                 ((&*blamed.function, &*blamed.position()), (&*creator.function, &*creator.position()));
-            stack(group.count, &group.wait_reason, &group.stack, blamed, creator, width)
+            stack(group.count, &group.wait_reason, &group.stack, blamed, creator)
         }));
     }
     if let Some(more @ 1..) = processes.len().checked_sub(MAX_PROCESSES) {
         let note = format!("--output json has {} more.", text::counted(more, "Go process"));
-        sections.push(prose::paragraph(&note, style::FAINT, width));
+        sections.push(vec![Block::Paragraph(note, style::FAINT)]);
     }
     sections
 }
 
 /// For `scan`: a line for each process, with its largest group or the reason why it has no count.
-pub fn overview(processes: &[GoDetail], width: usize) -> Section {
-    const COLUMNS: [Column; 5] = [
+pub fn overview(processes: &[GoDetail]) -> Table {
+    const COLUMNS: [Column; 6] = [
         Column::name("POD"),
+        Column::name("UNIT").spare(2),
         Column::name("PROCESS"),
         Column::number("PID").spare(1),
         Column::number("GOROUTINES"),
         Column::name("LARGEST GROUP"),
     ];
+    let any_pod = processes.iter().any(|process| !process.owner.pod.is_empty());
     let row = |process: &GoDetail| {
         let largest = process.groups.iter().rev().max_by_key(|group| group.count);
         let words = match (&process.unsupported, largest) {
@@ -98,13 +93,20 @@ pub fn overview(processes: &[GoDetail], width: usize) -> Section {
             }
             (None, None) => Span::default(),
         };
-        let names = [prose::pod(&process.owner), process.owner.process.clone(), process.pid.to_string()];
-        names.into_iter().map(Span::raw).chain([nonzero(process.count.unwrap_or_default()), words]).collect()
+        let ([pod, unit], count) = (place_cells(&process.owner, any_pod), process.count.unwrap_or_default());
+        vec![
+            pod,
+            unit,
+            process.owner.process.clone().into(),
+            process.pid.to_string().into(),
+            nonzero(count),
+            words,
+        ]
     };
-    table(&COLUMNS, &processes.iter().map(row).collect::<Vec<_>>(), width)
+    Table::new(&COLUMNS, processes.iter().map(row))
 }
 
-fn groups(groups: &[GoGroupDetail], width: usize) -> Section {
+fn groups(groups: &[GoGroupDetail]) -> Table {
     const COLUMNS: [Column; 5] = [
         Column::number("COUNT"),
         Column::number("GROWN"),
@@ -121,7 +123,7 @@ fn groups(groups: &[GoGroupDetail], width: usize) -> Section {
             Span::raw(group.created_by.short_function().to_owned()),
         ]
     };
-    table(&COLUMNS, &groups.iter().map(row).collect::<Vec<_>>(), width)
+    Table::new(&COLUMNS, groups.iter().map(row))
 }
 
 /// Laid out as Go's own tracebacks are. `blamed` and `creator` are each a function and its `FILE:LINE`.
@@ -131,23 +133,15 @@ fn stack(
     frames: &[Frame],
     blamed: (&str, &str),
     creator: (&str, &str),
-    width: usize,
 ) -> Section {
-    let caption = format!("{} [{wait_reason}]", text::counted(count, "goroutine"));
-    let mut lines = prose::paragraph(&caption, style::STRONG, width);
-    let mut add = |label: &'static str, function: &str, position: &str, ink| {
-        lines.extend(prose::labelled(Span::raw(label), function, ink, width));
-        lines.extend(prose::labelled(Span::raw("      "), position, style::FAINT, width));
-    };
+    let place = |position| StackLine { margin: "      ", text: position, ink: style::FAINT };
+    let mut lines = Vec::new();
     for frame in frames {
         let position = frame.position();
-        let (label, ink) = if (&*frame.function, &*position) == blamed {
-            ("> ", style::STRONG)
-        } else {
-            ("  ", style::PLAIN)
-        };
-        add(label, &frame.function, &position, ink);
+        let is_blamed = (&*frame.function, &*position) == blamed;
+        lines.extend([StackLine::frame(frame.function.to_string(), is_blamed), place(position)]);
     }
-    add("  created by ", creator.0, creator.1, style::PLAIN);
-    lines
+    lines.push(StackLine { margin: "  created by ", text: creator.0.into(), ink: style::PLAIN });
+    lines.push(place(creator.1.into()));
+    captioned(format!("{} [{wait_reason}]", text::counted(count, "goroutine")), Some(Block::Stack(lines)))
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 
 use super::{
     plot::sparkline,
     prose, style,
-    table::{Column, nonzero, table},
+    table::{Column, Table, nonzero},
 };
 use crate::{
     history::RESETS,
@@ -17,8 +17,9 @@ use crate::{
     text,
 };
 
-const COLUMNS: [Column; 17] = [
+const COLUMNS: [Column; 18] = [
     Column::name("POD"),
+    Column::name("UNIT").spare(3),
     Column::name("CONTAINER").luxury(5),
     Column::name("PROCESS").readable_at(10),
     Column::number("PID").luxury(1),
@@ -45,17 +46,17 @@ pub enum Scope {
     One,
 }
 
-/// The heading, and then one line per group.
-pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Vec<Line<'static>> {
+/// One row for each group, with trends that suit `width`.
+pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Table {
     let trend_columns = if width >= 120 { 16 } else { 8 };
     let any_pod = groups.iter().any(|group| !group.owner.pod.is_empty());
     let row = |group: &&GroupSummary| {
         let class = group.findings.iter().map(|kind| kind.class(Some(group.direction))).min();
         let ink = class.map_or(style::NEUTRAL, style::of_class);
         let state = |state| nonzero(group.sockets.get(&state).copied().unwrap_or(0));
-        let (pod, container) = match scope {
-            Scope::Node => (pod_cell(&group.owner, any_pod), group.owner.container.as_str()),
-            Scope::One => (Span::default(), ""),
+        let ([pod, unit], container) = match scope {
+            Scope::Node => (place_cells(&group.owner, any_pod), group.owner.container.as_str()),
+            Scope::One => Default::default(),
         };
         let direction = match group.direction {
             _ if is_whole_process(group) => "",
@@ -67,6 +68,7 @@ pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Vec<Line<
         let held_any = group.sparkline.iter().any(|&count| count > 0);
         vec![
             pod,
+            unit,
             container.to_owned().into(),
             group.owner.process.clone().into(),
             prose::pids(&group.pids).into(),
@@ -85,15 +87,17 @@ pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Vec<Line<
             Span::styled(kinds.join(","), ink),
         ]
     };
-    table(&COLUMNS, &groups.iter().map(row).collect::<Vec<_>>(), width)
+    Table::new(&COLUMNS, groups.iter().map(row))
 }
 
-/// Blank for a host process unless `any_pod` is beside it, so that a plain host gets no such column.
-pub(super) fn pod_cell(owner: &Owner, any_pod: bool) -> Span<'static> {
+/// The cells of the columns POD and UNIT. Beside `any_pod`, a host process has its unit in the first, so that every
+/// table needs only one of the two.
+pub(super) fn place_cells(owner: &Owner, any_pod: bool) -> [Span<'static>; 2] {
     if owner.pod.is_empty() && any_pod {
-        Span::styled("(host)", style::FAINT)
+        let host = format!("(host) {}", owner.unit).trim_end().to_owned();
+        [Span::styled(host, style::FAINT), Span::default()]
     } else {
-        prose::pod(owner).into()
+        [prose::pod(owner).into(), owner.unit.clone().into()]
     }
 }
 

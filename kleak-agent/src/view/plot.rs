@@ -1,4 +1,4 @@
-//! Counts over time, in block characters.
+//! Counts over time, and their picture in block characters.
 
 use ratatui::{
     style::Style,
@@ -38,45 +38,69 @@ pub fn sparkline(counts: &[u32], columns: usize) -> String {
     (0..columns).map(block).collect()
 }
 
-/// An area chart, from zero, of the last `span` seconds of `history`. Empty if there is nothing to draw.
-pub fn plot(history: &[Point], span: f32, ink: Style, width: usize) -> Vec<Line<'static>> {
-    let [first, .., last] = history else { return Vec::new() };
-    let (oldest, newest) = (first.seconds_ago.min(last.seconds_ago + span), last.seconds_ago);
-    let top = peak(history, oldest, newest);
-    if top == 0 {
-        return Vec::new();
-    }
-    let margin = top.to_string().len() + 2;
-    let width = if width == usize::MAX { WIDTH_IN_A_PIPE } else { width.min(WIDEST) };
-    let columns = width.saturating_sub(margin + 2).max(FEWEST_COLUMNS);
-    let edge = |column: usize| oldest + (newest - oldest) * column as f32 / columns as f32;
-    let heights: Vec<_> = (0..columns)
-        .map(|column| height(peak(history, edge(column), edge(column + 1)), top, ROWS * STEPS))
-        .collect();
-
-    let row = |row: u64| {
-        let axis =
-            if row == ROWS - 1 { format!("{top:>margin$} ┤") } else { format!("{:margin$} │", "") };
-        let area: String = heights.iter().map(|height| block(height.saturating_sub(row * STEPS))).collect();
-        Line::from(vec![Span::styled(axis, style::FAINT), Span::styled(area, ink)])
-    };
-    let mut lines: Vec<_> = (0..ROWS).rev().map(row).collect();
-    let ago = |seconds: f32| {
-        if seconds > 0.0 { format!("{} ago", prose::seconds(seconds.into())) } else { "now".into() }
-    };
-    let (start, end) = (ago(oldest), ago(newest));
-    let rest = columns.saturating_sub(start.len());
-    lines.push(Line::styled(format!("{:>margin$} └{}", 0, "─".repeat(columns)), style::FAINT));
-    lines.push(Line::styled(format!("{:margin$}  {start}{end:>rest$}", ""), style::FAINT));
-    lines
+/// An area chart, from zero.
+pub struct Plot {
+    history: Vec<Point>,
+    /// Its two ends, in seconds ago.
+    oldest: f32,
+    newest: f32,
+    /// The highest count, which is never zero.
+    pub top: u32,
+    pub ink: Style,
 }
 
-/// The plot of a finding: its rise, and a little of the calm before.
-///
-/// A leak of twenty minutes would be one column in a plot of a week.
-pub fn of_finding(detail: &FindingDetail, ink: Style, width: usize) -> Vec<Line<'static>> {
-    let rise = detail.rising_since.zip(detail.history.last()).map(|(since, last)| since - last.seconds_ago);
-    plot(&detail.history, rise.map_or(f32::INFINITY, |rise| rise * 1.2), ink, width)
+impl Plot {
+    /// Of the last `span` seconds of `history`, if there is anything to draw.
+    pub fn new(history: &[Point], span: f32, ink: Style) -> Option<Self> {
+        let [first, .., last] = history else { return None };
+        let (oldest, newest) = (first.seconds_ago.min(last.seconds_ago + span), last.seconds_ago);
+        let top = peak(history, oldest, newest);
+        (top > 0).then(|| Self { history: history.to_vec(), oldest, newest, top, ink })
+    }
+
+    /// The plot of a finding: its rise, and a little of the calm before.
+    ///
+    /// A leak of twenty minutes would be one column in a plot of a week.
+    pub fn of_finding(detail: &FindingDetail, ink: Style) -> Option<Self> {
+        let rise =
+            detail.rising_since.zip(detail.history.last()).map(|(since, last)| since - last.seconds_ago);
+        Self::new(&detail.history, rise.map_or(f32::INFINITY, |rise| rise * 1.2), ink)
+    }
+
+    /// The highest count in each of `columns` even steps of time.
+    pub fn columns(&self, columns: usize) -> Vec<u32> {
+        let edge = |column: usize| self.oldest + (self.newest - self.oldest) * column as f32 / columns as f32;
+        (0..columns).map(|column| peak(&self.history, edge(column), edge(column + 1))).collect()
+    }
+
+    /// The label of the time axis at this share of its length.
+    pub fn time_at(&self, share: f32) -> String {
+        let seconds = self.oldest * (1.0 - share) + self.newest * share;
+        if seconds > 0.0 { format!("{} ago", prose::seconds(seconds.into())) } else { "now".into() }
+    }
+
+    pub fn lines(&self, width: usize) -> Vec<Line<'static>> {
+        let top = self.top;
+        let margin = top.to_string().len() + 2;
+        let width = if width == usize::MAX { WIDTH_IN_A_PIPE } else { width.min(WIDEST) };
+        let columns = width.saturating_sub(margin + 2).max(FEWEST_COLUMNS);
+        let heights: Vec<_> =
+            self.columns(columns).into_iter().map(|it| height(it, top, ROWS * STEPS)).collect();
+
+        let row = |row: u64| {
+            let axis =
+                if row == ROWS - 1 { format!("{top:>margin$} ┤") } else { format!("{:margin$} │", "") };
+            let area: String =
+                heights.iter().map(|height| block(height.saturating_sub(row * STEPS))).collect();
+            Line::from(vec![Span::styled(axis, style::FAINT), Span::styled(area, self.ink)])
+        };
+        let mut lines: Vec<_> = (0..ROWS).rev().map(row).collect();
+        let (start, end) = (self.time_at(0.0), self.time_at(1.0));
+        let rest = columns.saturating_sub(start.len());
+        lines.push(Line::styled(format!("{:>margin$} └{}", 0, "─".repeat(columns)), style::FAINT));
+        lines.push(Line::styled(format!("{:margin$}  {start}{end:>rest$}", ""), style::FAINT));
+        lines
+    }
 }
 
 /// The highest count between two times ago, so that no peak is lost between columns.
@@ -108,7 +132,8 @@ mod tests {
     }
 
     fn drawn(counts: &[u32], width: usize) -> Vec<String> {
-        plot(&history(counts), f32::INFINITY, Style::new(), width).iter().map(ToString::to_string).collect()
+        let plot = Plot::new(&history(counts), f32::INFINITY, Style::new()).unwrap();
+        plot.lines(width).iter().map(ToString::to_string).collect()
     }
 
     #[test]

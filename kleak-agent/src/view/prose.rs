@@ -8,7 +8,7 @@ use ratatui::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use crate::{naming::Owner, text};
+use crate::{naming::Owner, report::Finding, text};
 
 /// Longer lines are hard to follow, however wide the screen.
 pub const WIDEST: usize = 110;
@@ -58,6 +58,11 @@ pub fn time(timestamp: &str) -> Duration {
     time.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()).unwrap_or_default()
 }
 
+/// A time since the Unix epoch, in RFC 3339.
+pub fn timestamp(time: Duration) -> String {
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + time).to_string()
+}
+
 /// How long before `now` an RFC 3339 time was.
 pub fn age(timestamp: &str, now: Duration) -> String {
     // Timestamps have whole seconds.
@@ -76,6 +81,14 @@ pub fn pids(pids: &[u32]) -> String {
 /// `NAMESPACE/POD`, as `explain` takes it. Empty for a host process.
 pub fn pod(owner: &Owner) -> String {
     if owner.pod.is_empty() { String::new() } else { format!("{}/{}", owner.namespace, owner.pod) }
+}
+
+/// As in `Deployment/checkout`, which `explain` takes too. Empty if it is not known.
+pub fn workload(finding: &Finding) -> String {
+    match finding.workload_kind.as_str() {
+        "" => finding.workload.clone(),
+        kind => format!("{kind}/{}", finding.workload),
+    }
 }
 
 /// Cuts the middle out of `text`, because pods differ in their last characters and addresses in their ports.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    control::Explained,
+    control::{Explained, Versions},
     history::Point,
     naming::Owner,
     report::{Finding, GoDetail, GroupSummary, Note, ProcessDetail, types_json},
@@ -53,6 +53,8 @@ impl<'a> Scan<'a> {
 
 #[derive(Serialize)]
 pub struct Explain<'a> {
+    captured_at: String,
+    versions: &'a Versions,
     findings: Vec<Detailed<'a, &'a Finding>>,
     notes: &'a [Note],
     groups: Vec<Detailed<'a, Group<'a>>>,
@@ -68,6 +70,8 @@ impl<'a> Explain<'a> {
         let groups =
             known.groups.iter().map(|it| Detailed::new(Group::new(&it.summary), &it.history, &it.samples));
         Self {
+            captured_at: super::prose::timestamp(explained.now),
+            versions: &explained.versions,
             findings: findings.collect(),
             notes: &known.notes,
             groups: groups.collect(),

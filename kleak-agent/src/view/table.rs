@@ -3,7 +3,10 @@
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::{prose::shorten, style};
+use super::{
+    prose::{self, shorten},
+    style,
+};
 
 const GAP: usize = 2;
 /// A name cut shorter than this no longer tells pods apart.
@@ -13,8 +16,9 @@ const NARROWEST: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Column {
-    title: &'static str,
-    is_number: bool,
+    pub title: &'static str,
+    pub is_number: bool,
+    is_sentence: bool,
     /// For a name: the width down to which it is shortened before a spare column goes.
     readable: Option<usize>,
     need: Need,
@@ -30,7 +34,7 @@ enum Need {
 
 impl Column {
     pub const fn word(title: &'static str) -> Self {
-        Self { title, is_number: false, readable: None, need: Need::Always }
+        Self { title, is_number: false, is_sentence: false, readable: None, need: Need::Always }
     }
 
     /// May be shortened.
@@ -40,6 +44,11 @@ impl Column {
 
     pub const fn number(title: &'static str) -> Self {
         Self { is_number: true, ..Self::word(title) }
+    }
+
+    /// Stands under its row where it does not fit beside it. Only the last column may be one.
+    pub const fn sentence(title: &'static str) -> Self {
+        Self { is_sentence: true, ..Self::word(title) }
     }
 
     pub const fn readable_at(self, width: usize) -> Self {
@@ -59,6 +68,44 @@ impl Column {
     /// Its width when names get `percent` of their readable width.
     fn width(self, natural: usize, percent: usize) -> usize {
         self.readable.map_or(natural, |readable| natural.min((readable * percent / 100).max(NARROWEST)))
+    }
+}
+
+/// Cells that are not yet fitted to a screen.
+pub struct Table {
+    pub columns: &'static [Column],
+    pub rows: Vec<Vec<Span<'static>>>,
+}
+
+impl Table {
+    pub fn new(columns: &'static [Column], rows: impl IntoIterator<Item = Vec<Span<'static>>>) -> Self {
+        Self { columns, rows: rows.into_iter().collect() }
+    }
+
+    /// The indexes of the columns that have any cell, and apart from them that of the sentence.
+    pub fn filled_columns(&self) -> (Vec<usize>, Option<usize>) {
+        let mut filled: Vec<_> = fit(self.columns, &self.rows, usize::MAX).iter().map(|it| it.0).collect();
+        let sentence = filled.pop_if(|index| self.columns[*index].is_sentence);
+        (filled, sentence)
+    }
+
+    /// The heading and one line for each row, unless their sentences have to go under them.
+    pub fn lines(&self, width: usize) -> Vec<Line<'static>> {
+        let Some((_, others)) = self.columns.split_last().filter(|(last, _)| last.is_sentence) else {
+            return table(self.columns, &self.rows, width);
+        };
+        let whole = table(self.columns, &self.rows, usize::MAX);
+        if whole.iter().all(|line| line.width() <= width) {
+            return whole;
+        }
+        let mut short = table(others, &self.rows, width).into_iter();
+        let mut lines: Vec<_> = short.next().into_iter().collect();
+        for (line, row) in short.zip(&self.rows) {
+            lines.push(line);
+            let hook = Span::styled("  └ ", style::FAINT);
+            lines.extend(prose::labelled(hook, &row[others.len()].content, style::PLAIN, width));
+        }
+        lines
     }
 }
 

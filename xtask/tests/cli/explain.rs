@@ -77,10 +77,56 @@ fn the_evidence_outlives_the_pod() -> Result<()> {
 }
 
 #[test]
+fn pods_are_chosen_as_for_kubectl() -> Result<()> {
+    let scene = Scene::new(&[])?;
+    for line in ["-n shop deploy/checkout", "deployment checkout -A", "-nshop po/check", "shop/checkout"] {
+        let arguments: Vec<_> = ["explain", "-o", "HTML"].into_iter().chain(line.split(' ')).collect();
+        in_order(&scene.run(&arguments)?.quiet_success(), &["<h1>", LEAKING, "Linux ", "dead_fd", "<svg"])?;
+    }
+    for (line, is_shown) in [
+        ("findings -n shop deploy/checkout", true),
+        ("findings -n bank -A", true),
+        ("findings -n bank", false),
+        ("findings sts/pool", false),
+        ("top -n shop", true),
+        ("top -n bank", false),
+        ("scan -n shop", true),
+        ("scan -n bank", false),
+    ] {
+        let mut command = scene.lab.kleak(&line.split(' ').collect::<Vec<_>>())?;
+        let text = crate::scene::run(command.env("KLEAK_NAMESPACE", "kleak"))?.quiet_success();
+        assert_eq!(text.contains(LEAKING), is_shown, "{line}: {text}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_host_process_is_shown_with_its_unit_and_its_namesake_is_not_accused() -> Result<()> {
+    let mut scene = Scene::new(&[])?;
+    let host = scene.lab.host(&scene.network)?;
+    let (mut leaker, mut namesake) = (host.puppet("java")?, host.puppet("java")?);
+    crate::scene::leak(&mut namesake, &mut scene.gateway, 2)?;
+    crate::scene::leak(&mut leaker, &mut scene.gateway, 120)?;
+    let explain = |pid: u32| scene.lab.json(&["explain", "--pid", &pid.to_string()]);
+    let accused = eventually(PATIENCE, || {
+        let accused = explain(leaker.pid())?;
+        ensure!(accused["findings"][0]["evidence"]["sockets"].as_u64() >= Some(120), "{accused}");
+        Ok(accused)
+    })?;
+    let cleared = explain(namesake.pid())?;
+    assert_eq!((&cleared["findings"], &cleared["processes"][0]["process"]), (&json!([]), &json!("java")));
+
+    let unit = accused["findings"][0]["unit"].as_str().filter(|unit| !unit.is_empty()).context("no unit")?;
+    let text = scene.run(&["explain", "--pid", &leaker.pid().to_string()])?.quiet_success();
+    in_order(&text, &[&format!("of {unit} on worker-1: 1 leak"), &format!("in unit {unit}")])?;
+    in_order(&scene.run(&["findings"])?.quiet_success(), &[&format!("(host) {unit}")])
+}
+
+#[test]
 fn an_unknown_pod_or_pid_exits_1_and_names_the_near_ones() -> Result<()> {
     let scene = Scene::new(&[])?;
     scene.run(&["explain", "shop/nothing"])?.assert(1, "no pod shop/nothing is known on node worker-1");
-    for near in ["shop/checkout", "default/checkout-7d9f6c5b8d-other"] {
+    for near in ["shop/checkout-x2k4p", "default/checkout-7d9f6c5b8d-other"] {
         scene.run(&["explain", near])?.assert(1, &format!("did you mean {LEAKING}?"));
     }
     scene.run(&["explain", "--pid", "4000000000"])?.assert(1, "no process with pid 4000000000");

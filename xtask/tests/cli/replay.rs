@@ -88,6 +88,20 @@ fn a_replay_can_mute_and_explain_and_counts_ages_from_the_recordings_end() -> Re
 }
 
 #[test]
+fn a_replay_makes_a_page_of_all_its_findings_or_of_one_pod_and_claims_no_kernel() -> Result<()> {
+    let bytes = recording()?;
+    let finding = &replayed(&bytes, &[])?["findings"][0];
+    let pod = finding["pod"].as_str().unwrap_or_default();
+    for flags in [&["-o", "html"][..], &["-o", "html", "--explain", pod]] {
+        let story = ["<h1>", "1 leak", "kernel not recorded", "LEAK abandoned", "<svg", "Next step"];
+        in_order(&replay(&bytes, flags)?.quiet_success(), &story)?;
+    }
+    let elsewhere = replay(&bytes, &["-o", "html", "-n", "elsewhere"])?.quiet_success();
+    assert!(elsewhere.contains("no findings") && !elsewhere.contains(pod), "{elsewhere}");
+    Ok(())
+}
+
+#[test]
 fn a_recording_that_is_cut_short_replays_up_to_the_cut_and_says_so() -> Result<()> {
     let bytes = recording()?;
     for (length, has_finding) in [(bytes.len() - 1, true), (bytes.len() / 20, false)] {

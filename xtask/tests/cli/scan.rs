@@ -26,7 +26,7 @@ fn a_leak_comes_before_a_larger_healthy_pool() -> Result<()> {
     assert_eq!(scanned["findings"][0]["pids"], json!([scene.leaker.pid()]));
     let pool = &scanned["groups"][1];
     let expected = json!({
-        "namespace": "shop", "pod": "pool-0", "container": "app", "process": "pooler", "direction": "outbound",
+        "namespace": "shop", "pod": "pool-0", "container": "app", "unit": "", "process": "pooler", "direction": "outbound",
         "destination": "127.0.0.1:5432", "pids": pool["pids"], "sockets": {"established": 200}, "stale": {"established": 200},
     });
     assert_eq!(*pool, expected);

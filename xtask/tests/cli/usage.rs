@@ -32,7 +32,10 @@ fn bad_usage_exits_2_and_names_the_cause() -> Result<()> {
         ("check --max-open 1.5 -- true", "--max-open"),
         ("check", "COMMAND"),
         ("explain", "NAMESPACE/POD"),
-        ("explain web-0", "default/web-0"),
+        ("explain shop/", "default/web-0"),
+        ("explain shop/svc/web", "svc is no kind of pod or workload"),
+        ("explain web-0 web-1", "web-0 is no kind of pod or workload"),
+        ("findings --output html", "table, json"),
         ("explain 4711", "--pid 4711"),
         ("findings --output yaml", "table, json"),
     ];
@@ -66,7 +69,8 @@ fn every_flag_has_a_variable_and_a_place_in_the_manual() -> Result<()> {
         assert!(flags.contains(&"log-level"), "{help}");
         for flag in flags {
             let variable = format!("KLEAK_{}]", flag.to_uppercase().replace('-', "_"));
-            assert!(help.contains(&variable), "{command} lacks {variable}");
+            // That variable is the kubectl plugin's, and means the agents' namespace.
+            assert_eq!(help.contains(&variable), flag != "namespace", "{command} and {variable}");
             assert!(manual.contains(&format!("`--{flag}")), "the manual lacks --{flag}");
         }
     }

@@ -10,9 +10,10 @@ use crate::{
     report::{Change, Finding, FindingDetail, Target},
     text,
     view::{
-        self,
+        self, document,
         explain::origins,
         findings::is_replaced,
+        groups::Scope,
         prose, schema, style,
         table::{Column, table},
     },
@@ -138,15 +139,13 @@ impl Report {
         let mut lines = Vec::new();
         if let Some(exhibit) = &self.exhibit {
             lines.push(Line::default());
-            lines.extend(view::explain::in_full(exhibit, self.now, width));
+            lines.extend(document::lines(&view::explain::in_full(exhibit, self.now, Scope::One), width));
         }
         if self.findings.len() > usize::from(self.exhibit.is_some()) {
             lines.push(Line::default());
-            lines.extend(view::findings::findings(
-                &self.findings.iter().collect::<Vec<_>>(),
-                self.now,
-                width,
-            ));
+            lines.extend(
+                view::findings::findings(&self.findings.iter().collect::<Vec<_>>(), self.now).lines(width),
+            );
         }
         if !self.left_open.is_empty() {
             lines.push(Line::default());
@@ -155,11 +154,10 @@ impl Report {
             if let Some(worst) =
                 self.left_open.first().filter(|_| self.exhibit.is_none() && self.complaint().is_some())
             {
-                let clues = origins::clues(&worst.provenance, &worst.owner.process, width);
-                for section in origins::stacks(&worst.provenance, width).into_iter().chain([clues]) {
-                    lines.push(Line::default());
-                    lines.extend(section);
-                }
+                let mut sections = origins::stacks(&worst.provenance);
+                sections.push(origins::clues(&worst.provenance, &worst.owner.process));
+                lines.push(Line::default());
+                lines.extend(document::lines(&sections, width));
             }
         }
         if !lines.is_empty() {

@@ -53,13 +53,13 @@ pub fn processes(state: &State, room: usize, width: usize) -> Vec<Line<'static>>
     if shown.is_empty() {
         return Vec::new();
     }
-    [vec![Line::default()], view::descriptors::processes(&shown, Scope::Node, width)].concat()
+    [vec![Line::default()], view::descriptors::processes(&shown, Scope::Node).lines(width)].concat()
 }
 
 fn list(state: &mut State, width: usize, room: usize) -> (Vec<Line<'static>>, Line<'static>) {
     let rows = state.rows();
     let count = rows.len();
-    let mut table = groups::groups(&rows, Scope::Node, width).into_iter();
+    let mut table = groups::groups(&rows, Scope::Node, width).lines(width).into_iter();
     state.height = room.saturating_sub(HEAD).max(1);
     state.scroll = state
         .scroll
@@ -133,9 +133,12 @@ fn footer(state: &State, width: usize) -> Vec<Line<'static>> {
     let names = [
         prose::pod(&group.owner),
         group.owner.container.clone(),
+        group.owner.unit.clone(),
         group.owner.process.clone(),
         prose::pids(&group.pids),
         group.destination.clone(),
+        findings.clone().next().map(prose::workload).unwrap_or_default(),
+        findings.clone().next().map(|finding| finding.image.clone()).unwrap_or_default(),
     ];
     let names: Vec<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
     let mut lines = vec![Line::styled("─".repeat(width), style::FAINT)];

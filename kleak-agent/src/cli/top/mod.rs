@@ -19,9 +19,9 @@ use ratatui::{DefaultTerminal, crossterm::event};
 use signal_hook::iterator::Signals;
 
 use self::state::{State, Step};
-use super::options::ControlSocket;
+use super::{options::ControlSocket, pods::Namespace};
 use crate::{
-    control::{self, Explained, Overview, Request},
+    control::{self, Explained, Name, Overview, Request},
     report::Target,
     view::{self, Screen, groups::Scope},
 };
@@ -32,6 +32,8 @@ const SLOWEST_REFRESH: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    namespace: Namespace,
     #[command(flatten)]
     socket: ControlSocket,
 }
@@ -45,12 +47,13 @@ enum Message {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let overview: Overview = control::ask(&args.socket.path, &Request::Overview)?;
+    let name = args.namespace.choose(&[])?;
+    let overview: Overview = control::ask(&args.socket.path, &Request::Overview(name.clone()))?;
     let pause = overview.interval.clamp(FASTEST_REFRESH, SLOWEST_REFRESH);
     let mut state = State::new(overview);
     if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
         view::show(|width| {
-            let groups = view::groups::groups(&state.rows(), Scope::Node, width);
+            let groups = view::groups::groups(&state.rows(), Scope::Node, width).lines(width);
             [vec![draw::title(&state)], groups, draw::processes(&state, usize::MAX, width)].concat()
         })?;
         return Ok(ExitCode::SUCCESS);
@@ -65,7 +68,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         signals.forever().try_for_each(|signal| for_signals.send(Message::Signal(signal)).ok())
     });
     thread::spawn(move || while for_input.send(Message::Input(event::read())).is_ok() {});
-    thread::spawn(move || refresh(&path, pause, &wishes, &sender));
+    thread::spawn(move || refresh(&path, &name, pause, &wishes, &sender));
 
     let colour = Screen::of(&io::stdout()).colour;
     loop {
@@ -96,6 +99,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 /// Asks again and again for the overview, or for the explanation that was last wished for.
 fn refresh(
     path: &Path,
+    name: &Name,
     pause: Duration,
     wishes: &Receiver<Option<Target>>,
     sender: &Sender<Message>,
@@ -111,7 +115,7 @@ fn refresh(
             Some(target) => {
                 Message::Explained(target.clone(), control::ask(path, &Request::Explain(target.clone())))
             }
-            None => Message::Overview(control::ask(path, &Request::Overview)),
+            None => Message::Overview(control::ask(path, &Request::Overview(name.clone()))),
         };
         sender.send(message).ok()?;
     }

@@ -7,6 +7,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::{
     control::{Explained, Overview},
+    naming::Owner,
     report::{GroupSummary, ProcessDetail, Target},
     view::{groups, prose},
 };
@@ -114,8 +115,7 @@ impl State {
     pub fn processes(&self) -> impl Iterator<Item = &ProcessDetail> {
         let filter = self.filter.to_lowercase();
         self.overview.processes.iter().filter(move |ProcessDetail { owner, process }| {
-            let text =
-                format!("{} {} {} {}", prose::pod(owner), owner.container, owner.process, process.id.pid);
+            let text = format!("{} {}", names(owner), process.id.pid);
             filter.split_whitespace().all(|word| text.to_lowercase().contains(word))
         })
     }
@@ -210,10 +210,12 @@ fn identity(group: &GroupSummary) -> impl Ord {
     (&group.owner, group.direction, &group.destination)
 }
 
+fn names(owner: &Owner) -> String {
+    format!("{} {} {} {}", prose::pod(owner), owner.container, owner.unit, owner.process)
+}
+
 fn searchable(group: &GroupSummary) -> String {
-    let owner = &group.owner;
-    let mut words =
-        vec![prose::pod(owner), owner.container.clone(), owner.process.clone(), group.destination.clone()];
+    let mut words = vec![names(&group.owner), group.destination.clone()];
     words.push(group.direction.as_str().to_owned());
     words.extend(group.pids.iter().map(u32::to_string));
     words.extend(

@@ -2,39 +2,46 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use ratatui::text::Span;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Section, captioned, join, origins, sockets};
+use super::{origins, sockets};
 use crate::{
     findings::{FindingKind, limits::Resource},
     naming::Owner,
     report::{Finding, FindingDetail},
-    view::{descriptors::targets, findings::status, goroutines, plot, prose, style},
+    view::{
+        descriptors::targets,
+        document::{Block, Section, captioned},
+        findings::status,
+        goroutines,
+        groups::Scope,
+        plot::Plot,
+        prose, style,
+    },
 };
 
 /// `now` is the time since the Unix epoch.
-pub fn in_full(detail: &FindingDetail, now: Duration, width: usize) -> Section {
+pub fn in_full(detail: &FindingDetail, now: Duration, scope: Scope) -> Vec<Section> {
     let finding = &detail.finding;
-    let mut sections = vec![facts(detail, now, width)];
-    sections.extend(origins::stacks(&finding.evidence, width));
-    sections.extend(exhibits(detail, width));
-    sections.push(advice(finding, width));
-    join(sections)
+    let mut sections = vec![facts(detail, now, scope)];
+    sections.extend(origins::stacks(&finding.evidence));
+    sections.extend(exhibits(detail));
+    sections.push(advice(finding));
+    sections
 }
 
 /// What stands between the facts and the advice. A kind whose evidence is not sockets adds its sections here.
-fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
+fn exhibits(detail: &FindingDetail) -> Vec<Section> {
     if detail.finding.kind == FindingKind::Goroutines {
-        return goroutines::exhibits(detail, width);
+        return goroutines::exhibits(detail);
     }
     let finding = &detail.finding;
-    let chart = plot::of_finding(detail, style::of_class(finding.class), width);
+    let chart = Plot::of_finding(detail, style::of_class(finding.class)).map(Block::Plot);
     if finding.destination.is_empty() {
         let of_type =
             finding.evidence.get("type").and_then(Value::as_str).map(|name| format!(" of type {name}"));
-        return vec![captioned(&format!("Descriptors{}", of_type.unwrap_or_default()), chart, width)];
+        return vec![captioned(format!("Descriptors{}", of_type.unwrap_or_default()), chart)];
     }
     // A rate has no sockets behind it, and the few that are held say nothing about it.
     if detail.samples.is_empty() {
@@ -47,21 +54,29 @@ fn exhibits(detail: &FindingDetail, width: usize) -> Vec<Section> {
         "Sockets held{}",
         if is_spread { String::new() } else { prose::place(&finding.direction, &finding.destination) }
     );
-    vec![captioned(&caption, chart, width), sockets::samples(&detail.samples, width)]
+    vec![captioned(caption, chart), sockets::samples(&detail.samples)]
 }
 
-fn facts(detail: &FindingDetail, now: Duration, width: usize) -> Section {
+fn facts(detail: &FindingDetail, now: Duration, scope: Scope) -> Section {
     let finding = &detail.finding;
     let over = if finding.cleared.is_some() { " (cleared)" } else { "" };
     let verdict = format!("{} {}{over}", finding.class.as_str().to_uppercase(), finding.kind.as_str());
-    let mut lines = prose::paragraph(&verdict, style::of_finding(finding), width);
-    let mut add = |label, text: &str| lines.extend(field(label, text, width));
+    let mut blocks = vec![Block::Heading(verdict, style::of_finding(finding))];
+    let mut add =
+        |label, text: &str| blocks.extend((!text.is_empty()).then(|| Block::Field(label, text.into())));
     add("What", &finding.summary);
+    if scope == Scope::Node {
+        add("Pod", &prose::pod(&finding.owner));
+    }
+    add("Workload", &prose::workload(finding));
+    add("Image", &finding.image);
 
     let pids: Vec<_> = finding.pids.iter().map(u32::to_string).collect();
     let mut holder = format!("{}, pid {}", finding.owner.process, pids.join(", "));
-    if !finding.owner.container.is_empty() {
-        holder = format!("{holder}, in container {}", finding.owner.container);
+    for (place, name) in [("container", &finding.owner.container), ("unit", &finding.owner.unit)] {
+        if !name.is_empty() {
+            holder = format!("{holder}, in {place} {name}");
+        }
     }
     add("Process", &holder);
     add("Since", &since(detail, now));
@@ -101,8 +116,8 @@ fn facts(detail: &FindingDetail, now: Duration, width: usize) -> Section {
             ),
         );
     }
-    lines.extend(origins::clues(&finding.evidence, &finding.owner.process, width));
-    lines
+    blocks.extend(origins::clues(&finding.evidence, &finding.owner.process));
+    blocks
 }
 
 fn since(detail: &FindingDetail, now: Duration) -> String {
@@ -149,22 +164,14 @@ fn evidence(finding: &Finding) -> Option<String> {
     (!items.is_empty()).then(|| items.join(", "))
 }
 
-fn advice(finding: &Finding, width: usize) -> Section {
+fn advice(finding: &Finding) -> Section {
     let advice = finding.advice();
-    let mut lines = field("Meaning", advice.meaning, width);
     // A cause that is marked for the other direction would mislead.
     let causes =
         advice.causes.iter().filter(|it| finding.direction == "inbound" || !it.starts_with("Inbound:"));
-    for (index, cause) in causes.enumerate() {
-        let label = format!("{:LABEL$}- ", if index == 0 { "Causes" } else { "" });
-        lines.extend(prose::labelled(Span::styled(label, style::STRONG), cause, style::PLAIN, width));
-    }
-    lines.extend(field("Next step", advice.next_step, width));
-    lines
-}
-
-const LABEL: usize = "Next step  ".len();
-
-pub fn field(label: &str, text: &str, width: usize) -> Section {
-    prose::labelled(Span::styled(format!("{label:LABEL$}"), style::STRONG), text, style::PLAIN, width)
+    vec![
+        Block::Field("Meaning", advice.meaning.into()),
+        Block::List("Causes", causes.copied().collect()),
+        Block::Field("Next step", advice.next_step.into()),
+    ]
 }

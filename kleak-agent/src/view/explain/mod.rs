@@ -1,24 +1,28 @@
 //! All that is known of one pod or process, the verdict first.
 
 mod finding;
+mod node;
 pub mod origins;
 mod sockets;
 
 pub use finding::in_full;
+pub use node::whole_node;
 use ratatui::text::{Line, Span};
 
 use super::{
     descriptors,
-    findings::{findings, is_replaced, notes, tally},
+    document::{self, Block, Section, captioned},
+    findings::{NOTES, findings, is_replaced, notes, tally},
     goroutines,
     groups::{self, Scope},
-    plot::plot,
+    plot::Plot,
     prose, style,
+    table::Table,
 };
 use crate::{
     control::Explained,
     findings::FindingKind,
-    report::{FindingDetail, Target, urgency},
+    report::{FindingDetail, GroupSummary, Target, urgency},
     text,
 };
 
@@ -28,31 +32,43 @@ const MAX_ROWS: usize = 8;
 /// Enough of a healthy group's past to show that it levels off or comes back down.
 const HEALTHY_WINDOWS: f32 = 12.0;
 
-type Section = Vec<Line<'static>>;
-
+/// For a terminal.
 pub fn explain(explained: &Explained, width: usize) -> Vec<Line<'static>> {
+    document::lines(&sections(explained, width), width)
+}
+
+/// `width` is the room for the trends of the connections.
+pub fn sections(explained: &Explained, width: usize) -> Vec<Section> {
     let known = &explained.explanation;
     let (full, others) = choose(&known.findings);
-    let mut sections = vec![title(explained, width)];
+    let mut sections = vec![vec![title(explained)]];
     if !known.findings.iter().any(|detail| detail.finding.cleared.is_none()) && !known.processes.is_empty() {
-        sections.extend(health(explained, full.is_empty(), width));
+        sections.extend(health(explained, full.is_empty()));
     }
-    sections.extend(full.iter().map(|detail| in_full(detail, explained.now, width)));
-    sections.push(listing("Other findings", &others, width, |others| {
-        findings(&others.iter().map(|detail| &detail.finding).collect::<Vec<_>>(), explained.now, width)
+    sections.extend(full.iter().flat_map(|detail| in_full(detail, explained.now, Scope::One)));
+    sections.push(listing("Other findings", &others, |others| {
+        findings(&others.iter().map(|detail| &detail.finding).collect::<Vec<_>>(), explained.now)
     }));
-    sections.push(listing("Notes, which accuse nobody", &known.notes, width, |some| notes(some, width)));
-    sections.push(listing("Connections", &known.groups, width, |details| {
+    sections.push(listing(NOTES, &known.notes, notes));
+    let caption = if known.groups.iter().any(|group| is_shared(explained, &group.summary)) {
+        "Connections, with those of its namesakes"
+    } else {
+        "Connections"
+    };
+    sections.push(listing(caption, &known.groups, |details| {
         groups::groups(&details.iter().map(|detail| &detail.summary).collect::<Vec<_>>(), Scope::One, width)
     }));
     let leaks_shown = full.iter().any(|it| it.finding.kind == FindingKind::Goroutines);
-    sections.extend(goroutines::processes(&known.goroutines, leaks_shown, width));
+    sections.extend(goroutines::processes(&known.goroutines, leaks_shown));
     let mut busiest = known.processes.clone();
     busiest.sort_by_key(|detail| urgency(&detail.process));
-    sections.push(listing("Processes", &busiest, width, |busiest| {
-        descriptors::processes(busiest, Scope::One, width)
-    }));
-    join(sections)
+    sections.push(listing("Processes", &busiest, |busiest| descriptors::processes(busiest, Scope::One)));
+    sections
+}
+
+/// Whether a process is explained, and the group's counts include other processes of its name.
+fn is_shared(explained: &Explained, group: &GroupSummary) -> bool {
+    matches!(explained.target, Target::Pid(pid) if group.pids != [pid])
 }
 
 /// The findings to show in full, and the rest. They come worst first, and then the cleared ones, newest first.
@@ -74,7 +90,7 @@ fn choose(findings: &[FindingDetail]) -> (Vec<&FindingDetail>, Vec<&FindingDetai
     (full, others)
 }
 
-fn title(explained: &Explained, width: usize) -> Section {
+fn title(explained: &Explained) -> Block {
     let known = &explained.explanation;
     let name = match &explained.target {
         Target::Pod { namespace, pod } => format!("{namespace}/{pod}"),
@@ -84,8 +100,9 @@ fn title(explained: &Explained, width: usize) -> Section {
                 .iter()
                 .map(|it| &it.owner)
                 .chain(known.findings.iter().map(|it| &it.finding.owner));
-            match owners.next().map(prose::pod).filter(|pod| !pod.is_empty()) {
-                Some(pod) => format!("pid {pid} of {pod}"),
+            // Only a host process has a unit, so at most one of the two is there.
+            match owners.next().map(|it| prose::pod(it) + &it.unit).filter(|place| !place.is_empty()) {
+                Some(place) => format!("pid {pid} of {place}"),
                 None => format!("pid {pid}"),
             }
         }
@@ -100,69 +117,58 @@ fn title(explained: &Explained, width: usize) -> Section {
     } else {
         tally(open)
     };
-    prose::headline(&format!("{name} on {}: ", explained.node), verdict, width)
+    Block::Title(format!("{name} on {}", explained.node), verdict)
 }
 
 /// Why there is nothing to report, with the largest group to show for it.
-fn health(explained: &Explained, illustrated: bool, width: usize) -> Vec<Section> {
+fn health(explained: &Explained, illustrated: bool) -> Vec<Section> {
     let details = &explained.explanation.groups;
-    let Some(largest) = details.first() else {
-        return vec![prose::paragraph("It holds no TCP connection.", style::PLAIN, width)];
-    };
+    if details.is_empty() {
+        return vec![vec![Block::Paragraph("It holds no TCP connection.".into(), style::PLAIN)]];
+    }
     let summaries: Vec<_> = details.iter().map(|detail| detail.summary.clone()).collect();
     let watched = details
         .iter()
         .filter_map(|detail| detail.history.first())
         .map(|point| point.seconds_ago)
         .fold(0.0, f32::max);
-    let (holds, seen, needed) =
+    let (totals, seen, needed) =
         (groups::totals(&summaries), prose::seconds(watched.into()), explained.window * 5 / 2);
+    let has_company = details.iter().any(|group| is_shared(explained, &group.summary));
+    let holds = format!("{} holds {totals}", if has_company { "With its namesakes it" } else { "It" });
     let mut words = if watched < needed.as_secs_f32() {
-        format!(
-            "It holds {holds}. kleak has seen them for {seen}, and growth takes up to {} to judge.",
-            text::duration(needed)
-        )
+        let needed = text::duration(needed);
+        format!("{holds}. kleak has seen them for {seen}, and growth takes up to {needed} to judge.")
     } else {
+        let whose = if has_company { " in this process" } else { "" };
         format!(
-            "It holds {holds}. kleak has watched them for {seen}, and no rule finds a leak or a symptom now."
+            "{holds}. kleak has watched them for {seen}, and no rule finds a leak or a symptom{whose} now."
         )
     };
     if summaries.iter().any(|group| groups::stale(group) > 0) {
         words += " Stale sockets alone are no leak: a pool is idle too.";
     }
-    let mut sections = vec![prose::paragraph(&words, style::PLAIN, width)];
-    if illustrated {
+    let mut sections = vec![vec![Block::Paragraph(words, style::PLAIN)]];
+    // The plot of a shared group could show a namesake's leak.
+    if let Some(largest) = details.iter().find(|group| illustrated && !is_shared(explained, &group.summary)) {
         let group = &largest.summary;
         let span = explained.window.as_secs_f32() * HEALTHY_WINDOWS;
-        let chart = plot(&largest.history, span, style::NEUTRAL, width);
+        let chart = Plot::new(&largest.history, span, style::NEUTRAL).map(Block::Plot);
         let place = prose::place(group.direction.as_str(), &group.destination);
-        sections.push(captioned(&format!("Sockets that {} holds{place}", group.owner.process), chart, width));
-        sections.push(sockets::samples(&largest.samples, width));
+        sections.push(captioned(format!("Sockets that {} holds{place}", group.owner.process), chart));
+        sections.push(sockets::samples(&largest.samples));
     }
     sections
 }
 
-/// The first few `items` under a caption.
-fn listing<T>(caption: &str, items: &[T], width: usize, lay_out: impl FnOnce(&[T]) -> Section) -> Section {
-    match items.len() {
-        0 => Vec::new(),
-        1..=MAX_ROWS => captioned(caption, lay_out(items), width),
-        all => {
-            let caption = format!("{caption} ({MAX_ROWS} of {all}; --output json has all)");
-            captioned(&caption, lay_out(&items[..MAX_ROWS]), width)
-        }
-    }
-}
-
-/// Empty if `body` is.
-fn captioned(caption: &str, body: Section, width: usize) -> Section {
-    if body.is_empty() { body } else { [prose::paragraph(caption, style::STRONG, width), body].concat() }
-}
-
-/// With a blank line between those that are not empty.
-fn join(mut sections: Vec<Section>) -> Section {
-    sections.retain(|section| !section.is_empty());
-    sections.join(&Line::default())
+/// The first few `items` under a heading.
+fn listing<T>(heading: &str, items: &[T], table: impl FnOnce(&[T]) -> Table) -> Section {
+    let heading = match items.len() {
+        0 => return Vec::new(),
+        1..=MAX_ROWS => heading.to_owned(),
+        all => format!("{heading} ({MAX_ROWS} of {all}; --output json has all)"),
+    };
+    vec![Block::Heading(heading, style::STRONG), Block::Table(table(&items[..items.len().min(MAX_ROWS)]))]
 }
 
 #[cfg(test)]

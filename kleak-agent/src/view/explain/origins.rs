@@ -1,37 +1,30 @@
 //! Where leaked sockets come from, as the evidence has it.
 
-use ratatui::text::Span;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Section, finding::field};
 use crate::{
+    findings::origins::Role,
+    report,
     symbols::Frame,
     text,
-    view::{prose, style},
+    view::document::{Block, Section, StackLine, captioned},
 };
 
 const MAX_STACKS: usize = 3;
 
 /// Each origin with its stack, the blamed frame marked.
-pub fn stacks(evidence: &Map<String, Value>, width: usize) -> Vec<Section> {
+pub fn stacks(evidence: &Map<String, Value>) -> Vec<Section> {
     let stack = |origin: &Value| {
         let (blamed, frames) =
             (Frame::deserialize(origin).ok()?, Vec::<Frame>::deserialize(&origin["stack"]).ok()?);
-        let verb = if origin["role"] == "opened" { "opened" } else { "last used" };
+        let (sockets, traced) = (origin["sockets"].as_u64()?, evidence.get("traced")?.as_u64()?);
         let caption =
-            format!("{} of {} were {verb} at {}", origin["sockets"], evidence.get("traced")?, blamed.brief());
-        let mut lines = prose::paragraph(&caption, style::STRONG, width);
-        for frame in frames {
-            let (label, ink) = if frame == blamed { ("> ", style::STRONG) } else { ("  ", style::PLAIN) };
-            lines.extend(prose::labelled(
-                Span::raw(label),
-                &format!("{}  {}", frame.function, frame.position()),
-                ink,
-                width,
-            ));
-        }
-        Some(lines)
+            report::origins::sentence(sockets, traced, Role::deserialize(&origin["role"]).ok()?, &blamed);
+        let line = |frame: Frame| {
+            StackLine::frame(format!("{}  {}", frame.function, frame.position()), frame == blamed)
+        };
+        Some(captioned(caption, Some(Block::Stack(frames.into_iter().map(line).collect()))))
     };
     evidence
         .get("origins")
@@ -44,16 +37,15 @@ pub fn stacks(evidence: &Map<String, Value>, width: usize) -> Vec<Section> {
 }
 
 /// What the leaked sockets were like, beside those that were closed, and what to do without an origin.
-pub fn clues(evidence: &Map<String, Value>, process: &str, width: usize) -> Section {
-    let mut lines = Vec::new();
+pub fn clues(evidence: &Map<String, Value>, process: &str) -> Section {
+    let mut blocks = Vec::new();
     for (label, key) in [("Leaked", "leaked"), ("Closed", "closed")] {
-        lines.extend(evidence.get(key).map(|it| field(label, &profile(it), width)).unwrap_or_default());
+        blocks.extend(evidence.get(key).map(|it| Block::Field(label, profile(it))));
     }
     if let Some(why) = evidence.get("origin_unknown").and_then(Value::as_str) {
-        let text = way_on(process).map_or_else(|| format!("unknown: {why}"), |way| format!("unknown: {way}"));
-        lines.extend(field("Origin", &text, width));
+        blocks.push(Block::Field("Origin", format!("unknown: {}", way_on(process).unwrap_or(why))));
     }
-    lines
+    blocks
 }
 
 fn profile(profile: &Value) -> String {

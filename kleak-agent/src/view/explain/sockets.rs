@@ -2,11 +2,13 @@
 
 use ratatui::text::Span;
 
-use super::{Section, captioned};
 use crate::{
     snapshot::{Endpoint, Socket},
     text,
-    view::table::{Column, nonzero, table},
+    view::{
+        document::{Block, Section, captioned},
+        table::{Column, Table, nonzero},
+    },
 };
 
 const COLUMNS: [Column; 9] = [
@@ -21,7 +23,7 @@ const COLUMNS: [Column; 9] = [
     Column::number("UNACKED").spare(1),
 ];
 
-pub fn samples(sockets: &[Socket], width: usize) -> Section {
+pub fn samples(sockets: &[Socket]) -> Section {
     if sockets.is_empty() {
         return Vec::new();
     }
@@ -38,11 +40,7 @@ pub fn samples(sockets: &[Socket], width: usize) -> Section {
             nonzero(socket.unacknowledged),
         ]
     };
-    captioned(
-        "Sample descriptors",
-        table(&COLUMNS, &sockets.iter().map(row).collect::<Vec<_>>(), width),
-        width,
-    )
+    captioned("Sample descriptors", Some(Block::Table(Table::new(&COLUMNS, sockets.iter().map(row)))))
 }
 
 fn address(endpoint: Endpoint) -> Span<'static> {
