@@ -7,6 +7,10 @@ use crate::field::MEMBERS;
 /// `PROC_PID_INIT_INO`: the inode number of the pid namespace that holds every process.
 pub const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 
+/// The number of a helper that no kernel has. The programs call it for the kernel function `bpf_rdonly_cast`, which aya
+/// cannot link, and the agent puts that in its place.
+pub const CAST_PLACEHOLDER: u32 = 0x6b6c_6361;
+
 /// Fixed when the programs load.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -18,7 +22,9 @@ pub struct Config {
     /// The agent's own pid, in that namespace.
     pub agent: u64,
     /// 1 to count [`crate::Event::LeftOpen`].
-    pub watches_endings: u32,
+    pub watches_endings: u16,
+    /// 1 if [`CAST_PLACEHOLDER`] has been linked. Otherwise the verifier removes its calls.
+    pub loads_directly: u16,
     /// 1 with `--stacks`. Without it, the verifier removes all code that reads a process's memory.
     pub captures_stacks: u32,
     /// Byte offsets, by [`crate::field::Field`].

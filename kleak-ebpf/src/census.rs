@@ -20,13 +20,13 @@ use kleak_common::{
 
 use crate::{
     descriptors::{self, OpenFile},
-    kernel::{Object, Output, Socket, Task, Typed, Untyped, jiffies, monotonic_ms},
+    kernel::{Object, Output, Socket, Task, Typed, Untyped, jiffies, loads_directly, monotonic_ms},
     maps::{
         cgroups::holder_in_scope, control, counters::Counter, endings, listeners, record::Record, records,
         tally, value,
     },
     names::{self, Names},
-    outcome, trace,
+    outcome, read_ahead, trace,
 };
 
 /// `struct bpf_iter__task_file`. After the last descriptor it comes once more, with no task.
@@ -52,6 +52,8 @@ struct Cursor {
     in_scope: bool,
     /// That of its arming, or 0.
     salt: u32,
+    /// The descriptors below this one have been read ahead.
+    cached_until: u32,
     naming: names::Progress,
     process: ProcessEntry,
 }
@@ -89,12 +91,16 @@ fn visit(context: &Context) -> Option<()> {
         cursor.process.visited_at = unsafe { bpf_ktime_get_boot_ns() };
         task.measure(&mut cursor.process);
         (cursor.in_scope, cursor.naming) = (true, names::Progress::new(control.epoch, tid));
+        cursor.cached_until = 0;
         output.write(&cursor.process);
     }
     if !cursor.in_scope || file.0 == 0 {
         return None;
     }
     cursor.process.descriptors += 1;
+    if loads_directly() && context.fd >= cursor.cached_until {
+        cursor.cached_until = read_ahead::after(task, context.fd);
+    }
 
     let mut names = Names { output, progress: &mut cursor.naming };
     let mut other =

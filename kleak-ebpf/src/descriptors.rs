@@ -20,12 +20,12 @@ const AF_NETLINK: u16 = 16;
 const SOCK_DGRAM: u16 = 2;
 const IPPROTO_UDP: u16 = 17;
 
-const S_IFMT: u16 = 0o170_000;
+pub const S_IFMT: u16 = 0o170_000;
 const S_IFIFO: u16 = 0o010_000;
 const S_IFDIR: u16 = 0o040_000;
 const FMODE_WRITE: u32 = 2;
 /// Regular files and folders have it.
-const FMODE_ATOMIC_POS: u32 = 1 << 15;
+pub const FMODE_ATOMIC_POS: u32 = 1 << 15;
 
 /// The key of a place, which is never 0.
 #[inline(always)]

@@ -26,6 +26,7 @@ mod kernel;
 mod maps;
 mod names;
 mod outcome;
+mod read_ahead;
 mod trace;
 
 #[unsafe(link_section = "license")]

@@ -14,6 +14,9 @@ pub struct Layout {
     pub traces_time_wait_resets: bool,
     /// It has the `sock_send_length` tracepoint, which came in 6.3.
     pub traces_sends: bool,
+    /// The id of `bpf_rdonly_cast`, if that lets a program load from any address. It does from 6.17, which
+    /// introduced `enum bpf_features` to say so.
+    pub cast: Option<u32>,
 }
 
 impl Layout {
@@ -48,6 +51,7 @@ impl Layout {
             offsets,
             traces_time_wait_resets: types.id_of("sk_rst_reason").is_some(),
             traces_sends: types.id_of("btf_trace_sock_send_length").is_some(),
+            cast: types.id_of("bpf_features").and(types.id_of("bpf_rdonly_cast")),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod btf;
 mod maps;
+mod object;
 mod probe;
 pub mod requirements;
 mod sys;
@@ -27,8 +28,6 @@ use sys::Plain;
 pub use sys::release_free_memory;
 pub use trace::TraceMaps;
 use trace::TracePrograms;
-
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/kleak.o");
 
 /// The iterator's buffer is 8 pages. Asking for less, by more than one visit writes, keeps it from overflowing,
 /// which would repeat that visit.
@@ -69,12 +68,23 @@ impl Kernel {
         // Three parsers read the kernel's BTF in turn. Each one's memory goes back before the next starts.
         let layout = btf::Layout::of_running_kernel()?;
         release_free_memory();
+        match Self::load_for(&layout, scope, extras) {
+            // A kernel whose JIT compiler is off calls no kernel function.
+            Err(error) if layout.cast.is_some() => {
+                tracing::debug!("trying again without bpf_rdonly_cast: {error:#}");
+                Self::load_for(&btf::Layout { cast: None, ..layout }, scope, extras)
+            }
+            loaded => loaded,
+        }
+    }
 
+    fn load_for(layout: &btf::Layout, scope: u64, extras: Extras) -> Result<(Self, CgroupPaths, TraceMaps)> {
         let config = Plain(Config {
             scope,
             pid_namespace: requirements::pid_namespace()?,
             agent: std::process::id().into(),
             watches_endings: extras.endings.into(),
+            loads_directly: layout.cast.is_some().into(),
             captures_stacks: extras.stacks.into(),
             offsets: layout.offsets,
         });
@@ -85,12 +95,12 @@ impl Kernel {
             .btf(None)
             .override_global("CONFIG", &config, true)
             .override_global(aya_log::LEVEL, &level, true)
-            .load(OBJECT)
+            .load(bytemuck::cast_slice(&object::linked(layout.cast)))
             .map_err(|error| requirements::refusal("create kleak's maps", &error.into()))?;
 
         let btf = Btf::from_sys_fs().context("cannot parse the kernel's BTF")?;
-        let probes = probe::attach_all(&mut programs, &btf, &layout)?;
-        let tracing = TracePrograms::load(&mut programs, &btf, &layout, extras.stacks).or_else(|error| {
+        let probes = probe::attach_all(&mut programs, &btf, layout)?;
+        let tracing = TracePrograms::load(&mut programs, &btf, layout, extras.stacks).or_else(|error| {
             let refusal = requirements::refusal("load the programs that follow a suspect", &error);
             if extras.stacks {
                 return Err(refusal);

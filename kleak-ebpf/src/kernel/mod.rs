@@ -8,15 +8,25 @@ use core::{ffi::c_void, mem::MaybeUninit};
 
 use aya_ebpf::helpers::generated::{bpf_jiffies64, bpf_ktime_get_ns, bpf_probe_read_kernel, bpf_seq_write};
 use bytemuck::Pod;
-use kleak_common::{config::Config, field::Field};
+use kleak_common::{
+    config::{CAST_PLACEHOLDER, Config},
+    field::Field,
+};
 pub use socket::{AF_INET, AF_INET6, Socket};
 pub use task::Task;
 pub use user::User;
 
 /// The agent overwrites this before loading, so every read of it has to be volatile.
 #[unsafe(no_mangle)]
-static CONFIG: Config =
-    Config { scope: 0, pid_namespace: 0, agent: 0, watches_endings: 0, captures_stacks: 0, offsets: [0; _] };
+static CONFIG: Config = Config {
+    scope: 0,
+    pid_namespace: 0,
+    agent: 0,
+    watches_endings: 0,
+    loads_directly: 0,
+    captures_stacks: 0,
+    offsets: [0; _],
+};
 
 #[inline(always)]
 fn setting<T: Copy>(place: &'static T) -> T {
@@ -38,6 +48,12 @@ pub fn has_member(field: Field) -> bool {
 #[inline(always)]
 pub fn watches_endings() -> bool {
     setting(&CONFIG.watches_endings) != 0
+}
+
+/// Whether a read of an [`Untyped`] is a plain load.
+#[inline(always)]
+pub fn loads_directly() -> bool {
+    setting(&CONFIG.loads_directly) != 0
 }
 
 #[inline(always)]
@@ -124,7 +140,7 @@ impl Typed {
     }
 }
 
-/// Any other pointer. A read is a helper call.
+/// Any other pointer. A read is a helper call, or from Linux 6.17 a plain load, which can overlap with others.
 #[derive(Clone, Copy)]
 pub struct Untyped(pub usize);
 
@@ -136,6 +152,15 @@ impl Object for Untyped {
 
     #[inline(always)]
     fn read_at<T: Pod>(self, offset: usize) -> T {
+        if size_of::<T>() == align_of::<T>() && loads_directly() {
+            // SAFETY: the agent has linked `bpf_rdonly_cast` here. With the type 0 it allows any read, and the kernel
+            // catches faults.
+            return unsafe {
+                let cast: extern "C" fn(usize, u32) -> *const T =
+                    core::mem::transmute(CAST_PLACEHOLDER as usize);
+                core::ptr::read_volatile(cast(self.0 + offset, 0))
+            };
+        }
         let mut value = MaybeUninit::<T>::uninit();
         // SAFETY: the helper checks the address and fills `value` either way, and any bytes are a valid `Pod`.
         unsafe {
