@@ -2,7 +2,7 @@
 //!
 //! Data moves one way, through one module per stage:
 //! `kernel` → `snapshot` → `naming` → `observation` → `history` → `findings` → `report` → `export`, `control` and `cluster`.
-//! A `recording` holds observations, and can stand in for the stages before them.
+//! A `recording` holds observations, and can stand in for the stages before them. The `state` outlasts a restart.
 //! The command line is the interface; this library only holds its entry point.
 
 mod cli;
@@ -20,6 +20,7 @@ mod recording;
 mod report;
 mod snapshot;
 mod stacks;
+mod state;
 mod symbols;
 mod text;
 mod view;

@@ -1,5 +1,7 @@
 //! Joins the stages: one pass goes from a census to findings.
 
+mod resume;
+
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
@@ -49,6 +51,7 @@ pub struct Monitor {
     recorder: Option<Arc<Recorder>>,
     detector: Arc<Mutex<Detector>>,
     metrics: Option<Arc<Metrics>>,
+    saving: Option<resume::Saving>,
 }
 
 impl Monitor {
@@ -76,6 +79,7 @@ impl Monitor {
             cluster: join_cluster(settings.cluster)?,
             detector: Arc::new(Mutex::new(Detector::new(settings.findings))),
             metrics: None,
+            saving: None,
         })
     }
 
@@ -158,6 +162,7 @@ impl Monitor {
             let mut usage = self.source.usage()?;
             usage.dropped.push(("destinations", self.namer.folded()));
             usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
+            usage.dropped.extend(self.saving.as_ref().map(|saving| ("state", saving.file.lost)));
             usage.dropped.extend(detector.dropped());
             let findings = detector.findings();
             let with_finding = detector.groups_with_findings().collect();

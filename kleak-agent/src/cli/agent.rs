@@ -2,7 +2,7 @@
 
 use std::{
     process::ExitCode,
-    sync::Arc,
+    sync::{Arc, mpsc},
     time::{Duration, Instant},
 };
 
@@ -26,36 +26,47 @@ use crate::{
 /// How many censuses may come between two regular ones, each no sooner than this many times as long as the last took.
 const EARLY_LOOKS: u32 = 3;
 const REST: u32 = 10;
+/// How long the end of a run waits for a last census and its state. Kubernetes waits 30 seconds for us.
+const LAST_SAVE: Duration = Duration::from_secs(10);
+
+/// What has to be finished however serving ends.
+#[derive(Default)]
+struct Ending {
+    recorder: Option<Arc<Recorder>>,
+    /// With `--state`: sending on the first stops the census, and the second closes once it has.
+    census: Option<(mpsc::Sender<()>, mpsc::Receiver<()>)>,
+}
 
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     let settings = args.settings()?;
     // Missing privileges would otherwise first show as a refusal to make the control socket.
     requirements::enforce()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut recorder = None;
+    let mut ending = Ending::default();
     let result = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
             _ = terminate.recv() => Ok(ExitCode::SUCCESS),
             _ = interrupt.recv() => Ok(ExitCode::SUCCESS),
-            failure = serve(args, settings, &mut recorder) => failure,
+            failure = serve(args, settings, &mut ending) => failure,
         }
     });
-    // The census never ends by itself, and may be wedged. The kernel unloads the programs when we exit.
+    if let Some((stop, stopped)) = ending.census
+        && stop.send(()).is_ok()
+        && stopped.recv_timeout(LAST_SAVE) == Err(mpsc::RecvTimeoutError::Timeout)
+    {
+        tracing::warn!("the census hangs, so the next run resumes from an earlier state");
+    }
+    // The census may be wedged. The kernel unloads the programs when we exit.
     runtime.shutdown_background();
-    if let Some(Err(error)) = recorder.map(|recorder| recorder.finish()) {
+    if let Some(Err(error)) = ending.recorder.map(|recorder| recorder.finish()) {
         tracing::warn!("{error:#}");
     }
     result
 }
 
-/// Leaves its recorder, if it has one, in `recorder`, to be finished however serving ends.
-async fn serve(
-    args: &AgentArgs,
-    settings: Settings,
-    recorder: &mut Option<Arc<Recorder>>,
-) -> Result<ExitCode> {
+async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Result<ExitCode> {
     let listener = TcpListener::bind(args.listen).await.with_context(|| {
         format!(
             "cannot listen on {}: is another agent running? --listen chooses another address",
@@ -65,38 +76,51 @@ async fn serve(
     let control = control::Server::bind(&args.socket.path)?;
 
     let (judging, goroutines) = (settings.findings.clone(), settings.goroutines);
-    let mut monitor = spawn_blocking(|| Monitor::start(settings)).await??;
+    let state = args.state.clone();
+    let start = move || {
+        let mut monitor = Monitor::start(settings)?;
+        if let Some(path) = state {
+            monitor.keep_state(&path);
+        }
+        anyhow::Ok(monitor)
+    };
+    let mut monitor = spawn_blocking(start).await??;
     let metrics = Arc::new(Metrics::new(&judging, args.max_series, goroutines, monitor.probes()));
-    *recorder = monitor.recorder();
+    let ((stop, stops), (alive, stopped)) = (mpsc::channel(), mpsc::channel());
+    ending.recorder = monitor.recorder();
+    ending.census = args.state.is_some().then(|| (stop.clone(), stopped));
     monitor.export_to(metrics.clone());
     let detector = monitor.detector();
     tracing::info!("serving http://{}/metrics and {}", listener.local_addr()?, args.socket.path.display());
 
+    let census = move || {
+        // Our own sender keeps the channel open, so that only a message ends a wait on it.
+        let _held = (stop, alive);
+        watch(&mut monitor, judging.interval, &stops);
+    };
+
     tokio::select! {
         never = http::serve(listener, metrics) => match never {},
         failure = control.serve(detector) => Err(failure.err().unwrap_or_else(|| anyhow!("the control socket closed"))),
-        failure = spawn_blocking(move || watch(monitor, judging.interval)) => bail!("the census stopped: {failure:?}"),
+        failure = spawn_blocking(census) => bail!("the census stopped: {failure:?}"),
     }
 }
 
-fn watch(mut monitor: Monitor, interval: Duration) {
+fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) {
     // The name only helps whoever looks at a stuck agent.
     let _ = rustix::thread::set_name(c"census");
     let mut due = Instant::now();
     let (mut failing, mut early_looks) = (false, 0);
     loop {
         let began = Instant::now();
-        match monitor.pass() {
-            Ok(changes) => {
-                failing = false;
-                changes.iter().for_each(log);
-            }
+        let look = monitor.look();
+        match &look {
+            Ok((_, changes)) => changes.iter().for_each(log),
             // `/healthz` fails if this goes on.
-            Err(error) if !std::mem::replace(&mut failing, true) => {
-                tracing::error!("the census failed: {error:#}");
-            }
+            Err(error) if !failing => tracing::error!("the census failed: {error:#}"),
             Err(_) => {}
         }
+        failing = look.is_err();
         if early_looks == 0 {
             // After a slow pass, rest instead of catching up: the node is busy enough.
             due = (due + interval).max(Instant::now() + interval / 2);
@@ -106,7 +130,20 @@ fn watch(mut monitor: Monitor, interval: Duration) {
             monitor.next_crisis().and_then(|left| began.checked_add(left.max(began.elapsed() * REST)));
         let early = crisis.filter(|at| early_looks < EARLY_LOOKS && *at + began.elapsed() * 2 < due);
         early_looks = if early.is_some() { early_looks + 1 } else { 0 };
-        std::thread::sleep(early.unwrap_or(due).saturating_duration_since(Instant::now()));
+        // Packing the state takes a part of the pause. An early look may leave none, and then only a change is worth it.
+        if let Ok((observation, changes)) = look
+            && (early.is_none() || !changes.is_empty())
+        {
+            monitor.save(&observation, !changes.is_empty());
+        }
+        if stops.recv_timeout(early.unwrap_or(due).saturating_duration_since(Instant::now())).is_ok() {
+            break;
+        }
+    }
+    // The births of the newest sockets are known only to the kernel's records, which end with us.
+    if let Ok((observation, changes)) = monitor.look() {
+        changes.iter().for_each(log);
+        monitor.save_last(&observation);
     }
 }
 

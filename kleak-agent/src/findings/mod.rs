@@ -24,4 +24,4 @@ pub use kind::{Class, FindingKind};
 pub use rules::goroutines::{Goroutines, is_crowd};
 pub use selector::{Labels, Selector};
 pub use settings::Settings;
-pub use store::{ClearReason, StoredFinding};
+pub use store::{ClearReason, FindingStore, StoredFinding};

@@ -13,4 +13,5 @@ mod walk;
 mod worker;
 
 pub use census::{Census, Cohort, Group, Pass, Reading, Site};
+pub use reader::Followed;
 pub use worker::{SECOND_LOOK, Worker};

@@ -26,6 +26,9 @@ const MAX_IDLE_EXECUTABLES: usize = 64;
 /// All caches of names together. Past it, an executable's names are looked up again in each pass.
 const MAX_CACHED_BYTES: usize = 4 << 20;
 
+/// The goroutines that are followed. The state file's copy shares them until the next pass changes them.
+pub type Followed = FxHashMap<ProcessId, (Run, Arc<Marks>)>;
+
 struct Executable {
     /// `None` if it is not Go.
     binary: Result<Option<Box<Binary>>>,
@@ -37,7 +40,7 @@ struct Executable {
 pub struct Reader {
     patience: Duration,
     executables: FxHashMap<FileId, Executable>,
-    marks: FxHashMap<ProcessId, (Run, Marks)>,
+    pub marks: Followed,
 }
 
 impl Reader {
@@ -90,9 +93,9 @@ impl Reader {
 
         let others = self.marks.iter().filter(|(process, _)| **process != run.process);
         let allowance = fair_share(MAX_MARKS, others.map(|(_, (_, marks))| marks.wanted()).collect());
-        let (marked_run, marks) = self.marks.entry(run.process).or_insert_with(|| (run, Marks::default()));
+        let (marked_run, marks) = self.marks.entry(run.process).or_insert_with(|| (run, Arc::default()));
         if *marked_run != run {
-            (*marked_run, *marks) = (run, Marks::default());
+            (*marked_run, *marks) = (run, Arc::default());
         }
         let walk = Walk {
             memory: &Live(run.process.pid.cast_signed()),
@@ -104,7 +107,7 @@ impl Reader {
                 cache: &mut known.names,
             },
         };
-        let census = walk.census(&mut Turnover::new(marks, allowance, at, self.patience));
+        let census = walk.census(&mut Turnover::new(Arc::make_mut(marks), allowance, at, self.patience));
         known.names.trim(MAX_CACHED_BYTES.saturating_sub(cached_by_others));
         census
     }

@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::census::Cohort;
 
 /// Identifies a place from pass to pass. A collision only mixes the turnover of two groups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PlaceId(u32);
 
 impl PlaceId {
@@ -25,7 +26,7 @@ pub struct Sighting {
     pub place: PlaceId,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Mark {
     /// The low bits are enough to notice that a slot has a new goroutine.
     id: u16,
@@ -58,7 +59,7 @@ struct Counts {
 ///
 /// A process with more slots than its allowance has every second one followed, or every fourth, and so on.
 /// Following only the first would leave out the newest goroutines, which are the ones that show a leak.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Marks {
     marks: Vec<Option<Mark>>,
     /// One slot in two to this power is followed.

@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{Group, Pass, reader::Reader};
+use super::{
+    Group, Pass,
+    reader::{Followed, Reader},
+};
 use crate::{
     naming::{Owner, Processes},
     snapshot::ProcessId,
@@ -23,13 +26,18 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Long enough for any pipeline that flows to have moved, and short enough to wait for at a terminal.
 pub const SECOND_LOOK: Duration = Duration::from_secs(1);
 
-type Request = (Duration, Vec<(ProcessId, Arc<Owner>)>);
+/// The time, the processes, and with the first request what an earlier run has followed.
+type Request = (Duration, Vec<(ProcessId, Arc<Owner>)>, Option<Followed>);
 
 /// The handle on the thread, which ends after the handle is dropped.
 pub struct Worker {
     requests: mpsc::SyncSender<Request>,
-    passes: mpsc::Receiver<Pass>,
+    passes: mpsc::Receiver<(Pass, Followed)>,
     is_busy: bool,
+    /// With `--state`, as of the latest pass,
+    followed: Option<Followed>,
+    /// and the same for the thread to start from.
+    earlier: Option<Followed>,
 }
 
 impl Worker {
@@ -38,11 +46,16 @@ impl Worker {
         check_privilege("--goroutines")?;
         Self::spawn(move || {
             let mut reader = Reader::new(patience);
-            move |(at, processes)| reader.pass(at, processes)
+            move |(at, processes, earlier): Request| {
+                reader.marks.extend(earlier.into_iter().flatten());
+                (reader.pass(at, processes), reader.marks.clone())
+            }
         })
     }
 
-    fn spawn<F: FnMut(Request) -> Pass>(make_reader: impl FnOnce() -> F + Send + 'static) -> Result<Self> {
+    fn spawn<F: FnMut(Request) -> (Pass, Followed)>(
+        make_reader: impl FnOnce() -> F + Send + 'static,
+    ) -> Result<Self> {
         let (requests, inbox) = mpsc::sync_channel(1);
         let (outbox, passes) = mpsc::channel();
         let work = move || {
@@ -56,7 +69,16 @@ impl Worker {
             }
         };
         thread::Builder::new().name("goroutines".into()).spawn(work).context("cannot start a thread")?;
-        Ok(Self { requests, passes, is_busy: false })
+        Ok(Self { requests, passes, is_busy: false, followed: None, earlier: None })
+    }
+
+    /// Goes on from what an earlier run has followed, and keeps a copy for [`Self::remember`] from now on.
+    pub fn resume(&mut self, earlier: Followed) {
+        (self.followed, self.earlier) = (Some(earlier.clone()), Some(earlier));
+    }
+
+    pub fn remember(&self) -> Followed {
+        self.followed.clone().unwrap_or_default()
     }
 
     /// Gives the pass that has finished since the last call, if any, and asks for the next. Never blocks.
@@ -96,14 +118,15 @@ impl Worker {
     fn request(&mut self, at: Duration, processes: &Processes) {
         if !self.is_busy {
             let processes = processes.values().map(|(owner, process)| (process.id, owner.clone()));
-            self.is_busy = self.requests.try_send((at, processes.collect())).is_ok();
+            self.is_busy = self.requests.try_send((at, processes.collect(), self.earlier.take())).is_ok();
         }
     }
 
     /// The requested pass, if it ends within `patience`.
     fn take(&mut self, patience: Duration) -> Option<Pass> {
-        let pass = self.is_busy.then(|| self.passes.recv_timeout(patience).ok())??;
+        let (pass, followed) = self.is_busy.then(|| self.passes.recv_timeout(patience).ok())??;
         self.is_busy = false;
+        self.followed = self.followed.is_some().then_some(followed);
         Some(pass)
     }
 }
@@ -120,9 +143,9 @@ mod tests {
     fn a_reader_that_hangs_holds_up_nobody_and_gets_no_backlog() {
         let (release, gate) = mpsc::channel::<()>();
         let mut worker = Worker::spawn(move || {
-            move |(at, _)| {
+            move |(at, ..)| {
                 gate.recv().unwrap_or_default();
-                Pass { at, ..Pass::default() }
+                (Pass { at, ..Pass::default() }, Followed::default())
             }
         })
         .unwrap();

@@ -13,6 +13,8 @@ const MAX_PER_OWNER: usize = 8192;
 const MAX_PER_NODE: usize = 32_768;
 /// What a process may still have when others have used up the node's share.
 const ALWAYS_PER_OWNER: usize = 16;
+/// The first pass of a run sees no events, so an address that has no socket first shows in a later one.
+const EARLIER_NAMES_STAND: u8 = 4;
 
 /// An interned owner's address. The key that is stored beside it keeps the allocation alive.
 type OwnerId = usize;
@@ -22,13 +24,35 @@ pub struct Destinations {
     /// Each name, and whether this pass has used it.
     names: FxHashMap<(OwnerId, Target), (GroupKey, bool)>,
     per_owner: FxHashMap<OwnerId, usize>,
+    /// The cluster's names that an earlier run had in use, and for how many more passes they stand.
+    earlier: (FxHashMap<Endpoint, Destination>, u8),
     /// Times that a socket or a process's events went to `other`.
     pub folded: u64,
 }
 
 impl Destinations {
+    /// The cluster's names that are in use.
+    pub fn remember(&self) -> Vec<(Endpoint, Destination)> {
+        let in_use =
+            self.names.iter().filter_map(|((_, target), (key, _))| match (target, &key.destination) {
+                (Target::Outbound(peer), name @ (Destination::ApiServer | Destination::Service(..))) => {
+                    Some((*peer, name.clone()))
+                }
+                _ => None,
+            });
+        self.earlier.0.clone().into_iter().chain(in_use).collect::<FxHashMap<_, _>>().into_iter().collect()
+    }
+
+    pub fn resume(&mut self, names: Vec<(Endpoint, Destination)>) {
+        self.earlier = (names.into_iter().collect(), EARLIER_NAMES_STAND);
+    }
+
     /// Lets go of the names that the last pass did not use.
     pub fn begin(&mut self) {
+        match self.earlier.1.checked_sub(1) {
+            Some(passes) => self.earlier.1 = passes,
+            None => self.earlier.0 = FxHashMap::default(),
+        }
         self.names.retain(|_, (_, used)| std::mem::take(used));
         self.names.shrink_to(2 * self.names.len());
         self.per_owner.clear();
@@ -62,7 +86,10 @@ impl Destinations {
             Target::Outbound(peer) => {
                 let bare =
                     if peer.port == KUBELET_PORT { Destination::Kubelet } else { Destination::Address(peer) };
-                (Direction::Outbound, cluster(peer).unwrap_or(bare))
+                (
+                    Direction::Outbound,
+                    self.earlier.0.get(&peer).cloned().or_else(|| cluster(peer)).unwrap_or(bare),
+                )
             }
             Target::Inbound(port) => (Direction::Inbound, Destination::Port(port)),
             Target::Folded(direction) => (direction, Destination::Other),
@@ -115,6 +142,21 @@ mod tests {
         destinations.begin();
         destinations.begin();
         assert_eq!(destinations.key(&owner, to(1, 5432), |_| None).destination.to_string(), "0.0.0.1:5432");
+    }
+
+    #[test]
+    fn a_name_that_is_in_use_outlasts_a_restart_while_the_cluster_gives_none() {
+        let (mut before, mut after, owner) =
+            (Destinations::default(), Destinations::default(), Arc::default());
+        for host in [1, 2] {
+            before.key(&owner, to(host, 443), |_| Some(Destination::ApiServer));
+        }
+        after.resume(before.remember());
+        for _ in 0..10 {
+            after.begin();
+            assert_eq!(after.key(&owner, to(1, 443), |_| None).destination, Destination::ApiServer);
+        }
+        assert_eq!(after.key(&owner, to(2, 443), |_| None).destination.to_string(), "0.0.0.2:443");
     }
 
     #[test]

@@ -51,6 +51,15 @@ impl Namer {
         Ok((pass.groups, pass.processes, rest))
     }
 
+    /// The cluster's names that are in use, for the state file.
+    pub fn remember(&self) -> Vec<(Endpoint, Destination)> {
+        self.destinations.remember()
+    }
+
+    pub fn resume(&mut self, names: Vec<(Endpoint, Destination)>) {
+        self.destinations.resume(names);
+    }
+
     pub fn pod_uid(&self, owner: &Owner) -> Option<&str> {
         self.owners.pod_uid(owner)
     }

@@ -1,43 +1,98 @@
-//! Lower bounds on the age of sockets whose birth the probes did not see.
+//! What is known of sockets whose birth the probes did not see: a lower bound on their age, or what an earlier run saw.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-/// For each such socket, by inode: the latest that it can have been born, in milliseconds since boot,
-/// shifted left to make room for one bit that says which census saw it last.
+use super::Socket;
+
+/// One socket in the state file: its inode, its birth in milliseconds since boot, whether that is exact, and its
+/// peer's port, which the kernel erases when a connect is refused. A tuple, since names would be most of its size.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Birth(u32, u64, bool, u16);
+
+impl Birth {
+    pub fn of(socket: &Socket, now_ms: u64) -> Self {
+        Self(socket.inode, now_ms.saturating_sub(socket.age_ms), socket.age_is_exact, socket.peer.port)
+    }
+}
+
+/// Packed, so that with its key it takes 16 bytes.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Known {
+    /// The latest that it can have been born.
+    born_ms: u64,
+    peer_port: u16,
+    is_exact: bool,
+    /// Which of two censuses saw it last.
+    census: bool,
+}
+
+/// By inode.
 #[derive(Default)]
 pub struct Ages {
-    births: FxHashMap<u32, u64>,
-    census: u64,
+    known: FxHashMap<u32, Known>,
+    census: bool,
 }
 
 impl Ages {
-    /// The socket's age now. At first sight, `silent_ms` is all that is known.
-    pub fn at_least(&mut self, inode: u32, silent_ms: u64, now_ms: u64) -> u64 {
-        let entry = self.births.entry(inode).or_insert(now_ms.saturating_sub(silent_ms) << 1);
-        *entry = *entry & !1 | self.census;
-        now_ms.saturating_sub(*entry >> 1)
+    pub fn resume(births: Vec<Birth>) -> Self {
+        let known = |Birth(inode, born_ms, is_exact, peer_port)| {
+            (inode, Known { born_ms, peer_port, is_exact, census: true })
+        };
+        Self { known: births.into_iter().map(known).collect(), census: false }
+    }
+
+    /// Adds what is known to a socket whose age is only the time for which it has been silent.
+    pub fn complete(&mut self, socket: &mut Socket, now_ms: u64) {
+        let born_ms = now_ms.saturating_sub(socket.age_ms);
+        let new = Known { born_ms, peer_port: socket.peer.port, is_exact: false, census: self.census };
+        let known = self.known.entry(socket.inode).or_insert(new);
+        known.census = self.census;
+        (socket.age_ms, socket.age_is_exact) = (now_ms.saturating_sub(known.born_ms), known.is_exact);
+        if socket.peer.port == 0 && !socket.peer.ip.is_unspecified() {
+            socket.peer.port = known.peer_port;
+        }
     }
 
     /// Forgets the sockets that this census did not see.
     pub fn end_census(&mut self) {
-        self.births.retain(|_, entry| *entry & 1 == self.census);
-        self.births.shrink_to(2 * self.births.len());
-        self.census ^= 1;
+        self.known.retain(|_, known| known.census == self.census);
+        self.known.shrink_to(2 * self.known.len());
+        self.census = !self.census;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use bytemuck::Zeroable;
+    use kleak_common::census::SocketEntry;
+
+    use super::{super::decode, *};
+
+    /// The age, its exactness and the port of a socket that the kernel shows as `silent_ms` old and with no port.
+    fn look(ages: &mut Ages, silent_ms: u64, now_ms: u64) -> (u64, bool, u16) {
+        let entry = SocketEntry { inode: 7, peer: [0, 0, 0, 1], ..SocketEntry::zeroed() };
+        let (_, mut socket) = decode::socket(&entry, 1, now_ms, 0, decode::Jiffy::of_running_kernel());
+        socket.age_ms = silent_ms;
+        ages.complete(&mut socket, now_ms);
+        ages.end_census();
+        (socket.age_ms, socket.age_is_exact, socket.peer.port)
+    }
 
     #[test]
     fn an_old_socket_keeps_ageing_while_it_is_busy_and_is_forgotten_once_gone() {
         let mut ages = Ages::default();
-        assert_eq!(ages.at_least(7, 4_000, 100_000), 4_000);
+        assert_eq!(look(&mut ages, 4_000, 100_000), (4_000, false, 0));
+        assert_eq!(look(&mut ages, 0, 110_000), (14_000, false, 0));
         ages.end_census();
-        assert_eq!(ages.at_least(7, 0, 110_000), 14_000);
-        ages.end_census();
-        ages.end_census();
-        assert_eq!(ages.at_least(7, 0, 130_000), 0);
+        assert_eq!(look(&mut ages, 0, 130_000), (0, false, 0));
+    }
+
+    #[test]
+    fn a_socket_keeps_the_birth_and_the_port_that_an_earlier_run_saw() {
+        let mut ages = Ages::resume(vec![Birth(7, 20_000, true, 5432), Birth(8, 0, true, 80)]);
+        assert_eq!(look(&mut ages, 0, 100_000), (80_000, true, 5432));
+        assert_eq!(ages.known.len(), 1);
     }
 }

@@ -13,5 +13,5 @@ pub use descriptors::{DescriptorTarget, DescriptorType, Holding, TypeCounts};
 pub use events::{Event, Events};
 pub use kleak_common::maps::Holder;
 pub use socket::{AcceptQueue, Direction, Endpoint, Payload, Process, ProcessId, Socket, SocketState};
-pub use source::{Item, Source, Target, Usage, now};
+pub use source::{Item, Remembered, Source, Target, Usage, now};
 pub use trace::{Capture, Trace, thread_name};

@@ -10,10 +10,14 @@ use kleak_common::{
     tcp,
 };
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 
 use super::{
-    AcceptQueue, Endpoint, Events, Holder, Holding, Process, Socket, Trace, TypeCounts, ages::Ages, decode,
-    descriptors::Sorter, room::Room,
+    AcceptQueue, Endpoint, Events, Holder, Holding, Process, Socket, Trace, TypeCounts,
+    ages::{Ages, Birth},
+    decode,
+    descriptors::{Sorter, UseOfDescriptors},
+    room::Room,
 };
 use crate::kernel::{CgroupPaths, Entry, Extras, Kernel, Probe, ProbeStatus, TraceMaps};
 
@@ -58,6 +62,13 @@ pub struct Usage {
     pub dropped: Vec<(&'static str, u64)>,
 }
 
+/// What the state file keeps of a [`Source`]. The kernel's records end with the agent.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Remembered {
+    births: Vec<Birth>,
+    descriptors: UseOfDescriptors,
+}
+
 pub struct Source {
     kernel: Kernel,
     paths: CgroupPaths,
@@ -87,6 +98,17 @@ impl Source {
             cgroups: 0,
         };
         Ok((source, traces))
+    }
+
+    /// `sockets` are those of the latest snapshot, of time `at`.
+    pub fn remember<'a>(&self, at: Duration, sockets: impl Iterator<Item = &'a Socket>) -> Remembered {
+        let now_ms = at.as_millis().try_into().unwrap_or(u64::MAX);
+        let births = sockets.map(|socket| Birth::of(socket, now_ms)).collect();
+        Remembered { births, descriptors: self.descriptors.followed.clone() }
+    }
+
+    pub fn resume(&mut self, Remembered { births, descriptors }: Remembered) {
+        (self.ages, self.descriptors.followed) = (Ages::resume(births), descriptors);
     }
 
     pub fn set_tracing(&mut self, is_on: bool) -> Result<()> {
@@ -137,9 +159,12 @@ impl Source {
                 if entry.peer != [0; 4] {
                     self.room.count(entry.recorded != 0);
                 }
-                let (target, mut socket) = decode::socket(entry, holder.pid, now_ms, late_ms, self.jiffy);
+                let (mut target, mut socket) = decode::socket(entry, holder.pid, now_ms, late_ms, self.jiffy);
                 if !socket.age_is_exact {
-                    socket.age_ms = self.ages.at_least(socket.inode, socket.age_ms, now_ms);
+                    self.ages.complete(&mut socket, now_ms);
+                    if let Target::Outbound(peer) = &mut target {
+                        *peer = socket.peer;
+                    }
                 }
                 if entry.idle == SocketEntry::NEVER_CONNECTED {
                     (socket.idle_ms, socket.silent_ms) = (socket.age_ms, socket.age_ms);

@@ -6,6 +6,8 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::unsupported::{Reason, Result};
 use crate::snapshot::ProcessId;
 
@@ -30,7 +32,7 @@ impl From<Metadata> for FileId {
 }
 
 /// One program in one process: `exec` changes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Run {
     pub process: ProcessId,
     /// Device and inode. The file's times can change under a running program, as when it is unlinked.

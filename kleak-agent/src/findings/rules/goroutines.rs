@@ -64,9 +64,18 @@ struct GroupState {
 pub struct Goroutines {
     pub history: GoHistory,
     states: FxHashMap<ProcessId, FxHashMap<Site, GroupState>>,
+    /// The owners whose goroutines an earlier run counted, and this one does not.
+    #[serde(skip)]
+    given_up: Vec<Arc<Owner>>,
 }
 
 impl Goroutines {
+    /// Forgets all history, for a run without `--goroutines`. Its findings end at the next census.
+    pub fn stop(&mut self) {
+        let given_up = self.history.iter().map(|(_, process)| process.owner.clone()).collect();
+        *self = Self { given_up, ..Self::default() };
+    }
+
     /// Records one census, and proposes one candidate for each owner that has leaking groups.
     /// Returns the findings whose processes can no longer be read.
     pub fn evaluate(
@@ -107,6 +116,8 @@ impl Goroutines {
                 unreadable.push((process.owner.clone(), Slot::Goroutines, ClearReason::Unobserved));
             }
         }
+        unreadable
+            .extend(self.given_up.drain(..).map(|owner| (owner, Slot::Goroutines, ClearReason::Unobserved)));
         unreadable.retain(|(owner, ..)| !by_owner.contains_key(owner));
         for (owner, (total, mut found)) in by_owner {
             found.sort_by_key(|(it, track)| (Reverse(it.group.count), &track.latest.site, it.process));

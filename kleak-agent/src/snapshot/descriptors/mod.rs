@@ -17,7 +17,7 @@ use std::{
 
 pub use kleak_common::descriptor::DescriptorType;
 use serde::{Deserialize, Serialize};
-pub use sorter::Sorter;
+pub use sorter::{Sorter, UseOfDescriptors};
 
 /// A count for each [`DescriptorType`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,6 +18,8 @@ const MAX_TARGETS: usize = 5;
 /// Fewer descriptors of a type than this, none of them surplus, are only counted.
 const NOTEWORTHY: u32 = 16;
 
+pub type UseOfDescriptors = FxHashMap<ProcessId, Vec<Followed>>;
+
 /// What the descriptors of a census come to.
 pub struct Sorter {
     /// For how long a descriptor that was used counts as in use, and the time of the census, in milliseconds.
@@ -26,8 +28,8 @@ pub struct Sorter {
     visit: Visit,
     /// Kept for its memory.
     keys: FxHashMap<u32, Key>,
-    followed: FxHashMap<ProcessId, Vec<Followed>>,
-    followed_before: FxHashMap<ProcessId, Vec<Followed>>,
+    pub followed: UseOfDescriptors,
+    followed_before: UseOfDescriptors,
     /// The id and the holder of each socket of a Unix server.
     serving: Vec<(u32, u32)>,
     /// By pid, with the count of all its descriptors. A target's `peer` is still the id of the other end.

@@ -1,13 +1,14 @@
 //! Which of a process's surplus descriptors are in use, where the kernel keeps anything that shows it.
 
 use kleak_common::descriptor::DescriptorEntry;
+use serde::{Deserialize, Serialize};
 
 /// So many of a process's descriptors are followed. Past that, those whose number is a multiple of [`STRIDE`] stand for the rest.
 const FOLLOWED: usize = 256;
 const STRIDE: u32 = 16;
 
 /// Times are in milliseconds since boot.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Followed {
     fd: u32,
     id: u32,

@@ -1,0 +1,150 @@
+//! Reads the state file at the start, and replaces it on a thread of its own, so that no disk can delay a census.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::format::{self, Header, History, Saved};
+use crate::{findings::Detector, text};
+
+/// Where to save. Dropping it lets the thread end after its last write.
+pub struct StateFile {
+    header: Header,
+    writes: mpsc::Sender<Vec<u8>>,
+    /// Whether each write succeeded.
+    results: mpsc::Receiver<bool>,
+    is_writing: bool,
+    /// How many saves have failed, or were left out because the disk was still busy.
+    pub lost: u64,
+}
+
+impl StateFile {
+    /// Also gives what an earlier run has saved, if that is of use. It fails if saving would destroy something.
+    pub fn open(path: &Path, window: Duration) -> Result<(Self, Option<Saved>)> {
+        let boot_id = procfs::sys::kernel::random::boot_id().context("cannot tell this boot from another")?;
+        let header = Header { boot_id, window };
+        // Renaming would replace a link, where the file behind it is meant.
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let saved = load(&path, &header)?;
+        Ok((Self::writing_with(header, move |bytes| replace(&path, bytes))?, saved))
+    }
+
+    pub(super) fn writing_with(
+        header: Header,
+        mut write: impl FnMut(&[u8]) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let ((writes, inbox), (outbox, results)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
+        thread::Builder::new().name("state".into()).spawn(move || {
+            let mut was_failing = false;
+            for bytes in inbox {
+                let result = write(&bytes);
+                match &result {
+                    Err(error) if !was_failing => tracing::warn!("{error:#}; monitoring goes on"),
+                    Ok(()) if was_failing => tracing::info!("the state can be saved again"),
+                    _ => {}
+                }
+                was_failing = result.is_err();
+                // Nobody may be waiting for the result.
+                let _ = outbox.send(result.is_ok());
+            }
+        })?;
+        Ok(Self { header, writes, results, is_writing: false, lost: 0 })
+    }
+
+    /// Packs the state, and leaves the writing to the thread. Gives false if that is still busy with the last.
+    pub fn save(&mut self, history: &History<&Detector>) -> Result<bool> {
+        if !self.wait(Duration::ZERO) {
+            self.lost += 1;
+            return Ok(false);
+        }
+        self.writes.send(format::pack(&self.header, history)?)?;
+        self.is_writing = true;
+        Ok(true)
+    }
+
+    /// Whether the last write has ended, or does within `patience`.
+    pub fn wait(&mut self, patience: Duration) -> bool {
+        if self.is_writing
+            && let Ok(has_succeeded) = self.results.recv_timeout(patience)
+        {
+            self.is_writing = false;
+            self.lost += u64::from(!has_succeeded);
+        }
+        !self.is_writing
+    }
+}
+
+pub(super) fn load(path: &Path, header: &Header) -> Result<Option<Saved>> {
+    let metadata = match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        metadata => metadata?,
+    };
+    ensure!(metadata.is_file(), "it is no regular file");
+    // Some tools make an empty file so that it can be mounted, or given its owner.
+    if metadata.len() == 0 {
+        return Ok(None);
+    }
+    let (mut input, name) = (BufReader::new(File::open(path)?), path.display());
+    let read = format::unpack_header(&mut input).and_then(|found| match void_because(&found, header) {
+        Some(reason) => Ok(Err(reason)),
+        None => format::unpack_rest(&mut input).map(Ok),
+    });
+    match read {
+        Ok(Ok(saved)) => {
+            if saved.history.is_none() {
+                tracing::warn!("the state in {name} is cut short: its findings go on, without their history");
+            }
+            Ok(Some(saved))
+        }
+        Ok(Err(reason)) => {
+            tracing::warn!("starting afresh: the state in {name} is void, since {reason}");
+            Ok(None)
+        }
+        Err(error) => {
+            let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            let copy = path.with_added_extension(format!("refused-{seconds}-{}", std::process::id()));
+            fs::rename(path, &copy).with_context(|| format!("{error:#}, and it cannot be moved aside"))?;
+            tracing::warn!(
+                "starting afresh: cannot resume from {name}: {error:#}. It is kept as {}",
+                copy.display()
+            );
+            Ok(None)
+        }
+    }
+}
+
+fn void_because(found: &Header, now: &Header) -> Option<String> {
+    if found.boot_id != now.boot_id {
+        return Some("the machine has rebooted".into());
+    }
+    (found.window != now.window)
+        .then(|| format!("it was made with --window {}", text::duration(found.window)))
+}
+
+/// Whenever this is interrupted, the file is the old one or the new one, and whole.
+fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let draft: PathBuf = path.with_added_extension("new");
+    let attempt = || {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        // During an upgrade two agents can run at once, and they would share the draft.
+        let lock = File::open(folder)?;
+        lock.lock()?;
+        // A draft that a kill has left is removed, not opened, so that nothing is written through a link.
+        let _ = fs::remove_file(&draft);
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+        // No sync: what a kill leaves is in the page cache, and after a crash of the machine the state is void anyway.
+        file.write_all(bytes).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
+            let _ = fs::remove_file(&draft);
+        })
+    };
+    attempt().with_context(|| format!("cannot save the state to {}", path.display()))
+}
