@@ -30,9 +30,14 @@ impl fmt::Display for TooLarge {
     }
 }
 
+/// Pages that are never written cost nothing, while a vector that grows leaves its earlier copies resident.
+fn buffer() -> Vec<u8> {
+    Vec::with_capacity(LARGEST_OBJECT)
+}
+
 /// The next event of a watch, unless it has ended.
 pub async fn line<T: DeserializeOwned>(answer: impl AsyncBufRead + Unpin) -> Result<Option<T>> {
-    let mut line = Vec::new();
+    let mut line = buffer();
     answer.take(LARGEST_OBJECT as u64).read_until(b'\n', &mut line).await?;
     ensure!(line.len() < LARGEST_OBJECT, TooLarge::Object);
     Ok(if line.is_empty() { None } else { Some(serde_json::from_slice(&line)?) })
@@ -45,7 +50,7 @@ pub async fn list<T: DeserializeOwned>(
     answer: impl AsyncBufRead + Unpin,
     mut visit: impl FnMut(T),
 ) -> Result<Metadata> {
-    let (mut json, mut metadata) = (Json { answer, buffer: Vec::new(), consumed: 0 }, Metadata::default());
+    let (mut json, mut metadata) = (Json { answer, buffer: buffer(), consumed: 0 }, Metadata::default());
     json.expect(b'{').await?;
     while !json.skip(b'}').await? {
         let key: String = json.value().await?;
