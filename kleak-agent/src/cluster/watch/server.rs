@@ -62,10 +62,11 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = format!("http://{}", listener.local_addr().unwrap());
         let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+        // Without an authority of its own, kube wants the system's certificates, which a test machine may lack.
         let config = json!({
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
+            "clusters": [{"name": "c", "cluster": {"server": server, "certificate-authority": "/dev/null"}}],
         });
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
 

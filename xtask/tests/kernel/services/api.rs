@@ -24,10 +24,11 @@ impl Api {
     pub fn start(lab: &Lab) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let server = format!("http://{}", listener.local_addr()?);
+        // Without an authority of its own, kube wants the system's certificates, which a test machine may lack.
         let config = json!({
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
+            "clusters": [{"name": "c", "cluster": {"server": server, "certificate-authority": "/dev/null"}}],
         });
         let kubeconfig = lab.folder().join("kubeconfig");
         std::fs::write(&kubeconfig, config.to_string())?;
