@@ -3,6 +3,7 @@
 mod resume;
 
 use std::{
+    collections::BTreeMap,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant, SystemTime},
@@ -11,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    cluster::{self, Cluster},
+    cluster::{self, Cluster, Reporter},
     export::{GoroutineSeries, Metrics, PassReport},
     findings::{self, Detector},
     goroutines::Worker,
@@ -44,6 +45,7 @@ pub struct Monitor {
     source: Source,
     namer: Namer,
     cluster: Cluster,
+    reporter: Reporter,
     goroutines: Option<Worker>,
     tracer: Tracer,
     is_check: bool,
@@ -68,16 +70,20 @@ impl Monitor {
             }
         }
         let recorder = settings.record.map(|path| Recorder::start(&path, &settings.findings));
+        let recorder = recorder.transpose()?.map(Arc::new);
+        let (cluster, one_look) = (join_cluster(settings.cluster)?, settings.findings.one_look);
+        let detector = Arc::new(Mutex::new(Detector::new(settings.findings)));
         Ok(Self {
-            recorder: recorder.transpose()?.map(Arc::new),
+            recorder,
             goroutines: settings.goroutines.then(|| Worker::start(patience)).transpose()?,
             tracer: Tracer::start(traces, stacks, settings.cgroup.filter(|_| is_check))?,
             is_check,
-            one_look: settings.findings.one_look,
+            one_look,
             source,
-            namer: Namer::new(settings.container_links, settings.findings.one_look),
-            cluster: join_cluster(settings.cluster)?,
-            detector: Arc::new(Mutex::new(Detector::new(settings.findings))),
+            namer: Namer::new(settings.container_links, one_look),
+            reporter: cluster.reporter(detector.clone()),
+            cluster,
+            detector,
             metrics: None,
             saving: None,
         })
@@ -146,31 +152,37 @@ impl Monitor {
         }
 
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
-        let stored = detector.evaluate(&observation);
+        let pod_uid = |owner: &_| self.namer.pod_uid(owner).map(String::from);
+        let stored = self.reporter.evaluate(&mut detector, &observation, &pod_uid);
         let changes = report::changes(&detector, &stored);
         let armed = if self.is_check {
             observation.processes.values().map(|(_, process)| process.id).collect()
         } else {
             detector.suspects.armed.clone()
         };
-        for change in &changes {
-            if let Change::Opened(finding) = change {
-                self.cluster.announce(finding, self.namer.pod_uid(&finding.owner));
-            }
-        }
         if let Some(metrics) = &self.metrics {
             let mut usage = self.source.usage()?;
             usage.dropped.push(("destinations", self.namer.folded()));
             usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
             usage.dropped.extend(self.saving.as_ref().map(|saving| ("state", saving.file.lost)));
             usage.dropped.extend(detector.dropped());
-            let findings = detector.findings();
+            usage.dropped.push(("reports", self.reporter.refused_reports()));
+            let (mut findings, mut muted) = (Vec::new(), BTreeMap::new());
+            for finding in self.reporter.open(&detector) {
+                if finding.muted {
+                    *muted.entry((finding.about.owner.namespace.clone(), finding.about.kind)).or_default() +=
+                        1;
+                } else {
+                    findings.push(report::finding(finding, &detector.settings().node));
+                }
+            }
             let with_finding = detector.groups_with_findings().collect();
             let goroutines =
                 GoroutineSeries::new(&detector.goroutines, at.saturating_sub(detector.settings().window));
             metrics.record(PassReport {
                 observation: &observation,
                 findings,
+                muted,
                 with_finding,
                 goroutines,
                 usage,

@@ -108,6 +108,8 @@ pub struct AgentArgs {
     /// Post no Kubernetes Events
     #[arg(long)]
     no_events: bool,
+    #[arg(long, help = "Write no LeakReports")]
+    no_reports: bool,
     #[command(flatten)]
     record: Record,
     #[command(flatten)]
@@ -119,7 +121,9 @@ pub struct AgentArgs {
 impl AgentArgs {
     pub fn settings(&self) -> Result<monitor::Settings> {
         let mut settings = self.monitor.settings()?;
+        settings.cluster.pods = true;
         settings.cluster.events = !self.no_events;
+        settings.cluster.reports = !self.no_reports;
         settings.stacks = self.stacks.is_on;
         settings.record.clone_from(&self.record.path);
         Ok(settings)
@@ -192,7 +196,7 @@ struct NameOptions {
 }
 
 impl MonitorOptions {
-    /// For a monitor that keeps history and posts no Events.
+    /// For a monitor that keeps history and asks the cluster only for names.
     pub fn settings(&self) -> Result<monitor::Settings> {
         let Self { cgroup, goroutines, rules, names } = self;
         let host = rustix::system::uname();
@@ -213,7 +217,9 @@ impl MonitorOptions {
                 kubeconfig: names.kubeconfig.clone(),
                 apiservers: List::join(&names.apiserver),
                 service_names: !names.no_service_names,
+                pods: false,
                 events: false,
+                reports: false,
                 node,
             },
             cgroup: cgroup.clone(),

@@ -1,218 +1,257 @@
-//! Posts a Warning Event on the pod of each finding, sparingly.
+//! Keeps a Warning Event on the pod or the node of each open finding, sparingly.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::{collections::BTreeMap, time::Duration};
 
+use anyhow::Result;
 use hyper::StatusCode;
-use kube::core::{Request, params::PostParams};
-use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::{
-    api::{Api, Refusal},
-    backoff::Backoff,
+    allowance::Allowance,
+    api::Api,
+    calls,
+    listing::{self, Complaint, Entry, Listing},
+    publisher::Source,
 };
 use crate::{
-    findings::{Class, FindingKind},
-    report::Finding,
+    findings::{Class, FindingKind, pods::Annotation},
+    naming::Owner,
+    report::{self, Finding, timestamp},
 };
 
 const PURPOSE: &str = "posting Events";
 
-/// Findings that may wait for their turn: half an hour's worth.
-const QUEUE: usize = 64;
-
-/// A node may post this many Events at once, and then one per [`REFILL`].
-const BURST: u32 = 10;
+/// After its burst, a node writes one Event in this long.
 const REFILL: Duration = Duration::from_secs(30);
 
-/// The part of the burst that only leaks may use. An outage gives every pod a symptom at once.
-const KEPT_FOR_LEAKS: u32 = 4;
+/// The API server keeps an Event for an hour after its last change, by default.
+const LIFETIME: Duration = Duration::from_hours(1);
+/// An Event is renewed after three windows, within these bounds.
+const RENEWAL: std::ops::RangeInclusive<Duration> = REFILL..=Duration::from_mins(30);
 
-/// The API server keeps an Event for an hour, so a finding that opens again within it still has its Event.
-const REPEAT_AFTER: Duration = Duration::from_hours(1);
+/// A leak that cleared before it could be posted, as when it has killed its pod, is still posted for this long.
+const LATE: Duration = Duration::from_mins(10);
 
-/// With the backoff, about ten minutes of trying.
-const LEAK_ATTEMPTS: u32 = 18;
+/// Where the Events of objects without a namespace go.
+const NODE_NAMESPACE: &str = "default";
 
-/// Hands findings to the task that posts them.
-#[derive(Clone)]
-pub struct Announcer(mpsc::Sender<Notice>);
-
-struct Notice {
-    finding: Finding,
-    pod_uid: Option<String>,
-    opened: Instant,
+pub struct Events {
+    api: Api,
+    source: Source,
+    node: String,
+    allowance: Allowance,
+    is_failing: bool,
+    /// The time of the first census since the Unix epoch. An older finding may have an Event from before a restart.
+    started: Option<Duration>,
+    /// By namespace and name.
+    tried: BTreeMap<(String, String), Attempt>,
 }
 
-impl Announcer {
-    pub fn start(api: Api, node: String) -> Self {
-        let (sender, mut notices) = mpsc::channel::<Notice>(QUEUE);
-        tokio::spawn(async move {
-            let mut allowance = Allowance::new(Instant::now());
-            while let Some(notice) = notices.recv().await {
-                if let Some(wait) = allowance.admit(&notice, Instant::now()) {
-                    tokio::time::sleep(wait).await;
-                    post(&api, &notice, &node).await;
+struct Attempt {
+    /// Since boot.
+    at: Duration,
+    is_posted: bool,
+    /// What in the Event does not wait for the renewal when it changes.
+    gist: String,
+}
+
+/// An Event that should exist.
+struct Wanted<'a> {
+    key: (String, String),
+    subject: Subject<'a>,
+    gist: String,
+    is_serious: bool,
+    /// Since the Unix epoch.
+    since: Duration,
+}
+
+enum Subject<'a> {
+    Finding { entry: &'a Entry, report: Option<String> },
+    Annotation(&'a Complaint),
+}
+
+impl Events {
+    pub fn new(api: Api, source: Source, node: &str) -> Self {
+        let (allowance, tried) = Default::default();
+        Self { api, source, node: node.into(), allowance, is_failing: false, started: None, tried }
+    }
+
+    /// Writes those that are due. `reports` gives the name of a finding's report, if it has one.
+    pub async fn write(
+        &mut self,
+        listing: &Listing,
+        reports: &(dyn Fn(&Entry) -> Option<String> + Sync),
+    ) -> Result<()> {
+        let (now, started) = (listing.at, *self.started.get_or_insert(listing.wall));
+        let renewal = (listing.window * 3).clamp(*RENEWAL.start(), *RENEWAL.end());
+        let was_failing = std::mem::take(&mut self.is_failing);
+        self.tried.retain(|_, attempt| now < attempt.at + LIFETIME);
+        let mut wanted = self.wanted(listing, reports);
+        // New ones first, and then the longest unrenewed.
+        wanted.sort_by_key(|it| self.tried.get(&it.key).map(|attempt| attempt.at));
+        for Wanted { key, subject, gist, is_serious, since } in wanted {
+            let last = self.tried.get(&key);
+            let is_over = matches!(subject, Subject::Finding { entry, .. } if entry.cleared_at.is_some());
+            if last.is_some_and(|last| is_over || now < last.at + renewal && last.gist == gist) {
+                continue;
+            }
+            let is_posted = last.map_or(since < started, |last| last.is_posted);
+            let is_new = last.is_none();
+            // A new symptom gets one chance, and then waits for its renewal: what an outage has caused must not greet
+            // the server on its return.
+            if !is_serious && is_new && matches!(subject, Subject::Finding { .. }) {
+                self.tried.insert(key.clone(), Attempt { at: now, is_posted, gist: gist.clone() });
+                if was_failing {
+                    continue;
                 }
             }
-        });
-        Self(sender)
+            if !self.allowance.take(now, REFILL, is_serious && is_new) {
+                continue;
+            }
+            let Some(mut event) = self.event(&subject).await else { continue };
+            event["metadata"] = json!({"namespace": key.0, "name": key.1});
+            event["firstTimestamp"] = timestamp(since).into();
+            event["lastTimestamp"] = timestamp(listing.wall).into();
+            // From the times, so that it goes on after a restart without the Event being read.
+            event["count"] = (1 + listing.wall.saturating_sub(since).as_secs() / renewal.as_secs()).into();
+            let posted = self.post(&key, &event, is_posted).await;
+            match &posted {
+                Ok(()) => self.api.succeeded(PURPOSE),
+                Err(error) if calls::is_passing(error) => {
+                    self.api.failed(PURPOSE, error);
+                    self.is_failing = true;
+                    return posted;
+                }
+                Err(error) if calls::is_forbidden(error) => self.api.failed(PURPOSE, error),
+                // The namespace has gone, or this one Event is unacceptable.
+                Err(error) => tracing::debug!("no Event {}/{}: {error}", key.0, key.1),
+            }
+            self.tried.insert(key, Attempt { at: now, is_posted: posted.is_ok(), gist });
+        }
+        self.api.gave_up(PURPOSE);
+        Ok(())
     }
 
-    pub fn announce(&self, finding: &Finding, pod_uid: Option<&str>) {
-        if finding.muted || finding.owner.pod.is_empty() {
-            return;
-        }
-        // The queue is for leaks. No more symptoms than this could be posted in time.
-        if finding.class == Class::Symptom && QUEUE - self.0.capacity() >= BURST as usize {
-            return;
-        }
-        let notice =
-            Notice { finding: finding.clone(), pod_uid: pod_uid.map(String::from), opened: Instant::now() };
-        if self.0.try_send(notice).is_err() {
-            tracing::warn!("too many leaks at once: no Event for {}", finding.owner.pod);
-        }
-    }
-}
-
-/// The rate limit of a node.
-struct Allowance {
-    /// When the whole burst will be available again.
-    full_at: Instant,
-    posted: FxHashMap<(String, FindingKind), Instant>,
-}
-
-impl Allowance {
-    fn new(now: Instant) -> Self {
-        Self { full_at: now, posted: FxHashMap::default() }
-    }
-
-    /// How long the Event has to wait, or `None` if it is not to be posted. Only leaks wait.
-    fn admit(&mut self, notice: &Notice, now: Instant) -> Option<Duration> {
-        let Finding { owner, kind, class, destination, .. } = &notice.finding;
-        self.posted.retain(|_, at| now.duration_since(*at) < REPEAT_AFTER);
-        let key = (format!("{owner:?} {:?} {destination}", notice.pod_uid), *kind);
-        let spent = self.full_at.duration_since(now) + REFILL;
-        let must_wait =
-            spent > REFILL * (BURST - KEPT_FOR_LEAKS) || now.duration_since(notice.opened) > REFILL;
-        if self.posted.contains_key(&key) || (*class == Class::Symptom && must_wait) {
-            return None;
-        }
-        self.posted.insert(key, now);
-        self.full_at = now + spent;
-        Some(spent.saturating_sub(REFILL * BURST))
-    }
-}
-
-/// A symptom gets one attempt: what an outage caused must not greet the server on its return.
-async fn post(api: &Api, notice: &Notice, node: &str) {
-    let path = format!("/api/v1/namespaces/{}/events", notice.finding.owner.namespace);
-    let body = event(notice, node).to_string();
-    let attempts = if notice.finding.class == Class::Leak { LEAK_ATTEMPTS } else { 1 };
-    let mut backoff = Backoff::default();
-    for attempt in 1..=attempts {
-        let Ok(request) = Request::new(&path).create(&PostParams::default(), body.clone().into()) else {
-            break;
+    fn wanted<'a>(
+        &self,
+        listing: &'a Listing,
+        reports: &dyn Fn(&Entry) -> Option<String>,
+    ) -> Vec<Wanted<'a>> {
+        let is_news = |entry: &&Entry| {
+            !entry.muted
+                && entry.cleared_at.is_none_or(|at| entry.about.is_serious() && listing.wall < at + LATE)
         };
-        let Err(error) = api.call(request).await else { return api.succeeded(PURPOSE) };
-        match Refusal::code(&error) {
-            // The name is ours, so an earlier attempt arrived after all.
-            Some(StatusCode::CONFLICT) => return api.succeeded(PURPOSE),
-            // The namespace has gone, or this one Event is unacceptable.
-            Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) => break,
-            Some(StatusCode::FORBIDDEN) => return api.failed(PURPOSE, &error),
-            _ => api.failed(PURPOSE, &error),
-        }
-        if attempt < attempts {
-            tokio::time::sleep(Refusal::retry_after(&error).max(backoff.next())).await;
-        }
-    }
-    api.gave_up(PURPOSE);
-}
-
-fn event(Notice { finding, pod_uid, .. }: &Notice, node: &str) -> Value {
-    let Finding { owner, summary, .. } = finding;
-    let reason = match (finding.class, finding.kind) {
-        (_, FindingKind::Goroutines) => "GoroutineLeak",
-        (Class::Leak, _) => "ConnectionLeak",
-        (Class::Symptom, _) => "ConnectionTrouble",
-    };
-    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    json!({
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"namespace": owner.namespace, "name": format!("kleak.{:016x}", fastrand::u64(..))},
-        "involvedObject": {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "namespace": owner.namespace,
-            "name": owner.pod,
-            "uid": pod_uid,
-            "fieldPath": format!("spec.containers{{{}}}", owner.container),
-        },
-        "type": "Warning",
-        "reason": reason,
-        "message": format!(
-            "{} in process {}: {summary}. For the evidence: kubectl kleak explain {}/{}",
-            finding.kind.as_str(), owner.process, owner.namespace, owner.pod,
-        ),
-        "source": {"component": "kleak", "host": node},
-        "reportingComponent": "kleak",
-        "reportingInstance": node,
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{super::tests::finding, *};
-
-    fn notice(pod: impl std::fmt::Display, class: Class) -> Notice {
-        Notice {
-            finding: Finding { class, ..finding(&pod.to_string()) },
-            pod_uid: None,
-            opened: Instant::now(),
-        }
-    }
-
-    #[test]
-    fn a_finding_that_opens_again_is_posted_once_an_hour() {
-        let start = Instant::now();
-        let mut allowance = Allowance::new(start);
-        let posted = [0, 5, 59, 61].map(|minute| {
-            allowance.admit(&notice("a", Class::Leak), start + Duration::from_mins(minute)).is_some()
+        let findings = listing.entries.iter().filter(is_news).map(|entry| {
+            let namespace = Some(entry.about.owner.namespace.as_str()).filter(|it| !it.is_empty());
+            let report = reports(entry);
+            Wanted {
+                key: (namespace.unwrap_or(NODE_NAMESPACE).into(), entry.event_name(&self.node)),
+                gist: format!("{report:?} {:?}", entry.pod_uid),
+                subject: Subject::Finding { entry, report },
+                is_serious: entry.about.is_serious(),
+                since: entry.opened_at,
+            }
         });
-        assert_eq!(posted, [true, false, false, true]);
+        let complaints = listing.complaints.iter().map(|complaint| {
+            let Complaint { owner, pod_uid, fault } = complaint;
+            Wanted {
+                key: (
+                    owner.namespace.clone(),
+                    listing::name(&format!("kleak-{}", owner.pod), "ignore", pod_uid),
+                ),
+                subject: Subject::Annotation(complaint),
+                gist: fault.clone(),
+                is_serious: false,
+                since: listing.wall,
+            }
+        });
+        findings.chain(complaints).collect()
     }
 
-    #[test]
-    fn a_flood_of_symptoms_is_cut_short_and_leaves_room_for_leaks() {
-        let now = Instant::now();
-        let mut allowance = Allowance::new(now);
-        assert_eq!((0..100).filter_map(|pod| allowance.admit(&notice(pod, Class::Symptom), now)).count(), 6);
-        let waits: Vec<_> = (100..106)
-            .map(|pod| allowance.admit(&notice(pod, Class::Leak), now).unwrap().as_secs())
-            .collect();
-        assert_eq!(waits, [0, 0, 0, 0, 30, 60]);
-    }
-
-    #[test]
-    fn symptoms_during_an_outage_neither_keep_a_leak_out_nor_greet_the_server_on_its_return() {
-        let (sender, mut queue) = mpsc::channel(QUEUE);
-        let announcer = Announcer(sender);
-        for pod in 0..200 {
-            announcer.announce(&notice(pod, Class::Symptom).finding, None);
+    /// Creates or renews it, beginning with the likelier.
+    async fn post(&self, (namespace, name): &(String, String), event: &Value, is_posted: bool) -> Result<()> {
+        let events = format!("/api/v1/namespaces/{namespace}/events");
+        let (api, path) = (&self.api, format!("{events}/{name}"));
+        if is_posted {
+            match calls::merge(api, &path, event).await {
+                Err(error) if calls::is(&error, StatusCode::NOT_FOUND) => {
+                    calls::create(api, &events, event).await
+                }
+                renewed => renewed,
+            }
+        } else {
+            match calls::create(api, &events, event).await {
+                Err(error) if calls::is(&error, StatusCode::CONFLICT) => {
+                    calls::merge(api, &path, event).await
+                }
+                created => created,
+            }
         }
-        announcer.announce(&finding("leaker"), None);
-
-        let later = Instant::now() + Duration::from_mins(5);
-        let mut allowance = Allowance::new(later);
-        let posted = std::iter::from_fn(|| queue.try_recv().ok())
-            .filter(|notice| allowance.admit(notice, later).is_some())
-            .map(|notice| notice.finding.owner.pod);
-        assert_eq!(posted.collect::<Vec<_>>(), ["leaker"]);
     }
+
+    /// All but its name and its times.
+    async fn event(&self, subject: &Subject<'_>) -> Option<Value> {
+        let (object, reason, message) = match subject {
+            Subject::Finding { entry, report } => {
+                let finding =
+                    self.source.read(entry, |detector, it| report::finding(it, &detector.settings().node));
+                let finding = finding.await?;
+                let reason = match (finding.class, finding.kind) {
+                    (_, FindingKind::Goroutines) => "GoroutineLeak",
+                    (Class::Leak, _) => "ConnectionLeak",
+                    (Class::Symptom, _) => "ConnectionTrouble",
+                };
+                let mut object = self.object(&finding.owner, entry.pod_uid.as_deref());
+                if !finding.owner.container.is_empty() {
+                    object["fieldPath"] = format!("spec.containers{{{}}}", finding.owner.container).into();
+                }
+                (object, reason, message(&finding, report.as_deref()))
+            }
+            Subject::Annotation(Complaint { owner, pod_uid, fault }) => {
+                let message = format!("the annotation {} mutes nothing: {fault}", Annotation::KEY);
+                (self.object(owner, Some(pod_uid)), "InvalidAnnotation", message)
+            }
+        };
+        Some(json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "involvedObject": object,
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "kleak", "host": self.node},
+            "reportingComponent": "kleak",
+            "reportingInstance": self.node,
+        }))
+    }
+
+    fn object(&self, owner: &Owner, pod_uid: Option<&str>) -> Value {
+        if owner.pod.is_empty() {
+            // The kubelet gives a node's name for its uid too, and `kubectl describe node` looks Events up by that.
+            return json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node});
+        }
+        let mut pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "namespace": owner.namespace, "name": owner.pod});
+        // In a renewal, a null would take the uid away from the Event of a pod that has gone.
+        if let Some(uid) = pod_uid {
+            pod["uid"] = uid.into();
+        }
+        pod
+    }
+}
+
+fn message(Finding { kind, owner, summary, node, pids, .. }: &Finding, report: Option<&str>) -> String {
+    let Owner { namespace, pod, unit, process, .. } = owner;
+    let unit = if unit.is_empty() { String::new() } else { format!(" of {unit}") };
+    let command = match pids.first() {
+        _ if !pod.is_empty() => format!("explain {namespace}/{pod}"),
+        Some(pid) => format!("explain --node {node} --pid {pid}"),
+        None => format!("findings --node {node}"),
+    };
+    let report = report.map(|name| format!(", or kubectl get leakreport -n {namespace} {name} -o yaml"));
+    format!(
+        "{} in process {process}{unit}: {summary}. For the evidence: kubectl kleak {command}{}",
+        kind.as_str(),
+        report.unwrap_or_default()
+    )
 }

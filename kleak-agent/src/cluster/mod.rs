@@ -1,21 +1,30 @@
-//! What kleak asks of Kubernetes: names for destinations, and an Event for each finding.
+//! What kleak asks of Kubernetes: names for destinations, the pods of findings, and an Event and a report for each.
 //!
 //! Nothing here can hold up a census. When the API server is down, slow or forbids a call, the last known
 //! names stay.
 
+mod allowance;
 mod api;
 mod backoff;
+mod calls;
 mod events;
 mod host_port;
+mod leak_report;
+mod listing;
 mod names;
 mod objects;
+mod pod;
+mod pod_reader;
+mod publisher;
+mod reporter;
+mod reports;
 #[cfg(test)]
 mod tests;
 mod watch;
 
 use std::{
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -23,16 +32,16 @@ use anyhow::Result;
 use futures_util::future::join_all;
 pub use host_port::HostPort;
 pub use names::Names;
-use tokio::sync::oneshot;
+pub use reporter::Reporter;
+use tokio::{runtime::Handle, sync::oneshot};
 
 use self::{
     api::Api,
-    events::Announcer,
     names::Directory,
     objects::{EndpointSlice, Service},
     watch::Collection,
 };
-use crate::report::Finding;
+use crate::findings::Detector;
 
 /// Long enough for a healthy server to list its Services, so that the first census has its names.
 const START_PATIENCE: Duration = Duration::from_secs(2);
@@ -48,7 +57,10 @@ pub struct Settings {
     /// More addresses of the API server.
     pub apiservers: Vec<HostPort>,
     pub service_names: bool,
+    /// Whether to read the pod of a finding, for its workload and its annotation.
+    pub pods: bool,
     pub events: bool,
+    pub reports: bool,
     pub node: String,
 }
 
@@ -56,7 +68,9 @@ pub struct Settings {
 #[derive(Clone)]
 pub struct Cluster {
     directory: Arc<Directory>,
-    announcer: Option<Announcer>,
+    api: Option<Api>,
+    settings: Settings,
+    runtime: Handle,
 }
 
 impl Cluster {
@@ -71,7 +85,7 @@ impl Cluster {
             answered
         };
 
-        for host in settings.apiservers.into_iter().chain(address) {
+        for host in settings.apiservers.iter().cloned().chain(address) {
             tokio::spawn(resolve(host, directory.clone(), first_answer()));
         }
         if let Some(api) = &api {
@@ -85,11 +99,10 @@ impl Cluster {
                 first_answer(),
             ));
         }
-        let announcer = api.filter(|_| settings.events).map(|api| Announcer::start(api, settings.node));
 
         // Late answers still arrive, in the background.
         let _ = tokio::time::timeout(START_PATIENCE, join_all(first_answers)).await;
-        Ok(Self { directory, announcer })
+        Ok(Self { directory, api, settings, runtime: Handle::current() })
     }
 
     /// The names known now.
@@ -97,14 +110,10 @@ impl Cluster {
         self.directory.names(Instant::now())
     }
 
-    /// Queues an Event for a finding that has just opened, unless it is muted or about a host process.
-    ///
-    /// `pod_uid` is the one in the kubelet's link. For a static pod that is the hash of its manifest, which is
-    /// also what `kubectl describe pod` looks its Events up by.
-    pub fn announce(&self, finding: &Finding, pod_uid: Option<&str>) {
-        if let Some(announcer) = &self.announcer {
-            announcer.announce(finding, pod_uid);
-        }
+    /// Spawns the tasks that serve the findings of this detector.
+    pub fn reporter(&self, detector: Arc<Mutex<Detector>>) -> Reporter {
+        let _runtime = self.runtime.enter();
+        Reporter::start(self.api.as_ref(), &self.settings, detector)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Everything that `/metrics` shows, and the agent's health.
 
 use std::{
+    collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant, SystemTime},
 };
@@ -26,7 +27,7 @@ use super::{
     series::Series,
 };
 use crate::{
-    findings::{self},
+    findings::{self, FindingKind},
     kernel::{Probe, ProbeStatus},
     naming::GroupKey,
     observation::Observation,
@@ -48,7 +49,9 @@ pub struct PassReport<'a> {
     pub observation: &'a Observation,
     /// The open findings that are not muted.
     pub findings: Vec<Finding>,
-    /// Their groups.
+    /// How many open findings are muted, by namespace and kind.
+    pub muted: BTreeMap<(String, FindingKind), u32>,
+    /// The groups of `findings`.
     pub with_finding: FxHashSet<GroupKey>,
     pub goroutines: GoroutineSeries,
     pub usage: Usage,
@@ -69,6 +72,7 @@ pub struct Metrics {
 struct State {
     series: Series,
     findings: Vec<Finding>,
+    muted: BTreeMap<(String, FindingKind), u32>,
     goroutines: GoroutineSeries,
     descriptors: DescriptorSeries,
     /// The series of those two that found no room.
@@ -111,6 +115,7 @@ impl Metrics {
             state: Mutex::new(State {
                 series,
                 findings: Vec::new(),
+                muted: BTreeMap::new(),
                 goroutines: GoroutineSeries::default(),
                 descriptors: DescriptorSeries::default(),
                 cut: 0,
@@ -130,6 +135,7 @@ impl Metrics {
         state.series.update(report.observation, &report.with_finding);
         state.text = None;
         state.findings = report.findings;
+        state.muted = report.muted;
         state.goroutines = report.goroutines;
         state.descriptors = DescriptorSeries::new(&report.observation.processes, self.descriptor_budget);
         state.cut += (state.goroutines.limit(self.goroutine_budget) + state.descriptors.cut) as u64;
@@ -190,7 +196,7 @@ impl Metrics {
             write(family(metric.name, metric.help, metric.kind(), samples))?;
             first += metric.series.len();
         }
-        finding_families(&state.findings)
+        super::findings::families(&state.findings, &state.muted)
             .into_iter()
             .chain(state.descriptors.families())
             .chain(state.goroutines.families())
@@ -259,28 +265,4 @@ impl Metrics {
             ),
         ]
     }
-}
-
-fn finding_families(findings: &[Finding]) -> [MetricFamily; 2] {
-    fn labels<'a>(finding: &'a Finding, last: (&'static str, &'a str)) -> super::family::Labels<'a> {
-        let mut labels = group_labels(&finding.owner, &finding.direction, &finding.destination);
-        labels.extend([("kind", finding.kind.as_str()), last]);
-        labels
-    }
-    let open = findings.iter().map(|finding| (labels(finding, ("class", finding.class.as_str())), 1.0));
-    let forecasts = findings.iter().flat_map(|finding| {
-        finding
-            .exhaustion
-            .iter()
-            .map(|(resource, left)| (labels(finding, ("resource", resource.as_str())), *left))
-    });
-    [
-        family("kleak_finding", "1 while a finding is open.", GAUGE, open),
-        family(
-            "kleak_finding_exhaustion_seconds",
-            "Forecast, by the fitted growth, until the process is out of descriptors, or of ports to the destination.",
-            GAUGE,
-            forecasts,
-        ),
-    ]
 }

@@ -3,6 +3,7 @@
 mod catalog;
 mod descriptors;
 mod family;
+mod findings;
 mod goroutines;
 pub mod http;
 mod metrics;

@@ -83,7 +83,7 @@ impl Detector {
         self.wall.unwrap_or_default()
     }
 
-    /// Returns the findings that cleared, and then those that opened.
+    /// Returns the findings that were muted or unmuted, those that cleared, and then those that opened.
     pub fn evaluate(&mut self, observation: &Observation) -> Vec<StoredFinding> {
         if self.wall.replace(observation.wall).is_some() {
             // Only the first census may have a step of zero.
@@ -95,6 +95,7 @@ impl Detector {
         self.headroom.record(&self.clock, observation);
         self.traces.record(observation, |pid| observation.processes.contains_key(&pid));
         self.descriptors.record(self.clock.step(), observation);
+        let mut changes = self.store.review(observation, &self.settings);
 
         let (clock, store, settings) = (&self.clock, &self.store, &self.settings);
         let (context, mut proposals) = (
@@ -125,7 +126,7 @@ impl Detector {
         ended.extend(relate::relate(&mut proposals, store, settings, relays));
         proposals.candidates.iter_mut().for_each(|candidate| rules::forecast::add(&context, candidate));
         self.remarks = proposals.remarks;
-        let changes = self.store.update((clock, observation, settings), proposals.candidates, &ended);
+        changes.extend(self.store.update((clock, observation, settings), proposals.candidates, &ended));
         self.suspects.update(clock, observation, &self.store, &proposals.growing);
         changes
     }

@@ -9,6 +9,7 @@ mod kind;
 pub mod limits;
 pub mod origins;
 mod other_ends;
+pub mod pods;
 mod relate;
 mod rules;
 mod selector;
@@ -18,6 +19,7 @@ mod store;
 mod suspects;
 #[cfg(test)]
 pub mod tests;
+mod unmatchable;
 
 pub use detector::Detector;
 pub use kind::{Class, FindingKind};

@@ -32,7 +32,9 @@ pub fn relate(
         let owner = &of_owner[0].about.owner;
         let is_open = |candidate: &Candidate| store.get(owner, &candidate.slot).is_some();
         let muted = |candidate: &Candidate| {
-            store.get(owner, &candidate.slot).map_or_else(|| is_muted(candidate, settings), |open| open.muted)
+            store
+                .get(owner, &candidate.slot)
+                .map_or_else(|| is_muted(candidate, settings, &store.pods), |open| open.muted)
         };
         for candidate in of_owner {
             let is_covered = of_owner.iter().any(|other| {

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::selector::{Labels, Selector};
+use super::{
+    pods::guess_workload,
+    selector::{Labels, Selector},
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -17,7 +20,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether `--ignore` matches, for a pod that is known only by its name.
     pub fn mutes(&self, labels: &Labels) -> bool {
-        self.ignore.iter().any(|selector| selector.matches(labels))
+        self.ignore
+            .iter()
+            .any(|selector| selector.matches(labels, &|| guess_workload(&labels.owner.pod, &self.node)))
     }
 }

@@ -12,6 +12,7 @@ use super::{
     candidate::{About, Candidate, Slot},
     kind::Class,
     limits::Forecast,
+    pods::{Pods, Workload},
     settings::Settings,
 };
 use crate::{
@@ -46,6 +47,11 @@ pub struct StoredFinding {
     /// As it opened. Alerts and Events go by this, so it never changes.
     pub about: About,
     pub muted: bool,
+    /// Whether a selector matched `about` at the latest census. A pile can also be muted socket by socket.
+    #[serde(default)]
+    is_selected: bool,
+    #[serde(default)]
+    pub workload: Workload,
     /// Since the Unix epoch.
     pub opened_at: Duration,
     /// The rule's latest account; once it has cleared, the one at its height.
@@ -73,6 +79,9 @@ pub struct FindingStore {
     cleared: VecDeque<StoredFinding>,
     /// How often a census found no room for a finding that is not muted.
     pub refused: u64,
+    /// They are stored with the findings, which so stay muted over a restart while the API server is down.
+    #[serde(default)]
+    pub pods: Pods,
 }
 
 impl FindingStore {
@@ -93,6 +102,45 @@ impl FindingStore {
         self.cleared.iter()
     }
 
+    /// Brings the open findings up to date with the selectors and the pods, before the rules look for them in their slots.
+    /// Returns those that were muted, unmuted, or had to make way.
+    pub fn review(&mut self, observation: &Observation, settings: &Settings) -> Vec<StoredFinding> {
+        let mut changes = Vec::new();
+        for (owner, findings) in &mut self.open {
+            let mut moves = Vec::new();
+            for (slot, finding) in &mut *findings {
+                // A finding can outlive its pod, and a StatefulSet's next pod has the same name but maybe another image.
+                let is_alive = finding.account.processes.iter().any(|process| observation.lives(process.id));
+                if finding.workload.kind.is_empty() || is_alive && self.pods.of(owner).is_some() {
+                    finding.workload = self.pods.workload(settings, owner);
+                }
+                let is_selected = self.pods.mutes(settings, &finding.about.labels());
+                let has_changed = std::mem::replace(&mut finding.is_selected, is_selected) != is_selected;
+                if finding.muted != is_selected && (has_changed || !self.pods.may_mute(settings, owner)) {
+                    finding.muted = is_selected;
+                    moves.push(slot.clone());
+                }
+            }
+            let moving: Vec<_> = moves.iter().filter_map(|slot| findings.remove(slot)).collect();
+            for mut finding in moving {
+                if let Slot::Doubling { muted, .. } | Slot::Pile { muted, .. } | Slot::Unread { muted } =
+                    &mut finding.account.candidate.slot
+                {
+                    *muted = finding.muted;
+                }
+                if findings.contains_key(&finding.account.candidate.slot) {
+                    // The finding that is there already takes over its sockets.
+                    finding = finding.clear(observation.wall, ClearReason::Replaced);
+                    self.cleared.push_front(finding.clone());
+                } else {
+                    findings.insert(finding.account.candidate.slot.clone(), finding.clone());
+                }
+                changes.push(finding);
+            }
+        }
+        changes
+    }
+
     /// Takes in one census's candidates, and clears the findings that have `ended` or have had none for long enough.
     /// Returns those that cleared, and then those that opened.
     pub fn update(
@@ -108,7 +156,7 @@ impl FindingStore {
                 finding.confirm(observation, candidate);
                 continue;
             }
-            let (kind, muted) = (candidate.about.kind, is_muted(&candidate, settings));
+            let (kind, muted) = (candidate.about.kind, is_muted(&candidate, settings, &self.pods));
             // Muted findings have their own allowance, so that they keep no other out.
             if findings.values().filter(|other| (other.about.kind, other.muted) == (kind, muted)).count()
                 >= MAX_ALIKE
@@ -116,7 +164,7 @@ impl FindingStore {
                 self.refused += u64::from(!muted);
                 continue;
             }
-            let finding = StoredFinding::open(observation, candidate, muted);
+            let finding = StoredFinding::open(observation, candidate, settings, &self.pods);
             findings.insert(finding.account.candidate.slot.clone(), finding.clone());
             opened.push(finding);
         }
@@ -141,18 +189,20 @@ impl FindingStore {
     }
 }
 
-pub fn is_muted(candidate: &Candidate, settings: &Settings) -> bool {
+pub fn is_muted(candidate: &Candidate, settings: &Settings, pods: &Pods) -> bool {
     matches!(
         candidate.slot,
         Slot::Doubling { muted: true, .. } | Slot::Pile { muted: true, .. } | Slot::Unread { muted: true }
-    ) || settings.mutes(&candidate.about.labels())
+    ) || pods.mutes(settings, &candidate.about.labels())
 }
 
 impl StoredFinding {
-    fn open(observation: &Observation, mut candidate: Candidate, muted: bool) -> Self {
+    fn open(observation: &Observation, mut candidate: Candidate, settings: &Settings, pods: &Pods) -> Self {
         Self {
             about: candidate.about.clone(),
-            muted,
+            muted: is_muted(&candidate, settings, pods),
+            is_selected: pods.mutes(settings, &candidate.about.labels()),
+            workload: pods.workload(settings, &candidate.about.owner),
             opened_at: observation.wall,
             history: std::mem::take(&mut candidate.history),
             confirmed_at: observation.at,
@@ -213,6 +263,11 @@ impl StoredFinding {
             self.account = *height;
         }
         Self { cleared: Some((wall, reason)), ..self }
+    }
+
+    /// Whether both are one finding, at whichever census.
+    pub fn is(&self, other: &Self) -> bool {
+        self.opened_at == other.opened_at && self.about == other.about
     }
 
     pub fn forecast(&self) -> Forecast {

@@ -43,9 +43,9 @@ pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
         class: about.class(),
         node: node.to_owned(),
         owner: Owner::clone(&about.owner),
-        workload: String::new(),
-        workload_kind: String::new(),
-        image: String::new(),
+        workload: stored.workload.name.clone(),
+        workload_kind: stored.workload.kind.clone(),
+        image: stored.workload.image.clone(),
         direction,
         destination,
         pids: candidate.pids.clone(),
@@ -234,6 +234,7 @@ fn clause(LeakingGroup { group, sign, per_second, .. }: &LeakingGroup) -> String
     )
 }
 
-fn timestamp(since_epoch: Duration) -> String {
+/// In RFC 3339.
+pub fn timestamp(since_epoch: Duration) -> String {
     humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_epoch).to_string()
 }

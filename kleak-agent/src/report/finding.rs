@@ -38,7 +38,7 @@ pub struct Finding {
     /// and until each of them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub exhaustion: BTreeMap<Resource, f64>,
-    /// An `--ignore` selector matches it.
+    /// A selector of `--ignore` or of the pod's annotation matches it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub muted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -10,7 +10,7 @@ pub mod origins;
 mod queries;
 mod subject;
 
-pub use describe::changes;
+pub use describe::{changes, finding, timestamp};
 pub use evidence::GroupEvidence;
 pub use finding::{Change, Finding, Note};
 pub use limits::types_json;

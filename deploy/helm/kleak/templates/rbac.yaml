@@ -1,5 +1,6 @@
 {{- $name := include "kleak.name" . -}}
 {{- $shared := printf "%s:%s" .Release.Namespace $name -}}
+{{- $reports := dig "reports" true .Values.agent -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -23,10 +24,23 @@ rules:
     resourceNames: [kubernetes]
     {{- end }}
     verbs: [list, watch]
+  # The workload, image and annotation of a pod that has a finding. The agent can list none.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  {{- if $reports }}
+  # A report is owned by its node, whose uid it must give.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  - apiGroups: [kleak.dev]
+    resources: [leakreports]
+    verbs: [get, list, create, patch, delete]
+  {{- end }}
   {{- if .Values.agent.events }}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -43,3 +57,18 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ quote .Release.Namespace }}
+{{- if $reports }}
+---
+# Whoever may view a namespace may read its reports. `edit` and `admin` include `view`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ printf "%s:view" $shared | quote }}
+  labels:
+    {{- include "kleak.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kleak.dev]
+    resources: [leakreports]
+    verbs: [get, list, watch]
+{{- end }}

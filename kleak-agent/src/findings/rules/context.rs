@@ -26,10 +26,10 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Whether `--ignore` would mute a finding of this kind about this socket's group.
+    /// Whether a selector would mute a finding of this kind about this socket's group.
     pub fn mutes(&self, kind: FindingKind, held: &Held) -> bool {
         let GroupKey { owner, direction, destination } = held.group;
-        self.settings.mutes(&Labels { owner, kind, group: Some((*direction, destination)) })
+        self.store.pods.mutes(self.settings, &Labels { owner, kind, group: Some((*direction, destination)) })
     }
 
     /// That of a process's descriptors.

@@ -67,7 +67,7 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
         let (period, grew_at) = (fit.period, clock.now);
         let state = DoublingState { place: place.cloned(), period, least, peak: count, grew_at, onset };
         let candidate = propose(state, series);
-        if context.settings.mutes(&candidate.about.labels()) != muted {
+        if context.store.pods.mutes(context.settings, &candidate.about.labels()) != muted {
             continue;
         }
         let gained = |of: &Series| of.at(0.0) - of.at(fit.began);

@@ -48,7 +48,8 @@ pub fn of_groups(context: &Context, tracks: &Tracks, present: &Present, proposal
 pub fn of_owner(context: &Context, view: &OwnerView, proposals: &mut Proposals) {
     proposals.growing.extend(suspicion::evaluate(view));
     let first = proposals.candidates.len();
-    for muted in [false, true].into_iter().filter(|muted| !muted || !context.settings.ignore.is_empty()) {
+    let may_mute = context.store.pods.may_mute(context.settings, view.owner);
+    for muted in [false, true].into_iter().filter(|muted| !muted || may_mute) {
         for side in Side::ALL {
             doubling::evaluate(context, view, side, muted, proposals);
             proposals.candidates.extend(pile::evaluate(context, view, side, muted));

@@ -126,9 +126,10 @@ impl<'a> Scope<'a> {
     /// An open pile that has not been seen to grow, unless it has been released for good.
     fn lasting(&self, open: &PileState) -> Option<PileState> {
         let (clock, mut state) = (self.context.clock, open.clone());
-        let held = self
-            .sockets()
-            .filter(|held| held.is_unused() && open.tracked_sockets.contains(&held.usage.inode));
+        // Sockets that a selector has come to match, or no longer does, now belong to the other slot.
+        let held = self.sockets().filter(|held| {
+            held.is_unused() && open.tracked_sockets.contains(&held.usage.inode) && self.includes(held)
+        });
         if held.count() * 2 > open.tracked_sockets.len() {
             return Some(PileState { released_at: None, ..state });
         }

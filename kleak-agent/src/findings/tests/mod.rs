@@ -9,6 +9,7 @@ mod goroutines;
 mod healthy;
 mod leaks;
 mod lifecycle;
+mod muting;
 mod origins;
 mod outcome;
 mod random;

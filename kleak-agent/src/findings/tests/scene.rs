@@ -254,27 +254,35 @@ impl Scene {
     }
 
     /// Runs an agent until `end`.
-    pub fn run(mut self, end: f64) -> Outcome {
+    pub fn run(self, end: f64) -> Outcome {
+        let mut outcome = Outcome::new(Detector::new(self.settings.clone()));
+        for (now, observation) in self.censuses(end) {
+            outcome.evaluate(now, &observation);
+        }
+        outcome
+    }
+
+    /// What an agent observes until `end`, and when.
+    pub fn censuses(mut self, end: f64) -> impl Iterator<Item = (f64, Observation)> {
         self.connections.sort_by(|a, b| b.born.total_cmp(&a.born));
         self.happenings.sort_by(|a, b| b.at.total_cmp(&a.at));
         self.happenings.retain(|happening| happening.at > self.agent_starts);
-        let mut outcome = Outcome::new(Detector::new(self.settings.clone()));
         let step = self.settings.interval.div_duration_f64(self.settings.window);
-        let (mut held, mut inode, mut now) = (Vec::new(), 0, self.agent_starts);
-        while now <= end {
+        let (mut held, mut inode, mut next) = (Vec::new(), 0, self.agent_starts);
+        std::iter::from_fn(move || {
+            let now = Some(next).filter(|now| *now <= end)?;
             while let Some(connection) = self.connections.pop_if(|connection| connection.born <= now) {
                 inode += 1;
                 held.push((inode, connection));
             }
             held.retain(|(_, connection)| connection.born + connection.stay > now);
             let observation = self.observe(now, &held);
-            outcome.evaluate(now, &observation);
-            now += step;
+            next += step;
             while self.rng.f64() < self.missed {
-                now += step;
+                next += step;
             }
-        }
-        outcome
+            Some((now, observation))
+        })
     }
 
     fn observe(&mut self, now: f64, held: &[(u32, Connection)]) -> Observation {

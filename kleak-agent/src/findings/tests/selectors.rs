@@ -16,8 +16,22 @@ fn a_selector_matches_when_all_its_terms_do_however_they_are_typed() {
         "kind={close_wait, dead_fd},class=leak,direction=out*",
         "destination=[fd00::1]:443",
         "destination=[fd00::*]:*",
+        "workload=web",
+        "namespace={shop,Typo}",
+        "pod=[!A-Z]eb-[]0]",
+        "process={app,kube-controller-manager}",
     ];
-    let others = ["namespace=shop,pod=db-*", "pod=web", "pod=", "class=symptom", "destination=[fd00::2]:443"];
+    let others = [
+        "namespace=shop,pod=db-*",
+        "pod=web",
+        "workload=web-0",
+        "process=Web Content",
+        "process=a b=c",
+        "process=kube-controller*",
+        "pod=",
+        "class=symptom",
+        "destination=[fd00::2]:443",
+    ];
     let (owner, to) = (
         owner("web-0", "app"),
         Destination::Address("[fd00::1]:443".parse::<std::net::SocketAddr>().unwrap().into()),
@@ -27,10 +41,10 @@ fn a_selector_matches_when_all_its_terms_do_however_they_are_typed() {
     // A recording keeps its selectors as text.
     let parse = |text: &str| text.parse::<Selector>().unwrap().to_string().parse::<Selector>().unwrap();
     for text in matching {
-        assert!(parse(text).matches(&finding), "{text}");
+        assert!(parse(text).matches(&finding, &|| "web"), "{text}");
     }
     for text in others {
-        assert!(!parse(text).matches(&finding), "{text}");
+        assert!(!parse(text).matches(&finding, &|| "web"), "{text}");
     }
 }
 
@@ -44,6 +58,21 @@ fn a_bad_selector_is_refused_with_its_cause() {
         ("direction=up", "no direction is called `up`"),
         ("pod=web-[", "`web-[` is not a glob"),
         ("pod=a,pod=b", "`pod` is given twice"),
+        ("namespace=shop pod=web-*", "a comma is missing before `pod`"),
+        ("kind=churn Namespace == shop", "a comma is missing before `Namespace`"),
+        ("process=java\tkind=churn", "a comma is missing before `kind`"),
+        ("namespace=Shop", "`namespace=Shop` can match nothing: the name of a namespace has only"),
+        ("namespace=shop test", "can match nothing"),
+        ("namespace={Shop,a_b}", "can match nothing"),
+        ("container=a.b", "can match nothing"),
+        ("pod=shop/web-0", "can match nothing"),
+        ("pod=~\"web.*\"", "can match nothing"),
+        ("workload=deploy/web", "can match nothing"),
+        ("process=kube-controller-manager", "cuts the name of a process to 15 bytes"),
+        ("destination=shop/db", "a destination is apiserver,"),
+        ("destination=10.0.0.0/8", "a destination is apiserver,"),
+        ("kind=churn,class=leak", "no finding has that kind, class and direction"),
+        (&format!("pod={}a{}", "{a,".repeat(300), "}".repeat(300)), "more than 32 braces"),
     ];
     for (text, cause) in cases {
         let error = text.parse::<Selector>().unwrap_err();

@@ -1,86 +1,14 @@
-//! The cluster's tasks against a scripted server on loopback. `cargo xtask e2e` runs them against a real one.
+//! The names of destinations, and the way to the server.
 
-use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::{SocketAddr, TcpListener, TcpStream},
-    sync::Mutex,
-};
+use std::{net::SocketAddr, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::*;
-use crate::naming::Destination;
-
-pub fn finding(pod: &str) -> Finding {
-    serde_json::from_value(json!({
-        "kind": "doubling", "class": "leak", "node": "n", "namespace": "shop", "pod": pod, "container": "app",
-        "process": "node", "direction": "outbound", "destination": "apiserver", "pids": [7],
-        "since": "2026-01-02T15:04:05Z", "summary": "64 connections", "evidence": {},
-    }))
-    .unwrap()
-}
-
-/// The status and body for a request line. `None` leaves the request unanswered.
-type Script = fn(&str) -> Option<(u16, String)>;
-
-struct Server {
-    address: SocketAddr,
-    /// Each request line, with its body.
-    requests: Arc<Mutex<Vec<(String, String)>>>,
-    kubeconfig: tempfile::NamedTempFile,
-}
-
-impl Server {
-    fn start(script: Script) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address = listener.local_addr().unwrap();
-        let requests = Arc::new(Mutex::new(Vec::new()));
-        let log = requests.clone();
-        std::thread::spawn(move || {
-            let mut unanswered = Vec::new();
-            for mut stream in listener.incoming().flatten() {
-                let (line, body) = read_request(&stream);
-                let answer = script(&line);
-                log.lock().unwrap().push((line, body));
-                match answer {
-                    Some((status, body)) => {
-                        drop(write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n{body}"));
-                    }
-                    None => unanswered.push(stream),
-                }
-            }
-        });
-        let kubeconfig = tempfile::NamedTempFile::new().unwrap();
-        let config = json!({
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": format!("http://{address}"), "insecure-skip-tls-verify": true}}],
-        });
-        std::fs::write(&kubeconfig, config.to_string()).unwrap();
-        Self { address, requests, kubeconfig }
-    }
-
-    fn settings(&self) -> Settings {
-        let kubeconfig = Some(self.kubeconfig.path().into());
-        Settings { kubeconfig, apiservers: Vec::new(), service_names: true, events: true, node: "n".into() }
-    }
-
-    /// The bodies of the requests whose line contains `part`.
-    fn received(&self, part: &str) -> Vec<String> {
-        let requests = self.requests.lock().unwrap();
-        requests.iter().filter(|(line, _)| line.contains(part)).map(|(_, body)| body.clone()).collect()
-    }
-}
-
-fn read_request(stream: &TcpStream) -> (String, String) {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> =
-        (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = String::new();
-    reader.take(length.unwrap_or(0)).read_to_string(&mut body).unwrap();
-    (head.into_iter().next().unwrap_or_default(), body)
-}
+use super::server::{Server, until};
+use crate::{
+    cluster::{Cluster, Settings},
+    naming::Destination,
+};
 
 fn service(name: &str, version: &str, addresses: &[&str]) -> Value {
     let (namespace, name) = name.split_once('/').unwrap();
@@ -96,15 +24,6 @@ fn list(items: &[Value]) -> (u16, String) {
 
 fn name(cluster: &Cluster, address: &str) -> Option<String> {
     cluster.names().get(address.parse::<SocketAddr>().unwrap().into()).map(|name| name.to_string())
-}
-
-async fn until(condition: impl Fn() -> bool) {
-    let wait = async {
-        while !condition() {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_mins(1), wait).await.unwrap();
 }
 
 #[tokio::test]
@@ -187,31 +106,9 @@ async fn an_oversized_list_of_services_is_fetched_once_and_the_api_server_is_sti
 }
 
 #[tokio::test]
-async fn a_pods_finding_becomes_one_warning_event() {
-    let server = Server::start(|request| {
-        Some(if request.starts_with("POST") { (201, "{}".into()) } else { (403, String::new()) })
-    });
-    let cluster = Cluster::start(server.settings()).await.unwrap();
-    cluster.announce(&finding(""), None);
-    cluster.announce(&Finding { muted: true, ..finding("muted") }, Some("0"));
-    cluster.announce(&finding("cart"), Some("1"));
-    cluster.announce(&finding("cart"), Some("1"));
-    cluster.announce(&finding("last"), Some("2"));
-    until(|| server.received("POST").iter().any(|body| body.contains("shop/last"))).await;
-
-    let events = server.received("POST /api/v1/namespaces/shop/events");
-    assert_eq!(events.len(), 2);
-    let event: Value = serde_json::from_str(&events[0]).unwrap();
-    assert_eq!([&event["type"], &event["reason"]], ["Warning", "ConnectionLeak"]);
-    assert_eq!([&event["involvedObject"]["name"], &event["involvedObject"]["uid"]], ["cart", "1"]);
-}
-
-#[tokio::test]
-async fn with_both_switches_off_only_the_api_servers_own_objects_are_asked_for() {
+async fn without_service_names_only_the_api_servers_own_objects_are_asked_for() {
     let server = Server::start(|request| (!request.contains("watch=true")).then(|| list(&[])));
-    let cluster =
-        Cluster::start(Settings { service_names: false, events: false, ..server.settings() }).await.unwrap();
-    cluster.announce(&finding("cart"), Some("1"));
+    let _cluster = Cluster::start(Settings { service_names: false, ..server.settings() }).await.unwrap();
     until(|| server.received("watch=true").len() == 2).await;
     assert_eq!(server.received("metadata.name%3Dkubernetes").len(), 4);
     assert_eq!(server.received("").len(), 4);

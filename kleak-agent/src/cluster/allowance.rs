@@ -1,0 +1,28 @@
+//! How many calls of one sort a node may make.
+
+use std::time::Duration;
+
+/// A node may make this many calls at once, and then one for each refill.
+const BURST: u32 = 10;
+
+/// The part of the burst that only urgent calls may use. An outage gives every pod a symptom at once.
+const KEPT_FOR_URGENT: u32 = 4;
+
+/// Times are those of the censuses, since boot.
+#[derive(Default)]
+pub struct Allowance {
+    /// When the whole burst will be available again.
+    full_at: Duration,
+}
+
+impl Allowance {
+    /// Takes one call, if there is one left.
+    pub fn take(&mut self, now: Duration, refill: Duration, is_urgent: bool) -> bool {
+        let spent = self.full_at.saturating_sub(now) + refill;
+        let is_allowed = spent <= refill * if is_urgent { BURST } else { BURST - KEPT_FOR_URGENT };
+        if is_allowed {
+            self.full_at = now + spent;
+        }
+        is_allowed
+    }
+}

@@ -1,0 +1,95 @@
+//! The few fields of a pod that give a finding its workload, its image and its selectors. The rest is never kept.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{
+    findings::pods::{Annotation, Pod, cron_job, static_name},
+    text::plain,
+};
+
+/// On the API server's copy of a static pod, which has a uid of its own, this is the uid that the kubelet uses.
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+/// The kinds that own pods through a `ReplicaSet`, and the label whose value they add to their name to name it.
+const TEMPLATE_HASHES: [(&str, &str); 2] =
+    [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")];
+
+/// A registry's name, a repository's of 255 bytes, a tag and a digest fit. The API server checks no length.
+const LONGEST_TEXT: usize = 700;
+
+#[derive(Deserialize)]
+pub struct PodObject {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    uid: String,
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+    owner_references: Vec<Reference>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    kind: String,
+    name: String,
+    controller: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    ephemeral_containers: Vec<Container>,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    name: String,
+    #[serde(default)]
+    image: String,
+}
+
+impl From<PodObject> for Pod {
+    fn from(PodObject { metadata, spec }: PodObject) -> Self {
+        let text = |text: &str| plain(text[..text.floor_char_boundary(LONGEST_TEXT)].as_bytes());
+        let (kind, workload) = metadata.workload();
+        let containers =
+            spec.containers.iter().chain(&spec.init_containers).chain(&spec.ephemeral_containers);
+        Self {
+            uid: text(metadata.annotations.get(MIRROR).unwrap_or(&metadata.uid)),
+            workload: text(workload),
+            workload_kind: text(kind),
+            images: containers.map(|container| (text(&container.name), text(&container.image))).collect(),
+            ignore: metadata.annotations.get(Annotation::KEY).cloned().unwrap_or_default().into(),
+        }
+    }
+}
+
+impl Metadata {
+    /// Its kind and name. The owner's owner follows from how controllers name things, which saves a call and a right.
+    fn workload(&self) -> (&str, &str) {
+        let Some(Reference { kind, name, .. }) =
+            self.owner_references.iter().find(|owner| owner.controller == Some(true))
+        else {
+            return ("Pod", &self.name);
+        };
+        let above = match kind.as_str() {
+            "ReplicaSet" => TEMPLATE_HASHES.iter().find_map(|(kind, label)| {
+                Some((*kind, name.strip_suffix(self.labels.get(*label)?)?.strip_suffix('-')?))
+            }),
+            "Job" => cron_job(name).map(|name| ("CronJob", name)),
+            "Node" => Some(("StaticPod", static_name(&self.name, name).unwrap_or(&self.name))),
+            _ => None,
+        };
+        above.unwrap_or((kind, name))
+    }
+}

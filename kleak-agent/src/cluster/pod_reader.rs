@@ -1,0 +1,168 @@
+//! Reads each pod that has a finding or is about to, and again now and then, since its annotation may change.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::sync::watch;
+
+use super::{
+    allowance::Allowance,
+    api::{Api, Refusal},
+    backoff::Backoff,
+    calls,
+    pod::PodObject,
+};
+use crate::findings::pods::Pod;
+
+const PURPOSE: &str = "reading pods";
+
+/// So an annotation takes effect within a window, with time to spare for a call that fails.
+const READS_PER_WINDOW: u32 = 2;
+/// A node's 110 pods can each be read in a window, if all have a finding.
+const CALLS_PER_WINDOW: u32 = 120;
+/// Keeps a short window, as in a test, from flooding the server.
+const SHORTEST_REFILL: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodId {
+    pub namespace: String,
+    pub name: String,
+    /// From the kubelet's link, if that had one.
+    pub uid: Option<String>,
+}
+
+impl PodId {
+    /// A `StatefulSet` gives a pod's name to the next one too.
+    pub fn fits(&self, pod: &Pod) -> bool {
+        pod.uid.is_empty() || self.uid.as_ref().is_none_or(|uid| *uid == pod.uid)
+    }
+}
+
+/// The pods to know at one census, the most urgent first, each with whether it has a serious finding.
+#[derive(Default)]
+pub struct Wanted {
+    pub at: Duration,
+    pub window: Duration,
+    pub pods: Vec<(PodId, bool)>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// When each wanted pod was last asked for, whatever the answer.
+    asked: BTreeMap<PodId, Duration>,
+    /// The answers that no census has taken yet.
+    read: BTreeMap<PodId, Pod>,
+    is_failing: bool,
+}
+
+/// What has come since the previous census.
+pub struct Answers {
+    pub pods: BTreeMap<PodId, Pod>,
+    asked: Vec<PodId>,
+    is_failing: bool,
+}
+
+impl Answers {
+    /// Whether a first answer on that pod is still to come.
+    pub fn awaits(&self, namespace: &str, name: &str) -> bool {
+        !self.is_failing && !self.asked.iter().any(|id| id.namespace == namespace && id.name == name)
+    }
+}
+
+pub struct PodReader {
+    wanted: watch::Sender<Arc<Wanted>>,
+    progress: Arc<Mutex<Progress>>,
+}
+
+impl PodReader {
+    pub fn start(api: Api) -> Self {
+        let (wanted, receiver) = watch::channel(Arc::default());
+        let progress = Arc::<Mutex<Progress>>::default();
+        tokio::spawn(follow(api, receiver, progress.clone()));
+        Self { wanted, progress }
+    }
+
+    pub fn answers(&self) -> Answers {
+        let Progress { asked, read, is_failing } = &mut *lock(&self.progress);
+        Answers {
+            pods: std::mem::take(read),
+            asked: asked.keys().cloned().collect(),
+            is_failing: *is_failing,
+        }
+    }
+
+    /// Whether the task is working on the latest census.
+    #[cfg(test)]
+    pub fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.wanted.borrow()) > 1 && !lock(&self.progress).is_failing
+    }
+
+    pub fn want(&self, wanted: Wanted) {
+        lock(&self.progress).asked.retain(|id, _| wanted.pods.iter().any(|(wanted, _)| wanted == id));
+        self.wanted.send_replace(Arc::new(wanted));
+    }
+}
+
+fn lock(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
+    progress.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: Arc<Mutex<Progress>>) {
+    let (mut allowance, mut backoff) = (Allowance::default(), Backoff::default());
+    loop {
+        let wanted = receiver.borrow_and_update().clone();
+        let refill = (wanted.window / CALLS_PER_WINDOW).max(SHORTEST_REFILL);
+        let next = next(&wanted, &lock(&progress).asked);
+        let Some((id, _)) = next.filter(|(_, is_urgent)| allowance.take(wanted.at, refill, *is_urgent))
+        else {
+            if wanted.pods.is_empty() {
+                api.gave_up(PURPOSE);
+                lock(&progress).is_failing = false;
+            }
+            drop(wanted);
+            if receiver.changed().await.is_err() {
+                return;
+            }
+            continue;
+        };
+        // Any version will do, which lets the server answer from its cache.
+        let path = format!("/api/v1/namespaces/{}/pods/{}?resourceVersion=0", id.namespace, id.name);
+        let pod = match calls::get::<PodObject>(&api, &path).await {
+            Ok(object) => {
+                api.succeeded(PURPOSE);
+                Some(Pod::from(object)).filter(|pod| id.fits(pod))
+            }
+            Err(error) if calls::is_passing(&error) => {
+                api.failed(PURPOSE, &error);
+                lock(&progress).is_failing = true;
+                tokio::time::sleep(Refusal::retry_after(&error).max(backoff.next())).await;
+                continue;
+            }
+            Err(error) => {
+                // Else the pod has been deleted, or is static and has no copy there yet.
+                if calls::is_forbidden(&error) {
+                    api.failed(PURPOSE, &error);
+                }
+                api.gave_up(PURPOSE);
+                None
+            }
+        };
+        backoff = Backoff::default();
+        let mut progress = lock(&progress);
+        progress.is_failing = false;
+        progress.asked.insert(id.clone(), wanted.at);
+        progress.read.extend(pod.map(|pod| (id.clone(), pod)));
+    }
+}
+
+/// The pod to read now, and whether a new finding that is serious waits for it. The longest unread comes first.
+fn next<'a>(wanted: &'a Wanted, asked: &BTreeMap<PodId, Duration>) -> Option<(&'a PodId, bool)> {
+    let (id, is_serious) = wanted.pods.iter().min_by_key(|(id, _)| asked.get(id))?;
+    match asked.get(id) {
+        None => Some((id, *is_serious)),
+        Some(&at) => (wanted.at >= at + wanted.window / READS_PER_WINDOW).then_some((id, false)),
+    }
+}
