@@ -30,7 +30,7 @@ fn allows(account: &str, resource: &str, namespace: Option<&str>) -> bool {
     }
 }
 
-/// Serves `objects` until the tests end. LeakReports are a known resource only if there is one.
+/// Serves `objects` until the tests end. Reports are a known resource only if there is one.
 pub fn serve(objects: Vec<Value>) -> Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let (address, objects) = (listener.local_addr()?, Arc::new(objects));
