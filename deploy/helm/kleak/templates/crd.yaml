@@ -71,3 +71,4 @@ spec:
                   description: What `kleak explain --output json` prints about this finding.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+{{- end }}
