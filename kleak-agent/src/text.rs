@@ -9,7 +9,8 @@ pub fn plain(name: &[u8]) -> String {
     let mut text = String::with_capacity(name.len());
     for character in String::from_utf8_lossy(name).chars() {
         match character {
-            '"' | '\'' | '\\' => text.push(character),
+            // That includes quotes and the backslash, which `escape_debug` would escape.
+            ' '..='~' => text.push(character),
             _ => text.extend(character.escape_debug()),
         }
     }

@@ -15,7 +15,7 @@ use crate::{
     names::Names,
 };
 
-const AF_UNIX: u16 = 1;
+pub const AF_UNIX: u16 = 1;
 const AF_NETLINK: u16 = 16;
 const SOCK_DGRAM: u16 = 2;
 const IPPROTO_UDP: u16 = 17;

@@ -7,11 +7,12 @@
 use kleak_common::field::Field;
 
 use crate::{
-    descriptors::{FMODE_ATOMIC_POS, S_IFMT},
-    kernel::{Object, Task, Untyped, offset},
+    descriptors::{AF_UNIX, FMODE_ATOMIC_POS, S_IFMT},
+    kernel::{IPPROTO_TCP, Object, Socket, Task, Untyped, offset},
+    maps::records,
 };
 
-/// Descriptors in a batch. Their cache lines fit the first-level cache together.
+/// Descriptors in a batch. A processor waits for about as many loads at once.
 const BATCH: u32 = 32;
 const CACHE_LINE: usize = 64;
 const S_IFSOCK: u16 = 0o140_000;
@@ -39,13 +40,24 @@ pub fn after(task: Task, fd: u32) -> u32 {
             touch(Untyped::behind(file, Field::PrivateData), offset(Field::Sock));
         }
     });
-    batch.each(|file| {
-        if !is_plain(file)
-            && Untyped::behind(file, Field::Inode).read::<u16>(Field::Mode) & S_IFMT == S_IFSOCK
-        {
-            let sock = Untyped::behind(Untyped::behind(file, Field::PrivateData), Field::Sock);
-            touch(sock, offset(Field::Family));
-            touch(sock, offset(Field::Type));
+    batch.each_sock(|sock| {
+        touch(sock, offset(Field::Family));
+        touch(sock, offset(Field::Type));
+    });
+    batch.each_sock(|sock| {
+        if sock.read::<u16>(Field::Family) == AF_UNIX {
+            touch(sock, offset(Field::UnixPeer));
+            touch(sock, offset(Field::UnixAddress));
+        } else if sock.read::<u16>(Field::Protocol) == IPPROTO_TCP {
+            records::touch(Socket(sock));
+            // One member of each group that kernels keep together.
+            touch(sock, offset(Field::Flags));
+            touch(sock, offset(Field::LocalPort));
+            touch(sock, offset(Field::LastReceived));
+            touch(sock, offset(Field::LastSent));
+            touch(sock, offset(Field::BytesReceived));
+            touch(sock, offset(Field::CopiedSeq));
+            touch(sock, offset(Field::RcvNxt));
         }
     });
     fd + BATCH
@@ -66,6 +78,18 @@ impl Batch {
                 visit(file);
             }
         }
+    }
+
+    /// Shows `visit` the `struct sock` of each socket.
+    #[inline(always)]
+    fn each_sock(self, visit: impl Fn(Untyped)) {
+        self.each(|file| {
+            if !is_plain(file)
+                && Untyped::behind(file, Field::Inode).read::<u16>(Field::Mode) & S_IFMT == S_IFSOCK
+            {
+                visit(Untyped::behind(Untyped::behind(file, Field::PrivateData), Field::Sock));
+            }
+        });
     }
 }
 

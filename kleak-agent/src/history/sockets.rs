@@ -190,7 +190,9 @@ impl OwnerHistory {
             let openers: FxHashSet<u32> = openers.map(|(id, _)| id.pid).collect();
             // Connects that hang are `unanswered`, and no leak.
             let sockets = group.sockets.iter().filter(|socket| socket.state != SocketState::SynSent);
-            places.entry(key).or_default().extend(sockets.map(|socket| {
+            let held = places.entry(key).or_default();
+            held.reserve(group.sockets.len());
+            held.extend(sockets.map(|socket| {
                 let mut usage = match known.binary_search_by_key(&socket.inode, |usage| usage.inode) {
                     Ok(index) => known[index].update(socket, direction, clock),
                     Err(_) => Usage::first_seen(socket, direction, clock),

@@ -4,6 +4,7 @@ use std::{path::Path, sync::PoisonError, time::Duration};
 
 use super::Monitor;
 use crate::{
+    goroutines::Worker,
     history::Windows,
     observation::Observation,
     state::{History, Saved, Sources, StateFile},
@@ -69,7 +70,7 @@ impl Monitor {
                 .source
                 .remember(observation.at, observation.groups.iter().flat_map(|it| &it.sockets)),
             names: self.namer.remember(),
-            goroutines: self.goroutines.as_ref().map(|worker| worker.remember()).unwrap_or_default(),
+            goroutines: self.goroutines.as_ref().map(Worker::remember).unwrap_or_default(),
         };
         let detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
         match saving.file.save(&History { detector: &detector, sources }) {

@@ -1,6 +1,10 @@
 //! Groups of sockets, and the fields that they are reported by.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -8,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::snapshot::{AcceptQueue, Direction, Endpoint, Events, Process, ProcessId, Socket};
 
 /// Who holds a socket. Every field has been through [`crate::text::plain`].
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Owner {
     /// Empty for a host process, as are `pod` and `container`.
     pub namespace: String,
@@ -18,6 +22,13 @@ pub struct Owner {
     #[serde(default)]
     pub unit: String,
     pub process: String,
+}
+
+/// Every stage looks owners up at every census, and each field that is hashed costs a wait for memory.
+impl Hash for Owner {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.pod, &self.unit, &self.process).hash(state);
+    }
 }
 
 /// As in `postgres in shop/db-0`, or `java in billing.service`.

@@ -1,7 +1,7 @@
 //! A first line with the version, and then three parts: the header, the findings and the history.
 //!
 //! Each part is one zstd frame with a checksum, so a file that is cut short still gives the parts before the cut.
-//! Unpacked, a part is MessagePack with the names of the fields, which lets a later release add fields with a default.
+//! Unpacked, a part is `MessagePack` with the names of the fields, which lets a later release add fields with a default.
 
 use std::{
     io::{self, BufRead, BufReader, BufWriter, Read, Write},

@@ -12,7 +12,7 @@ use kleak_common::{
     config::{CAST_PLACEHOLDER, Config},
     field::Field,
 };
-pub use socket::{AF_INET, AF_INET6, Socket};
+pub use socket::{AF_INET, AF_INET6, IPPROTO_TCP, Socket};
 pub use task::Task;
 pub use user::User;
 

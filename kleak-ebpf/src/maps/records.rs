@@ -65,6 +65,14 @@ impl Slot {
     }
 }
 
+/// Brings a socket's slot into the processor's cache.
+#[inline(always)]
+pub fn touch(socket: Socket<impl Object>) {
+    if let Some(slot) = Slot::of(socket.id()) {
+        slot.socket();
+    }
+}
+
 #[inline(always)]
 pub fn get(socket: Socket<impl Object>) -> Option<&'static mut Record> {
     let socket = socket.id();
