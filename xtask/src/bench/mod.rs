@@ -7,6 +7,7 @@ mod goroutines;
 mod node;
 mod rules;
 mod stacks;
+mod state;
 
 use anyhow::{Context, Result, ensure};
 
@@ -32,6 +33,8 @@ pub enum Part {
     Goroutines,
     /// A send of a process that --stacks traces, and of the others meanwhile
     Stacks,
+    /// One save of --state
+    State,
     /// The alerting rules in Prometheus, beside a plain sum
     Rules,
 }
@@ -67,6 +70,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Goroutines => goroutines::run(&lab()?, &mut report)?,
             Part::Stacks => stacks::run(&lab()?, &mut report)?,
             Part::Node => node::run(&lab()?, &mut report)?,
+            Part::State => state::run(&lab()?)?,
             Part::Rules => rules::run(&mut report)?,
         }
     }

@@ -7,6 +7,7 @@ mod leaks;
 mod restart;
 mod row;
 mod scene;
+mod state;
 mod symptoms;
 
 /// Makes a test of each function that returns a row, and lists them all in `ROWS`.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
 use serde_json::Value;
 use xtask::{
     go::{Build, NEWEST, OLDEST, Program},
@@ -130,5 +131,29 @@ fn a_neighbour_with_more_goroutines_than_can_be_followed_makes_no_pool_a_leak() 
     let metrics = agent.metrics()?;
     assert!(metrics.count("kleak_goroutines", &[("pod", "busy-pool")]) >= 600);
     assert!(metrics.count("kleak_dropped_total", &[("reason", "goroutines_unfollowed")]) >= 130_000);
+    Ok(())
+}
+
+#[test]
+fn with_state_a_finding_outlasts_a_restart_and_ends_as_unobserved_once_goroutines_are_not_counted()
+-> Result<()> {
+    let (lab, leaks) = (Lab::new()?, Build::new("leaks", NEWEST).path()?);
+    let state = lab.folder().join("state").display().to_string();
+    let flags = ["--window", "4s", "--state", &state, "--goroutines"];
+    let mut agent = lab.agent(&flags)?;
+    let _leak = Program::start(lab.pod("go/kept-handlers")?.command(leaks)?.args(["kept-handlers", "50ms"]))?;
+    eventually(PATIENCE, || is_reported(&lab, &agent, LEAKS[0]))?;
+    let since = findings(&lab, &["findings"])?[0]["since"].clone();
+
+    agent.process.end(Signal::TERM)?;
+    agent = lab.agent(&flags)?;
+    // Long enough for a finding that has lost its ground to clear.
+    std::thread::sleep(Duration::from_secs(2));
+    let all = findings(&lab, &["findings", "--all"])?;
+    assert!(all.len() == 1 && all[0]["since"] == since && all[0]["cleared"].is_null(), "{all:?}");
+
+    agent.process.end(Signal::TERM)?;
+    let _agent = lab.agent(&flags[..4])?;
+    assert_eq!(findings(&lab, &["findings", "--all"])?[0]["cleared"]["reason"], "unobserved");
     Ok(())
 }

@@ -72,6 +72,20 @@ fn pods_of_every_layout_and_the_host_are_told_apart_on_one_network() -> Result<(
 }
 
 #[test]
+fn namesakes_on_the_host_are_told_apart_by_their_units() -> Result<()> {
+    let lab = Lab::new()?;
+    let (agent, mut backend, mut puppets) = (lab.agent(&QUICK)?, Backend::new(&lab)?, Vec::new());
+    for count in [2, 3] {
+        let host = lab.host(&backend.network)?;
+        puppets.push(backend.serve(host.puppet("java")?, count)?);
+        let unit = host.cgroup().file_name().unwrap_or_default().to_string_lossy();
+        expect(&agent, &[("unit", &unit), ("process", "java")], &holding(count))?;
+    }
+    puppets.push(backend.serve(lab.pod_on(&backend.network, "shop/cart")?.puppet("java")?, 4)?);
+    expect(&agent, &[("unit", ""), ("process", "java")], &holding(4))
+}
+
+#[test]
 fn a_job_that_comes_and_goes_between_two_censuses_keeps_its_names() -> Result<()> {
     let lab = Lab::new()?;
     let agent = lab.agent(&QUICK)?;
