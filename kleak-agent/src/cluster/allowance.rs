@@ -16,6 +16,10 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    pub fn is_full(&self, now: Duration) -> bool {
+        self.full_at <= now
+    }
+
     /// Takes one call, if there is one left.
     pub fn take(&mut self, now: Duration, refill: Duration, is_urgent: bool) -> bool {
         let spent = self.full_at.saturating_sub(now) + refill;

@@ -27,8 +27,8 @@ pub async fn merge(api: &Api, path: &str, object: &Value) -> Result<()> {
 
 /// Sets one top-level field as a whole. A merge would keep the keys that `value` no longer has.
 pub async fn set(api: &Api, path: &str, field: &str, value: &Value) -> Result<()> {
-    let patch = serde_json::json!([{"op": "add", "path": format!("/{field}"), "value": value}]);
-    send(api, Method::PATCH, path, "application/json-patch+json", &patch).await
+    let steps = serde_json::json!([{"op": "add", "path": format!("/{field}"), "value": value}]);
+    send(api, Method::PATCH, path, "application/json-patch+json", &steps).await
 }
 
 pub async fn delete(api: &Api, path: &str) -> Result<()> {

@@ -92,7 +92,9 @@ impl Events {
         for Wanted { key, subject, gist, is_serious, since } in wanted {
             let last = self.tried.get(&key);
             let is_over = matches!(subject, Subject::Finding { entry, .. } if entry.cleared_at.is_some());
-            if last.is_some_and(|last| is_over || now < last.at + renewal && last.gist == gist) {
+            // The renewals of a short window would use up the allowance, so they get only what nothing else needs.
+            let pause = if self.allowance.is_full(now) { renewal } else { *RENEWAL.end() };
+            if last.is_some_and(|last| is_over || now < last.at + pause && last.gist == gist) {
                 continue;
             }
             let is_posted = last.map_or(since < started, |last| last.is_posted);

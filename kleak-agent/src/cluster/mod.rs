@@ -51,6 +51,7 @@ const RESOLVE_INTERVAL: Duration = Duration::from_mins(1);
 
 /// Which cluster to ask, and for what.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct Settings {
     /// Without one, the pod's service account is used. With neither, no cluster is contacted.
     pub kubeconfig: Option<PathBuf>,

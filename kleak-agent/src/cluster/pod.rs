@@ -60,7 +60,7 @@ struct Container {
 
 impl From<PodObject> for Pod {
     fn from(PodObject { metadata, spec }: PodObject) -> Self {
-        let text = |text: &str| plain(text[..text.floor_char_boundary(LONGEST_TEXT)].as_bytes());
+        let text = |text: &str| plain(&text.as_bytes()[..text.floor_char_boundary(LONGEST_TEXT)]);
         let (kind, workload) = metadata.workload();
         let containers =
             spec.containers.iter().chain(&spec.init_containers).chain(&spec.ephemeral_containers);

@@ -20,7 +20,7 @@ const RANDOM_LENGTH: usize = 5;
 const LONGEST_GENERATED: usize = 63;
 /// The hash of a pod template is a 32-bit number, with one of these for each decimal digit.
 const HASH_CHARACTERS: &str = "456789bcdf";
-/// A CronJob names each Job by its time in minutes since 1970. These are the years 2019 to 2084, and no date such as 20260131.
+/// A `CronJob` names each Job by its time in minutes since 1970. These are the years 2019 to 2084, and no date such as 20260131.
 const SCHEDULED_MINUTES: std::ops::Range<u32> = 26_000_000..60_000_000;
 
 /// One pod, as the API server has it.
@@ -152,7 +152,7 @@ pub fn static_name<'a>(pod: &'a str, node: &str) -> Option<&'a str> {
     pod.strip_suffix(node)?.strip_suffix('-')
 }
 
-/// The CronJob that would give a Job this name.
+/// The `CronJob` that would give a Job this name.
 pub fn cron_job(job: &str) -> Option<&str> {
     let (name, minutes) = job.rsplit_once('-')?;
     SCHEDULED_MINUTES.contains(&minutes.parse().ok()?).then_some(name)

@@ -121,13 +121,26 @@ async fn serious_findings_wait_for_their_turn() {
 }
 
 #[tokio::test]
+async fn the_frequent_renewals_of_a_short_window_leave_the_burst_to_new_findings() {
+    let objects = Objects::start();
+    let settings = Settings { pods: false, reports: false, ..objects.server.settings() };
+    let mut agent = Agent::with(settings, Detector::new(scene::settings(Duration::from_secs(20)))).await;
+    agent.see(at_limit(0..10, &pods(4))).await;
+    assert!(objects.calls("PATCH") > 4);
+    agent.see(at_limit([10], &pods(14))).await;
+    assert_eq!(objects.all("events").len(), 14);
+}
+
+#[tokio::test]
 async fn what_is_serious_is_posted_after_an_outage_even_if_it_has_just_cleared() {
     let objects = Objects::start();
     objects.state().fault = Some(("", 503));
     let mut agent = only_posting_events(&objects).await;
     agent.see(at_limit([0], &pods(1))).await;
     objects.state().fault = None;
-    using(10, 1..8, &pods(1)).iter().for_each(|census| agent.judge(census));
+    for census in using(10, 1..8, &pods(1)) {
+        agent.judge(&census);
+    }
     assert!(agent.open().is_empty());
     until(|| objects.all("events").len() == 1).await;
 }

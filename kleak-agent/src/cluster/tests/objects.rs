@@ -106,10 +106,10 @@ impl State {
             ("GET", _) => {}
             ("DELETE", _) => return Some((200, self.objects.remove(path)?.to_string())),
             ("PATCH", "application/merge-patch+json") => {
-                object.as_object_mut()?.extend(body.as_object()?.clone())
+                object.as_object_mut()?.extend(body.as_object()?.clone());
             }
             ("PATCH", "application/json-patch+json") => {
-                object[&body[0]["path"].as_str()?[1..]] = body[0]["value"].clone()
+                object[&body[0]["path"].as_str()?[1..]] = body[0]["value"].clone();
             }
             _ => return failure(415),
         }

@@ -37,7 +37,7 @@ fn assert_extends(new: &Value, old: &Value, path: &str) {
     assert_eq!(std::mem::discriminant(new), std::mem::discriminant(old), "{path}");
     match old {
         Value::Object(keys) => {
-            keys.iter().for_each(|(key, old)| assert_extends(&new[key], old, &format!("{path}.{key}")))
+            keys.iter().for_each(|(key, old)| assert_extends(&new[key], old, &format!("{path}.{key}")));
         }
         Value::Array(items) => items.iter().take(1).for_each(|old| assert_extends(&new[0], old, path)),
         _ => {}
@@ -123,7 +123,9 @@ async fn each_report_explains_only_its_own_finding_and_denies_no_other() {
     let mut agent = Agent::start(&objects).await;
     agent.see(at_limit(0..3, &owners)).await;
     let mut later = at_limit(3..15, &owners);
-    later.iter_mut().for_each(|census| census.processes.get_mut(&101).unwrap().1.descriptors = 10);
+    for census in &mut later {
+        census.processes.get_mut(&101).unwrap().1.descriptors = 10;
+    }
     agent.see(later).await;
     assert_eq!(states(&objects), ["Cleared", "Open"]);
     for object in objects.all("leakreports") {

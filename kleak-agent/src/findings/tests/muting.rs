@@ -45,7 +45,7 @@ fn an_open_finding_is_muted_and_unmuted_at_once_and_stays_one_finding_even_if_it
 
 fn two_leaks() -> Scene {
     let other = Connection { peer: Peer::Port(5432), ..HELD };
-    Scene::new().roomy().steady(0.0..8.0, 30.0, HELD).steady(0.0..8.0, 30.0, other)
+    Scene::new().roomy().steady(0.0..6.0, 25.0, HELD).steady(0.0..6.0, 25.0, other)
 }
 
 #[test]
