@@ -50,6 +50,10 @@ pub struct SocketEntry {
     pub local: Address,
     /// The peer's address; zero if it never had one.
     pub peer: Address,
+    /// What an outbound socket's record says that it dialled. Behind a balancer in `connect`, that is not its peer.
+    pub dialled: Address,
+    /// The port of `dialled`, or 0 if no record tells. It is wide so that the entry has no padding.
+    pub dialled_port: u64,
     /// Our port.
     pub local_port: u16,
     /// The peer's port, or 0 if nothing remembers it.

@@ -25,7 +25,7 @@ pub struct Config {
     pub watches_endings: u16,
     /// 1 if [`CAST_PLACEHOLDER`] has been linked. Otherwise the verifier removes its calls.
     pub loads_directly: u16,
-    /// 1 with `--stacks`. Without it, the verifier removes all code that reads a process's memory.
+    /// 1 with `--stacks`. Without it, the verifier removes all code that reads a process's stack.
     pub captures_stacks: u32,
     /// Byte offsets, by [`crate::field::Field`].
     pub offsets: [u16; MEMBERS.len().next_multiple_of(4)],

@@ -37,9 +37,9 @@ pub type Address = [u32; 4];
 pub struct CounterKey {
     /// The process.
     pub holder: Holder,
-    /// The peer of an outbound socket; zero for an inbound one.
+    /// What an outbound socket dialled; zero for an inbound one.
     pub address: Address,
-    /// The peer's port, or the listening port.
+    /// The port that it dialled, or the listening port.
     pub port: u32,
     /// 1 for an accepted socket.
     pub inbound: u16,

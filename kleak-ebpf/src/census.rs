@@ -247,7 +247,7 @@ fn keep_record(
     if let Some(record) = record {
         let port = if record.key.inbound == 0 { entry.peer_port } else { entry.local_port };
         // A different port means that we missed a destruction, and this is another socket at the same address.
-        if port == 0 || record.key.port == u32::from(port) {
+        if port == 0 || record.port == u64::from(port) {
             report(socket, record, holder, control.epoch, entry);
             if crowding && control.evictions > 0 {
                 control.evictions -= 1;
@@ -292,7 +292,8 @@ fn report(
     entry.recorded = 1;
     entry.inbound = record.key.inbound as u8;
     if record.key.inbound == 0 {
-        entry.peer_port = record.key.port as u16;
+        entry.peer_port = record.port as u16;
+        (entry.dialled, entry.dialled_port) = (record.key.address, record.key.port.into());
     }
     entry.born = record.born;
     // Into the map that the agent empties right after this census.

@@ -90,10 +90,12 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, late_ms: u64, jiffy: J
         received: Payload { bytes: entry.bytes_received, segments: entry.segments_received },
         network: entry.network,
     };
-    (
-        if entry.inbound == 0 { Target::Outbound(socket.peer) } else { Target::Inbound(entry.local_port) },
-        socket,
-    )
+    let target = match u16::try_from(entry.dialled_port) {
+        _ if entry.inbound != 0 => Target::Inbound(entry.local_port),
+        Ok(port @ 1..) => Target::Outbound(endpoint(entry.dialled, port)),
+        _ => Target::Outbound(socket.peer),
+    };
+    (target, socket)
 }
 
 pub fn target(key: &CounterKey) -> Target {

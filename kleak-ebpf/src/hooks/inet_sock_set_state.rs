@@ -13,7 +13,7 @@ use kleak_common::{
 };
 
 use crate::{
-    kernel::{Socket, Task, Typed},
+    kernel::{Socket, Task, Typed, User},
     maps::{
         cgroups::holder_in_scope,
         counters::count,
@@ -47,9 +47,15 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
         (CLOSE, SYN_SENT) | (SYN_RECV, ESTABLISHED) => {
             let socket = socket()?;
             let record = if old == CLOSE {
-                let holder = holder_in_scope(Task::current())?;
+                let task = Task::current();
+                let holder = holder_in_scope(task)?;
                 endings::note_dial(&holder);
-                Record::outbound(socket, holder)
+                let mut record = Record::outbound(socket, holder);
+                // Cilium and Calico have by now swapped a Service's address for a backend's, but only in the kernel's copy.
+                if let Some((address, port)) = task.connecting_to().and_then(User::socket_address) {
+                    (record.key.address, record.key.port) = (address, port.into());
+                }
+                record
             } else {
                 Record { opened: true, ..Record::inbound(socket, *listeners::holder(socket)?) }
             };

@@ -3,7 +3,7 @@
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use kleak_common::{census::ProcessEntry, config::INITIAL_PID_NAMESPACE, field::Field, maps::Holder};
 
-use super::{CONFIG, Object, Typed, Untyped, has_member, offset, setting};
+use super::{CONFIG, Object, Typed, Untyped, User, has_member, offset, setting};
 
 const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x0020_0000;
@@ -12,6 +12,10 @@ const MAX_PID_LEVEL: usize = 32;
 /// `sizeof(struct upid)`: a number and a pointer.
 const UPID_BYTES: usize = 16;
 const NANOSECONDS_PER_TICK: u64 = 10_000_000;
+/// The numbers of the system call `connect`.
+const X86_CONNECT: u64 = 42;
+const ARM_CONNECT: u64 = 203;
+const ENOSYS: i64 = 38;
 
 #[derive(Clone, Copy)]
 pub struct Task(pub Typed);
@@ -92,9 +96,30 @@ impl Task {
     }
 
     #[inline(always)]
-    pub fn registers(self) -> Registers {
+    fn saved_registers(self) -> Typed {
         // SAFETY: the verifier checks that the argument is a task.
-        let saved = Typed(unsafe { bpf_task_pt_regs(self.0.0 as *mut _) }.cast_unsigned() as usize);
+        Typed(unsafe { bpf_task_pt_regs(self.0.0 as *mut _) }.cast_unsigned() as usize)
+    }
+
+    /// The `sockaddr` that it has passed to `connect`, if it is in that call.
+    ///
+    /// The kernel also connects for `io_uring` while a thread leaves another call, which has its result by then.
+    #[inline(always)]
+    pub fn connecting_to(self) -> Option<User> {
+        let saved = self.saved_registers();
+        let is = |field, value: u64| saved.read::<u64>(field) == value;
+        let is_connecting = if has_member(Field::X86Call) {
+            is(Field::X86Call, X86_CONNECT) && is(Field::X86Result, (-ENOSYS).cast_unsigned())
+        } else {
+            is(Field::ArmCall, ARM_CONNECT) && is(Field::ArmResult, saved.read(Field::ArmFirstArgument))
+        };
+        let argument = saved.read_at(offset(Field::X86SecondArgument) + offset(Field::ArmSecondArgument));
+        is_connecting.then_some(User(argument))
+    }
+
+    #[inline(always)]
+    pub fn registers(self) -> Registers {
+        let saved = self.saved_registers();
         let either = |x86, arm| saved.read_at(offset(x86) + offset(arm));
         Registers {
             pc: either(Field::X86Pc, Field::ArmPc),

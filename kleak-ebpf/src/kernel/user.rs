@@ -4,6 +4,9 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use bytemuck::Pod;
+use kleak_common::maps::Address;
+
+use super::{AF_INET, AF_INET6};
 
 /// An address in it. A read from a bad one, or from a page that is not resident, gives zero.
 #[derive(Clone, Copy)]
@@ -36,6 +39,21 @@ impl User {
     #[inline(always)]
     pub fn follow(self, offset: u16) -> Self {
         Self(self.word(offset))
+    }
+
+    /// The address and port of the `sockaddr_in` or `sockaddr_in6` here. The unspecified address gives none, since the
+    /// kernel connects to a local one in its place.
+    #[inline(always)]
+    pub fn socket_address(self) -> Option<(Address, u16)> {
+        const MAPPED: u32 = 0xffff_u32.to_be();
+        // In the byte order of both architectures: the family, the port, and an IPv4 address.
+        let head = self.word(0);
+        let address @ [a, b, c, d]: Address = match head as u16 {
+            AF_INET => [0, 0, MAPPED, (head >> 32) as u32],
+            AF_INET6 => self.read(8),
+            _ => return None,
+        };
+        (a | b | d != 0 || c != 0 && c != MAPPED).then_some((address, u16::from_be((head >> 16) as u16)))
     }
 
     /// Whether it is worth a read, for one that faults costs ten times as much.

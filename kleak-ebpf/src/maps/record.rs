@@ -27,6 +27,8 @@ pub enum Reset {
 #[repr(C)]
 pub struct Record {
     pub key: CounterKey,
+    /// The peer's port, or the listening port. Behind a balancer the key has another. Wide, to leave no padding.
+    pub port: u64,
     /// In nanoseconds since boot; 0 for a socket older than the agent.
     pub born: u64,
     /// `write_seq` on entering `CLOSE_WAIT`, and on leaving it.
@@ -55,14 +57,14 @@ impl Record {
             inbound: 0,
             folded: 0,
         };
-        Self { key, ..Self::default() }
+        Self { key, port: key.port.into(), ..Self::default() }
     }
 
     #[inline(always)]
     pub fn inbound(socket: Socket<impl Object>, holder: Holder) -> Self {
         let key =
             CounterKey { holder, address: [0; 4], port: socket.local_port().into(), inbound: 1, folded: 0 };
-        Self { key, ..Self::default() }
+        Self { key, port: key.port.into(), ..Self::default() }
     }
 
     /// Hands the socket to the running process, and says whether it could. Only for `close` and `shutdown`, which run in the holder.

@@ -102,12 +102,12 @@ fn kleak_use(context: BtfTracePointContext) -> i32 {
 #[inline(always)]
 fn on_use(socket: Socket<Typed>) -> Option<()> {
     // Every send on the node gets this far, so the cheapest tests come first.
-    let key = &records::get(socket).filter(|record| record.key.inbound == 0)?.key;
+    let record = records::get(socket).filter(|record| record.key.inbound == 0)?;
+    let (key, port) = (&record.key, record.port as u32);
     let armed = armed(&key.holder).filter(|armed| armed.runtime != 0)?;
     let (id, now) = (socket.id(), monotonic_ms() as u32);
     let trace = value(TRACES.get_ptr_mut(id)).filter(|trace| trace.salt == armed.salt).or_else(|| {
-        let new =
-            Trace { pid: key.holder.pid, salt: armed.salt, port: key.port, used_at: now, ..Trace::default() };
+        let new = Trace { pid: key.holder.pid, salt: armed.salt, port, used_at: now, ..Trace::default() };
         TRACES.insert(id, &new, BPF_ANY.into()).ok()?;
         value(TRACES.get_ptr_mut(id))
     })?;

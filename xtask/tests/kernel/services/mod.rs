@@ -19,7 +19,7 @@ use xtask::{
 
 use self::{
     api::{Api, DB, KUBERNETES},
-    balancer::{Balancer, PORT, Ports},
+    balancer::{BACKEND_PORT, Balancer, PORT, Ports},
 };
 use crate::scene::{Pair, QUICK};
 
@@ -80,8 +80,37 @@ fn storm(ports: Ports) -> Result<Value> {
 }
 
 #[test]
-fn refusals_that_a_balancer_spreads_over_its_backends_are_one_storm() -> Result<()> {
-    let finding = storm(Ports::Same)?;
-    assert_eq!([&finding["kind"], &finding["destination"]], ["reset_storm", "*"]);
+fn refusals_that_a_balancer_spreads_over_its_backends_are_one_storm_at_the_service() -> Result<()> {
+    let finding = storm(Ports::Different)?;
+    assert_eq!([&finding["kind"], &finding["destination"]], ["reset_storm", "shop/db:80"]);
     Ok(())
+}
+
+#[test]
+fn connections_through_a_balancer_are_counted_for_the_service_and_show_their_backend() -> Result<()> {
+    let lab = Lab::new()?;
+    let api = Api::start(&lab)?;
+    api.answer()?;
+    let agent = lab.agent(&[&QUICK[..], &["--kubeconfig", &api.kubeconfig]].concat())?;
+    let pod = lab.pod("shop/cart")?;
+    let (mut client, mut server) = (pod.puppet("client")?, pod.puppet("server")?);
+    let _balancer = Balancer::attach(&pod, Ports::Same)?;
+    server.listen(&format!("0.0.0.0:{BACKEND_PORT}"))?;
+
+    for address in [DB[0], DB[1], &format!("::ffff:{}", DB[0])] {
+        client.connect(&mut server, at(address), "pool", 10)?;
+    }
+    client.connect(&mut server, at(KUBERNETES), "watches", 2)?;
+    client.connect(&mut server, SocketAddr::from(([0; 4], BACKEND_PORT)), "unspecified", 1)?;
+    for metric in ["kleak_sockets", "kleak_connections_opened_total"] {
+        expect(&agent, metric, "127.0.0.1:8080=1 apiserver=2 shop/db:80=30")?;
+    }
+    let explanation = lab.json(&["explain", "shop/cart"])?.to_string();
+    assert!(explanation.contains(r#""peer":"127.0.1."#), "{explanation}");
+    assert!(!explanation.contains(r#""peer":"127.96."#), "{explanation}");
+
+    // A census keeps their records, though a record's port is not the one that was dialled.
+    client.close("pool")?;
+    server.close("pool")?;
+    expect(&agent, "kleak_connections_closed_total", "shop/db:80=30")
 }
