@@ -15,7 +15,7 @@ use super::{
     usage::Usage,
 };
 use crate::{
-    naming::{Destination, Group, Owner},
+    naming::{Destination, Group, GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Event, SocketState},
 };
@@ -24,6 +24,9 @@ use crate::{
 const FORGET_AFTER: Windows = 1.0;
 /// The places of one owner. Further ones share a population, which still shows their growth.
 const MAX_PLACES: usize = 64;
+/// A group whose name changes stays in its place once that has this much history. A list of Services that is a few
+/// seconds late leaves none worth keeping, and then each Service is better off in a place of its own.
+const WORTH_KEEPING: Windows = 0.125;
 
 /// Where the sockets of one population lead. Bare addresses on one port are one place, since they are mostly
 /// the replicas of one service, or one name that moves.
@@ -67,6 +70,9 @@ pub struct OwnerHistory {
     /// By inode.
     usage: BTreeMap<(Direction, Place), Vec<Usage>>,
     populations: BTreeMap<(Side, Place), (Population, Departures)>,
+    /// The outbound groups that stay in the place of an earlier name. After a restart their sockets show that again.
+    #[serde(skip)]
+    renamed: BTreeMap<Destination, Place>,
     /// All the populations of a side together, indexed by [`Side`].
     totals: [Population; Side::ALL.len()],
     /// Inbound sockets with a live client. One still counts for a while after it has closed, since its outbound
@@ -142,6 +148,7 @@ impl OwnerHistory {
     }
 
     fn record<'a>(&mut self, clock: &Clock, observation: &Observation, groups: &[&'a Group]) -> Sorted<'a> {
+        self.follow_renames(groups);
         let mut places = self.recognise(clock, groups);
         stranding::mark(&mut places.values_mut().flatten().collect::<Vec<_>>(), clock);
         let earlier = std::mem::take(&mut self.usage);
@@ -166,6 +173,37 @@ impl OwnerHistory {
         sorted
     }
 
+    /// An address gains its name when the API server answers late, and a restarted agent may lack a name that it had.
+    /// If the sockets changed place too, one place would see them all released and the other all born at once.
+    fn follow_renames(&mut self, groups: &[&Group]) {
+        let population = |place: &Place| self.populations.get(&(Side::Outbound, place.clone()));
+        self.renamed.retain(|_, place| population(place).is_some());
+        let outbound = groups.iter().filter(|group| group.key.direction == Direction::Outbound);
+        for group in outbound.filter(|group| group.key.destination != Destination::Other) {
+            let sockets = group.sockets.iter().filter(|socket| socket.state != SocketState::SynSent);
+            let Some(oldest) = sockets.max_by_key(|socket| socket.age_ms) else { continue };
+            let has_it = |known: &[Usage]| known.binary_search_by_key(&oldest.inode, |it| it.inode).is_ok();
+            if self.usage.get(&self.place(&group.key)).is_some_and(|known| has_it(known)) {
+                continue;
+            }
+            let earlier = self.usage.iter().find(|(_, known)| has_it(known)).map(|((_, place), _)| place);
+            let earlier = earlier.filter(|place| {
+                **place != Place::Named(Destination::Other)
+                    && population(place).is_some_and(|(it, _)| it.floor.known() >= WORTH_KEEPING)
+            });
+            self.renamed.extend(earlier.map(|place| (group.key.destination.clone(), place.clone())));
+        }
+    }
+
+    fn place(&self, group: &GroupKey) -> (Direction, Place) {
+        let earlier = self.renamed.get(&group.destination).filter(|_| group.direction == Direction::Outbound);
+        let place = earlier.cloned().unwrap_or_else(|| match &group.destination {
+            Destination::Address(peer) => Place::Port(peer.port),
+            named => Place::Named(named.clone()),
+        });
+        (group.direction, place)
+    }
+
     /// Each socket with its usage brought up to date, by place and then by inode.
     fn recognise<'a>(
         &self,
@@ -174,11 +212,7 @@ impl OwnerHistory {
     ) -> BTreeMap<(Direction, Place), Vec<Held<'a>>> {
         let (mut places, mut count) = (BTreeMap::<_, Vec<Held>>::new(), self.usage.len());
         for group in groups {
-            let direction = group.key.direction;
-            let mut key = match &group.key.destination {
-                Destination::Address(peer) => (direction, Place::Port(peer.port)),
-                named => (direction, Place::Named(named.clone())),
-            };
+            let (direction, mut key) = (group.key.direction, self.place(&group.key));
             if !self.usage.contains_key(&key) && !places.contains_key(&key) {
                 count += 1;
                 if count > MAX_PLACES {

@@ -14,6 +14,7 @@ mod origins;
 mod outcome;
 mod random;
 mod relations;
+mod renames;
 pub mod scene;
 mod selectors;
 mod shapes;

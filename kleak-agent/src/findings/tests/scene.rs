@@ -111,6 +111,8 @@ pub struct Scene {
     pub agent_starts: f64,
     /// From then on every connection carries requests.
     pub all_used_from: f64,
+    /// Meanwhile the API server is a bare address.
+    pub unnamed: Range<f64>,
     /// The share of censuses that do not take place.
     pub missed: f64,
     pub rng: Rng,
@@ -211,6 +213,7 @@ impl Scene {
             descriptor_limit: DESCRIPTOR_LIMIT.into(),
             agent_starts: -0.1,
             all_used_from: NEVER,
+            unnamed: NEVER..NEVER,
             missed: 0.0,
             rng: Rng::with_seed(seed),
         }
@@ -300,8 +303,13 @@ impl Scene {
         }
         let Observation { groups, processes, .. } = &mut observation;
         let (gone, mut last) = (owner("web-0", "app"), None);
+        let is_unnamed = self.unnamed.contains(&now);
         let mut place = |groups: &mut Vec<Group>, peer: Peer, pid: u32| {
-            let peer = if matches!(peer, Peer::Client(_)) { Peer::Client(0) } else { peer };
+            let peer = match peer {
+                Peer::Client(_) => Peer::Client(0),
+                Peer::ApiServer if is_unnamed => Peer::Address(0),
+                _ => peer,
+            };
             if let Some((_, index)) = last.filter(|(of, _)| *of == (peer, pid)) {
                 return index;
             }
