@@ -69,7 +69,7 @@ impl Monitor {
             census: self
                 .source
                 .remember(observation.at, observation.groups.iter().flat_map(|it| &it.sockets)),
-            names: self.namer.remember(),
+            names: self.namer.remember(&observation.groups),
             goroutines: self.goroutines.as_ref().map(Worker::remember).unwrap_or_default(),
         };
         let detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Destination, GroupKey, Owner};
+use super::{Destination, Group, GroupKey, Owner};
 use crate::snapshot::{Direction, Endpoint, Target};
 
 const KUBELET_PORT: u16 = 10250;
@@ -31,16 +31,22 @@ pub struct Destinations {
 }
 
 impl Destinations {
-    /// The cluster's names that are in use.
-    pub fn remember(&self) -> Vec<(Endpoint, Destination)> {
-        let in_use =
-            self.names.iter().filter_map(|((_, target), (key, _))| match (target, &key.destination) {
-                (Target::Outbound(peer), name @ (Destination::ApiServer | Destination::Service(..))) => {
-                    Some((*peer, name.clone()))
-                }
-                _ => None,
-            });
-        self.earlier.0.clone().into_iter().chain(in_use).collect::<FxHashMap<_, _>>().into_iter().collect()
+    /// The cluster's names that are in use, also for the peers of `groups`. Under a balancer those are backends, and the
+    /// next run will not know what their sockets dialled.
+    pub fn remember(&self, groups: &[Group]) -> Vec<(Endpoint, Destination)> {
+        let is_named = |name: &Destination| matches!(name, Destination::ApiServer | Destination::Service(..));
+        let mut names = self.earlier.0.clone();
+        for group in groups.iter().filter(|group| is_named(&group.key.destination)) {
+            for socket in &group.sockets {
+                names.entry(socket.peer).or_insert_with(|| group.key.destination.clone());
+            }
+        }
+        for ((_, target), (key, _)) in self.names.iter().filter(|(_, (key, _))| is_named(&key.destination)) {
+            if let Target::Outbound(peer) = target {
+                names.insert(*peer, key.destination.clone());
+            }
+        }
+        names.into_iter().collect()
     }
 
     pub fn resume(&mut self, names: Vec<(Endpoint, Destination)>) {
@@ -151,7 +157,7 @@ mod tests {
         for host in [1, 2] {
             before.key(&owner, to(host, 443), |_| Some(Destination::ApiServer));
         }
-        after.resume(before.remember());
+        after.resume(before.remember(&[]));
         for _ in 0..10 {
             after.begin();
             assert_eq!(after.key(&owner, to(1, 443), |_| None).destination, Destination::ApiServer);

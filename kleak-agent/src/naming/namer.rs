@@ -52,8 +52,8 @@ impl Namer {
     }
 
     /// The cluster's names that are in use, for the state file.
-    pub fn remember(&self) -> Vec<(Endpoint, Destination)> {
-        self.destinations.remember()
+    pub fn remember(&self, groups: &[Group]) -> Vec<(Endpoint, Destination)> {
+        self.destinations.remember(groups)
     }
 
     pub fn resume(&mut self, names: Vec<(Endpoint, Destination)>) {

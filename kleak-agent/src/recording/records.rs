@@ -59,7 +59,10 @@ impl Settings {
         let [window, interval, stale_after, watch_timeout] = self.times;
         let is_possible = window >= Duration::from_secs(1) && self.times.iter().all(|time| *time < LATEST);
         ensure!(is_possible, "its settings are impossible");
-        let ignore = self.ignore.iter().map(|text| text.parse().map_err(|_| anyhow!("a selector is wrong")));
+        let ignore = self
+            .ignore
+            .iter()
+            .map(|text| findings::Selector::well_formed(text).map_err(|_| anyhow!("a selector is wrong")));
         let ignore = ignore.collect::<Result<_>>()?;
         Ok(findings::Settings {
             window,

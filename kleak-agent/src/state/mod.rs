@@ -5,6 +5,8 @@
 
 mod file;
 mod format;
+#[cfg(test)]
+pub mod tests;
 
 pub use file::StateFile;
 pub use format::{History, Saved, Sources};

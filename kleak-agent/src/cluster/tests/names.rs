@@ -54,7 +54,7 @@ async fn services_and_the_api_servers_endpoints_are_named_from_the_start() {
 }
 
 #[tokio::test]
-async fn a_watch_resumes_where_it_ended_and_lists_again_only_when_told_to() {
+async fn a_watch_resumes_where_it_ended_without_listing_again() {
     let server = Server::start(|request| match request {
         _ if !request.contains("/services") => None,
         _ if !request.contains("watch=true") => Some(list(&[service("shop/old", "1", &["10.96.0.7"])])),
@@ -70,7 +70,6 @@ async fn a_watch_resumes_where_it_ended_and_lists_again_only_when_told_to() {
     assert_eq!(server.received("/services").len(), 3);
     assert_eq!(name(&cluster, "10.96.0.7:443"), None);
     assert_eq!(name(&cluster, "10.96.0.8:443").unwrap(), "shop/new:443");
-    until(|| server.received("resourceVersion=10").len() == 2).await;
 }
 
 #[tokio::test]

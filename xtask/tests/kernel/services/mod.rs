@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use rustix::process::Signal;
 use serde_json::Value;
 use xtask::{
     lab::{Agent, Lab},
@@ -113,4 +114,26 @@ fn connections_through_a_balancer_are_counted_for_the_service_and_show_their_bac
     client.close("pool")?;
     server.close("pool")?;
     expect(&agent, "kleak_connections_closed_total", "shop/db:80=30")
+}
+
+#[test]
+fn with_state_they_keep_the_service_s_name_over_a_restart_though_the_api_server_does_not_answer() -> Result<()>
+{
+    let lab = Lab::new()?;
+    let state = lab.folder().join("state").display().to_string();
+    let start =
+        |api: &Api| lab.agent(&[&QUICK[..], &["--state", &state, "--kubeconfig", &api.kubeconfig]].concat());
+    let api = Api::start(&lab)?;
+    api.answer()?;
+    let mut agent = start(&api)?;
+    let pod = lab.pod("shop/cart")?;
+    let (mut client, mut server) = (pod.puppet("client")?, pod.puppet("server")?);
+    let _balancer = Balancer::attach(&pod, Ports::Same)?;
+    server.listen(&format!("0.0.0.0:{BACKEND_PORT}"))?;
+    client.connect(&mut server, at(DB[0]), "pool", 10)?;
+    expect(&agent, "kleak_sockets", "shop/db:80=10")?;
+
+    agent.process.end(Signal::TERM)?;
+    let silent = Api::start(&lab)?;
+    expect(&start(&silent)?, "kleak_sockets", "shop/db:80=10")
 }

@@ -3,6 +3,7 @@
 //! `cargo test --lib corpus -- --nocapture` prints the scores that docs/detection.md gives.
 
 mod mixtures;
+mod restarts;
 
 use std::{fs::File, io::BufReader};
 
