@@ -168,7 +168,7 @@ impl Monitor {
             usage.dropped.extend(detector.dropped());
             usage.dropped.push(("reports", self.reporter.refused_reports()));
             let (mut findings, mut muted) = (Vec::new(), BTreeMap::new());
-            for finding in self.reporter.open(&detector) {
+            for finding in Reporter::open(&detector) {
                 if finding.muted {
                     *muted.entry((finding.about.owner.namespace.clone(), finding.about.kind)).or_default() +=
                         1;

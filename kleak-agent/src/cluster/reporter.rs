@@ -14,7 +14,7 @@ use super::{
     publisher::Publisher,
 };
 use crate::{
-    findings::{Detector, StoredFinding},
+    findings::{Detector, FindingStore, StoredFinding},
     naming::Owner,
     observation::Observation,
 };
@@ -29,8 +29,7 @@ type Uids<'a> = &'a dyn Fn(&Owner) -> Option<String>;
 pub struct Reporter {
     pods: Option<PodReader>,
     publisher: Option<Publisher>,
-    /// The findings that wait for their pod, as they opened.
-    held: Vec<StoredFinding>,
+    has_begun: bool,
 }
 
 impl Reporter {
@@ -40,7 +39,7 @@ impl Reporter {
             publisher: api
                 .filter(|_| settings.events || settings.reports)
                 .map(|api| Publisher::start(api, settings, detector)),
-            held: Vec::new(),
+            has_begun: false,
         }
     }
 
@@ -55,6 +54,10 @@ impl Reporter {
         for (id, pod) in answers.iter_mut().flat_map(|answers| std::mem::take(&mut answers.pods)) {
             detector.store.pods.set(&id.namespace, &id.name, pod);
         }
+        if !std::mem::replace(&mut self.has_begun, true) {
+            // What the last run held back waits again, since the answer that it waited for went with that run.
+            detector.store.held.iter_mut().for_each(|held| held.confirmed_at = observation.at);
+        }
         let changed = detector.evaluate(observation);
         let must_wait = |finding: &StoredFinding| {
             let Owner { namespace, pod, .. } = &*finding.about.owner;
@@ -62,7 +65,7 @@ impl Reporter {
                 && !pod.is_empty()
                 && answers.as_ref().is_some_and(|answers| answers.awaits(namespace, pod))
         };
-        let told = self.hold_back(detector, changed, must_wait);
+        let told = hold_back(&mut detector.store, changed, must_wait);
 
         let wanted = wanted(detector, observation, uids);
         let complaints = wanted.iter().filter_map(|(owner, ..)| {
@@ -75,7 +78,7 @@ impl Reporter {
         });
         let (at, wall, window) = (observation.at, observation.wall, detector.settings().window);
         if let Some(publisher) = &self.publisher {
-            let findings = self.open(detector).into_iter().chain(detector.store.cleared());
+            let findings = Self::open(detector).into_iter().chain(detector.store.cleared());
             let entries = findings.map(|finding| Entry::new(finding, uids(&finding.about.owner))).collect();
             publisher.publish(Listing { at, wall, window, entries, complaints: complaints.collect() });
         }
@@ -90,9 +93,9 @@ impl Reporter {
     }
 
     /// The open findings that are not held back, worst first and muted last.
-    pub fn open<'a>(&self, detector: &'a Detector) -> Vec<&'a StoredFinding> {
+    pub fn open(detector: &Detector) -> Vec<&StoredFinding> {
         let mut open: Vec<_> =
-            detector.store.open().filter(|it| !self.held.iter().any(|held| held.is(it))).collect();
+            detector.store.open().filter(|it| !detector.store.held.iter().any(|held| held.is(it))).collect();
         open.sort_by_cached_key(|finding| finding.rank());
         open
     }
@@ -107,30 +110,29 @@ impl Reporter {
         self.pods.as_ref().is_some_and(PodReader::is_busy)
             || self.publisher.as_ref().is_some_and(Publisher::is_busy)
     }
+}
 
-    fn hold_back(
-        &mut self,
-        detector: &Detector,
-        mut changed: Vec<StoredFinding>,
-        must_wait: impl Fn(&StoredFinding) -> bool,
-    ) -> Vec<StoredFinding> {
-        // Nobody has heard of a held finding, so that it has just been muted is no change.
-        changed.retain(|it| it.cleared.is_some() || !self.held.iter().any(|held| held.is(it)));
-        let mut told = Vec::new();
-        for held in std::mem::take(&mut self.held) {
-            let open = detector.store.of(&held.about.owner).find(|open| open.is(&held));
-            if open.is_some() && must_wait(&held) {
-                self.held.push(held);
-            } else if let Some(latest) = open.or_else(|| changed.iter().find(|cleared| cleared.is(&held))) {
-                let mut opened = latest.clone();
-                opened.cleared = None;
-                told.push(opened);
-            }
+fn hold_back(
+    store: &mut FindingStore,
+    mut changed: Vec<StoredFinding>,
+    must_wait: impl Fn(&StoredFinding) -> bool,
+) -> Vec<StoredFinding> {
+    // Nobody has heard of a held finding, so that it has just been muted is no change.
+    changed.retain(|it| it.cleared.is_some() || !store.held.iter().any(|held| held.is(it)));
+    let mut told = Vec::new();
+    for held in std::mem::take(&mut store.held) {
+        let open = store.of(&held.about.owner).find(|open| open.is(&held));
+        if open.is_some() && must_wait(&held) {
+            store.held.push(held);
+        } else if let Some(latest) = open.or_else(|| changed.iter().find(|cleared| cleared.is(&held))) {
+            let mut opened = latest.clone();
+            opened.cleared = None;
+            told.push(opened);
         }
-        self.held.extend(changed.extract_if(.., |it| it.cleared.is_none() && must_wait(it)));
-        told.extend(changed);
-        told
     }
+    store.held.extend(changed.extract_if(.., |it| it.cleared.is_none() && must_wait(it)));
+    told.extend(changed);
+    told
 }
 
 /// Each pod with an open finding, muted or not, or with a suspect: an owner in it, its id, and whether a finding is serious.

@@ -55,6 +55,8 @@ pub struct Reports {
     /// When, since boot, the server last refused the list, and each report that it would not take.
     list_refused: Option<Duration>,
     refused: BTreeMap<Key, Duration>,
+    /// When each write last met a server in trouble. That can be one namespace's broken webhook, so it goes last.
+    failed: BTreeMap<Key, Duration>,
     has_warned: bool,
     /// How often a finding found no room.
     left_out: Arc<AtomicU64>,
@@ -93,7 +95,7 @@ impl Task<'_> {
 
 impl Reports {
     pub fn new(api: Api, source: Source, node: &str, left_out: Arc<AtomicU64>) -> Self {
-        let (allowance, refused) = Default::default();
+        let (allowance, refused, failed) = Default::default();
         let node = node.into();
         Self {
             api,
@@ -103,6 +105,7 @@ impl Reports {
             known: None,
             list_refused: None,
             refused,
+            failed,
             has_warned: false,
             left_out,
         }
@@ -122,6 +125,7 @@ impl Reports {
     pub async fn write(&mut self, listing: &Listing) -> Result<()> {
         let is_recent = |at: Duration| listing.at < at + listing.window;
         self.refused.retain(|_, at| is_recent(*at));
+        self.failed.retain(|_, at| is_recent(*at));
         if self.known.is_none() {
             // A node without findings asks only once in a cluster that has no place for reports.
             if self.list_refused.is_some_and(|at| is_recent(at) || self.tasks(listing).is_empty()) {
@@ -146,7 +150,7 @@ impl Reports {
             match self.perform(&key, &task, listing.wall).await {
                 Ok(()) => self.api.succeeded(PURPOSE),
                 Err(error) => {
-                    self.judge(error)?;
+                    self.judge(error).inspect_err(|_| _ = self.failed.insert(key.clone(), listing.at))?;
                     self.refused.insert(key, listing.at);
                 }
             }
@@ -230,7 +234,11 @@ impl Reports {
         }));
         tasks.retain(|(key, _)| !self.refused.contains_key(key));
         tasks.sort_by_key(|(key, task)| {
-            (task.urgency(), self.known.as_ref().and_then(|it| Some(it.get(key)?.updated)))
+            (
+                self.failed.get(key).copied(),
+                task.urgency(),
+                self.known.as_ref().and_then(|it| Some(it.get(key)?.updated)),
+            )
         });
         tasks
     }

@@ -6,6 +6,7 @@ use super::{
     pods::guess_workload,
     selector::{Labels, Selector},
 };
+use crate::naming::Owner;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -20,10 +21,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Whether `--ignore` matches, for a pod that is known only by its name.
+    /// Whether `--ignore` matches, for a pod that is known only by its name, or for a host process. That one's
+    /// workload is what the alerts call it.
     pub fn mutes(&self, labels: &Labels) -> bool {
-        self.ignore
-            .iter()
-            .any(|selector| selector.matches(labels, &|| guess_workload(&labels.owner.pod, &self.node)))
+        let workload = || match labels.owner {
+            Owner { pod, .. } if !pod.is_empty() => guess_workload(pod, &self.node),
+            Owner { unit, .. } if !unit.is_empty() => unit,
+            Owner { process, .. } => process,
+        };
+        self.ignore.iter().any(|selector| selector.matches(labels, &workload))
     }
 }

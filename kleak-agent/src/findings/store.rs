@@ -78,10 +78,14 @@ pub struct FindingStore {
     /// Newest first.
     cleared: VecDeque<StoredFinding>,
     /// How often a census found no room for a finding that is not muted.
+    #[serde(skip)]
     pub refused: u64,
     /// They are stored with the findings, which so stay muted over a restart while the API server is down.
     #[serde(default)]
     pub pods: Pods,
+    /// The findings, as they opened, that nobody has been told of because their pod has yet to be read.
+    #[serde(default)]
+    pub held: Vec<StoredFinding>,
 }
 
 impl FindingStore {

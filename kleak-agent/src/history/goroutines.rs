@@ -27,8 +27,10 @@ const SMOOTHING: usize = 3;
 pub struct GoHistory {
     processes: BTreeMap<ProcessId, GoProcess>,
     /// How often a pass found no room for a group of notable size,
+    #[serde(skip)]
     pub refused: u64,
     /// and for following a goroutine.
+    #[serde(skip)]
     pub unfollowed: u64,
 }
 

@@ -28,6 +28,7 @@ const NOTABLE: u32 = 10;
 pub struct Tracks {
     tracks: FxHashMap<GroupKey, Box<Track>>,
     /// How often a census found no room for the history of a group of notable weight.
+    #[serde(skip)]
     pub refused: u64,
 }
 

@@ -19,13 +19,16 @@ const EARLIER_NAMES_STAND: u8 = 4;
 /// An interned owner's address. The key that is stored beside it keeps the allocation alive.
 type OwnerId = usize;
 
+/// By owner, since a backend goes by its Service only for a process that reached it through that.
+pub type KnownNames = FxHashMap<(Arc<Owner>, Endpoint), Destination>;
+
 #[derive(Default)]
 pub struct Destinations {
     /// Each name, and whether this pass has used it.
     names: FxHashMap<(OwnerId, Target), (GroupKey, bool)>,
     per_owner: FxHashMap<OwnerId, usize>,
     /// The cluster's names that an earlier run had in use, and for how many more passes they stand.
-    earlier: (FxHashMap<Endpoint, Destination>, u8),
+    earlier: (KnownNames, u8),
     /// Times that a socket or a process's events went to `other`.
     pub folded: u64,
 }
@@ -33,24 +36,26 @@ pub struct Destinations {
 impl Destinations {
     /// The cluster's names that are in use, also for the peers of `groups`. Under a balancer those are backends, and the
     /// next run will not know what their sockets dialled.
-    pub fn remember(&self, groups: &[Group]) -> Vec<(Endpoint, Destination)> {
+    pub fn remember(&self, groups: &[Group]) -> KnownNames {
         let is_named = |name: &Destination| matches!(name, Destination::ApiServer | Destination::Service(..));
         let mut names = self.earlier.0.clone();
         for group in groups.iter().filter(|group| is_named(&group.key.destination)) {
             for socket in &group.sockets {
-                names.entry(socket.peer).or_insert_with(|| group.key.destination.clone());
+                names
+                    .entry((group.key.owner.clone(), socket.peer))
+                    .or_insert_with(|| group.key.destination.clone());
             }
         }
         for ((_, target), (key, _)) in self.names.iter().filter(|(_, (key, _))| is_named(&key.destination)) {
             if let Target::Outbound(peer) = target {
-                names.insert(*peer, key.destination.clone());
+                names.insert((key.owner.clone(), *peer), key.destination.clone());
             }
         }
-        names.into_iter().collect()
+        names
     }
 
-    pub fn resume(&mut self, names: Vec<(Endpoint, Destination)>) {
-        self.earlier = (names.into_iter().collect(), EARLIER_NAMES_STAND);
+    pub fn resume(&mut self, names: KnownNames) {
+        self.earlier = (names, EARLIER_NAMES_STAND);
     }
 
     /// Lets go of the names that the last pass did not use.
@@ -94,7 +99,12 @@ impl Destinations {
                     if peer.port == KUBELET_PORT { Destination::Kubelet } else { Destination::Address(peer) };
                 (
                     Direction::Outbound,
-                    self.earlier.0.get(&peer).cloned().or_else(|| cluster(peer)).unwrap_or(bare),
+                    self.earlier
+                        .0
+                        .get(&(owner.clone(), peer))
+                        .cloned()
+                        .or_else(|| cluster(peer))
+                        .unwrap_or(bare),
                 )
             }
             Target::Inbound(port) => (Direction::Inbound, Destination::Port(port)),
@@ -158,6 +168,8 @@ mod tests {
             before.key(&owner, to(host, 443), |_| Some(Destination::ApiServer));
         }
         after.resume(before.remember(&[]));
+        let other = Arc::new(Owner { process: "other".into(), ..Owner::default() });
+        assert_eq!(after.key(&other, to(1, 443), |_| None).destination.to_string(), "0.0.0.1:443");
         for _ in 0..10 {
             after.begin();
             assert_eq!(after.key(&owner, to(1, 443), |_| None).destination, Destination::ApiServer);

@@ -7,6 +7,7 @@ mod links;
 mod namer;
 mod owners;
 
+pub use destinations::KnownNames;
 pub use group::{Destination, Group, GroupKey, Owner, Processes};
 pub use links::Links;
 pub use namer::Namer;

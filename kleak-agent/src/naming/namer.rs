@@ -5,7 +5,11 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Destination, Group, GroupKey, Owner, Processes, destinations::Destinations, owners::Owners};
+use super::{
+    Destination, Group, GroupKey, Owner, Processes,
+    destinations::{Destinations, KnownNames},
+    owners::Owners,
+};
 use crate::snapshot::{AcceptQueue, Endpoint, Events, Holder, Item, Process, Target};
 
 type Paths<'a> = &'a dyn Fn(u64) -> Option<String>;
@@ -52,11 +56,11 @@ impl Namer {
     }
 
     /// The cluster's names that are in use, for the state file.
-    pub fn remember(&self, groups: &[Group]) -> Vec<(Endpoint, Destination)> {
+    pub fn remember(&self, groups: &[Group]) -> KnownNames {
         self.destinations.remember(groups)
     }
 
-    pub fn resume(&mut self, names: Vec<(Endpoint, Destination)>) {
+    pub fn resume(&mut self, names: KnownNames) {
         self.destinations.resume(names);
     }
 

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     findings::{Detector, FindingStore},
     goroutines::Followed,
-    naming::Destination,
-    snapshot::{Endpoint, Remembered},
+    naming::KnownNames,
+    snapshot::Remembered,
 };
 
 const SIGNATURE: &str = "kleak state ";
@@ -44,7 +44,7 @@ pub struct History<D> {
 pub struct Sources {
     pub census: Remembered,
     /// The cluster's names that are in use. The API server may be down when the agent comes back.
-    pub names: Vec<(Endpoint, Destination)>,
+    pub names: KnownNames,
     pub goroutines: Followed,
 }
 

@@ -1,6 +1,6 @@
 //! The file and its failures. `findings::tests::corpus` restarts the detector in the middle of real recordings.
 
-use std::{fs, os::unix::fs::symlink, path::Path, sync::mpsc, time::Duration};
+use std::{collections::BTreeMap, fs, os::unix::fs::symlink, path::Path, sync::mpsc, time::Duration};
 
 use super::{
     file::{StateFile, load},
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     findings::{Detector, Settings},
-    naming::Destination,
+    naming::{Destination, Owner},
     snapshot::Endpoint,
 };
 
@@ -23,10 +23,11 @@ fn header() -> Header {
 /// One of everything. `MessagePack` also reads a structure from a list, which gets around the private fields.
 fn sources() -> Sources {
     let process = (7, 9);
-    let census = ([(1, 2, true, 5432)], std::collections::BTreeMap::from([(process, [(3, 4, 5, 6, 7)])]));
-    let names = [(Endpoint { ip: [10, 96, 0, 1].into(), port: 443 }, Destination::ApiServer)];
+    let census = ([(1, 2, true, 5432)], BTreeMap::from([(process, [(3, 4, 5, 6, 7)])]));
+    let server = Endpoint { ip: [10, 96, 0, 1].into(), port: 443 };
+    let names = BTreeMap::from([((Owner::default(), server), Destination::ApiServer)]);
     let (run, marks) = ((process, (1, 2), 3, 4), ([Some((1, 2, 3, 4, true, 5)), None], 1));
-    let goroutines = std::collections::BTreeMap::from([(process, (run, marks))]);
+    let goroutines = BTreeMap::from([(process, (run, marks))]);
     rmp_serde::from_slice(&rmp_serde::to_vec(&(census, names, goroutines)).unwrap()).unwrap()
 }
 

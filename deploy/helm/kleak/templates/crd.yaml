@@ -1,5 +1,13 @@
 {{- /* A template, because Helm installs what is in crds/ only with a first release, and never on an upgrade. */ -}}
-{{- if dig "install" true (.Values.crds | default dict) -}}
+{{- $install := dig "install" true (.Values.crds | default dict) -}}
+{{- if $install -}}
+{{- /* Helm refuses to take over the one of another release, which an uninstall leaves behind too. */ -}}
+{{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "leakreports.kleak.dev" -}}
+{{- $owner := dig "metadata" "annotations" dict . -}}
+{{- $install = and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) -}}
+{{- end -}}
+{{- end -}}
+{{- if $install -}}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

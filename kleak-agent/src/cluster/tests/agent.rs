@@ -71,11 +71,7 @@ impl Agent {
     /// What the metrics would have.
     pub fn open(&self) -> Vec<Finding> {
         let detector = self.detector.lock().unwrap();
-        self.reporter
-            .open(&detector)
-            .into_iter()
-            .map(|finding| report::finding(finding, "worker-1"))
-            .collect()
+        Reporter::open(&detector).into_iter().map(|finding| report::finding(finding, "worker-1")).collect()
     }
 }
 

@@ -162,3 +162,15 @@ async fn a_bad_annotation_mutes_nothing_and_gets_one_event() {
     );
     assert_eq!((&event["involvedObject"]["uid"], objects.calls("/events")), (&json!("uid-web-0"), 2));
 }
+
+#[tokio::test]
+async fn a_finding_that_is_held_at_a_restart_still_waits_for_its_pod_and_is_told_once() {
+    let objects = Objects::start();
+    objects.set_pod("web-0", Some("pod=*"));
+    let mut agent = Agent::start(&objects).await;
+    agent.judge(&at_limit([0], &pods(1))[0]);
+    let mut agent = agent.restart(&objects).await;
+    agent.see(at_limit(1..4, &pods(1))).await;
+    assert_eq!(agent.told.iter().map(|it| (facts(it), it.muted)).collect::<Vec<_>>(), [(KNOWN, true)]);
+    assert_eq!(objects.calls("POST"), 0);
+}

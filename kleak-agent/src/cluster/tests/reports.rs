@@ -15,7 +15,7 @@ use crate::{
         pods::Workload,
         tests::scene::{Peer, owner},
     },
-    naming::Destination,
+    naming::{Destination, Owner},
     report::Finding,
     snapshot::Direction,
 };
@@ -223,4 +223,14 @@ async fn a_finding_that_came_and_went_during_an_outage_is_reported_after_it() {
     agent.see(using(10, 5..60, &pods(1))).await;
     objects.state().fault = None;
     until(|| states(&objects) == ["Cleared"]).await;
+}
+
+#[tokio::test]
+async fn a_report_that_keeps_failing_holds_up_no_other() {
+    let objects = Objects::start();
+    objects.state().fault = Some(("/namespaces/broken/leakreports", 500));
+    let broken = Owner { namespace: "broken".into(), ..Owner::clone(&pods(1)[0]) };
+    let mut agent = Agent::start(&objects).await;
+    agent.see(at_limit(0..4, &[broken.into(), pods(1).remove(0)])).await;
+    until(|| states(&objects) == ["Open"]).await;
 }

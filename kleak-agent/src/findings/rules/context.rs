@@ -29,7 +29,20 @@ impl Context<'_> {
     /// Whether a selector would mute a finding of this kind about this socket's group.
     pub fn mutes(&self, kind: FindingKind, held: &Held) -> bool {
         let GroupKey { owner, direction, destination } = held.group;
-        self.store.pods.mutes(self.settings, &Labels { owner, kind, group: Some((*direction, destination)) })
+        let mutes = |destination| {
+            self.store
+                .pods
+                .mutes(self.settings, &Labels { owner, kind, group: Some((*direction, destination)) })
+        };
+        // A finding that opened before its address had a name keeps the address, and people mute what they see.
+        let address = Destination::Address(held.socket.peer);
+        let goes_by_address =
+            || self.store.of(owner).any(|it| it.about.group.as_ref().is_some_and(|(_, to)| *to == address));
+        mutes(destination)
+            || *destination != address
+                && self.store.pods.may_mute(self.settings, owner)
+                && mutes(&address)
+                && goes_by_address()
     }
 
     /// That of a process's descriptors.

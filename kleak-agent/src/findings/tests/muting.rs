@@ -2,13 +2,14 @@
 
 use super::{
     outcome::Outcome,
-    scene::{Connection, HELD, Peer, Scene},
+    scene::{Connection, HELD, PINGED, Peer, Scene},
 };
 use crate::{
     findings::{
-        Detector, FindingKind,
+        Detector, FindingKind, Labels, Settings,
         pods::{Annotation, Pod, guess_workload},
     },
+    naming::Owner,
     snapshot::SocketState,
 };
 
@@ -105,4 +106,23 @@ fn a_pods_name_gives_its_workload_away() {
     for (pod, workload) in cases {
         assert_eq!(guess_workload(pod, "worker-1"), workload, "{pod}");
     }
+}
+
+#[test]
+fn a_leak_that_opened_before_its_name_came_is_muted_by_the_address_that_it_shows() {
+    let scene = Scene { unnamed: -1.0..3.0, ..Scene::new() };
+    let leak = scene.roomy().steady(0.0..8.0, 30.0, Connection { peer: Peer::ApiServer, ..PINGED });
+    let outcome = annotated(leak, &[(4.0, "destination=10.0.0.1:443")]);
+    assert_eq!(open(&outcome), [("10.0.0.1:443".to_owned(), true)], "{}", outcome.story());
+}
+
+#[test]
+fn a_host_process_is_muted_by_the_workload_that_its_alert_names() {
+    let settings =
+        Settings { ignore: vec!["workload={db.service,cron}".parse().unwrap()], ..Settings::default() };
+    let muted = [("db.service", "java"), ("", "cron"), ("web.service", "cron")].map(|(unit, process)| {
+        let owner = Owner { unit: unit.into(), process: process.into(), ..Owner::default() };
+        settings.mutes(&Labels { owner: &owner, kind: FindingKind::Exhausted, group: None })
+    });
+    assert_eq!(muted, [true, true, false]);
 }
