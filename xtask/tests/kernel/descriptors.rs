@@ -125,7 +125,7 @@ fn one_look_lists_each_process_with_its_types_and_its_limit() -> Result<()> {
     found.sort_by_key(|process| process["process"].to_string());
     let entry = |name: &str, pid: u32, limit: u32| -> Result<Value> {
         Ok(json!({
-            "namespace": "shop", "pod": "cart", "container": "app", "process": name, "pid": pid,
+            "namespace": "shop", "pod": "cart", "container": "app", "unit": "", "process": name, "pid": pid,
             "descriptors": process::descriptors(pid)?, "descriptor_limit": limit,
             "types": process::descriptor_types(pid)?,
         }))
