@@ -45,7 +45,7 @@ agent:
   # error, warn, info or debug.
   logLevel: ""
 
-# The definition of LeakReport. Only one release in a cluster can install it.
+# The definition of LeakReport. It is left alone if another release has installed it.
 crds:
   install: true
 

@@ -112,6 +112,12 @@ pub fn kubectl(arguments: &str) -> Result<String> {
     Command::new("kubectl").args(arguments.split_whitespace()).read()
 }
 
+/// The node's own cgroup v2 folder, above all of its pods. For use inside the node.
+pub fn cgroup() -> Result<PathBuf> {
+    let unified = cgroups::Hierarchy::all()?.into_iter().find(|it| it.controllers.is_empty());
+    Ok(unified.context("no cgroup v2")?.mount)
+}
+
 /// Makes an image archive known to the node's runtime. For use inside the node.
 pub fn import(archive: &Path) -> Result<()> {
     Command::new("ctr").args(["--namespace", "k8s.io", "images", "import"]).arg(archive).read().map(drop)

@@ -1,12 +1,21 @@
 //! The agent as an operator sees it: through kubectl, the plugin and its log.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::PATIENCE;
-use crate::{cluster::kubectl, shell::eventually};
+use super::{PATIENCE, prometheus};
+use crate::{
+    cluster::kubectl,
+    shell::{Run, eventually},
+};
 
 /// Waits until exactly one agent runs, is ready, and has the current template.
 pub fn await_rollout() -> Result<()> {
@@ -17,7 +26,8 @@ pub fn await_rollout() -> Result<()> {
             "an old agent lingers"
         );
         Ok(())
-    })
+    })?;
+    prometheus::discover()
 }
 
 /// A field of the agent's pod, such as `status.podIP`.
@@ -36,6 +46,17 @@ pub fn process(name: &str, argument: &str) -> Result<PathBuf> {
     folders.find(is_it).with_context(|| format!("no {name} runs"))
 }
 
+/// Signals a process of the node, given its folder under `/proc`.
+pub fn signal(process: &Path, signal: Signal) -> Result<()> {
+    let pid = process.strip_prefix("/proc")?.to_string_lossy().parse()?;
+    Ok(kill_process(Pid::from_raw(pid).context("no pid")?, signal)?)
+}
+
+/// The image's `kleak`.
+pub fn binary() -> Result<PathBuf> {
+    Ok(process("kleak", "agent")?.join("root/usr/local/bin/kleak"))
+}
+
 /// The log of the newest agent, read from the node, since the API server may be down.
 pub fn log() -> Result<String> {
     let links = fs::read_dir("/var/log/containers")?.flatten();
@@ -49,6 +70,18 @@ pub fn log() -> Result<String> {
 pub fn findings() -> Result<Vec<Value>> {
     let mut answer: Value = serde_json::from_str(&kubectl("kleak findings --all --output json")?)?;
     Ok(serde_json::from_value(answer["findings"].take())?)
+}
+
+/// The same, without the API server.
+pub fn findings_on_the_node() -> Result<Vec<Value>> {
+    ask(&binary()?, &process("kleak", "agent")?.join("root/run/kleak/kleak.sock"))
+}
+
+/// Every finding of the agent that listens on this socket.
+pub fn ask(kleak: &Path, socket: &Path) -> Result<Vec<Value>> {
+    let answer =
+        Command::new(kleak).args(["findings", "--all", "--output=json", "--socket"]).arg(socket).read()?;
+    Ok(serde_json::from_value(serde_json::from_str::<Value>(&answer)?["findings"].take())?)
 }
 
 /// Whether the finding has every field of `pattern`.

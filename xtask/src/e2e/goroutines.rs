@@ -45,7 +45,7 @@ pub fn spdystreams_stranded_goroutines_are_found() -> Result<()> {
     let finding = agent::await_finding(&json!({"kind": "goroutines", "pod": "spdy-goroutines"}))?;
     let creator = finding["evidence"]["groups"][0]["created_by"].as_str().unwrap_or_default();
     ensure!(creator.ends_with("spdystream.(*Connection).Close"), "the wrong function: {finding}");
-    prometheus::await_alert("KleakGoroutineLeak", r#"pod="spdy-goroutines""#)?;
+    prometheus::await_alert("KleakGoroutineLeak", r#"workload="spdy-goroutines""#)?;
     agent::await_output("describe pod spdy-goroutines", &["GoroutineLeak"])?;
     pods::delete("spdy-goroutines")
 }

@@ -1,4 +1,4 @@
-//! Before anything leaks: silence, and the right names.
+//! Before anything but the pod `lasting` leaks: silence, and the right names.
 
 use std::{
     fs,
@@ -35,11 +35,11 @@ pub fn a_sound_cluster_with_probes_and_kubectl_exec_has_no_leak() -> Result<()> 
     prometheus::await_true(&format!(
         r#"sum(kleak_connections_opened_total{{process="kubectl", destination="apiserver"}}) >= {execs}"#
     ))?;
-    for finding in agent::findings()? {
+    for finding in agent::findings()?.iter().filter(|finding| finding["pod"] != "lasting") {
         ensure!(finding["class"] != "leak" && finding["process"] != "kubectl", "false alarm: {finding}");
     }
     prometheus::ensure_empty(
-        r#"max_over_time(ALERTS{alertstate="firing", alertname!="KleakConnectionTrouble"}[1h])"#,
+        r#"max_over_time(ALERTS{alertstate="firing", alertname!="KleakConnectionTrouble", workload!="lasting"}[1h])"#,
     )
 }
 

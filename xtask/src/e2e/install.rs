@@ -1,10 +1,10 @@
 //! The two ways to install kleak, and what the agent is then allowed.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::{PATIENCE, WINDOW, agent, prometheus};
+use super::{PATIENCE, WINDOW, agent, prometheus, released_chart};
 use crate::{
     cluster::{NODE, kubectl},
     deploy,
@@ -14,11 +14,22 @@ use crate::{
 const PERFMON: u32 = 38;
 const BPF: u32 = 39;
 
-/// Installs or upgrades the release, with every optional object and these further values.
+/// Where the chart's defaults put the state of this release.
+pub const STATE: &str = "/var/lib/kleak/kleak_kleak/state";
+
+fn helm_upgrade(chart: &Path) -> Command {
+    let mut helm = Command::new("helm");
+    helm.args(["upgrade", "--install", "--namespace", "kleak", "kleak"]).arg(chart);
+    helm
+}
+
+/// Upgrades the release, with every optional object and these further values.
 pub fn chart(values: &str) -> Result<()> {
-    Command::new("helm")
-        .args(["upgrade", "--install", "--namespace", "kleak", "kleak"])
-        .arg(deploy::chart())
+    with_every_object(&deploy::chart(), values)
+}
+
+fn with_every_object(chart: &Path, values: &str) -> Result<()> {
+    helm_upgrade(chart)
         .args(["--set", "podMonitor.enabled=true,podMonitor.interval=500ms,prometheusRule.enabled=true"])
         .args(["--set", "dashboard.enabled=true,networkPolicy.enabled=true"])
         .args(["--set", &format!("agent.window={}s,{values}", WINDOW.as_secs())])
@@ -43,14 +54,35 @@ pub fn the_plain_manifest_gives_a_ready_agent() -> Result<()> {
     agent::await_rollout()?;
     agent::await_output("kleak findings", &["No findings on 1 of 1 nodes."])?;
     kubectl(
-        "--namespace kleak delete daemonsets,serviceaccounts,clusterroles,clusterrolebindings \
+        "--namespace kleak delete daemonsets,serviceaccounts,clusterroles,clusterrolebindings,crds \
          --selector app.kubernetes.io/name=kleak",
     )
     .map(drop)
 }
 
+/// The old chart runs today's image, since no other is at hand.
+pub fn the_released_chart_upgrades_with_its_values() -> Result<()> {
+    with_every_object(&released_chart(), "agent.ignore[0]=namespace=legacy")?;
+    ensure!(kubectl("get leakreports").is_err(), "the released chart has LeakReports");
+    // The plain manifest has left its own.
+    fs::remove_file(STATE)?;
+
+    let upgrade = || {
+        let mut helm = helm_upgrade(&deploy::chart());
+        helm.arg("--reuse-values");
+        helm
+    };
+    let bad = upgrade().args(["--set", "agent.ignore[0]=ns=legacy"]).read();
+    let refusal = bad.err().context("a bad selector got in")?.to_string();
+    ensure!(refusal.contains("unknown field `ns`"), "not the selector's fault: {refusal}");
+    upgrade().read()?;
+    agent::await_rollout()?;
+    ensure!(agent::field("spec.containers[0].env")?.contains("namespace=legacy"), "the values were lost");
+    eventually(PATIENCE, || kubectl("get leakreports"))?;
+    Ok(())
+}
+
 pub fn the_chart_gives_a_confined_agent_that_prometheus_scrapes() -> Result<()> {
-    chart("")?;
     prometheus::start()?;
     ensure_capabilities(&[])?;
     let files = agent::process("kleak", "agent")?.join("root");
@@ -60,13 +92,24 @@ pub fn the_chart_gives_a_confined_agent_that_prometheus_scrapes() -> Result<()> 
     prometheus::await_true(&format!(r#"up{{job="kleak", node="{NODE}"}} == 1"#))
 }
 
+pub fn reports_go_with_their_node() -> Result<()> {
+    let reports = || kubectl("get leakreports --all-namespaces --output name");
+    ensure!(!reports()?.is_empty(), "there is no report to begin with");
+    kubectl(&format!("delete node {NODE}"))?;
+    eventually(PATIENCE, || {
+        let left = reports()?;
+        ensure!(left.is_empty(), "left behind:\n{left}");
+        Ok(())
+    })
+}
+
 pub fn the_least_permissions_suffice_and_none_are_survived() -> Result<()> {
     let has_named_the_endpoint = || {
         let start = prometheus::sum("vector(time())")?;
         prometheus::await_true(&format!("kleak_last_census_timestamp_seconds > {start}"))?;
         prometheus::await_true(r#"kleak_sockets{process="kubelet", destination="apiserver"} > 0"#)
     };
-    chart("agent.serviceNames=false,agent.events=false")?;
+    chart("agent.serviceNames=false,agent.events=false,agent.reports=false")?;
     ensure!(kubectl("auth can-i list services --as system:serviceaccount:kleak:kleak").is_err());
     has_named_the_endpoint()?;
     let log = agent::log()?;

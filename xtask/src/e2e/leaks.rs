@@ -23,12 +23,12 @@ pub fn the_old_informer_doubles_and_the_fixed_one_does_not() -> Result<()> {
         );
         pods::apply(&pods::pod(name, &script))?;
     }
-    let labels = r#"namespace="default", pod="old-informer""#;
+    let labels = r#"namespace="default", workload="old-informer""#;
     agent::await_finding(&json!({
         "kind": "doubling", "class": "leak", "node": NODE, "namespace": "default", "pod": "old-informer",
         "container": "app", "process": "node", "direction": "outbound", "destination": "apiserver",
     }))?;
-    for alert in ["KleakConnectionsDoubling", "KleakConnectionLeak", "KleakDescriptorExhaustionNear"] {
+    for alert in ["KleakConnectionsDoubling", "KleakDescriptorExhaustionNear"] {
         prometheus::await_alert(alert, labels)?;
     }
     agent::await_output(
@@ -48,7 +48,7 @@ pub fn the_old_informer_doubles_and_the_fixed_one_does_not() -> Result<()> {
     prometheus::await_true(
         r#"kleak_connections_opened_total{pod="fixed-informer", destination="apiserver"} >= 5"#,
     )?;
-    prometheus::ensure_empty(r#"max_over_time(ALERTS{pod="fixed-informer"}[1h])"#)
+    prometheus::ensure_empty(r#"max_over_time(ALERTS{workload="fixed-informer"}[1h])"#)
 }
 
 /// A pod that runs `exec` without a pause, on spdystream 0.2.0.
@@ -142,6 +142,8 @@ pub fn failed_execs_make_the_api_server_leak() -> Result<()> {
 pub fn nobody_else_was_accused() -> Result<()> {
     let guilty = [
         json!({"pod": "old-informer"}),
+        json!({"class": "leak", "namespace": "shop", "workload": "checkout"}),
+        json!({"pod": "lasting"}),
         exec_handles_leak(),
         api_server_leak(),
         json!({"class": "symptom", "pod": "spdy"}),

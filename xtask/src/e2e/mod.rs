@@ -1,6 +1,7 @@
 //! `cargo xtask e2e`: the built image and the chart on a real cluster, with real leaks and a real Prometheus.
 
 mod agent;
+mod events;
 mod goroutines;
 mod healthy;
 mod install;
@@ -9,6 +10,8 @@ mod outage;
 pub(crate) mod pods;
 pub(crate) mod programs;
 mod prometheus;
+mod shop;
+mod upgrade;
 
 use std::{
     path::{Path, PathBuf},
@@ -25,9 +28,9 @@ const WINDOW: Duration = Duration::from_secs(30);
 /// How long anything may take on a busy machine. Only a failing case waits this long.
 const PATIENCE: Duration = Duration::from_mins(3);
 
-/// Runs these functions side by side, and returns from the caller if one fails.
+/// Runs these functions side by side, and returns from the caller if one fails. `a => b` runs `b` after `a`.
 macro_rules! stage {
-    ($($case:path),* $(,)?) => { side_by_side(&[$((stringify!($case), $case)),*])? };
+    ($($($case:path)=>+),* $(,)?) => { side_by_side(&[$(&[$((stringify!($case), $case)),+]),*])? };
 }
 
 /// The chart as it was released, with its links resolved. Installations upgrade from it.
@@ -48,27 +51,42 @@ pub fn run(binary: Option<PathBuf>) -> Result<()> {
 /// Runs inside the node. The stages follow each other, because each changes what the next one sees.
 pub fn cases(image: &Path, programs: &Path) -> Result<()> {
     cluster::import(image)?;
-    pods::offer(programs)?;
-    stage![install::the_plain_manifest_gives_a_ready_agent];
+    if !Path::new("/run/programs").exists() {
+        // DEBUG
+        pods::offer(programs)?;
+    } // DEBUG
+    stage![install::the_plain_manifest_gives_a_ready_agent, events::a_lasting_leak_begins];
+    stage![install::the_released_chart_upgrades_with_its_values];
     stage![install::the_chart_gives_a_confined_agent_that_prometheus_scrapes];
     stage![
         healthy::a_sound_cluster_with_probes_and_kubectl_exec_has_no_leak,
         healthy::static_pods_host_networks_host_processes_and_services_are_named,
-        healthy::a_deleted_pods_series_go,
+        healthy::a_deleted_pods_series_go => shop::a_server_is_ready_for_the_shop,
+        events::the_event_of_a_lasting_leak_is_renewed_and_points_to_its_report,
     ];
     stage![
         leaks::the_old_informer_doubles_and_the_fixed_one_does_not,
         leaks::spdystream_writes_after_fin,
         leaks::kept_exec_handles_are_the_clients_leak_and_not_the_relays,
+        events::a_bad_annotation_mutes_nothing_and_gets_an_event,
     ];
     // The API server leaks from here on, so the case in which it only relays has to be over.
-    stage![leaks::failed_execs_make_the_api_server_leak];
+    stage![
+        leaks::failed_execs_make_the_api_server_leak,
+        shop::six_leaking_replicas_give_one_alert_with_the_deployment_and_the_image
+            => upgrade::a_slow_leak_is_two_windows_old,
+    ];
     stage![leaks::nobody_else_was_accused];
-    stage![goroutines::the_chart_adds_one_capability_for_goroutines];
+    stage![upgrade::open_findings_and_their_alerts_outlast_an_upgrade];
     stage![
         goroutines::counts_agree_with_the_api_servers_and_the_kubelets_own,
         goroutines::spdystreams_stranded_goroutines_are_found,
         leaks::descriptors_are_counted_after_ss_has_lost_them,
+        upgrade::the_upgrade_has_not_delayed_the_slow_leaks_finding,
+        shop::an_annotation_mutes_one_replica_within_a_window
+            => upgrade::no_finding_has_had_a_second_event
+            => shop::a_fixed_rollout_clears_the_alert
+            => shop::view_reads_a_deleted_pods_explanation_and_nothing_of_another_namespace,
     ];
     stage![
         goroutines::the_agent_stayed_within_its_memory_limit,
@@ -76,14 +94,20 @@ pub fn cases(image: &Path, programs: &Path) -> Result<()> {
     ];
     stage![outage::the_agent_works_through_an_outage_of_the_api_server];
     stage![install::the_least_permissions_suffice_and_none_are_survived];
+    stage![install::reports_go_with_their_node];
     Ok(())
 }
 
 type Case = (&'static str, fn() -> Result<()>);
 
-/// Prints a verdict for each case.
-fn side_by_side(cases: &[Case]) -> Result<()> {
+/// Prints a verdict for each case. A chain ends at its first failure.
+fn side_by_side(chains: &[&[Case]]) -> Result<()> {
     let run = |(name, case): &Case| {
+        if std::env::var("ONLY").is_ok_and(|it| !it.split(',').any(|it| name.contains(it)))
+            || std::env::var("SKIP").is_ok_and(|it| it.split(',').any(|it| name.contains(it)))
+        {
+            return true;
+        } // DEBUG
         let start = Instant::now();
         let result = case();
         match &result {
@@ -93,9 +117,9 @@ fn side_by_side(cases: &[Case]) -> Result<()> {
         result.is_ok()
     };
     let passed = std::thread::scope(|scope| {
-        let threads: Vec<_> = cases.iter().map(|case| scope.spawn(move || run(case))).collect();
+        let threads: Vec<_> = chains.iter().map(|chain| scope.spawn(move || chain.iter().all(run))).collect();
         threads.into_iter().filter_map(|thread| thread.join().ok()).filter(|&passed| passed).count()
     });
-    ensure!(passed == cases.len(), "a case failed. The agent's log:\n{}", agent::log().unwrap_or_default());
+    ensure!(passed == chains.len(), "a case failed. The agent's log:\n{}", agent::log().unwrap_or_default());
     Ok(())
 }

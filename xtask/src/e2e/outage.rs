@@ -2,9 +2,11 @@
 
 use std::fs;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use serde_json::Value;
 
-use super::{PATIENCE, agent, pods, prometheus};
+use super::{PATIENCE, agent, events, install, pods, prometheus};
 use crate::{
     cluster::{APISERVER_MANIFEST, NODE, NODE_IP, kubectl},
     shell::eventually,
@@ -25,6 +27,8 @@ pub fn the_agent_works_through_an_outage_of_the_api_server() -> Result<()> {
         format!("({}) & while true; do nc {NODE_IP} 6443; sleep 0.05; done", pods::holder("10.96.0.50", 80));
     let file = "/etc/kubernetes/manifests/impatient.json";
     fs::write(file, pods::pod("impatient", &script).to_string())?;
+    let leaker = "/etc/kubernetes/manifests/leaker.json";
+    fs::write(leaker, events::quick_leak("leaker").to_string())?;
     let impatient = format!(r#"namespace="default", pod="impatient-{NODE}""#);
     prometheus::await_true(&format!(
         r#"kleak_sockets{{{impatient}, destination="default/database:80"}} == 1"#
@@ -41,6 +45,7 @@ pub fn the_agent_works_through_an_outage_of_the_api_server() -> Result<()> {
     // Two watches that wait 1, 2, 4, 8, 16 and then 30 seconds at least, and one try for each Event.
     let retries = prometheus::sum(r#"kleak_resets_received_total{process="kleak", outcome="refused"}"#)?;
     ensure!(retries < 30.0, "the agent knocked {retries} times");
+    a_leak_is_found_and_outlasts_a_crash()?;
 
     fs::remove_file(file)?;
     fs::write(APISERVER_MANIFEST, manifest)?;
@@ -52,9 +57,43 @@ pub fn the_agent_works_through_an_outage_of_the_api_server() -> Result<()> {
     })?;
     pods::start(&pods::pod("latecomer", &pods::holder("10.96.0.51", 80)))?;
     prometheus::await_true(r#"kleak_sockets{pod="latecomer", destination="default/newcomer:80"} == 1"#)?;
-    ensure!(
-        agent::field("metadata.uid")? == pod
-            && agent::field("status.containerStatuses[0].restartCount")? == "0"
-    );
+    agent::await_output("get leakreports", &["leaker"])?;
+    fs::remove_file(leaker)?;
+    eventually(PATIENCE, || {
+        let restarts = agent::field("status.containerStatuses[0].restartCount")?;
+        ensure!(agent::field("metadata.uid")? == pod && restarts == "1", "{restarts} restarts, for one kill");
+        Ok(())
+    })
+}
+
+/// The kubelet restarts a container without the API server.
+fn a_leak_is_found_and_outlasts_a_crash() -> Result<()> {
+    let pod = format!("leaker-{NODE}");
+    prometheus::await_true(&format!(
+        r#"kleak_finding{{pod="{pod}", class="leak"}} == 1 and on (pod) kleak_workload_info{{workload!=""}}"#
+    ))?;
+    let since = || -> Result<Value> {
+        let findings = agent::findings_on_the_node()?;
+        let leak = findings.iter().find(|it| it["pod"] == pod && it["class"] == "leak");
+        Ok(leak.context("the leak has no finding")?["since"].clone())
+    };
+    let before = since()?;
+
+    // A save that is under way may be of a moment before the finding, so wait for the one after it.
+    let saved = || fs::metadata(install::STATE)?.modified();
+    for _ in 0..2 {
+        let last = saved()?;
+        eventually(PATIENCE, || {
+            ensure!(saved()? > last, "the state is not being saved");
+            Ok(())
+        })?;
+    }
+    let killed = agent::process("kleak", "agent")?;
+    agent::signal(&killed, Signal::KILL)?;
+    let after = eventually(PATIENCE, || {
+        ensure!(agent::process("kleak", "agent")? != killed, "the agent is still there");
+        since()
+    })?;
+    ensure!(after == before, "the finding was open since {before}, and now since {after}");
     Ok(())
 }

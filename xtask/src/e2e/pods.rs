@@ -50,6 +50,11 @@ pub fn holder(address: &str, port: u16) -> String {
     format!("while true; do sleep 1000d | nc {address} {port}; sleep 1; done")
 }
 
+/// A script that makes a request in every period, and will then `keep` or `close` its connection.
+pub fn fetcher(address: &str, port: u16, period: Duration, ending: &str) -> String {
+    format!("exec python3 /programs/fetch.py {address} {port} {} {ending}", period.as_secs_f64())
+}
+
 /// Creates or changes any object.
 pub fn apply(object: &Value) -> Result<()> {
     let file = tempfile::NamedTempFile::new_in("/run")?;
@@ -80,7 +85,12 @@ pub fn delete(name: &str) -> Result<()> {
 
 /// Starts a pod that accepts and keeps connections, behind a Service of the same name on port 80.
 pub fn serve(name: &str, cluster_ip: &str) -> Result<()> {
-    start(&pod(name, "exec nc -ll -p 8080 -e cat"))?;
+    serve_with(name, cluster_ip, "exec nc -ll -p 8080 -e cat")
+}
+
+/// The same, with any script that listens on port 8080.
+pub fn serve_with(name: &str, cluster_ip: &str, script: &str) -> Result<()> {
+    start(&pod(name, script))?;
     apply(&json!({
         "apiVersion": "v1",
         "kind": "Service",

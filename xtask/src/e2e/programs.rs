@@ -32,9 +32,7 @@ pub fn install(kubeexec: go::Build) -> Result<PathBuf> {
 
 /// Adds `prometheus` to that folder.
 pub fn add_prometheus(programs: &Path) -> Result<()> {
-    // Debian builds its Prometheus without the discovery of pods.
-    let prometheus = tools::conda("prometheus-2.34.0", &["prometheus=2.34.0"])?.join("bin/prometheus");
-    Command::new("ln").arg("-sf").arg(prometheus).arg(programs).run()
+    Command::new("ln").arg("-sf").arg(tools::prometheus("prometheus")?).arg(programs).run()
 }
 
 /// Runs `ESLint`, Ruff and mypy.

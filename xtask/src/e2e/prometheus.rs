@@ -8,18 +8,27 @@ use serde_json::{Value, json};
 use super::PATIENCE;
 use crate::{
     cluster::{daemon, kubectl},
+    deploy::dashboard,
     shell::eventually,
 };
 
-/// The rules' clock runs this much faster: doubling every 7.5 seconds stands for every 5 minutes.
-const SPEEDUP: u32 = 40;
+/// An alert's `for` passes this much faster.
+const WAIT_SPEEDUP: u32 = 40;
+
+/// Every other time in the rules passes this much faster. These bridge an upgrade, whose seconds are real: 5 minutes
+/// become 30 seconds, in which a pod must be replaced and Prometheus must take up its new target.
+const SPEEDUP: u32 = 10;
+
+const TARGETS: &str = "/run/targets.json";
 
 pub fn start() -> Result<()> {
     let mut rules = installed("prometheusrule", "spec")?;
     for group in rules["groups"].as_array_mut().into_iter().flatten() {
         for rule in group["rules"].as_array_mut().into_iter().flatten() {
-            for field in ["expr", "for"] {
-                rule[field] = hasten(rule[field].as_str().unwrap_or_default()).into();
+            for (field, speedup) in [("for", WAIT_SPEEDUP), ("expr", SPEEDUP), ("keep_firing_for", SPEEDUP)] {
+                if let Some(Value::String(text)) = rule.get_mut(field) {
+                    *text = hasten(text, speedup);
+                }
             }
         }
     }
@@ -36,6 +45,40 @@ pub fn start() -> Result<()> {
     )
 }
 
+/// Lists the agents as Prometheus's discovery of pods would. Debian builds its Prometheus without that, and
+/// conda-forge's is too old for the rules.
+pub fn discover() -> Result<()> {
+    let pods: Value = serde_json::from_str(&kubectl("--namespace kleak get pods --output json")?)?;
+    let target = |pod: &Value| {
+        let container = &pod["spec"]["containers"][0];
+        let port = &container["ports"][0];
+        let mut labels = json!({
+            "__meta_kubernetes_namespace": pod["metadata"]["namespace"],
+            "__meta_kubernetes_pod_name": pod["metadata"]["name"],
+            "__meta_kubernetes_pod_node_name": pod["spec"]["nodeName"],
+            "__meta_kubernetes_pod_container_name": container["name"],
+            "__meta_kubernetes_pod_container_port_name": port["name"],
+        });
+        for (label, value) in members(&pod["metadata"]["labels"]) {
+            labels[format!("__meta_kubernetes_pod_{}", pod_label(label))] = value.clone();
+        }
+        let address = pod["status"]["podIP"].as_str().unwrap_or_default();
+        json!({"targets": [format!("{address}:{}", port["containerPort"])], "labels": labels})
+    };
+    let targets: Value = pods["items"].as_array().into_iter().flatten().map(target).collect();
+    // Prometheus reads the file at every change, so it must never be half written.
+    fs::write("/run/targets.new", targets.to_string())?;
+    Ok(fs::rename("/run/targets.new", TARGETS)?)
+}
+
+fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+fn pod_label(name: &str) -> String {
+    format!("label_{}", name.replace(['.', '/', '-'], "_"))
+}
+
 /// A part of one of the release's objects.
 fn installed(kind: &str, part: &str) -> Result<Value> {
     let mut object: Value =
@@ -43,14 +86,14 @@ fn installed(kind: &str, part: &str) -> Result<Value> {
     Ok(object[part].take())
 }
 
-/// Divides every duration in a PromQL expression by [`SPEEDUP`].
-fn hasten(expression: &str) -> String {
+/// Divides every duration in a PromQL expression by `speedup`.
+fn hasten(expression: &str, speedup: u32) -> String {
     let is_gap = |character: char| !character.is_alphanumeric();
     let hasten = |piece: &str| {
         let word = piece.trim_end_matches(is_gap);
         match humantime::parse_duration(word) {
             Ok(time) if !time.is_zero() => {
-                format!("{}ms{}", (time / SPEEDUP).as_millis(), &piece[word.len()..])
+                format!("{}ms{}", (time / speedup).as_millis(), &piece[word.len()..])
             }
             _ => piece.to_owned(),
         }
@@ -61,9 +104,8 @@ fn hasten(expression: &str) -> String {
 /// The operator selects the pods, labels each target after its own pod, and then applies the monitor's steps.
 fn scrape_config(monitor: &Value) -> Value {
     let endpoint = &monitor["podMetricsEndpoints"][0];
-    let selector = monitor["selector"]["matchLabels"].as_object().into_iter().flatten();
-    let mut steps: Vec<_> = selector
-        .map(|(label, value)| (format!("label_{}", label.replace(['.', '/'], "_")), value))
+    let mut steps: Vec<_> = members(&monitor["selector"]["matchLabels"])
+        .map(|(label, value)| (pod_label(label), value))
         .chain([("container_port_name".to_owned(), &endpoint["port"])])
         .map(|(source, value)| {
             json!({"action": "keep", "source_labels": [format!("__meta_kubernetes_pod_{source}")], "regex": value})
@@ -75,14 +117,13 @@ fn scrape_config(monitor: &Value) -> Value {
         steps.push(json!({"source_labels": [format!("__meta_kubernetes_{source}")], "target_label": label}));
     }
     steps.extend(endpoint["relabelings"].as_array().into_iter().flatten().map(|step| {
-        let fields = step.as_object().into_iter().flatten();
-        fields.map(|(name, value)| (name.replace("Label", "_label"), value.clone())).collect()
+        members(step).map(|(name, value)| (name.replace("Label", "_label"), value.clone())).collect()
     }));
     json!({
         "job_name": "podMonitor/0",
         "scrape_interval": endpoint["interval"],
         "honor_labels": endpoint["honorLabels"],
-        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": "/etc/kubernetes/pki/admin.conf"}],
+        "file_sd_configs": [{"files": [TARGETS]}],
         "relabel_configs": steps,
     })
 }
@@ -120,6 +161,18 @@ pub fn ensure_empty(expression: &str) -> Result<()> {
     Ok(())
 }
 
+/// The alerts that are firing, with their labels, their annotations and `activeAt`.
+pub fn firing() -> Result<Vec<Value>> {
+    let mut alerts: Vec<Value> = serde_json::from_value(api("alerts", &[])?["alerts"].take())?;
+    alerts.retain(|alert| alert["state"] == "firing");
+    Ok(alerts)
+}
+
+/// Waits until the rules have seen what Prometheus has now.
+pub fn await_evaluation() -> Result<()> {
+    await_true(&format!("timestamp(workload:kleak_finding:held) > {} + 1", sum("vector(time())")?))
+}
+
 /// Waits until an alert with these labels has fired.
 pub fn await_alert(name: &str, labels: &str) -> Result<()> {
     await_true(&format!(r#"max_over_time(ALERTS{{alertname="{name}", alertstate="firing", {labels}}}[1h])"#))
@@ -129,34 +182,11 @@ pub fn await_alert(name: &str, labels: &str) -> Result<()> {
 pub fn every_dashboard_query_has_an_answer() -> Result<()> {
     let dashboard: Value =
         serde_json::from_str(installed("configmap", "data")?["kleak.json"].as_str().unwrap_or_default())?;
-    let members = |list: &Value| list.as_array().cloned().unwrap_or_default();
-    let fill = |query: &str, pod: &str| {
-        query.replace("$namespace", "default").replace("$pod", pod).replace("$__rate_interval", "10s")
-    };
-
-    let mut choices = Vec::new();
-    for variable in
-        members(&dashboard["templating"]["list"]).iter().filter(|variable| variable["type"] == "query")
-    {
-        let query = fill(variable["query"].as_str().unwrap_or_default(), "");
-        let arguments =
-            query.strip_prefix("label_values(").and_then(|rest| rest.strip_suffix(')')?.rsplit_once(", "));
-        let (selector, label) = arguments.with_context(|| format!("cannot read {query}"))?;
-        choices = serde_json::from_value::<Vec<String>>(api(
-            &format!("label/{label}/values"),
-            &[("match[]", selector)],
-        )?)?;
-        ensure!(!choices.is_empty(), "{query} offers no choice");
-    }
-
-    let targets: Vec<_> =
-        members(&dashboard["panels"]).iter().flat_map(|panel| members(&panel["targets"])).collect();
-    ensure!(!targets.is_empty(), "the dashboard has no query");
-    for expression in targets.iter().map(|target| target["expr"].as_str().unwrap_or_default()) {
-        let answers =
-            choices.iter().map(|pod| query(&format!("last_over_time(({})[15m:2s])", fill(expression, pod))));
+    for template in dashboard::queries(&dashboard)? {
+        // Each pod lived for a part of the test, and no one of them has every metric.
+        let expression = dashboard::fill(&template.replace(r#"pod="$pod""#, r#"pod!="""#), "checkout", "");
         ensure!(
-            !answers.collect::<Result<Vec<_>>>()?.concat().is_empty(),
+            !query(&format!("last_over_time(({expression})[15m:5s])"))?.is_empty(),
             "{expression} never had an answer"
         );
     }

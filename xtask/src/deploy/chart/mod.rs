@@ -43,7 +43,8 @@ pub fn check() -> Result<()> {
 
     let plain = template(&json!({}))?;
     has(&plain, &[image::DEFAULT_TAG, "add: [BPF, PERFMON]\n", "resources: [events]"])?;
-    lacks(&plain, &["hostNetwork", "privileged", "monitoring.coreos.com", "[pods]", "recordings"])?;
+    has(&plain, &["resources: [pods]\n    verbs: [get]\n"])?;
+    lacks(&plain, &["hostNetwork", "privileged", "monitoring.coreos.com", "recordings"])?;
     lacks(&plain, &["KLEAK_GOROUTINES", "KLEAK_STACKS", "appArmorProfile"])?;
     has(&plain, &["type: RuntimeDefault", "maxUnavailable: 10%"])?;
     lacks(&plain, &["KLEAK_NO_REPORTS"])?;

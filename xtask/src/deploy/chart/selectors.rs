@@ -19,7 +19,7 @@ const GOOD: &[&str] = &[
     "kind=[!a-c]*",
     "pod={web,db-{0,1}}",
     "pod=web-[0-9]",
-    "pod=web-[[:digit:]]",
+    "process=web-[[:digit:]]",
     "namespace=,unit=kubelet.service",
     "process=Web Content",
     r"process=\[worker\]",
@@ -29,6 +29,12 @@ const GOOD: &[&str] = &[
     "destination=[fd00::*]:*",
     "destination=shop/db:5432",
     "destination=:8080",
+    "destination={apiserver,kubelet},workload=web.v2",
+    "namespace={Shop,shop}",
+    "process={kube-controller-manager,etcd}",
+    "process=kube-controller*",
+    "process=überwachungsdienst",
+    "process=a b=c",
 ];
 
 /// With how the cause begins.
@@ -49,6 +55,19 @@ const BAD: &[(&str, &str)] = &[
     ("pod=web-[9-0]", "`web-[9-0]` is not a glob"),
     ("pod={a,b", "`{a,b` is not a glob"),
     ("pod=a}", "`a}` is not a glob"),
+    ("namespace=shop kind=churn", "a comma is missing before `kind`"),
+    ("kind=churn  Pod = web", "a comma is missing before `Pod`"),
+    ("namespace=Shop", "`namespace=Shop` can match nothing"),
+    ("pod=web-[[:digit:]]", "`pod=web-[[:digit:]]` can match nothing"),
+    ("container=a.b", "`container=a.b` can match nothing"),
+    ("pod=shop/web-*", "`pod=shop/web-*` can match nothing"),
+    ("workload={a_b,{C,d e}}", "`workload={a_b,{C,d e}}` can match nothing"),
+    ("process=kube-controller-*", "`process=kube-controller-*` can match nothing"),
+    ("destination=db", "`destination=db` can match nothing"),
+    ("destination=db:99999", "`destination=db:99999` can match nothing"),
+    ("destination=Shop/*", "`destination=Shop/*` can match nothing"),
+    ("kind=churn,class=leak", "it can match nothing"),
+    ("kind=doubling,class=leak,direction=inbound", "it can match nothing"),
     (r"pod=a\", r"`a\` is not a glob"),
 ];
 
@@ -70,6 +89,20 @@ pub fn check() -> Result<()> {
             said.is_some_and(|said| by_agent.contains(said)) && by_chart.contains("agent.ignore: "),
             "for {selector:?}, both should say \"{cause}\" and go on alike:\n{by_agent}\n{by_chart}"
         );
+    }
+    every_kind_has_the_same_classes()
+}
+
+/// The chart has its own list of the kinds that are leaks.
+fn every_kind_has_the_same_classes() -> Result<()> {
+    let refusal = agent("kind=none").err().context("the agent takes any kind")?.to_string();
+    let kinds = refusal.split_once("there are ").and_then(|(_, rest)| rest.lines().next());
+    let kinds = kinds.with_context(|| format!("no kinds in {refusal}"))?.split(", ");
+    let pairs = kinds.flat_map(|kind| ["leak", "symptom"].map(|class| format!("kind={kind},class={class}")));
+    let (good, bad): (Vec<_>, Vec<_>) = pairs.partition(|selector| agent(selector).is_ok());
+    template(&json!({"agent": {"ignore": good}}))?;
+    for selector in bad {
+        ensure!(template(&json!({"agent": {"ignore": [selector]}})).is_err(), "the chart takes {selector:?}");
     }
     Ok(())
 }
