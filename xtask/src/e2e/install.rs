@@ -120,7 +120,9 @@ pub fn the_least_permissions_suffice_and_none_are_survived() -> Result<()> {
     agent::await_rollout()?;
     eventually(PATIENCE, || {
         let log = agent::log()?;
-        ensure!(log.matches("forbids").count() == 2, "not one line for each of the two watches:\n{log}");
+        // A pod that is suspected meanwhile adds a line of its own.
+        let watches = log.lines().filter(|line| line.contains("forbids") && !line.contains("pods"));
+        ensure!(watches.count() == 2, "not one line for each of the two watches:\n{log}");
         Ok(())
     })
 }

@@ -51,10 +51,7 @@ pub fn run(binary: Option<PathBuf>) -> Result<()> {
 /// Runs inside the node. The stages follow each other, because each changes what the next one sees.
 pub fn cases(image: &Path, programs: &Path) -> Result<()> {
     cluster::import(image)?;
-    if !Path::new("/run/programs").exists() {
-        // DEBUG
-        pods::offer(programs)?;
-    } // DEBUG
+    pods::offer(programs)?;
     stage![install::the_plain_manifest_gives_a_ready_agent, events::a_lasting_leak_begins];
     stage![install::the_released_chart_upgrades_with_its_values];
     stage![install::the_chart_gives_a_confined_agent_that_prometheus_scrapes];
@@ -103,11 +100,6 @@ type Case = (&'static str, fn() -> Result<()>);
 /// Prints a verdict for each case. A chain ends at its first failure.
 fn side_by_side(chains: &[&[Case]]) -> Result<()> {
     let run = |(name, case): &Case| {
-        if std::env::var("ONLY").is_ok_and(|it| !it.split(',').any(|it| name.contains(it)))
-            || std::env::var("SKIP").is_ok_and(|it| it.split(',').any(|it| name.contains(it)))
-        {
-            return true;
-        } // DEBUG
         let start = Instant::now();
         let result = case();
         match &result {

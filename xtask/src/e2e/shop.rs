@@ -136,6 +136,16 @@ fn as_the_team() -> Result<impl Fn(&str) -> Result<String>> {
 
 pub fn view_reads_a_deleted_pods_explanation_and_nothing_of_another_namespace() -> Result<()> {
     let team = as_the_team()?;
+    // The replica that was muted has no report.
+    eventually(PATIENCE, || {
+        let listed: Value = serde_json::from_str(&team("kleak findings --all -o json")?)?;
+        let findings = listed["findings"].as_array().context("no findings")?;
+        ensure!(
+            findings.len() == REPLICAS - 1 && findings.iter().all(|finding| finding["namespace"] == "shop"),
+            "the team sees {listed}"
+        );
+        Ok(())
+    })?;
     let pod = team("get leakreports --output jsonpath={.items[0].report.finding.pod}")?;
     ensure!(!replicas()?.contains(&pod), "{pod} still exists");
     eventually(PATIENCE, || {
@@ -148,12 +158,6 @@ pub fn view_reads_a_deleted_pods_explanation_and_nothing_of_another_namespace() 
     let explanation: Value = serde_json::from_str(&team(&format!("kleak explain po/{pod} -o json"))?)?;
     ensure!(explanation["findings"][0]["workload"] == "checkout", "a wrong explanation: {explanation}");
 
-    let listed: Value = serde_json::from_str(&team("kleak findings --all -o json")?)?;
-    let findings = listed["findings"].as_array().context("no findings")?;
-    ensure!(
-        findings.len() == REPLICAS && findings.iter().all(|finding| finding["namespace"] == "shop"),
-        "the team sees {listed}"
-    );
     // An administrator gets an answer to each of these.
     for question in [
         "get leakreports --all-namespaces".to_owned(),
