@@ -85,7 +85,7 @@ pub fn the_upgrade_has_not_delayed_the_slow_leaks_finding() -> Result<()> {
     let delay = opened.duration_since(due).unwrap_or_default();
     println!("        found {delay:?} after the agent that was never restarted");
     ensure!(delay <= 2 * CENSUS + Duration::from_secs(1), "found {delay:?} late");
-    Ok(())
+    pods::delete("slow")
 }
 
 /// The new agent has been at work for a while by now.
