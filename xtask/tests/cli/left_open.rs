@@ -196,6 +196,13 @@ fn a_check_inside_a_check_ends_and_both_report() -> Result<()> {
     checked.strand(25)?;
     let ended = checked.end()?;
     ended.assert(3, &[(DATABASE, 26, true)])?;
-    assert_eq!(ended.left_open("inner.json")?, ended.left_open("report.json")?);
+    // Each arms the suite at a census of its own, so they may have traced different connections.
+    let verdicts = |report| {
+        let keys = ["pids", "destination", "sockets", "stranded", "is_leak", "kind"];
+        anyhow::Ok(
+            ended.left_open(report)?.iter().map(|it| keys.map(|key| it[key].clone())).collect::<Vec<_>>(),
+        )
+    };
+    assert_eq!(verdicts("inner.json")?, verdicts("report.json")?);
     Ok(())
 }
