@@ -20,6 +20,7 @@ pub mod run;
 pub mod shell;
 pub mod soak;
 pub mod suites;
+pub mod surface;
 pub mod test;
 pub mod tools;
 pub mod vm;

@@ -7,7 +7,7 @@ use xtask::{
     bench, cluster, demo, deploy, e2e, ebpf, field, image,
     lab::Janitor,
     licences, lint, package, run, soak, test,
-    vm::{self, Architecture},
+    vm::{self, Architecture, Kernel},
     workload::Workload,
 };
 
@@ -30,6 +30,11 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run the tests that need other releases of Go and Python, Node, pytest or kubectl
+    Compat {
+        /// Only the tests whose names contain this
+        filter: Option<String>,
+    },
     /// Run the kernel tests on Debian's kernels under QEMU
     Vm {
         /// The guest's processor [default: this machine's]
@@ -38,6 +43,12 @@ enum Task {
         /// Only the oldest kernel, whose verifier refuses the most
         #[arg(long)]
         oldest: bool,
+        /// Linux 6.18, and the newest 7.x with full preemption, from Debian's backports
+        #[arg(long, conflicts_with = "oldest")]
+        newer: bool,
+        /// This kernel image. It needs BTF, and cgroups, namespaces, IPv6 and MPTCP built in
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["oldest", "newer"])]
+        kernel: Option<PathBuf>,
         /// Only the tests whose names contain this
         filter: Option<String>,
     },
@@ -120,10 +131,16 @@ fn main() -> anyhow::Result<()> {
         Task::Narrate(narrate) => narrate.run(),
         Task::Demo => demo::run(),
         Task::Test { arguments } => test::run(&arguments),
-        Task::Vm { arch, oldest, filter } => {
+        Task::Compat { filter } => test::compat(&filter.unwrap_or_default()),
+        Task::Vm { arch, oldest, newer, kernel, filter } => {
             let architecture = arch.unwrap_or(Architecture::HOST);
-            let kernels = architecture.kernels();
-            vm::run(architecture, if oldest { &kernels[..1] } else { kernels }, &filter.unwrap_or_default())
+            let kernels = match &kernel {
+                Some(image) => &[Kernel::Image(image)],
+                None if newer => &Kernel::NEWER[..],
+                None if oldest => &architecture.kernels()[..1],
+                None => architecture.kernels(),
+            };
+            vm::run(architecture, kernels, &filter.unwrap_or_default())
         }
         Task::Bench { parts } => bench::run(&parts),
         Task::Soak { duration } => soak::run(duration.into()),

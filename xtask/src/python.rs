@@ -20,11 +20,17 @@ pub const NEWEST: &str = "3.14";
 /// All that it reads.
 pub const RELEASES: [&str; 6] = [OLDEST, "3.10", "3.11", "3.12", "3.13", NEWEST];
 
+/// The machine's own.
+pub const DEBIAN: &str = "debian";
+
 /// Releases that [`OLDEST`] can run.
 const LIBRARIES: [&str; 3] = ["aiohttp==3.13.5", "kubernetes==34.1.0", "requests==2.32.5"];
 
-/// conda-forge's interpreter of a release, such as `3.12`.
+/// conda-forge's interpreter of a release, such as `3.12`, or [`DEBIAN`]'s.
 pub fn interpreter(release: &str) -> Result<PathBuf> {
+    if release == DEBIAN {
+        return tools::apt(&["python3"]).map(|()| "/usr/bin/python3".into());
+    }
     Ok(tools::conda(&format!("python-{release}"), &[&format!("python={release}")])?.join("bin/python3"))
 }
 

@@ -1,6 +1,6 @@
 //! `cargo xtask soak`: pods, processes and connections come and go around one slow leak.
 //!
-//! The agent has to stay flat, find the leak, and find nothing else.
+//! The agent, with goroutines, stacks, state and a recording on, has to stay flat, find the leak, and find nothing else.
 
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     build,
+    go::{Build, NEWEST, Program},
     lab::{Agent, Lab, Pod, process},
     workload::{Puppet, Step},
 };
@@ -34,7 +35,16 @@ pub fn run(duration: Duration) -> Result<()> {
     let kleak = build::release_then_become_root()?;
     let lab = Lab::with(kleak)?;
     let window = duration / WINDOWS;
-    let agent = lab.agent(&["--window", &format!("{}ms", window.as_millis())])?;
+    let mut command =
+        lab.kleak(&["agent", "--goroutines", "--stacks", &format!("--window={}ms", window.as_millis())])?;
+    command
+        .arg("--state")
+        .arg(lab.folder().join("state"))
+        .arg("--record")
+        .arg(lab.folder().join("recording"));
+    let mut go = lab.pod("soak/go")?.command(Build::new("parked", NEWEST).path()?)?;
+    let _go = Program::start(go.arg("0"))?;
+    let agent = Agent::start(&mut command, lab.folder())?;
     let mut node = Node::new(&lab)?;
 
     let mut highest = [[0.0_f64; GAUGES.len()]; 4];

@@ -1,4 +1,4 @@
-//! `cargo xtask test`: unit tests, tests on this kernel, and the kernel tests in VMs.
+//! `cargo xtask test`, which needs only Debian's packages, and `cargo xtask compat`, which has the other tests.
 
 use anyhow::{Context, Result};
 
@@ -9,13 +9,23 @@ use crate::{
     vm::{self, Architecture},
 };
 
-/// Runs every test. With `arguments`, which go to `cargo test`, it runs those on this kernel only.
+/// With `arguments`, which go to `cargo test`, it starts no VM.
 pub fn run(arguments: &[String]) -> Result<()> {
+    on_this_kernel(arguments)?;
+    if arguments.is_empty() { vm::run(Architecture::HOST, Architecture::HOST.kernels(), "") } else { Ok(()) }
+}
+
+/// Runs the tests that install releases of other programs from conda-forge or `PyPI`, and whose names contain `filter`.
+pub fn compat(filter: &str) -> Result<()> {
+    on_this_kernel(&["--", "--ignored", "--skip", "vm_only::", filter].map(String::from))
+}
+
+fn on_this_kernel(arguments: &[String]) -> Result<()> {
     as_root("true")
         .run()
         .context("the tests load eBPF programs and make cgroups and namespaces, which takes root or sudo")?;
-    // For `ss` and a real terminal.
-    tools::apt(&["iproute2", "tmux"])?;
+    // For `ss`, TPROXY, a real interpreter and a real terminal.
+    tools::apt(&["iproute2", "nftables", "python3", "tmux"])?;
     tools::prometheus("promtool")?;
     ebpf::build_if_changed()?;
 
@@ -28,7 +38,5 @@ pub fn run(arguments: &[String]) -> Result<()> {
         .map(|word| word.to_string_lossy())
         .collect();
     tests.args(["--config", &format!("target.'cfg(unix)'.runner={}", serde_json::to_string(&runner)?)]);
-    tests.args(arguments).run()?;
-
-    if arguments.is_empty() { vm::run(Architecture::HOST, Architecture::HOST.kernels(), "") } else { Ok(()) }
+    tests.args(arguments).run()
 }

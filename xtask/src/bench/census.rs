@@ -20,6 +20,9 @@ struct Figures {
     resident: f64,
     peak: f64,
     kernel: f64,
+    /// Before the sockets came, and after they have gone.
+    before: f64,
+    after: f64,
 }
 
 pub fn run(lab: impl Fn() -> Result<Lab>, report: &mut Report) -> Result<()> {
@@ -43,16 +46,18 @@ pub fn run(lab: impl Fn() -> Result<Lab>, report: &mut Report) -> Result<()> {
     report.target(
         "RSS at 100,000 sockets, highest",
         &format!("{:.1} MiB", large.resident),
-        "32",
-        large.resident <= 32.0,
+        "24",
+        large.resident <= 24.0,
     );
-    let total = large.peak + large.kernel;
+    // History keeps each pod for a window more, at the price that the smaller run shows.
+    let figure = format!("{:.1} MiB, from {:.1} before", large.after, large.before);
     report.target(
-        "Start-up peak and kernel maps",
-        &format!("{:.1} + {:.1} MiB", large.peak, large.kernel),
-        "128",
-        total <= 128.0,
+        "  after they have gone",
+        &figure,
+        "that after 10,000, and 1",
+        large.after <= small.after + 1.0,
     );
+    report.target("Start-up peak", &format!("{:.1} MiB", large.peak), "40", large.peak <= 40.0);
     Ok(())
 }
 
@@ -64,7 +69,8 @@ fn measure(lab: &Lab, sockets: u32) -> Result<Figures> {
     let peak = process::memory(pid, "VmHWM")?;
     // This restarts the process's high-water mark.
     std::fs::write(format!("/proc/{pid}/clear_refs"), "5")?;
-    let _pods = populate(lab, &network, PODS, sockets)?;
+    let before = process::memory(pid, "VmRSS")?;
+    let pods = populate(lab, &network, PODS, sockets)?;
 
     let mut ss = lab.outside(&network)?.command("ss")?;
     ss.arg("-tnip");
@@ -85,11 +91,9 @@ fn measure(lab: &Lab, sockets: u32) -> Result<Figures> {
         theirs.push(began.elapsed().as_secs_f64());
         agent.resume()?;
     }
-    Ok(Figures {
-        pass: median(ours),
-        ss: median(theirs),
-        resident: process::memory(pid, "VmHWM")?,
-        peak,
-        kernel: process::kernel_memory(pid)?,
-    })
+    let (resident, kernel) = (process::memory(pid, "VmHWM")?, process::kernel_memory(pid)?);
+    drop(pods);
+    agent.fresh_metrics()?;
+    let after = process::memory(pid, "VmRSS")?;
+    Ok(Figures { pass: median(ours), ss: median(theirs), resident, peak, kernel, before, after })
 }

@@ -1,4 +1,4 @@
-//! What the probes cost per connection, beside `tcplife`, and that open connections cost nothing.
+//! What the probes cost per connection, beside empty programs and `tcplife`, and that open connections cost nothing.
 
 use std::{
     fs,
@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{Report, figure_line, median};
 use crate::{
-    lab::{Lab, Running, process},
+    lab::{Lab, Running, bpf, process},
     shell::{PATIENCE, eventually},
     workload::{Action, Puppet, Step},
 };
@@ -28,9 +28,10 @@ struct Cost {
 pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     // The kernel times eBPF programs for as long as this descriptor is open.
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
-    let (mut bare, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut bare, mut empty, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         bare.push(churn(lab)?);
+        empty.push(with_empty_programs(lab)?);
         ours.push(with_kleak(lab)?);
         theirs.push(with_tcplife(lab)?);
     }
@@ -46,8 +47,15 @@ pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         figure_line(&format!("  watched by {name}"), &figure);
         of(|cost| cost.kernel + cost.user)
     };
-    let ratio = (total("kleak", &ours) / total("tcplife", &theirs)).recip();
-    report.target("CPU per connection", &format!("1/{ratio:.1} of tcplife's"), "1/15", ratio >= 15.0);
+    let (empty, ours, theirs) =
+        (total("empty programs", &empty), total("kleak", &ours), total("tcplife", &theirs));
+    report.target(
+        "CPU per connection",
+        &format!("{:.2} times the empty programs'", ours / empty),
+        "2",
+        ours <= 2.0 * empty,
+    );
+    figure_line("", &format!("1/{:.1} of tcplife's", theirs / ours));
     open_connections(lab, report)
 }
 
@@ -77,6 +85,12 @@ fn measure(lab: &Lab, pid: u32, done: impl Fn() -> Result<()>) -> Result<Cost> {
     let after = spent()?;
     let (kernel, user) = (after.0.saturating_sub(before.0), after.1.saturating_sub(before.1));
     Ok(Cost { kernel: per_connection(kernel), user: per_connection(user), wall })
+}
+
+/// On the two hooks that a healthy connection reaches. They have no process.
+fn with_empty_programs(lab: &Lab) -> Result<Cost> {
+    let _programs = [bpf::empty_on(c"inet_sock_set_state")?, bpf::empty_on(c"tcp_destroy_sock")?];
+    Ok(Cost { user: 0.0, ..measure(lab, std::process::id(), || Ok(()))? })
 }
 
 fn with_kleak(lab: &Lab) -> Result<Cost> {

@@ -4,8 +4,11 @@ mod census;
 mod churn;
 mod files;
 mod goroutines;
+mod limit;
+mod million;
 mod node;
 mod rules;
+mod services;
 mod stacks;
 mod state;
 
@@ -21,10 +24,14 @@ use crate::{
 /// A part of the benchmark.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Part {
-    /// CPU per connection beside tcplife, and no cost on open connections
+    /// CPU per connection beside empty programs and tcplife, and no cost on open connections
     Churn,
     /// One pass beside ss, and memory
     Census,
+    /// 1,000,000 sockets in 128 MiB
+    Million,
+    /// Memory under 60,000 Services and endless answers
+    Services,
     /// One pass over 1,000,000 open files, and memory
     Files,
     /// A full node at default settings
@@ -66,6 +73,8 @@ pub fn run(parts: &[Part]) -> Result<()> {
         match part {
             Part::Churn => churn::run(&lab()?, &mut report)?,
             Part::Census => census::run(lab, &mut report)?,
+            Part::Million => million::run(lab, &mut report)?,
+            Part::Services => services::run(&lab()?, &mut report)?,
             Part::Files => files::run(lab, &mut report)?,
             Part::Goroutines => goroutines::run(&lab()?, &mut report)?,
             Part::Stacks => stacks::run(&lab()?, &mut report)?,

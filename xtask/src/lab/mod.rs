@@ -3,6 +3,7 @@
 //! A sandbox pod is a cgroup laid out as the kubelet does, a container link and a private network namespace.
 
 mod agent;
+pub mod bpf;
 mod janitor;
 mod metrics;
 mod network;
@@ -155,6 +156,21 @@ impl Lab {
     pub fn agent(&self, flags: &[&str]) -> Result<Agent> {
         Agent::start(self.kleak(&["agent"])?.args(flags), &self.folder)
     }
+}
+
+/// Writes a kubeconfig for a mock API server at `address`, and gives its path.
+pub fn kubeconfig(lab: &Lab, address: std::net::SocketAddr) -> Result<String> {
+    // Without an authority of its own, kube wants the system's certificates, which a test machine may lack.
+    let cluster =
+        serde_json::json!({"server": format!("http://{address}"), "certificate-authority": "/dev/null"});
+    let config = serde_json::json!({
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "clusters": [{"name": "c", "cluster": cluster}],
+    });
+    let path = lab.folder().join("kubeconfig");
+    fs::write(&path, config.to_string())?;
+    Ok(path.display().to_string())
 }
 
 /// A random uid for a pod.

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::Kernel;
 use crate::{
     build,
     ebpf::Rust,
@@ -62,10 +63,12 @@ impl Architecture {
     }
 
     /// Debian's packages, oldest first. arm64 has fentry only from 6.4, and the tests in a VM require it.
-    pub fn kernels(self) -> &'static [&'static str] {
+    pub fn kernels(self) -> &'static [Kernel<'static>] {
         match self {
-            Self::Amd64 => &["linux-image-cloud-amd64", "linux-image-6.12-cloud-amd64"],
-            Self::Arm64 => &["linux-image-6.12-cloud-arm64"],
+            Self::Amd64 => {
+                &[Kernel::Package("linux-image-cloud-amd64"), Kernel::Package("linux-image-6.12-cloud-amd64")]
+            }
+            Self::Arm64 => &[Kernel::Package("linux-image-6.12-cloud-arm64")],
         }
     }
 

@@ -47,11 +47,41 @@ pub fn kernel(architecture: Architecture, metapackage: &str) -> Result<PathBuf> 
         let package = relations.lines().find_map(|line| line.trim().strip_prefix("Depends: "));
         let package =
             package.context("the package is not in apt's sources, which must be those of Debian 12")?;
-        apt.download(&[package])?;
-        // The modules are not needed.
-        fs::rename(apt.unpack()?.join("boot"), folder.join("boot"))?;
-        Ok(fs::remove_dir_all(folder.join("root"))?)
+        unpack_boot(apt, package, folder)
     })?;
+    image_in(&folder)
+}
+
+/// The newest image in Debian 13's backports whose release starts with `release`.
+pub fn backport(architecture: Architecture, release: &str) -> Result<PathBuf> {
+    let flavour = format!("-cloud-{}", architecture.debian());
+    let folder = cached(&format!("linux-{release}x{flavour}"), |folder| {
+        let apt = Apt::of_suite(folder, architecture.debian(), "trixie-backports")?;
+        let names = apt.command("apt-cache").args(["pkgnames", "linux-"]).read()?;
+        // From 6.19 on, the image has a package of its own.
+        let newest = |prefix: &str| {
+            let prefix = format!("{prefix}{release}");
+            let numbers =
+                |name: &&str| name.split(['-', '.', '+']).flat_map(str::parse).collect::<Vec<u32>>();
+            names
+                .lines()
+                .filter(|name| name.starts_with(&prefix) && name.ends_with(&flavour))
+                .max_by_key(numbers)
+        };
+        let package = newest("linux-binary-").or_else(|| newest("linux-image-"));
+        unpack_boot(apt, package.context("trixie-backports has no such kernel")?, folder)
+    })?;
+    image_in(&folder)
+}
+
+/// The modules are not needed.
+fn unpack_boot(apt: Apt, package: &str, folder: &Path) -> Result<()> {
+    apt.download(&[package])?;
+    fs::rename(apt.unpack()?.join("boot"), folder.join("boot"))?;
+    Ok(fs::remove_dir_all(folder.join("root"))?)
+}
+
+fn image_in(folder: &Path) -> Result<PathBuf> {
     let mut files = fs::read_dir(folder.join("boot"))?.flatten();
     Ok(files
         .find(|file| file.file_name().to_string_lossy().starts_with("vmlinuz-"))

@@ -34,11 +34,37 @@ const PASSED: &str = "kleak-vm: passed";
 /// The kernel's own ways of saying that something went wrong.
 const SPLATS: [&str; 4] = ["BUG:", "WARNING: CPU", "Kernel panic", "Call Trace"];
 
+/// Where a guest's kernel comes from.
+#[derive(Clone, Copy)]
+pub enum Kernel<'a> {
+    /// A metapackage of Debian 12.
+    Package(&'static str),
+    /// The newest in Debian 13's backports whose release starts so.
+    Backport(&'static str),
+    /// A file.
+    Image(&'a Path),
+}
+
+impl Kernel<'_> {
+    /// Those that CI runs beside [`Architecture::kernels`].
+    pub const NEWER: [Self; 2] = [Self::Backport("6.18."), Self::Backport("7.")];
+
+    fn image(self, architecture: Architecture) -> Result<PathBuf> {
+        match self {
+            Self::Package(name) => debian::kernel(architecture, name),
+            Self::Backport(release) => debian::backport(architecture, release),
+            Self::Image(path) => {
+                path.canonicalize().with_context(|| format!("cannot use {}", path.display()))
+            }
+        }
+    }
+}
+
 /// Runs the tests whose names contain `filter` on each of `kernels`, side by side.
-pub fn run(architecture: Architecture, kernels: &[&str], filter: &str) -> Result<()> {
+pub fn run(architecture: Architecture, kernels: &[Kernel], filter: &str) -> Result<()> {
     tools::apt(&[architecture.emulator().0, "cpio"])?;
     let initramfs = initramfs(architecture, filter)?;
-    let kernels = kernels.iter().map(|package| debian::kernel(architecture, package));
+    let kernels = kernels.iter().map(|kernel| kernel.image(architecture));
     let kernels = kernels.collect::<Result<Vec<_>>>()?;
     let verdicts: Vec<_> = std::thread::scope(|scope| {
         let machines: Vec<_> =
@@ -77,7 +103,8 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
     qemu.args(["--foreground", "30m"]).args(architecture.emulator().1);
     qemu.args([
         "-accel",
-        "tcg",
+        // With a thread for each processor, one can run code that the other is patching, and dies of its `int3`.
+        "tcg,thread=single",
         "-smp",
         "2",
         "-m",
@@ -90,7 +117,12 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
         "-no-reboot",
     ]);
     qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
-    qemu.args(["-append", &format!("console={} quiet panic=-1 mitigations=off", architecture.console())]);
+    // From Linux 7 on, that lets a probe be preempted too.
+    let preemption = if name.starts_with("7.") { "preempt=full" } else { "" };
+    qemu.args([
+        "-append",
+        &format!("console={} quiet panic=-1 mitigations=off {preemption}", architecture.console()),
+    ]);
     let mut machine = Running::start(qemu.stdin(Stdio::null()).stdout(Stdio::piped()))?;
 
     let (mut passed, mut splat) = (false, None);

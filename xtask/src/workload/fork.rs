@@ -1,4 +1,4 @@
-//! Children that inherit a puppet's sockets.
+//! Children and threads that inherit a puppet's sockets.
 
 #![expect(unsafe_code, reason = "inheriting sockets without an exec takes a fork")]
 
@@ -51,4 +51,22 @@ pub fn reap(pid: usize, kill: bool) -> Result<bool> {
     }
     Ok(rustix::process::waitpid(Some(pid), WaitOptions::empty())?
         .is_some_and(|(_, status)| status.exit_status() == Some(0)))
+}
+
+/// Does nothing, for good.
+pub fn rest() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+/// Starts threads that rest, answers the step, and ends the calling thread alone, as `pthread_exit` does.
+pub fn leave_to_threads(threads: usize) -> ! {
+    for _ in 0..threads {
+        std::thread::spawn(|| rest());
+    }
+    println!("0");
+    // SAFETY: the other threads use nothing of this one's.
+    unsafe { libc::syscall(libc::SYS_exit, 0) };
+    unreachable!("the thread has exited")
 }

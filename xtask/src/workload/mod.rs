@@ -1,5 +1,6 @@
 //! What runs inside sandbox pods: `xtask workload NAME WORKLOAD`.
 
+mod connect;
 mod descriptors;
 mod fork;
 pub mod play;
@@ -13,6 +14,7 @@ use std::{
 };
 
 use anyhow::Result;
+pub use connect::Special;
 pub use descriptors::Descriptor;
 pub use puppet::Puppet;
 use rustix::process::{Resource, getrlimit, setrlimit};

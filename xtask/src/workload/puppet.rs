@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-use super::{Action, Descriptor, Step};
+use super::{Action, Descriptor, Special, Step};
 use crate::{
     lab::Running,
     shell::{PATIENCE, eventually},
@@ -67,6 +67,11 @@ impl Puppet {
     pub fn connect(&mut self, server: &mut Self, to: SocketAddr, set: &str, count: usize) -> Result<()> {
         self.must(&Step::Connect { set: set.into(), to, count, wait: true })?;
         server.must(&Step::Accept { set: set.into(), count })
+    }
+
+    /// Connects `count` sockets of an unusual kind into `set`. Nothing accepts them.
+    pub fn connect_special(&mut self, kind: Special, to: SocketAddr, set: &str, count: u16) -> Result<()> {
+        self.must(&Step::ConnectSpecial { set: set.into(), to, count, kind })
     }
 
     /// Does each of `actions` in turn to every socket of `set`, and fails if any call does.

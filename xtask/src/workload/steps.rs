@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, SockAddr, Socket, TcpKeepalive, Type};
 
-use super::{Descriptor, deafen, fork};
+use super::{Descriptor, Special, connect::connect, deafen, fork};
 use crate::shell::PATIENCE;
 
 /// What a puppet can do. It answers each step with a number: how many of the calls failed, unless stated.
@@ -30,6 +30,8 @@ pub enum Step {
     Accept { set: String, count: usize },
     /// Connects `count` sockets into `set`, and keeps those that fail too. Unless it is to `wait`, it only starts to.
     Connect { set: String, to: SocketAddr, count: usize, wait: bool },
+    /// Connects `count` sockets of an unusual kind into `set`.
+    ConnectSpecial { set: String, to: SocketAddr, count: u16, kind: Special },
     /// Connects to its own listener `count` times, at `spread` loopback addresses in turn.
     /// Both ends go into `set`; without one, each connection is closed at once.
     Loop { set: Option<String>, count: u32, spread: u32 },
@@ -42,12 +44,16 @@ pub enum Step {
     /// Starts a child called `name` that holds every socket and does nothing, and answers with its pid,
     /// which can be chosen.
     Fork { name: String, pid: Option<usize> },
+    /// The same, but the child accepts each connection and closes it.
+    Serve { name: String },
     /// Kills such a child, and waits for it.
     Reap { pid: usize },
     /// Starts `count` children called `name`, one after the other. Each connects to the listener once and exits.
     ShortLived { name: String, count: usize },
     /// Connects once from a thread with another name, into `set`.
     ConnectFromThread { set: String, to: SocketAddr },
+    /// Starts `threads` that do nothing, answers, and ends only its main thread.
+    LeaveToThreads { threads: usize },
     /// Exits without closing anything, and without an answer.
     Exit,
 }
@@ -67,6 +73,10 @@ pub enum Action {
     AwaitInput,
     /// Waits for the connection's end, and leaves its error in place.
     AwaitHangUp,
+    /// Asks for `SO_ERROR`, and fails if there is one.
+    TakeError,
+    /// Lets a listener take the connections that TPROXY gives it.
+    Transparent,
     /// Sends FIN.
     Shutdown,
     /// Makes `close` send a reset.
@@ -106,6 +116,7 @@ impl Sets {
             .context("the puppet has no listener")
     }
 
+    #[expect(clippy::too_many_lines, reason = "it has a short arm for each step")]
     fn take(&mut self, step: Step) -> Result<usize> {
         let mut failures = 0;
         match step {
@@ -146,6 +157,12 @@ impl Sets {
                     self.set(&set).push(socket);
                 }
             }
+            Step::ConnectSpecial { set, to, count, kind } => {
+                for _ in 0..count {
+                    let number = self.sockets.values().map(Vec::len).sum::<usize>().try_into()?;
+                    self.set(&set).push(kind.connect(to, number)?);
+                }
+            }
             Step::Loop { set, count, spread } => {
                 let port = port(self.listener()?)?;
                 for index in 0..count {
@@ -176,12 +193,16 @@ impl Sets {
             }
             Step::Exit => std::process::exit(0),
             Step::Fork { name, pid } => {
-                return fork::child(&name, pid, || {
+                return fork::child(&name, pid, || fork::rest());
+            }
+            Step::Serve { name } => {
+                return fork::child(&name, None, || {
                     loop {
-                        std::thread::park();
+                        self.listener()?.accept()?;
                     }
                 });
             }
+            Step::LeaveToThreads { threads } => fork::leave_to_threads(threads),
             Step::Reap { pid } => drop(fork::reap(pid, true)?),
             Step::ShortLived { name, count } => {
                 let to = SocketAddr::from(([127, 0, 0, 1], port(self.listener()?)?));
@@ -222,6 +243,8 @@ impl Action {
             Self::ReadToEnd => io::copy(&mut socket, &mut io::sink()).map(drop),
             Self::AwaitInput => wait(rustix::event::PollFlags::IN),
             Self::AwaitHangUp => wait(rustix::event::PollFlags::empty()),
+            Self::TakeError => socket.take_error()?.map_or(Ok(()), Err),
+            Self::Transparent => socket.set_ip_transparent_v4(true),
             Self::Shutdown => socket.shutdown(Shutdown::Write),
             Self::LingerZero => socket.set_linger(Some(Duration::ZERO)),
             Self::Keepalive => {
@@ -236,12 +259,4 @@ impl Action {
 
 fn port(socket: &Socket) -> Result<u16> {
     Ok(socket.local_addr()?.as_socket().context("not an IP socket")?.port())
-}
-
-/// The socket, and how its `connect` went.
-fn connect(to: SocketAddr, wait: bool) -> io::Result<(Socket, io::Result<()>)> {
-    let kind = if wait { Type::STREAM } else { Type::STREAM.nonblocking() };
-    let socket = Socket::new(Domain::for_address(to), kind, None)?;
-    let result = socket.connect(&to.into());
-    Ok((socket, result))
 }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use serde_json::json;
-use xtask::lab::Lab;
+use xtask::lab::{Lab, kubeconfig};
 
 /// The addresses of `shop/db`, on [`super::balancer::PORT`].
 pub const DB: [&str; 2] = ["127.96.0.7", "fd00::7"];
@@ -23,15 +23,7 @@ pub struct Api {
 impl Api {
     pub fn start(lab: &Lab) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let server = format!("http://{}", listener.local_addr()?);
-        // Without an authority of its own, kube wants the system's certificates, which a test machine may lack.
-        let config = json!({
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": server, "certificate-authority": "/dev/null"}}],
-        });
-        let kubeconfig = lab.folder().join("kubeconfig");
-        std::fs::write(&kubeconfig, config.to_string())?;
+        let kubeconfig = kubeconfig(lab, listener.local_addr()?)?;
 
         let service = |namespace: &str, name: &str, addresses: &[&str]| {
             let spec = json!({"clusterIPs": addresses, "ports": [{"port": super::balancer::PORT}]});
@@ -52,7 +44,7 @@ impl Api {
                 }
             }
         });
-        Ok(Self { kubeconfig: kubeconfig.display().to_string(), go })
+        Ok(Self { kubeconfig, go })
     }
 
     pub fn answer(&self) -> Result<()> {

@@ -1,15 +1,12 @@
 //! A balancer in `connect`, as Cilium and Calico have: a cgroup program that swaps an address for a backend's.
 
-#![expect(unsafe_code, reason = "aya loads only object files, and this program is a few instructions")]
-
-use std::{
-    fs::File,
-    io,
-    os::fd::{AsRawFd, FromRawFd, OwnedFd},
-};
+use std::{fs::File, os::fd::OwnedFd};
 
 use anyhow::{Context, Result};
-use xtask::lab::Pod;
+use xtask::lab::{
+    Pod,
+    bpf::{self, Instruction},
+};
 
 /// What is dialled on this port, at any address, goes to one of the backends, 127.0.1.1 and up.
 pub const PORT: u16 = 80;
@@ -17,8 +14,6 @@ pub const BACKEND_PORT: u16 = 8080;
 const BACKENDS: i32 = 20;
 
 // From `linux/bpf.h`.
-const PROG_LOAD: i32 = 5;
-const LINK_CREATE: i32 = 28;
 const CGROUP_SOCK_ADDR: u32 = 18;
 const INET4_CONNECT: u32 = 10;
 const INET6_CONNECT: u32 = 11;
@@ -45,33 +40,13 @@ impl Balancer {
     pub fn attach(pod: &Pod, ports: Ports) -> Result<Self> {
         let cgroup = File::open(pod.cgroup())?;
         let attach = |hook| -> Result<_> {
-            let (code, licence) = (program(hook, ports), c"GPL");
-            // `union bpf_attr`, in words of which some hold two members.
-            let mut load = [0; 9];
-            load[0] = u64::from(CGROUP_SOCK_ADDR) | (code.len() as u64) << 32;
-            (load[1], load[2]) = (code.as_ptr() as u64, licence.as_ptr() as u64);
-            load[8] = u64::from(hook) << 32;
-            let program = bpf(PROG_LOAD, &load).context("cannot load the balancer")?;
-            let [program, cgroup] = [program.as_raw_fd(), cgroup.as_raw_fd()].map(i32::cast_unsigned);
-            bpf(LINK_CREATE, &[u64::from(program) | u64::from(cgroup) << 32, hook.into()])
-                .context("cannot attach the balancer")
+            let program = bpf::load(CGROUP_SOCK_ADDR, hook, &program(hook, ports))
+                .context("cannot load the balancer")?;
+            bpf::attach(&program, &cgroup, hook).context("cannot attach the balancer")
         };
         Ok(Self { _links: [attach(INET4_CONNECT)?, attach(INET6_CONNECT)?] })
     }
 }
-
-fn bpf(command: i32, attributes: &[u64]) -> Result<OwnedFd> {
-    // SAFETY: the kernel only reads the attributes, and what they point to.
-    let result =
-        unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes)) };
-    anyhow::ensure!(result >= 0, io::Error::last_os_error());
-    // SAFETY: both commands return a new descriptor.
-    Ok(unsafe { OwnedFd::from_raw_fd(result.try_into()?) })
-}
-
-/// `struct bpf_insn`: the operation, the source and destination registers as two digits, an offset and a constant.
-#[repr(C)]
-struct Instruction(u8, u8, i16, i32);
 
 fn program(hook: u32, ports: Ports) -> Vec<Instruction> {
     let store = |offset| Instruction(0x63, 0x16, offset, 0); // context[offset] = w1
@@ -100,6 +75,5 @@ fn program(hook: u32, ports: Ports) -> Vec<Instruction> {
         Instruction(0x61, 0x61, USER_PORT, 0),                // w1 = context[USER_PORT]
         Instruction(0x55, 0x01, length, PORT.to_be().into()), // if r1 != PORT, skip the rewrite
     ];
-    let allow = [Instruction(0xb7, 0x00, 0, 1), Instruction(0x95, 0x00, 0, 0)]; // return 1
-    choose.into_iter().chain(rewrite).chain(allow).collect()
+    choose.into_iter().chain(rewrite).chain(bpf::returning(1)).collect()
 }
