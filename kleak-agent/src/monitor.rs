@@ -18,7 +18,7 @@ use crate::{
     goroutines::Worker,
     history::UNUSED_AFTER,
     kernel::{Extras, Probe, ProbeStatus},
-    naming::Namer,
+    naming::{Named, Namer, SampleSize, Sampler},
     observation::Observation,
     recording::Recorder,
     report::{self, Change},
@@ -60,9 +60,12 @@ impl Monitor {
     /// Loads the probes, which count from now on.
     pub fn start(settings: Settings) -> Result<Self> {
         let patience = settings.findings.window.mul_f32(UNUSED_AFTER);
-        let Settings { stacks, is_check, .. } = settings;
-        let (mut source, traces) =
-            Source::start(settings.cgroup.as_deref(), patience, Extras { endings: is_check, stacks })?;
+        let (stacks, is_check, one_look) = (settings.stacks, settings.is_check, settings.findings.one_look);
+        let (mut source, traces) = Source::start(
+            settings.cgroup.as_deref(),
+            patience,
+            Extras { records: !one_look, endings: is_check, stacks },
+        )?;
         source.set_tracing(is_check)?;
         for (probe, status) in source.probes() {
             if let ProbeStatus::Refused(cause) = status {
@@ -71,7 +74,12 @@ impl Monitor {
         }
         let recorder = settings.record.map(|path| Recorder::start(&path, &settings.findings));
         let recorder = recorder.transpose()?.map(Arc::new);
-        let (cluster, one_look) = (join_cluster(settings.cluster)?, settings.findings.one_look);
+        let cluster = join_cluster(settings.cluster)?;
+        // `check` answers for each socket that a process leaves open.
+        let sampler = Sampler::new(
+            if is_check { SampleSize::WHOLE } else { SampleSize::NODE },
+            settings.findings.stale_after,
+        );
         let detector = Arc::new(Mutex::new(Detector::new(settings.findings)));
         Ok(Self {
             recorder,
@@ -80,7 +88,7 @@ impl Monitor {
             is_check,
             one_look,
             source,
-            namer: Namer::new(settings.container_links, one_look),
+            namer: Namer::new(settings.container_links, one_look, sampler),
             reporter: cluster.reporter(detector.clone()),
             cluster,
             detector,
@@ -115,12 +123,14 @@ impl Monitor {
     pub fn census(&mut self) -> Result<Observation> {
         let (at, names) = (snapshot::now(), self.cluster.names());
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let (groups, processes, (holdings, traces)) =
+        let (Named { groups, processes, unfollowed }, (holdings, traces)) =
             self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
+        self.source.follow(at, groups.iter().flat_map(|group| &group.sockets));
         Ok(Observation {
             at,
             wall,
             groups,
+            unfollowed,
             processes,
             holdings,
             tracing: self.tracer.complete(traces),
@@ -167,6 +177,7 @@ impl Monitor {
             usage.dropped.extend(self.saving.as_ref().map(|saving| ("state", saving.file.lost)));
             usage.dropped.extend(detector.dropped());
             usage.dropped.push(("reports", self.reporter.refused_reports()));
+            usage.dropped.push(("log", crate::logging::lost_lines()));
             let (mut findings, mut muted) = (Vec::new(), BTreeMap::new());
             for finding in Reporter::open(&detector) {
                 if finding.muted {

@@ -9,7 +9,7 @@ use crate::{
     stacks::Tracing,
 };
 
-/// Everything in scope at one moment. It holds every socket, so it is not kept for long.
+/// Everything in scope at one moment. It holds tens of thousands of sockets, so it is not kept for long.
 #[derive(Debug, Default, PartialEq)]
 pub struct Observation {
     /// When the census began, since boot.
@@ -18,6 +18,8 @@ pub struct Observation {
     pub wall: Duration,
     /// Each key once. A group with no socket, event or listener in this pass is absent.
     pub groups: Vec<Group>,
+    /// The sorted inodes of sockets that the previous observation had, and that are still open but no longer in the sample.
+    pub unfollowed: Vec<u32>,
     pub processes: Processes,
     /// Of the descriptors that are no TCP connection, by pid.
     pub holdings: Vec<Holding>,
@@ -27,6 +29,11 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// Whether the absence of a socket that the previous observation had says nothing of its fate.
+    pub fn has_unfollowed(&self, inode: u32) -> bool {
+        self.unfollowed.binary_search(&inode).is_ok()
+    }
+
     /// Whether that very process still runs, and not another with its pid.
     pub fn lives(&self, id: ProcessId) -> bool {
         self.processes.get(&id.pid).is_some_and(|(_, live)| live.id == id)

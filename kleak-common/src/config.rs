@@ -38,8 +38,8 @@ pub struct Control {
     /// Counts the censuses. Its lowest bit chooses the counter map that the probes write to,
     /// which leaves the other for the agent to empty.
     pub epoch: u32,
-    /// How many records of `crowding_cgroup` this census removes, to keep room for everybody else.
-    pub evictions: u32,
-    /// While the record map is nearly full, the cgroup that holds most of it; else 0.
-    pub crowding_cgroup: u64,
+    /// How many records this census leaves to each cgroup, to keep room for everybody else. `u32::MAX` if all fit.
+    pub share: u32,
+    /// How many more records it may make.
+    pub spare: u32,
 }

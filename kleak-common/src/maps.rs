@@ -67,6 +67,10 @@ pub struct Cgroup {
     pub counted: u32,
     /// The counter entries that it made in that epoch.
     pub counters: u32,
+    /// The same two for the records that a census has left to it.
+    pub rationed: u32,
+    /// See `rationed`.
+    pub records: u32,
     /// Its name and those of its ancestors, nearest first, each ended by a zero byte.
     pub names: [u8; CGROUP_PATH_BYTES + CGROUP_NAME_BYTES],
 }

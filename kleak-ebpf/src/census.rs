@@ -15,15 +15,21 @@ use kleak_common::{
     descriptor::{DescriptorEntry, DescriptorType},
     field::Field,
     maps::{Holder, Tally},
-    tcp::{CLOSE, CLOSE_WAIT, FIN_WAIT1, FIN_WAIT2, LISTEN},
+    tcp::{CLOSE, CLOSE_WAIT, ESTABLISHED, FIN_WAIT1, FIN_WAIT2, LISTEN, SYN_SENT},
 };
 
 use crate::{
     descriptors::{self, OpenFile},
-    kernel::{Object, Output, Socket, Task, Typed, Untyped, jiffies, loads_directly, monotonic_ms},
+    kernel::{
+        Object, Output, Socket, Task, Typed, Untyped, has_member, jiffies, loads_directly, monotonic_ms,
+    },
     maps::{
-        cgroups::holder_in_scope, control, counters::Counter, endings, listeners, record::Record, records,
-        tally, value,
+        cgroups::{self, holder_in_scope},
+        control,
+        counters::Counter,
+        endings, listeners,
+        record::Record,
+        records, tables, tally, value,
     },
     names::{self, Names},
     outcome, read_ahead, trace,
@@ -81,6 +87,9 @@ fn visit(context: &Context) -> Option<()> {
         }
         (cursor.epoch, cursor.tid, cursor.in_scope) = (control.epoch, tid, false);
         if task.0.0 == 0 {
+            return None;
+        }
+        if !tables::is_first_visit(task, control.epoch) {
             return None;
         }
         cursor.process.holder = holder_in_scope(task)?;
@@ -159,7 +168,7 @@ fn tcp(
     entry.local_port = socket.local_port();
     let [a, b, c, d] = entry.peer;
     if entry.state == LISTEN {
-        listeners::remember(socket, holder);
+        listeners::renew(socket, holder, control.epoch);
         entry.receive_queue = socket.word(Field::AcceptQueue);
         entry.send_queue = socket.word(Field::Backlog);
         let first = Untyped::behind(Untyped::behind(socket.0, Field::AcceptHead), Field::RequestSock);
@@ -173,6 +182,9 @@ fn tcp(
         (entry.peer, entry.peer_port) = ([0; 4], 0);
     } else {
         measure(socket, entry);
+        if direct.id() != socket.id() {
+            measure_mptcp(direct, entry);
+        }
         keep_record(socket, record, holder, control, entry);
     }
 }
@@ -183,6 +195,21 @@ fn locate(socket: Socket<impl Object>, entry: &mut SocketEntry) {
     entry.state = socket.state();
     (entry.local, entry.peer, entry.peer_port) = (socket.local(), socket.peer(), socket.peer_port());
     entry.network = Untyped::behind(socket.0, Field::Net).read(Field::NetInode);
+}
+
+/// A subflow stays established when the peer ends the stream, and hands what it receives to the MPTCP socket at once.
+#[inline(always)]
+fn measure_mptcp(whole: Socket<Typed>, entry: &mut SocketEntry) {
+    // After a fallback to plain TCP it is the subflow that knows first.
+    if entry.state == ESTABLISHED && whole.state() != SYN_SENT {
+        entry.state = whole.state();
+    }
+    if has_member(Field::MptcpConsumed) {
+        let whole = Untyped(whole.0.0);
+        // In this order, a concurrent read or packet cannot make the difference negative.
+        let consumed: u64 = whole.read(Field::MptcpConsumed);
+        entry.receive_queue += whole.read::<u64>(Field::MptcpReceived).saturating_sub(consumed) as u32;
+    }
 }
 
 /// The clock is read after the stamp, which therefore never lies in its future.
@@ -243,14 +270,13 @@ fn keep_record(
     control: &mut Control,
     entry: &mut SocketEntry,
 ) {
-    let crowding = control.crowding_cgroup == holder.cgroup;
     if let Some(record) = record {
         let port = if record.key.inbound == 0 { entry.peer_port } else { entry.local_port };
         // A different port means that we missed a destruction, and this is another socket at the same address.
         if port == 0 || record.port == u64::from(port) {
+            let is_first_visit = record.epoch != control.epoch as u8;
             report(socket, record, holder, control.epoch, entry);
-            if crowding && control.evictions > 0 {
-                control.evictions -= 1;
+            if is_first_visit && !cgroups::take_record(holder.cgroup, control.epoch, control.share) {
                 entry.recorded = 0;
                 records::remove(socket);
                 tally(Tally::RecordsLost, 1);
@@ -260,10 +286,10 @@ fn keep_record(
         records::remove(socket);
     }
 
-    // An accepted socket inherits its listener's backlog, which can be 0.
-    let inbound = socket.word(Field::Backlog) != 0 || listeners::holder(socket).is_some();
+    let inbound = socket.was_accepted() || listeners::has_port_of(socket);
     entry.inbound = inbound.into();
-    if !crowding {
+    if control.spare > 0 && cgroups::take_record(holder.cgroup, control.epoch, control.share) {
+        control.spare -= 1;
         let mut record =
             if inbound { Record::inbound(socket, *holder) } else { Record::outbound(socket, *holder) };
         record.epoch = control.epoch as u8;
@@ -287,7 +313,7 @@ fn report(
     // Of several holders, the first one visited is the one that the agent reports.
     if record.epoch != epoch as u8 {
         record.epoch = epoch as u8;
-        record.key.holder = *holder;
+        record.pass_to(socket, holder);
     }
     entry.recorded = 1;
     entry.inbound = record.key.inbound as u8;
@@ -301,6 +327,6 @@ fn report(
         && outcome::ran_into_reset(socket, record)
         && let Some(mut counter) = Counter::open(&record.key, epoch.wrapping_sub(1))
     {
-        outcome::count_error(record, &mut counter);
+        outcome::count_error(socket, record, &mut counter);
     }
 }

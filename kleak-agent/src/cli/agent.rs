@@ -17,7 +17,7 @@ use super::options::AgentArgs;
 use crate::{
     control,
     export::{Metrics, http},
-    kernel::requirements,
+    kernel::{self, requirements},
     monitor::{Monitor, Settings},
     recording::Recorder,
     report::{Change, Finding},
@@ -100,8 +100,8 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
     };
 
     tokio::select! {
-        never = http::serve(listener, metrics) => match never {},
-        failure = control.serve(detector) => Err(failure.err().unwrap_or_else(|| anyhow!("the control socket closed"))),
+        never = http::serve(listener, metrics.clone()) => match never {},
+        failure = control.serve(detector, || metrics.unhealthy()) => Err(failure.err().unwrap_or_else(|| anyhow!("the control socket closed"))),
         failure = spawn_blocking(census) => bail!("the census stopped: {failure:?}"),
     }
 }
@@ -110,7 +110,7 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
     // The name only helps whoever looks at a stuck agent.
     let _ = rustix::thread::set_name(c"census");
     let mut due = Instant::now();
-    let (mut failing, mut early_looks) = (false, 0);
+    let (mut failing, mut early_looks, mut most_sockets) = (false, 0, 0);
     loop {
         let began = Instant::now();
         let look = monitor.look();
@@ -121,6 +121,7 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
             Err(_) => {}
         }
         failing = look.is_err();
+        let sockets: usize = look.iter().flat_map(|(seen, _)| &seen.groups).map(|it| it.sockets.len()).sum();
         if early_looks == 0 {
             // After a slow pass, rest instead of catching up: the node is busy enough.
             due = (due + interval).max(Instant::now() + interval / 2);
@@ -135,6 +136,12 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
             && (early.is_none() || !changes.is_empty())
         {
             monitor.save(&observation, !changes.is_empty());
+        }
+        // The allocator keeps what a flood has made it take. Giving that back after every census would cost page faults.
+        most_sockets = most_sockets.max(sockets);
+        if sockets < most_sockets / 2 {
+            most_sockets = sockets;
+            kernel::release_free_memory();
         }
         if stops.recv_timeout(early.unwrap_or(due).saturating_duration_since(Instant::now())).is_ok() {
             break;

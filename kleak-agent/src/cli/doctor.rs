@@ -69,10 +69,11 @@ fn can_run(checks: &[Check]) -> bool {
     checks.iter().all(|check| check.status != Status::Failed)
 }
 
-fn examine(settings: Settings) -> Vec<Check> {
+fn examine(mut settings: Settings) -> Vec<Check> {
     let mut checks: Vec<_> =
         requirements::ALL.iter().map(|(name, check)| Check::new(name, check(), Status::Failed)).collect();
     checks.push(Check::new("pid namespace", requirements::sees_every_process(), Status::Warning));
+    checks.push(Check::new("cgroup v2", requirements::has_unified_cgroups(), Status::Warning));
     checks.push(Check::new("container links", links(&settings), Status::Warning));
     for (name, _) in [("goroutines", settings.goroutines), ("stacks", settings.stacks)]
         .into_iter()
@@ -85,7 +86,8 @@ fn examine(settings: Settings) -> Vec<Check> {
     if !can_run(&checks) {
         return checks;
     }
-    // Only loading the programs shows whether they load.
+    // Only loading the programs shows whether they load. The goroutines' reader has none, and one look would wait for it.
+    (settings.findings.one_look, settings.goroutines) = (true, false);
     let census = Monitor::start(settings).and_then(|mut monitor| {
         for (probe, status) in monitor.probes() {
             let result = match status {

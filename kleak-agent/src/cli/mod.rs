@@ -22,8 +22,6 @@ use clap::{
     Arg, ArgAction, Command, CommandFactory, FromArgMatches, Parser, Subcommand, builder::BoolishValueParser,
     error::ContextKind,
 };
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use self::options::{AgentArgs, DoctorArgs, LogLevel, Usage};
 
@@ -72,10 +70,13 @@ pub fn main() -> ExitCode {
     crate::symbols::abort_on_other_panics();
     let parsed = command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     let cli = parsed.unwrap_or_else(|error| refuse(&error));
-    let quiet = if matches!(cli.action, Action::Agent(_)) { LogLevel::Info } else { LogLevel::Warn };
-    start_logging(cli.log_level.unwrap_or(quiet).into());
+    let is_agent = matches!(cli.action, Action::Agent(_));
+    let level = cli.log_level.unwrap_or(if is_agent { LogLevel::Info } else { LogLevel::Warn });
+    let log = crate::logging::start(level.into(), is_agent);
     let failure = if matches!(cli.action, Action::Check(_)) { check::KLEAK_FAILED } else { 1 };
-    run(cli.action).unwrap_or_else(|error| {
+    let result = run(cli.action);
+    drop(log);
+    result.unwrap_or_else(|error| {
         complain(&error);
         ExitCode::from(if error.is::<Usage>() { 2 } else { failure })
     })
@@ -147,18 +148,6 @@ fn variable(flag: &str) -> String {
     format!("KLEAK_{}", flag.to_uppercase().replace('-', "_"))
 }
 
-fn start_logging(level: LevelFilter) {
-    // The libraries' own chatter would drown ours, so they only get to warn.
-    let filter = Targets::new()
-        .with_default(level.min(LevelFilter::WARN))
-        .with_targets([("kleak", level), ("aya_log", level)]);
-    let format = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(format).with(filter).init();
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -166,5 +155,22 @@ mod tests {
     #[test]
     fn the_command_tree_is_consistent() {
         command().debug_assert();
+    }
+
+    #[test]
+    fn the_commands_flags_and_variables_are_those_listed() {
+        let mut kleak = command();
+        kleak.build();
+        let mut found = std::collections::BTreeSet::new();
+        for command in kleak.get_subcommands() {
+            let name = command.get_name();
+            found.insert(name.to_owned());
+            for arg in command.get_arguments() {
+                found.extend(arg.get_long().map(|long| format!("{name} --{long}")));
+                found.extend(arg.get_short().map(|short| format!("{name} -{short}")));
+                found.extend(arg.get_env().map(|variable| format!("{name} ${}", variable.display())));
+            }
+        }
+        xtask::surface::compare("flags.txt", &found).unwrap();
     }
 }

@@ -11,13 +11,27 @@ use anyhow::{Context, Result, anyhow};
 use rustix::net::SocketFlags;
 use serde::de::DeserializeOwned;
 
-use super::protocol::{self, Request};
+use super::protocol::{self, Reply, Request};
 
 /// Long enough for the agent to work through a full backlog of clients that say nothing.
 const PATIENCE: Duration = Duration::from_secs(12);
 
-/// Puts one request to the agent at `path`.
+/// Puts one request to the agent at `path`, and warns if the answer is old.
 pub fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
+    let Reply { answer, stall } = call(path, request)?;
+    if let Some(stall) = stall {
+        tracing::warn!("this answer is old: {stall}");
+    }
+    answer.map_err(anyhow::Error::msg)
+}
+
+/// The same for a live view, which has no place for a log. An old answer is an error.
+pub fn ask_current<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
+    let Reply { answer, stall } = call(path, request)?;
+    stall.map_or(answer, Err).map_err(anyhow::Error::msg)
+}
+
+fn call<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<Reply<T>> {
     let shown = path.display();
     let address = protocol::address(path).with_context(|| format!("cannot reach an agent at {shown}"))?;
     let exchange = || -> std::io::Result<Vec<u8>> {
@@ -42,7 +56,6 @@ pub fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
         ErrorKind::WouldBlock => anyhow!("the agent at {shown} did not answer within {PATIENCE:?}"),
         _ => anyhow!("cannot reach an agent at {shown}: {error}"),
     })?;
-    let answer: Result<T, String> = serde_json::from_slice(&answer)
-        .with_context(|| format!("cannot read the answer from {shown}; is it an agent of this version?"))?;
-    answer.map_err(anyhow::Error::msg)
+    serde_json::from_slice(&answer)
+        .with_context(|| format!("cannot read the answer from {shown}; is it an agent of this version?"))
 }

@@ -5,7 +5,7 @@ mod name;
 mod protocol;
 mod server;
 
-pub use client::ask;
+pub use client::{ask, ask_current};
 pub use name::Name;
 pub use protocol::{Answer, Explained, Listed, Overview, Request, Versions};
 pub use server::Server;

@@ -1,4 +1,4 @@
-//! One line of JSON from the client, one JSON `Result` from the agent, and the connection closes.
+//! One line of JSON from the client, one JSON [`Reply`] from the agent, and the connection closes.
 //!
 //! Both ends are the same binary, so none of this is a public interface.
 
@@ -29,6 +29,13 @@ pub enum Request {
     Explain(Target),
     /// The same, for the pod that the name stands for.
     ExplainNamed(Name),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reply<T> {
+    pub answer: Result<T, String>,
+    /// If the answer is old: for how long no census has finished, as a sentence.
+    pub stall: Option<String>,
 }
 
 /// Findings, and with `all` the notes too.

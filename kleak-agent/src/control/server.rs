@@ -21,7 +21,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::protocol::{self, Answer, Request};
+use super::protocol::{self, Answer, Reply, Request};
 use crate::findings::Detector;
 
 /// Each connection holds one answer in memory. Further clients wait in the backlog, which costs us nothing.
@@ -34,6 +34,8 @@ const REQUEST_WAIT: Duration = Duration::from_secs(2);
 /// For the census to release its history, and again for the client to read the answer.
 const ANSWER_WAIT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
+/// How often to look whether the file is still there. Cleaners of temporary files remove old ones.
+const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 /// A listening control socket. Dropping it removes the socket's file.
 pub struct Server {
@@ -85,19 +87,32 @@ impl Server {
         Ok(Self { listener: socket.into(), inode: fs::metadata(&path)?.ino(), path })
     }
 
-    /// Answers clients until the future is dropped.
-    pub async fn serve(&self, detector: Arc<Mutex<Detector>>) -> Result<()> {
-        let listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
+    /// Answers clients until the future is dropped. `stall` says what is wrong with the census, if anything is.
+    pub async fn serve(
+        mut self,
+        detector: Arc<Mutex<Detector>>,
+        stall: impl Fn() -> Option<String>,
+    ) -> Result<()> {
+        let mut listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
         let mut connections = JoinSet::new();
+        let mut checks = tokio::time::interval(CHECK_EVERY);
         loop {
             tokio::select! {
+                _ = checks.tick() => {
+                    // A file in its place may be another agent's, which is left alone.
+                    if !self.path.exists() && let Ok(again) = Self::listen(&self.path) {
+                        tracing::warn!("the control socket {} was deleted, and is back", self.path.display());
+                        listener = tokio::net::UnixListener::from_std(again.listener.try_clone()?)?;
+                        self = again;
+                    }
+                }
                 Some(ended) = connections.join_next() => {
                     if let Err(error) = ended? {
                         tracing::debug!("dropped a control connection: {error:#}");
                     }
                 }
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(converse(stream, detector.clone()))),
+                    Ok((stream, _)) => drop(connections.spawn(converse(stream, detector.clone(), stall()))),
                     // Out of descriptors or memory, which may pass.
                     Err(_) => sleep(RETRY_PAUSE).await,
                 },
@@ -115,7 +130,11 @@ impl Drop for Server {
     }
 }
 
-async fn converse(mut stream: UnixStream, detector: Arc<Mutex<Detector>>) -> Result<()> {
+async fn converse(
+    mut stream: UnixStream,
+    detector: Arc<Mutex<Detector>>,
+    stall: Option<String>,
+) -> Result<()> {
     let mut line = Vec::new();
     let mut reader = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES));
     timeout(REQUEST_WAIT, reader.read_until(b'\n', &mut line)).await??;
@@ -125,8 +144,7 @@ async fn converse(mut stream: UnixStream, detector: Arc<Mutex<Detector>>) -> Res
             .unwrap_or_else(|_| Err("the agent's census is stuck; look at its log".into())),
         Err(_) => Err("the agent cannot read the request; ask with the same version of kleak".into()),
     };
-    let bytes = serde_json::to_vec(&answer)?;
-    drop(answer);
+    let bytes = serde_json::to_vec(&Reply { answer, stall })?;
     Ok(timeout(ANSWER_WAIT, stream.write_all(&bytes)).await??)
 }
 

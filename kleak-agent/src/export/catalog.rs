@@ -140,8 +140,8 @@ pub fn measure(group: &Group, stale_after: Duration) -> [Option<u64>; CELLS] {
     let (mut held, mut idle) = ([0; SocketState::ALL.len()], [0; SocketState::ALL.len()]);
     let stale_ms = u64::try_from(stale_after.as_millis()).unwrap_or(u64::MAX);
     for socket in &group.sockets {
-        held[socket.state as usize] += 1;
-        idle[socket.state as usize] += u64::from(socket.idle_ms >= stale_ms);
+        held[socket.state as usize] += u64::from(socket.weight);
+        idle[socket.state as usize] += u64::from(socket.idle_ms >= stale_ms) * u64::from(socket.weight);
     }
     let mut events = Events::default();
     for (_, more) in &group.events {

@@ -11,3 +11,6 @@ mod series;
 
 pub use goroutines::GoroutineSeries;
 pub use metrics::{Metrics, PassReport};
+
+#[cfg(test)]
+mod tests;

@@ -71,7 +71,7 @@ impl Series {
         let previous = std::mem::take(&mut self.folded);
         // The largest newcomers get the names.
         let mut groups: Vec<&Group> = observation.groups.iter().collect();
-        groups.sort_by_key(|group| std::cmp::Reverse(group.sockets.len()));
+        groups.sort_by_cached_key(|group| std::cmp::Reverse(group.size()));
 
         for group in groups {
             let (key, with_finding) = (&group.key, with_finding.contains(&group.key));

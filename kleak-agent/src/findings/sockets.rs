@@ -45,24 +45,26 @@ impl Sockets {
             Direction::Inbound => Endpoint { port: 0, ..socket.peer },
         };
         let states: StateCounts = sockets.clone().collect();
-        let (peer_count, top) = most_common(sockets.clone().map(address), MAX_PEERS);
+        let (peer_count, top) =
+            heaviest(sockets.clone().map(|socket| (address(socket), socket.weight)), MAX_PEERS);
         let peer = |(peer, count)| {
-            let traced = spread(sockets.clone().filter(|socket| address(socket) == peer), count, TRACED);
+            let traced = spread(sockets.clone().filter(|socket| address(socket) == peer), TRACED);
             Peer { address: peer, sockets: count, traced: traced.copied().collect(), holder: None }
         };
         Self {
-            holders: most_common(sockets.clone().map(|socket| socket.pid), MAX_PIDS).1,
+            holders: heaviest(sockets.clone().map(|socket| (socket.pid, socket.weight)), MAX_PIDS).1,
             peers: top.into_iter().map(peer).collect(),
-            samples: spread(sockets, states.total(), MAX_SAMPLES).copied().collect(),
+            samples: spread(sockets, MAX_SAMPLES).copied().collect(),
             peer_count,
             states,
         }
     }
 }
 
-/// Up to `limit` of `count` items, at even steps.
-fn spread<T>(items: impl Iterator<Item = T>, count: u32, limit: usize) -> impl Iterator<Item = T> {
-    items.step_by((count as usize).div_ceil(limit).max(1))
+/// Up to `limit` of the items, at even steps.
+fn spread<T>(items: impl Iterator<Item = T> + Clone, limit: usize) -> impl Iterator<Item = T> {
+    let step = items.clone().count().div_ceil(limit).max(1);
+    items.step_by(step)
 }
 
 /// Whether `part` is so much of `whole` that the whole may go by its name.
@@ -72,8 +74,8 @@ pub fn dominates(part: u32, whole: u32) -> bool {
 
 /// The destination that dominates these sockets, or else `*`.
 pub fn destination(sockets: &[&Held]) -> Destination {
-    let (_, top) = most_common(sockets.iter().map(|held| &held.group.destination), 1);
-    let whole = sockets.len().try_into().unwrap_or(u32::MAX);
+    let (_, top) = heaviest(sockets.iter().map(|held| (&held.group.destination, held.socket.weight)), 1);
+    let whole = Held::count(sockets.iter().copied());
     top.first().filter(|(_, part)| dominates(*part, whole)).map_or(Destination::All, |(it, _)| (*it).clone())
 }
 
@@ -82,14 +84,22 @@ pub fn most_common<T: Copy + Hash + Ord>(
     items: impl Iterator<Item = T>,
     limit: usize,
 ) -> (usize, Vec<(T, u32)>) {
+    heaviest(items.map(|item| (item, 1)), limit)
+}
+
+/// The same of items with weights.
+fn heaviest<T: Copy + Hash + Ord>(
+    items: impl Iterator<Item = (T, u32)>,
+    limit: usize,
+) -> (usize, Vec<(T, u32)>) {
     let mut counts: FxHashMap<T, u32> = FxHashMap::default();
     // Equal items mostly come in a row, and then cost one look-up.
     let mut items = items.peekable();
-    while let Some(item) = items.next() {
+    while let Some((item, weight)) = items.next() {
         let count = counts.entry(item).or_default();
-        *count += 1;
-        while items.next_if_eq(&item).is_some() {
-            *count += 1;
+        *count += weight;
+        while let Some((_, weight)) = items.next_if(|(next, _)| *next == item) {
+            *count += weight;
         }
     }
     let distinct = counts.len();

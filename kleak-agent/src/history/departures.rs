@@ -23,6 +23,9 @@ struct Loss {
     age: Windows,
     /// For how long each of the stranded ones had been unused.
     unused: Vec<Windows>,
+    /// How many more sockets those stood for.
+    #[serde(default)]
+    unsampled: u32,
     /// Those that were too young to be stranded, and had been used only once.
     young: u32,
 }
@@ -30,7 +33,7 @@ struct Loss {
 impl Loss {
     /// Exiting is how a short-lived process closes its last connection. It did not clean up the earlier ones.
     fn never_released(&self) -> u32 {
-        let earlier = u32::try_from(self.unused.len() - 1).unwrap_or(u32::MAX);
+        let earlier = u32::try_from(self.unused.len() - 1).unwrap_or(u32::MAX).saturating_add(self.unsampled);
         if earlier > 0 { earlier.saturating_add(self.young) } else { 0 }
     }
 }
@@ -56,13 +59,17 @@ impl Departures {
             match find(usage) {
                 Some(index) if now[index].is_unused() => {}
                 None if !holders.get_or_insert_with(all_holders).contains(&usage.pid) => {
-                    losses.entry(usage.pid).or_default().unused.push(usage.unused);
+                    let loss = losses.entry(usage.pid).or_default();
+                    loss.unused.push(usage.unused);
+                    loss.unsampled += usage.weight - 1;
                 }
-                _ => population.depart(usage.unused, 1),
+                _ => population.depart(usage.unused, usage.weight),
             }
         }
         for usage in before.filter(|usage| !usage.is_stranded && usage.is_reused != Some(true)) {
-            losses.entry(usage.pid).and_modify(|loss| loss.young += u32::from(find(usage).is_none()));
+            losses
+                .entry(usage.pid)
+                .and_modify(|loss| loss.young += u32::from(find(usage).is_none()) * usage.weight);
         }
         let mut write_off = |population: &mut Population, count: i64| {
             population.write_off(count);
@@ -80,7 +87,8 @@ impl Departures {
             let is_alive_for_good = loss.age >= SHUTDOWN;
             if is_alive_for_good {
                 write_off(population, -i64::from(loss.never_released()));
-                loss.unused.iter().for_each(|unused| population.depart(*unused, 1));
+                let weight = 1 + loss.unsampled / u32::try_from(loss.unused.len()).unwrap_or(u32::MAX);
+                loss.unused.iter().for_each(|unused| population.depart(*unused, weight));
             }
             loss.age += clock.step();
             !is_alive_for_good

@@ -120,20 +120,20 @@ fn count_ports(observation: &Observation) -> FxHashMap<Route, (u32, &Process, &G
     let mut groups: Vec<_> =
         observation.groups.iter().filter(|it| it.key.direction == Direction::Outbound).collect();
     // So the first group on a route is its largest, and the small ones only add to routes that are known.
-    groups.sort_by_key(|group| std::cmp::Reverse(group.sockets.len()));
+    groups.sort_by_cached_key(|group| std::cmp::Reverse(group.size()));
     let mut routes = FxHashMap::default();
     for group in groups {
+        let is_notable = group.size() >= NOTABLE;
         for same in group.sockets.chunk_by(|a, b| Route::of(a) == Route::of(b)) {
             let Some((route, process)) =
                 Route::of(&same[0]).and_then(|it| Some((it, *networks.get(&it.network)?)))
             else {
                 continue;
             };
-            if group.sockets.len() >= NOTABLE as usize || routes.contains_key(&route) {
+            if is_notable || routes.contains_key(&route) {
                 let in_range =
                     same.iter().filter(|it| (process.ports[0]..=process.ports[1]).contains(&it.local.port));
-                routes.entry(route).or_insert((0, process, group)).0 +=
-                    u32::try_from(in_range.count()).unwrap_or(0);
+                routes.entry(route).or_insert((0, process, group)).0 += Socket::count(in_range);
             }
         }
     }

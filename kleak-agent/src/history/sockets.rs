@@ -154,8 +154,9 @@ impl OwnerHistory {
         let earlier = std::mem::take(&mut self.usage);
         for ((side, place), (population, departures)) in &mut self.populations {
             let key = (side.direction(), place.clone());
+            let before = earlier.get(&key).into_iter().flatten();
             let before =
-                earlier.get(&key).into_iter().flatten().filter(|usage| Side::of(key.0, usage) == *side);
+                before.filter(|it| Side::of(key.0, it) == *side && !observation.has_unfollowed(it.inode));
             let (now, total) =
                 (places.get(&key).map_or(&[][..], Vec::as_slice), &mut self.totals[*side as usize]);
             departures.record((clock, observation), before, now, (population, total));
@@ -244,15 +245,16 @@ impl OwnerHistory {
 
     fn record_counts(&mut self, step: Windows, sorted: &Sorted) {
         let count = |wanted: &dyn Fn(Side, &Held) -> bool| {
-            let counts =
-                sorted.iter().map(|(key, sockets)| sockets.iter().filter(|held| wanted(key.0, held)).count());
-            u32::try_from(counts.sum::<usize>()).unwrap_or(u32::MAX)
+            sorted
+                .iter()
+                .map(|(key, sockets)| Held::count(sockets.iter().filter(|held| wanted(key.0, held))))
+                .sum::<u32>()
         };
         for key in sorted.keys() {
             self.populations.entry(key.clone()).or_default();
         }
         self.populations.retain(|key, (population, _)| {
-            population.record(step, sorted.get(key).map_or(0, Vec::len).try_into().unwrap_or(u32::MAX));
+            population.record(step, sorted.get(key).map_or(0, Held::count));
             population.count.peak(0.0, FORGET_AFTER) > 0.0
         });
         for side in Side::ALL {

@@ -31,6 +31,14 @@ impl<'a> Held<'a> {
         Self { socket, group, usage, has_twin: false, is_from_itself: false, peer_unused: None }
     }
 
+    /// How many sockets these stand for.
+    pub fn count<'b>(held: impl IntoIterator<Item = &'b Self>) -> u32
+    where
+        'a: 'b,
+    {
+        Socket::count(held.into_iter().map(|held| held.socket))
+    }
+
     pub fn is_unused(&self) -> bool {
         self.usage.unused >= UNUSED_AFTER
     }
@@ -55,8 +63,10 @@ impl<'a> Held<'a> {
 /// Marks all the sockets of one owner.
 pub fn mark(sockets: &mut [&mut Held], clock: &Clock) {
     if sockets.iter().any(|held| held.is_inbound()) && !sockets.iter().all(|held| held.is_inbound()) {
-        mark_own_clients(sockets);
-        mark_twins(sockets);
+        let is_sample = sockets.iter().any(|held| held.socket.weight > 1);
+        mark_own_clients(sockets, is_sample);
+        sockets.sort_by_key(|held| (std::cmp::Reverse(held.socket.age_ms), !held.is_inbound()));
+        if is_sample { mark_likely_twins(sockets) } else { mark_twins(sockets) }
     }
     let dials = Dials::of(sockets, clock);
     for held in sockets {
@@ -70,37 +80,59 @@ pub fn mark(sockets: &mut [&mut Held], clock: &Clock) {
     }
 }
 
-fn mark_own_clients(sockets: &mut [&mut Held]) {
+/// A sample seldom has both ends of one connection, so there the client's port is not compared.
+fn mark_own_clients(sockets: &mut [&mut Held], is_sample: bool) {
+    let client = |end: Endpoint| if is_sample { Endpoint { port: 0, ..end } } else { end };
     let ports: FxHashSet<u16> =
         sockets.iter().filter(|held| held.is_inbound()).map(|held| held.socket.local.port).collect();
     let dialled = sockets.iter().filter(|held| !held.is_inbound() && ports.contains(&held.socket.peer.port));
-    let ends: FxHashSet<_> = dialled.map(|held| (held.socket.local, held.socket.peer)).collect();
+    let ends: FxHashSet<_> = dialled.map(|held| (client(held.socket.local), held.socket.peer)).collect();
     for held in sockets.iter_mut().filter(|held| held.is_inbound() && !ends.is_empty()) {
-        held.is_from_itself = ends.contains(&(held.socket.peer, held.socket.local));
+        held.is_from_itself = ends.contains(&(client(held.socket.peer), held.socket.local));
     }
 }
 
 /// A relay dials right after it accepts, and passes on a FIN from either side. So each outbound socket is paired
-/// with the latest unpaired inbound one before it whose state fits.
+/// with the latest unpaired inbound one before it whose state fits. The oldest come first.
 fn mark_twins(sockets: &mut [&mut Held]) {
-    sockets.sort_by_key(|held| (std::cmp::Reverse(held.socket.age_ms), !held.is_inbound()));
     let mut unpaired: [Vec<usize>; SocketState::ALL.len()] = Default::default();
     for index in 0..sockets.len() {
         let held = &sockets[index];
-        let fitting = match held.socket.state {
-            _ if held.is_from_itself => continue,
-            state if held.is_inbound() => {
-                unpaired[state as usize].push(index);
-                continue;
-            }
-            SocketState::Established => SocketState::Established,
-            SocketState::CloseWait => SocketState::FinWait,
-            SocketState::FinWait => SocketState::CloseWait,
-            SocketState::SynSent | SocketState::Dead => continue,
-        };
-        if let Some(twin) = unpaired[fitting as usize].pop() {
+        if held.is_inbound() && !held.is_from_itself {
+            unpaired[held.socket.state as usize].push(index);
+        } else if let Some(twin) = twin_state(held).and_then(|state| unpaired[state as usize].pop()) {
             (sockets[twin].has_twin, sockets[index].has_twin) = (true, true);
         }
+    }
+}
+
+/// In a sample, the twin itself is mostly missing. So from the youngest back, a socket has one as long as the other
+/// direction has as many of that age or less.
+fn mark_likely_twins(sockets: &mut [&mut Held]) {
+    let index = |is_inbound: bool, state: SocketState| 2 * state as usize + usize::from(is_inbound);
+    let mut unpaired = [0; 2 * SocketState::ALL.len()];
+    let candidates = || sockets.iter().filter(|held| !held.is_from_itself);
+    candidates().for_each(|held| unpaired[index(held.is_inbound(), held.socket.state)] += held.socket.weight);
+    // Two samples of 64 from the same ages are rarely further apart than a quarter.
+    unpaired = unpaired.map(|all| all / 4);
+    for held in sockets.iter_mut().rev() {
+        let Some(state) = twin_state(held) else { continue };
+        unpaired[index(held.is_inbound(), held.socket.state)] += held.socket.weight;
+        let others = &mut unpaired[index(!held.is_inbound(), state)];
+        if *others >= held.socket.weight {
+            (held.has_twin, *others) = (true, *others - held.socket.weight);
+        }
+    }
+}
+
+/// The state that the other half of its session would be in.
+fn twin_state(held: &Held) -> Option<SocketState> {
+    match held.socket.state {
+        _ if held.is_from_itself => None,
+        SocketState::Established => Some(SocketState::Established),
+        SocketState::CloseWait => Some(SocketState::FinWait),
+        SocketState::FinWait => Some(SocketState::CloseWait),
+        SocketState::SynSent | SocketState::Dead => None,
     }
 }
 

@@ -12,8 +12,8 @@ use crate::snapshot::{Socket, SocketState};
 pub struct StateCounts([u32; SocketState::ALL.len()]);
 
 impl StateCounts {
-    pub fn count(&mut self, state: SocketState) {
-        self.0[state as usize] += 1;
+    pub fn count(&mut self, socket: &Socket) {
+        self.0[socket.state as usize] += socket.weight;
     }
 
     pub fn total(&self) -> u32 {
@@ -43,7 +43,7 @@ impl Index<SocketState> for StateCounts {
 impl<'a> FromIterator<&'a Socket> for StateCounts {
     fn from_iter<I: IntoIterator<Item = &'a Socket>>(sockets: I) -> Self {
         let mut counts = Self::default();
-        sockets.into_iter().for_each(|socket| counts.count(socket.state));
+        sockets.into_iter().for_each(|socket| counts.count(socket));
         counts
     }
 }
@@ -62,9 +62,9 @@ impl Tally {
         let stale_ms = millis(clock.stale_after);
         let mut tally = Self::default();
         for socket in sockets {
-            tally.sockets.count(socket.state);
+            tally.sockets.count(socket);
             if socket.idle_ms >= stale_ms {
-                tally.stale.count(socket.state);
+                tally.stale.count(socket);
             }
             tally.longest_idle_ms = tally.longest_idle_ms.max(socket.idle_ms);
             tally.longest_unanswered_ms = tally.longest_unanswered_ms.max(socket.unanswered_ms);

@@ -147,7 +147,7 @@ impl Track {
     fn keep_examples(&mut self, groups: &[&Group]) {
         self.samples.clear();
         let sockets = groups.iter().flat_map(|group| &group.sockets);
-        let count = self.tally.sockets.total() as usize;
+        let count: usize = groups.iter().map(|group| group.sockets.len()).sum();
         self.samples.reserve_exact(count.min(MAX_SAMPLES));
         self.samples.extend(sockets.clone().step_by(count.div_ceil(MAX_SAMPLES).max(1)));
         if groups.is_empty() {

@@ -22,12 +22,15 @@ const SETUP: Windows = 0.125;
 /// Data that nothing has read for this long is a backlog, and not a response on its way to the application.
 const BACKLOG_AFTER: Windows = 0.125;
 
-/// Kept for every socket on the node, so it is small.
+/// Kept for every socket in the sample, so it is small.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Usage {
     pub inode: u32,
     pub pid: u32,
+    /// That of the socket.
+    #[serde(default = "Socket::only_itself")]
+    pub weight: u32,
     /// Outbound: since it last made a request. Receiving alone is no use, for a forgotten subscriber gets the same
     /// broadcasts. Inbound: since any data passed, or since it ended if that was later.
     pub unused: Windows,
@@ -71,6 +74,7 @@ impl Usage {
         Self {
             inode: socket.inode,
             pid: socket.pid,
+            weight: socket.weight,
             unused,
             ended,
             bytes,
@@ -114,6 +118,7 @@ impl Usage {
         } else if age >= 2.0 * SETUP {
             self.is_reused.get_or_insert(false);
         }
+        self.weight = socket.weight;
         self.is_own &= std::mem::replace(&mut self.pid, socket.pid) == socket.pid;
 
         // Without new data a backlog changes only by being read. With new data, it was read if it is gone.
@@ -208,6 +213,7 @@ mod tests {
             sent: Payload { bytes: u32::MAX - 500, segments: 65_530 },
             received: Payload::default(),
             network: 1,
+            weight: 1,
         };
         let mut usage = Usage::first_seen(&socket, Direction::Outbound, &clock);
         for number in 0..60 {

@@ -1,9 +1,11 @@
 //! Finds the offsets of kernel structure members in the running kernel's BTF.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use btfparse::{Offset, Readable, TypeInformation, TypeVariant};
+mod types;
+
+use anyhow::{Context, Result, bail, ensure};
 use kleak_common::field::{MEMBERS, Member};
-use rustc_hash::FxHashMap;
+
+use self::types::{ENUM, FUNCTION, Place, STRUCT, TYPEDEF, Types};
 
 pub const PATH: &str = "/sys/kernel/btf/vmlinux";
 
@@ -21,24 +23,16 @@ pub struct Layout {
 
 impl Layout {
     pub fn of_running_kernel() -> Result<Self> {
-        let bytes = Bytes(std::fs::read(PATH).with_context(|| format!("cannot read {PATH}"))?);
-        let types =
-            TypeInformation::new(&bytes).map_err(|error| anyhow!("cannot parse {PATH}: {error:?}"))?;
-        // `id_of` would not do: a function or a variable may share a structure's name.
-        let mut structures = FxHashMap::<_, Vec<u32>>::default();
-        for (id, variant) in types.get() {
-            if let TypeVariant::Struct(structure) = variant
-                && let Some(name) = structure.name()
-            {
-                structures.entry(name.clone()).or_default().push(*id);
-            }
-        }
+        let file = std::fs::read(PATH).with_context(|| format!("cannot read {PATH}"))?;
+        let words: Vec<u32> = bytemuck::pod_collect_to_vec(&file);
+        let types = Types::new(&words).with_context(|| format!("cannot parse {PATH}"))?;
+        let structures: Vec<_> = types.of_kind(STRUCT).collect();
 
         let mut offsets = [0; _];
         for (offset, member) in offsets.iter_mut().zip(MEMBERS) {
-            let candidates = structures.get(member.structure).into_iter().flatten();
-            match candidates.copied().find_map(|id| types.offset_of(id, member.path).ok()) {
-                Some((id, found)) => *offset = checked(member, found, types.size_of(id).ok())?,
+            let mut candidates = structures.iter().filter(|(name, _)| *name == member.structure.as_bytes());
+            match candidates.find_map(|(_, id)| types.place(*id, member.path)) {
+                Some(found) => *offset = checked(member, found, types.size(found.of_type))?,
                 None if member.optional => {}
                 None => bail!(
                     "this kernel has no {}.{}: kleak needs Linux 5.15 or later, with cgroups and BPF for them",
@@ -49,32 +43,19 @@ impl Layout {
         }
         Ok(Self {
             offsets,
-            traces_time_wait_resets: types.id_of("sk_rst_reason").is_some(),
-            traces_sends: types.id_of("btf_trace_sock_send_length").is_some(),
-            cast: types.id_of("bpf_features").and(types.id_of("bpf_rdonly_cast")),
+            traces_time_wait_resets: types.id_of(ENUM, "sk_rst_reason").is_some(),
+            traces_sends: types.id_of(TYPEDEF, "btf_trace_sock_send_length").is_some(),
+            cast: types.id_of(ENUM, "bpf_features").and(types.id_of(FUNCTION, "bpf_rdonly_cast")),
         })
     }
 }
 
 /// A member whose shape has changed would be misread in silence.
-fn checked(member: &Member, offset: Offset, size: Option<usize>) -> Result<u16> {
+fn checked(member: &Member, place: Place, size: Option<u32>) -> Result<u16> {
     let changed = || {
         format!("{}.{} has a layout that this release of kleak does not know", member.structure, member.path)
     };
-    let Offset::ByteOffset(offset) = offset else { bail!(changed()) };
-    ensure!(member.size == 0 || size == Some(member.size), changed());
-    u16::try_from(offset).with_context(changed)
-}
-
-struct Bytes(Vec<u8>);
-
-impl Readable for Bytes {
-    fn read(&self, offset: u64, buffer: &mut [u8]) -> btfparse::Result<()> {
-        let source =
-            usize::try_from(offset).ok().and_then(|offset| self.0.get(offset..)?.get(..buffer.len()));
-        buffer.copy_from_slice(
-            source.ok_or_else(|| btfparse::Error::new(btfparse::ErrorKind::EOF, "truncated"))?,
-        );
-        Ok(())
-    }
+    ensure!(!place.is_bit_field && place.bits.is_multiple_of(8), changed());
+    ensure!(member.size == 0 || size.is_some_and(|size| size as usize == member.size), changed());
+    u16::try_from(place.bits / 8).with_context(changed)
 }

@@ -1,6 +1,7 @@
 //! Loads the kernel programs and reads their maps. Nothing is pinned, so they end with the process.
 
 mod btf;
+mod interrupter;
 mod maps;
 mod object;
 mod probe;
@@ -16,6 +17,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use aya::{Btf, Ebpf, EbpfLoader, programs::Iter};
 use aya_log::EbpfLogger;
+use interrupter::Interrupter;
 use kleak_common::{
     census::{ProcessEntry, SocketEntry},
     config::Config,
@@ -33,6 +35,12 @@ use trace::TracePrograms;
 /// which would repeat that visit.
 const READ_BYTES: usize = 28 << 10;
 
+const RECORD_MAPS: [&str; 3] = ["SLOTS", "SPILLED", "TOMBSTONES"];
+/// The maps that forget their oldest entries, and how many each must hold.
+const LRU_MAPS: [(&str, u32); 3] = [("LISTENERS", 1 << 15), ("HANDLERS", 1 << 12), ("LEAVING", 1 << 8)];
+/// Before Linux 6.12 each processor takes this many entries of such a map at once, and evicts live ones to get them.
+const LRU_BATCH: u32 = 128;
+
 /// What the census program writes.
 pub enum Entry<'a> {
     Process(&'a ProcessEntry),
@@ -45,6 +53,8 @@ pub enum Entry<'a> {
 /// What the programs do beyond the census and the counts.
 #[derive(Clone, Copy)]
 pub struct Extras {
+    /// Keep a record of each socket. One look has no use for them, and may share its memory limit with an agent.
+    pub records: bool,
     /// Count the sockets that processes leave open when they end.
     pub endings: bool,
     /// Capture the stacks of armed processes.
@@ -91,13 +101,23 @@ impl Kernel {
         // With level 0 the verifier removes the log statements as dead code.
         let debug = tracing::enabled!(tracing::Level::DEBUG);
         let level = if debug { u8::MAX } else { 0 };
-        let mut programs = EbpfLoader::new()
+        let mut loader = EbpfLoader::new();
+        let processors = u32::try_from(aya::util::nr_cpus().map_err(|(_, error)| error)?)?;
+        for (name, entries) in LRU_MAPS {
+            loader.map_max_entries(name, entries + LRU_BATCH * processors);
+        }
+        for name in RECORD_MAPS.into_iter().filter(|_| !extras.records) {
+            loader.map_max_entries(name, 1);
+        }
+        let mut programs = loader
             .btf(None)
             .override_global("CONFIG", &config, true)
             .override_global(aya_log::LEVEL, &level, true)
             .load(bytemuck::cast_slice(&object::linked(layout.cast)))
             .map_err(|error| requirements::refusal("create kleak's maps", &error.into()))?;
 
+        drop(loader);
+        release_free_memory();
         let btf = Btf::from_sys_fs().context("cannot parse the kernel's BTF")?;
         let probes = probe::attach_all(&mut programs, &btf, layout)?;
         let tracing = TracePrograms::load(&mut programs, &btf, layout, extras.stacks).or_else(|error| {
@@ -138,6 +158,7 @@ impl Kernel {
         if let Some(log) = &mut self.log {
             log.flush();
         }
+        let _interrupter = Interrupter::start().context("cannot set a timer for the census")?;
         let program: &mut Iter = probe::program(&mut self.programs, probe::CENSUS)?;
         let link = program.attach()?;
         let mut input = BufReader::with_capacity(READ_BYTES, program.take_link(link)?.into_file()?);

@@ -86,6 +86,16 @@ pub fn sees_every_process() -> Result<String> {
     Ok("every process on the machine is visible".into())
 }
 
+/// The kernel lists the unified hierarchy only once somebody has mounted it.
+pub fn has_unified_cgroups() -> Result<String> {
+    ensure!(
+        fs::read_to_string("/proc/self/cgroup")?.lines().any(|line| line.starts_with("0::")),
+        "this host has only cgroup v1. Pods are named, but not their processes that end before a census, one pod \
+         can crowd out another's events, and `check` and --cgroup do not work. Boot with systemd.unified_cgroup_hierarchy=1"
+    );
+    Ok("the unified hierarchy is in use".into())
+}
+
 /// A cgroup's id, which is the inode number of its directory.
 pub fn cgroup_id(directory: &Path) -> Result<u64> {
     let name = || format!("--cgroup {}", directory.display());

@@ -30,6 +30,7 @@ impl Monitor {
             Ok((file, saved)) => {
                 self.saving = Some(Saving { file, due: Duration::ZERO });
                 let sources = saved.and_then(|saved| self.resume(saved, path)).unwrap_or_default();
+                self.namer.sampler.resume(sources.census.inodes());
                 self.source.resume(sources.census);
                 self.namer.resume(sources.names);
                 if let Some(worker) = &mut self.goroutines {

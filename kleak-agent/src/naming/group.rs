@@ -96,6 +96,7 @@ pub struct GroupKey {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
     pub key: GroupKey,
+    /// All of them, or a sample with weights.
     pub sockets: Vec<Socket>,
     /// By process, which may have exited since.
     pub events: Vec<(ProcessId, Events)>,
@@ -106,6 +107,11 @@ pub struct Group {
 impl Group {
     pub fn new(key: GroupKey) -> Self {
         Self { key, sockets: Vec::new(), events: Vec::new(), listener: None }
+    }
+
+    /// How many sockets it has, in the sample or not.
+    pub fn size(&self) -> u32 {
+        Socket::count(&self.sockets)
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::{
     fs, io,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
@@ -42,7 +42,12 @@ impl Links {
 
     /// Reads the folder again if it has changed, and returns how many containers it names.
     pub fn refresh(&mut self) -> io::Result<usize> {
-        let modified = fs::metadata(&self.folder)?.modified()?;
+        let metadata = fs::metadata(&self.folder)?;
+        // A mount goes on showing a folder that has been deleted, as an empty one.
+        if metadata.nlink() == 0 {
+            return Err(io::Error::other("the folder behind the mount was deleted; restart the agent"));
+        }
+        let modified = metadata.modified()?;
         if self.settled_at != Some(modified) {
             let entries = fs::read_dir(&self.folder)?;
             self.by_id.clear();

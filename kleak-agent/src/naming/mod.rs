@@ -6,8 +6,10 @@ mod group;
 mod links;
 mod namer;
 mod owners;
+mod sample;
 
 pub use destinations::KnownNames;
 pub use group::{Destination, Group, GroupKey, Owner, Processes};
 pub use links::Links;
-pub use namer::Namer;
+pub use namer::{Named, Namer};
+pub use sample::{Sampler, Size as SampleSize};

@@ -9,23 +9,33 @@ use super::{
     Destination, Group, GroupKey, Owner, Processes,
     destinations::{Destinations, KnownNames},
     owners::Owners,
+    sample::Sampler,
 };
 use crate::snapshot::{AcceptQueue, Endpoint, Events, Holder, Item, Process, Target};
 
 type Paths<'a> = &'a dyn Fn(u64) -> Option<String>;
 
+/// A snapshot, sorted into groups.
+pub struct Named {
+    pub groups: Vec<Group>,
+    pub processes: Processes,
+    /// See [`Sampler::finish`].
+    pub unfollowed: Vec<u32>,
+}
+
 pub struct Namer {
     owners: Owners,
     destinations: Destinations,
+    pub sampler: Sampler,
     /// Events of containers that had no name yet in the last pass.
     waiting: Vec<(Holder, Target, Events)>,
 }
 
 impl Namer {
     /// Unless it takes only `one_look`, it leaves a brand-new container out until its link appears.
-    pub fn new(container_links: PathBuf, one_look: bool) -> Self {
+    pub fn new(container_links: PathBuf, one_look: bool, sampler: Sampler) -> Self {
         let owners = Owners::new(container_links, !one_look);
-        Self { owners, destinations: Destinations::default(), waiting: Vec::new() }
+        Self { owners, destinations: Destinations::default(), sampler, waiting: Vec::new() }
     }
 
     /// Names what `snapshot` shows to the function that it is given, and passes on what it returns.
@@ -34,7 +44,7 @@ impl Namer {
         at: Duration,
         cluster: &dyn Fn(Endpoint) -> Option<Destination>,
         snapshot: impl FnOnce(&mut dyn FnMut(Item, Paths)) -> Result<T>,
-    ) -> Result<(Vec<Group>, Processes, T)> {
+    ) -> Result<(Named, T)> {
         self.destinations.begin();
         self.owners.begin(at);
         let waiting = std::mem::take(&mut self.waiting);
@@ -48,11 +58,13 @@ impl Namer {
             containers: FxHashMap::default(),
             current: None,
         };
-        let rest = snapshot(&mut |item, paths| pass.add(item, paths))?;
+        let rest = snapshot(&mut |item, paths| pass.add(item, paths));
+        // Also after a failure, so that the next census starts afresh.
+        let unfollowed = pass.namer.sampler.finish(&mut pass.groups);
         for (holder, target, events) in waiting {
             pass.add(Item::Events(holder, target, events), &|_| None);
         }
-        Ok((pass.groups, pass.processes, rest))
+        Ok((Named { groups: pass.groups, processes: pass.processes, unfollowed }, rest?))
     }
 
     /// The cluster's names that are in use, for the state file.
@@ -102,16 +114,15 @@ impl Pass<'_> {
         match item {
             Item::Process(holder, process) => self.enter(holder, process, paths),
             Item::Socket(target, socket) => {
-                if let Some(group) = self.first_sight(socket.inode, target) {
-                    // A vector starts with room for four, and most groups of a wide fan-out have one socket.
-                    group.sockets.reserve_exact(group.sockets.is_empty().into());
-                    group.sockets.push(socket);
+                if let Some(index) = self.first_sight(socket.inode, target) {
+                    self.namer.sampler.add(&mut self.groups, index, socket);
                 }
             }
             Item::Listener { port, inode, queue } => {
                 let pid = self.current.as_ref().map_or(0, |current| current.holder.pid);
-                if let Some(group) = self.first_sight(inode, Target::Inbound(port)) {
-                    let (blamed, total) = group.listener.get_or_insert((pid, AcceptQueue::default()));
+                if let Some(index) = self.first_sight(inode, Target::Inbound(port)) {
+                    let (blamed, total) =
+                        self.groups[index].listener.get_or_insert((pid, AcceptQueue::default()));
                     if queue.full && !total.full {
                         (*blamed, total.full) = (pid, true);
                     }
@@ -149,8 +160,8 @@ impl Pass<'_> {
         }
     }
 
-    /// The group for a descriptor of the current process, unless its container has already shown that socket.
-    fn first_sight(&mut self, inode: u32, target: Target) -> Option<&mut Group> {
+    /// The index of the group for a descriptor of the current process, unless its container has already shown that socket.
+    fn first_sight(&mut self, inode: u32, target: Target) -> Option<usize> {
         let current = self.current.as_ref()?;
         if !self.seen[current.container].insert(inode) {
             return None;
@@ -160,7 +171,7 @@ impl Pass<'_> {
             _ => self.index(&current.owner.clone(), target),
         };
         self.current.as_mut()?.last = Some((target, index));
-        self.groups.get_mut(index)
+        Some(index)
     }
 
     fn index(&mut self, owner: &Arc<Owner>, target: Target) -> usize {

@@ -29,8 +29,9 @@ struct Located {
 
 pub struct Owners {
     links: Links,
-    /// There is a folder of links, and so a kubelet.
+    /// There is or was a folder of links, and so a kubelet.
     on_node: bool,
+    has_links: bool,
     wait_for_links: bool,
     now: Duration,
     cgroups: FxHashMap<u64, Located>,
@@ -44,6 +45,7 @@ impl Owners {
         Self {
             links: Links::new(links),
             on_node: false,
+            has_links: false,
             wait_for_links,
             now: Duration::ZERO,
             cgroups: FxHashMap::default(),
@@ -54,7 +56,14 @@ impl Owners {
 
     pub fn begin(&mut self, now: Duration) {
         let previous = std::mem::replace(&mut self.now, now);
-        self.on_node = self.links.refresh().is_ok();
+        let links = self.links.refresh();
+        if let (Err(error), true) = (&links, self.has_links) {
+            tracing::warn!(
+                "cannot read the container links any more, so new pods count as the host's: {error}"
+            );
+        }
+        self.has_links = links.is_ok();
+        self.on_node |= self.has_links;
         self.cgroups.retain(|_, cgroup| previous.saturating_sub(cgroup.seen) < AFTERLIFE);
         self.processes.retain(|_, process| process.seen == previous);
         self.interned.retain(|owner| Arc::strong_count(owner) > 1);

@@ -13,7 +13,7 @@ use zstd::stream::{
 
 /// The first line is this, the version and a newline.
 pub const SIGNATURE: &str = "kleak recording ";
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 /// Higher levels take several times the memory, and save a few percent.
 const LEVEL: i32 = 6;

@@ -8,6 +8,7 @@ mod descriptors;
 mod reader;
 mod recorder;
 mod records;
+mod sample;
 mod sockets;
 #[cfg(test)]
 mod tests;

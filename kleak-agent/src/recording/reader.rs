@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{container::Unpacker, descriptors::Descriptors, records, tracing::Tracing};
+use super::{container::Unpacker, descriptors::Descriptors, records, sample::Sample, tracing::Tracing};
 use crate::{findings::Settings, observation::Observation, text::counted};
 
 pub struct Reader<R> {
@@ -56,6 +56,9 @@ impl<R: BufRead> Reader<R> {
         }
         if let Some(tracing) = tracing {
             self.latest.tracing = tracing.restore()?;
+        }
+        if version >= 5 {
+            take::<Sample>(&mut rest)?.restore(&mut self.latest)?;
         }
         // No checksum covers the first line.
         ensure!(rest.is_empty(), "a census has more than its version holds");

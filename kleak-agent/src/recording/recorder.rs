@@ -20,12 +20,13 @@ use super::{
     container::{Packer, SIGNATURE},
     descriptors::Descriptors,
     records,
+    sample::Sample,
 };
 use crate::{findings::Settings, observation::Observation};
 
 /// A recording ends here. A node with 10,000 busy sockets takes a few hours to fill it.
 const MAX_BYTES: usize = 256 << 20;
-/// Observations that may wait for the disk. Each holds every socket of the node.
+/// Observations that may wait for the disk. Each holds the sockets of the node.
 const QUEUE: usize = 2;
 /// How long the end of a run waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -141,6 +142,7 @@ impl<W: Write> Writer<W> {
             Descriptors::new(&observation),
             super::tracing::Tracing::new(&observation.tracing),
             &census.units,
+            Sample::new(&observation),
         ))?;
         (self.previous, self.lost) = (observation, lost);
         self.append(&record)

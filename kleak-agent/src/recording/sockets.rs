@@ -134,6 +134,7 @@ fn socket(row: Row) -> Result<Socket> {
         unacknowledged: unacknowledged.try_into()?,
         sent: Payload { bytes: bytes_sent.try_into()?, segments: segments_sent.try_into()? },
         received: Payload { bytes: bytes_received.try_into()?, segments: segments_received.try_into()? },
+        weight: 1,
     })
 }
 

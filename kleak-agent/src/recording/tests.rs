@@ -35,6 +35,7 @@ const VERSION_1: &[u8] = include_bytes!("version-1.kleak");
 const VERSION_2: &[u8] = include_bytes!("version-2.kleak");
 const VERSION_3: &[u8] = include_bytes!("version-3.kleak");
 const VERSION_4: &[u8] = include_bytes!("version-4.kleak");
+const VERSION_5: &[u8] = include_bytes!("version-5.kleak");
 const CENSUSES: u32 = 6;
 
 fn settings() -> Settings {
@@ -75,6 +76,7 @@ fn socket(inode: u32, census: u32) -> Socket {
         sent: Payload { bytes: value(8), segments: value(9) },
         received: Payload { bytes: value(10), segments: value(11) },
         network: value(12),
+        weight: 1 + inode % 4,
     }
 }
 
@@ -179,6 +181,7 @@ fn observation_in_unit(census: u32, unit: &str) -> Observation {
         at,
         wall: at + Duration::from_hours(500_000),
         groups: (0..).zip(destinations).map(group).collect(),
+        unfollowed: vec![census, 900],
         processes: [(7, (owner.clone(), process))].into_iter().collect(),
         holdings: DescriptorType::ALL.map(holding).into(),
         tracing: tracing(),
@@ -189,6 +192,14 @@ fn observation_in_unit(census: u32, unit: &str) -> Observation {
 /// Less what an earlier version has no place for.
 fn in_version(version: u8, census: u32) -> Observation {
     let mut observation = if version < 4 { observation_in_unit(census, "") } else { observation(census) };
+    if version < 5 {
+        observation.unfollowed.clear();
+        observation
+            .groups
+            .iter_mut()
+            .flat_map(|group| &mut group.sockets)
+            .for_each(|socket| socket.weight = 1);
+    }
     if version < 3 {
         observation.tracing = Tracing::default();
     }
@@ -235,7 +246,7 @@ fn complaint(bytes: &[u8]) -> String {
 
 #[test]
 fn every_field_is_read_as_it_was_written_by_this_release_and_in_each_version() {
-    for bytes in [&written(), VERSION_1, VERSION_2, VERSION_3, VERSION_4] {
+    for bytes in [&written(), VERSION_1, VERSION_2, VERSION_3, VERSION_4, VERSION_5] {
         let reader = read(bytes).unwrap();
         assert_eq!((reader.censuses, reader.was_cut()), (CENSUSES.into(), false));
     }
@@ -258,7 +269,7 @@ fn other_files_and_newer_recordings_are_refused_by_name() {
     for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 10_000]] {
         assert!(complaint(other).contains("not a kleak recording"));
     }
-    assert!(complaint(b"kleak recording 5\nanything").contains("version 5"));
+    assert!(complaint(b"kleak recording 6\nanything").contains("version 6"));
 }
 
 proptest! {

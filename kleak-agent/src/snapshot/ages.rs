@@ -11,55 +11,49 @@ use super::Socket;
 pub struct Birth(u32, u64, bool, u16);
 
 impl Birth {
+    pub fn inode(self) -> u32 {
+        self.0
+    }
+
     pub fn of(socket: &Socket, now_ms: u64) -> Self {
         Self(socket.inode, now_ms.saturating_sub(socket.age_ms), socket.age_is_exact, socket.peer.port)
     }
 }
 
-/// Packed, so that with its key it takes 16 bytes.
 #[derive(Clone, Copy)]
-#[repr(C, packed(4))]
 struct Known {
     /// The latest that it can have been born.
     born_ms: u64,
     peer_port: u16,
     is_exact: bool,
-    /// Which of two censuses saw it last.
-    census: bool,
 }
 
-/// By inode.
+/// By inode, and only of the sockets in the sample.
 #[derive(Default)]
-pub struct Ages {
-    known: FxHashMap<u32, Known>,
-    census: bool,
+pub struct Ages(FxHashMap<u32, Known>);
+
+impl FromIterator<Birth> for Ages {
+    fn from_iter<I: IntoIterator<Item = Birth>>(births: I) -> Self {
+        let known =
+            |Birth(inode, born_ms, is_exact, peer_port)| (inode, Known { born_ms, peer_port, is_exact });
+        Self(births.into_iter().map(known).collect())
+    }
 }
 
 impl Ages {
-    pub fn resume(births: Vec<Birth>) -> Self {
-        let known = |Birth(inode, born_ms, is_exact, peer_port)| {
-            (inode, Known { born_ms, peer_port, is_exact, census: true })
-        };
-        Self { known: births.into_iter().map(known).collect(), census: false }
-    }
-
     /// Adds what is known to a socket whose age is only the time for which it has been silent.
-    pub fn complete(&mut self, socket: &mut Socket, now_ms: u64) {
-        let born_ms = now_ms.saturating_sub(socket.age_ms);
-        let new = Known { born_ms, peer_port: socket.peer.port, is_exact: false, census: self.census };
-        let known = self.known.entry(socket.inode).or_insert(new);
-        known.census = self.census;
+    pub fn complete(&self, socket: &mut Socket, now_ms: u64) {
+        let Some(known) = self.0.get(&socket.inode) else { return };
         (socket.age_ms, socket.age_is_exact) = (now_ms.saturating_sub(known.born_ms), known.is_exact);
         if socket.peer.port == 0 && !socket.peer.ip.is_unspecified() {
             socket.peer.port = known.peer_port;
         }
     }
 
-    /// Forgets the sockets that this census did not see.
-    pub fn end_census(&mut self) {
-        self.known.retain(|_, known| known.census == self.census);
-        self.known.shrink_to(2 * self.known.len());
-        self.census = !self.census;
+    /// Remembers those of a census's sockets whose birth the kernel will not tell, and forgets all others.
+    pub fn keep<'a>(&mut self, sockets: impl Iterator<Item = &'a Socket>, now_ms: u64) {
+        let untold = sockets.filter(|socket| !socket.age_is_exact || self.0.contains_key(&socket.inode));
+        *self = untold.map(|socket| Birth::of(socket, now_ms)).collect();
     }
 }
 
@@ -76,7 +70,7 @@ mod tests {
         let (_, mut socket) = decode::socket(&entry, 1, now_ms, 0, decode::Jiffy::of_running_kernel());
         socket.age_ms = silent_ms;
         ages.complete(&mut socket, now_ms);
-        ages.end_census();
+        ages.keep([&socket].into_iter(), now_ms);
         (socket.age_ms, socket.age_is_exact, socket.peer.port)
     }
 
@@ -85,14 +79,14 @@ mod tests {
         let mut ages = Ages::default();
         assert_eq!(look(&mut ages, 4_000, 100_000), (4_000, false, 0));
         assert_eq!(look(&mut ages, 0, 110_000), (14_000, false, 0));
-        ages.end_census();
+        ages.keep([].into_iter(), 120_000);
         assert_eq!(look(&mut ages, 0, 130_000), (0, false, 0));
     }
 
     #[test]
     fn a_socket_keeps_the_birth_and_the_port_that_an_earlier_run_saw() {
-        let mut ages = Ages::resume(vec![Birth(7, 20_000, true, 5432), Birth(8, 0, true, 80)]);
+        let mut ages = Ages::from_iter([Birth(7, 20_000, true, 5432), Birth(8, 0, true, 80)]);
         assert_eq!(look(&mut ages, 0, 100_000), (80_000, true, 5432));
-        assert_eq!(ages.known.len(), 1);
+        assert_eq!(ages.0.len(), 1);
     }
 }

@@ -89,6 +89,7 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, late_ms: u64, jiffy: J
         sent: Payload { bytes: entry.bytes_sent, segments: entry.segments_sent },
         received: Payload { bytes: entry.bytes_received, segments: entry.segments_received },
         network: entry.network,
+        weight: 1,
     };
     let target = match u16::try_from(entry.dialled_port) {
         _ if entry.inbound != 0 => Target::Inbound(entry.local_port),

@@ -1,44 +1,55 @@
-//! Keeps one pod from filling the kernel's record map, which would hide every other pod's events.
+//! Shares out the kernel's record map. A full one would hide the events of every pod's new connections.
 
 use kleak_common::maps::MAX_RECORDS;
 use rustc_hash::FxHashMap;
 
-/// The census evicts down to this many records, which leaves 32,768 for an interval's new sockets.
-const CROWDED: u64 = MAX_RECORDS as u64 / 8 * 7;
+use crate::fair;
+
+/// The census fills the map no further, which leaves 32,768 records for an interval's new sockets.
+const CROWDED: u32 = MAX_RECORDS / 8 * 7;
 
 /// Counts each cgroup's sockets during a census.
-#[derive(Default)]
 pub struct Room {
-    /// With a record, and without.
-    sockets: FxHashMap<u64, (u64, u64)>,
+    /// How many records the next census leaves to each cgroup.
+    pub share: u32,
+    sockets: FxHashMap<u64, u32>,
+    /// The one that is streaming by, and its sockets that are not yet in `sockets`.
     cgroup: u64,
-    counted: (u64, u64),
+    counted: u32,
+    recorded: u64,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self { share: u32::MAX, sockets: FxHashMap::default(), cgroup: 0, counted: 0, recorded: 0 }
+    }
 }
 
 impl Room {
+    /// How many records a census may add to these.
+    pub fn spare(records: u64) -> u32 {
+        CROWDED.saturating_sub(records.try_into().unwrap_or(u32::MAX))
+    }
+
     /// The sockets that follow are this cgroup's.
     pub fn visit(&mut self, cgroup: u64) {
-        let (recorded, unrecorded) = std::mem::take(&mut self.counted);
-        if recorded + unrecorded > 0 {
-            let total = self.sockets.entry(self.cgroup).or_default();
-            *total = (total.0 + recorded, total.1 + unrecorded);
+        if self.counted > 0 {
+            *self.sockets.entry(self.cgroup).or_default() += std::mem::take(&mut self.counted);
         }
         self.cgroup = cgroup;
     }
 
     pub fn count(&mut self, recorded: bool) {
-        *if recorded { &mut self.counted.0 } else { &mut self.counted.1 } += 1;
+        self.counted += 1;
+        self.recorded += u64::from(recorded);
     }
 
-    /// The cgroup that the next census makes no records for (or 0), and how many of its records it evicts.
-    pub fn make(&mut self, records: u64) -> (u64, u32) {
+    /// The map has so many `records` now.
+    pub fn end_census(&mut self, records: u64) {
         self.visit(0);
-        let wanted = records + self.sockets.values().map(|(_, unrecorded)| unrecorded).sum::<u64>();
-        match self.sockets.drain().max_by_key(|(_, (recorded, _))| *recorded) {
-            Some((cgroup, _)) if wanted > CROWDED => {
-                (cgroup, records.saturating_sub(CROWDED).try_into().unwrap_or(u32::MAX))
-            }
-            _ => (0, 0),
-        }
+        // A closed socket keeps its record while it lingers, and no census can find it to take that away.
+        let unseen = records.saturating_sub(std::mem::take(&mut self.recorded));
+        let mut wanted: Vec<_> = self.sockets.drain().map(|(_, sockets)| sockets).collect();
+        self.share = fair::share(&mut wanted, Self::spare(unseen).max(CROWDED / 2));
     }
 }

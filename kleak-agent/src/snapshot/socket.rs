@@ -37,7 +37,9 @@ impl ProcessId {
 impl From<&procfs::process::Stat> for ProcessId {
     /// The probes keep the low half of the start time.
     fn from(stat: &procfs::process::Stat) -> Self {
-        Self { pid: stat.pid.cast_unsigned(), start: (stat.starttime & 0xffff_ffff) as u32 }
+        let since_boot = super::clock::unshifted(Duration::from_millis(stat.starttime.saturating_mul(10)));
+        let ticks = since_boot.as_millis() / Self::TICK.as_millis();
+        Self { pid: stat.pid.cast_unsigned(), start: (ticks & 0xffff_ffff) as u32 }
     }
 }
 
@@ -193,6 +195,9 @@ pub struct Socket {
     pub received: Payload,
     /// The inode number of its network namespace, without which a loopback address means nothing.
     pub network: u32,
+    /// How many sockets it stands for, itself included. More than 1 only where a node has too many to keep each.
+    #[serde(default = "Socket::only_itself")]
+    pub weight: u32,
 }
 
 /// The kernel's counts for one direction of a socket. They wrap.
@@ -204,6 +209,15 @@ pub struct Payload {
 }
 
 impl Socket {
+    pub fn only_itself() -> u32 {
+        1
+    }
+
+    /// How many sockets these stand for.
+    pub fn count<'a>(sockets: impl IntoIterator<Item = &'a Self>) -> u32 {
+        sockets.into_iter().map(|socket| socket.weight).sum()
+    }
+
     pub fn age(&self) -> Duration {
         Duration::from_millis(self.age_ms)
     }

@@ -9,7 +9,6 @@ use kleak_common::{
     maps::{MAX_CGROUPS, MAX_COUNTERS, MAX_RECORDS, Tally},
     tcp,
 };
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -23,11 +22,6 @@ use crate::kernel::{CgroupPaths, Entry, Extras, Kernel, Probe, ProbeStatus, Trac
 
 /// Censuses between two sweeps of the kernel's cgroup map, and that an entry outlasts its processes.
 const SWEEP_EVERY: u32 = 16;
-
-/// Time since boot, on the clock that process start times use.
-pub fn now() -> Duration {
-    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
-}
 
 /// Where connections lead, before naming.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +63,13 @@ pub struct Remembered {
     descriptors: UseOfDescriptors,
 }
 
+impl Remembered {
+    /// Those of the sockets that were followed.
+    pub fn inodes(&self) -> Vec<u32> {
+        self.births.iter().copied().map(Birth::inode).collect()
+    }
+}
+
 pub struct Source {
     kernel: Kernel,
     paths: CgroupPaths,
@@ -100,6 +101,11 @@ impl Source {
         Ok((source, traces))
     }
 
+    /// Keeps ageing these sockets of the latest snapshot, of time `at`.
+    pub fn follow<'a>(&mut self, at: Duration, sockets: impl Iterator<Item = &'a Socket>) {
+        self.ages.keep(sockets, at.as_millis().try_into().unwrap_or(u64::MAX));
+    }
+
     /// `sockets` are those of the latest snapshot, of time `at`.
     pub fn remember<'a>(&self, at: Duration, sockets: impl Iterator<Item = &'a Socket>) -> Remembered {
         let now_ms = at.as_millis().try_into().unwrap_or(u64::MAX);
@@ -108,7 +114,7 @@ impl Source {
     }
 
     pub fn resume(&mut self, Remembered { births, descriptors }: Remembered) {
-        (self.ages, self.descriptors.followed) = (Ages::resume(births), descriptors);
+        (self.ages, self.descriptors.followed) = (births.into_iter().collect(), descriptors);
     }
 
     pub fn set_tracing(&mut self, is_on: bool) -> Result<()> {
@@ -128,9 +134,9 @@ impl Source {
     ) -> Result<(Vec<Holding>, Vec<Trace>)> {
         let ended = self.epoch;
         self.epoch = ended.wrapping_add(1);
-        let (crowding_cgroup, evictions) = self.room.make(self.kernel.maps.tally(Tally::Records)?);
+        let spare = Room::spare(self.kernel.maps.tally(Tally::Records)?);
         // The census gives the probes that are still writing to the ended epoch ample time to finish.
-        self.kernel.maps.set_control(Control { epoch: self.epoch, evictions, crowding_cgroup })?;
+        self.kernel.maps.set_control(Control { epoch: self.epoch, share: self.room.share, spare })?;
 
         let paths = |id| self.paths.get(id);
         let now_ms = at.as_millis().try_into()?;
@@ -172,7 +178,7 @@ impl Source {
                 visit(Item::Socket(target, socket), &paths);
             }
         })?;
-        self.ages.end_census();
+        self.room.end_census(self.kernel.maps.tally(Tally::Records)?);
 
         self.counters = 0;
         self.kernel.maps.drain_counters(ended, |key, counts| {

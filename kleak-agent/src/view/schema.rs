@@ -24,6 +24,7 @@ pub struct Check<'a, T> {
     pub findings: &'a [Finding],
     pub left_open: &'a [T],
     pub too_short: bool,
+    pub starved: bool,
 }
 
 #[derive(Serialize)]

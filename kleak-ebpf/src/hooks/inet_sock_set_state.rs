@@ -44,7 +44,8 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
             debug!(context, "the listener of pid {} on port {} is in scope", holder.pid, socket.local_port());
             listeners::remember(socket, &holder);
         }
-        (CLOSE, SYN_SENT) | (SYN_RECV, ESTABLISHED) => {
+        // With Fast Open a server can answer and close before the handshake has ended.
+        (CLOSE, SYN_SENT) | (SYN_RECV, ESTABLISHED | FIN_WAIT1) => {
             let socket = socket()?;
             let record = if old == CLOSE {
                 let task = Task::current();
@@ -57,7 +58,8 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
                 }
                 record
             } else {
-                Record { opened: true, ..Record::inbound(socket, *listeners::holder(socket)?) }
+                let accepted = Record::inbound(socket, *listeners::holder(socket)?);
+                Record { opened: true, we_closed_first: new == FIN_WAIT1, ..accepted }
             };
             if begin(context, socket, record) && record.opened {
                 count(&record.key, Event::Opened);
@@ -71,17 +73,14 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
         }
         (_, CLOSE_WAIT) => {
             let socket = socket()?;
-            let record = records::get(socket)?;
-            record.peer_closed_first = true;
-            record.seq_at_fin = socket.word(Field::WriteSeq);
-            record.seq_after_fin = record.seq_at_fin;
+            records::get(socket)?.receive_fin(socket);
         }
         (ESTABLISHED, FIN_WAIT1) | (CLOSE_WAIT, LAST_ACK) => {
             let socket = socket()?;
             let record = records::get(socket)?;
             if old == CLOSE_WAIT {
                 // Our FIN is queued after this, so it is not counted as a write.
-                record.seq_after_fin = socket.word(Field::WriteSeq);
+                record.leave_close_wait(socket);
             } else {
                 record.we_closed_first = true;
             }
@@ -93,7 +92,7 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
                 let record = records::get(socket)?;
                 record.outlived_connection = true;
                 if old == CLOSE_WAIT {
-                    record.seq_after_fin = socket.word(Field::WriteSeq);
+                    record.leave_close_wait(socket);
                 } else if old == SYN_SENT && socket.local_port() == 0 {
                     // A connect enters that state first, and then looks for a port.
                     count(&record.key, Event::NoPort);

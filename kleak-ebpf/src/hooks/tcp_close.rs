@@ -15,7 +15,7 @@ use crate::{
 fn kleak_close(context: FEntryContext) -> i32 {
     let socket = Socket(Typed(context.arg(0)));
     if let Some(record) = records::get(socket) {
-        record.pass_to_current();
+        record.pass_to_current(socket);
         let event = match socket.state() {
             ESTABLISHED | SYN_RECV => Event::CloseEstablished,
             SYN_SENT => Event::CloseSynSent,

@@ -79,7 +79,7 @@ fn from_full_socket(socket: Socket<Untyped>) -> Option<()> {
         && socket.0.read::<u8>(Field::Shutdown) == BOTH_WAYS
     {
         // Inside `tcp_close`, which looks for unread data before it looks at the linger time.
-        record.pass_to_current();
+        record.pass_to_current(socket);
         cause = match socket.unread().0 {
             0 if socket.aborts_on_close() => Event::SentAbort,
             0 => Event::SentOther,

@@ -100,6 +100,12 @@ impl<O: Object> Socket<O> {
         self.0.read::<u64>(Field::Flags) & flag != 0
     }
 
+    /// An accepted socket inherits its listener's backlog, so this misses only those of a listener with none.
+    #[inline(always)]
+    pub fn was_accepted(self) -> bool {
+        self.word(Field::Backlog) != 0
+    }
+
     /// No descriptor refers to it any more.
     #[inline(always)]
     pub fn is_orphan(self) -> bool {

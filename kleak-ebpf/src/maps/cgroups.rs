@@ -24,11 +24,26 @@ static CGROUPS: HashMap<u64, Cgroup> = HashMap::with_max_entries(MAX_CGROUPS, BP
 
 /// Too large for the stack.
 #[unsafe(no_mangle)]
-static BLANK: Cgroup = Cgroup { scope: 0, seen: 0, counted: 0, counters: 0, names: [0; _] };
+static BLANK: Cgroup =
+    Cgroup { scope: 0, seen: 0, counted: 0, counters: 0, rationed: 0, records: 0, names: [0; _] };
 
 #[inline(always)]
 pub fn get(id: u64) -> Option<&'static mut Cgroup> {
     value(CGROUPS.get_ptr_mut(id))
+}
+
+/// Counts a record for a cgroup in the census of `epoch`, unless it has had its `share`.
+#[inline(always)]
+pub fn take_record(id: u64, epoch: u32, share: u32) -> bool {
+    if share == u32::MAX {
+        return true;
+    }
+    let Some(cgroup) = get(id) else { return false };
+    if cgroup.rationed != epoch {
+        (cgroup.rationed, cgroup.records) = (epoch, 0);
+    }
+    cgroup.records += 1;
+    cgroup.records <= share
 }
 
 /// The task's process, if it is in scope.

@@ -6,7 +6,7 @@
 use aya_ebpf::{macros::map, maps::LruHashMap};
 use kleak_common::maps::Holder;
 
-use super::value;
+use super::{SIZED_BY_AGENT, value};
 use crate::kernel::{Task, watches_endings};
 
 /// `SIG_DFL`, and `SIG_IGN`, which is no sign of anything: `system` sets it while it waits.
@@ -15,11 +15,11 @@ const IGNORED: u64 = 1;
 
 /// The start time of each process that handled SIGINT when it last dialled, by pid.
 #[map]
-static HANDLERS: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1 << 12, 0);
+static HANDLERS: LruHashMap<u32, u32> = LruHashMap::with_max_entries(SIZED_BY_AGENT, 0);
 
 /// The same for each process whose latest close was part of its end.
 #[map]
-static LEAVING: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1 << 8, 0);
+static LEAVING: LruHashMap<u32, u32> = LruHashMap::with_max_entries(SIZED_BY_AGENT, 0);
 
 #[inline(always)]
 pub fn note_dial(holder: &Holder) {

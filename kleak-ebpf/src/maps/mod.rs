@@ -6,6 +6,7 @@ pub mod endings;
 pub mod listeners;
 pub mod record;
 pub mod records;
+pub mod tables;
 pub mod tombstones;
 
 use aya_ebpf::{
@@ -13,6 +14,9 @@ use aya_ebpf::{
     maps::{Array, PerCpuArray},
 };
 use kleak_common::{config::Control, maps::Tally};
+
+/// The size that an LRU map needs depends on the number of processors.
+const SIZED_BY_AGENT: u32 = 1;
 
 #[map]
 static CONTROL: Array<Control> = Array::with_max_entries(1, 0);

@@ -2,10 +2,11 @@
 
 use kleak_common::{
     Event,
+    field::Field,
     maps::{CounterKey, Holder},
 };
 
-use super::{cgroups, counters::count, endings};
+use super::{cgroups, counters::count, endings, listeners};
 use crate::kernel::{Object, Socket, Task, is_agent};
 
 /// Where a reset from the peer stands.
@@ -67,17 +68,41 @@ impl Record {
         Self { key, port: key.port.into(), ..Self::default() }
     }
 
+    #[inline(always)]
+    pub fn pass_to(&mut self, socket: Socket<impl Object>, holder: &Holder) {
+        if self.key.inbound != 0 && self.key.holder.pid != holder.pid {
+            listeners::note_server(socket, holder.pid);
+        }
+        self.key.holder = *holder;
+    }
+
+    /// The peer has sent its FIN.
+    #[inline(always)]
+    pub fn receive_fin(&mut self, socket: Socket<impl Object>) {
+        self.peer_closed_first = true;
+        self.seq_at_fin = socket.word(Field::WriteSeq);
+        self.seq_after_fin = self.seq_at_fin;
+    }
+
+    /// The kernel can skip a probe. Without the FIN's arrival, all that was ever written would seem to have followed it.
+    #[inline(always)]
+    pub fn leave_close_wait(&mut self, socket: Socket<impl Object>) {
+        if self.peer_closed_first {
+            self.seq_after_fin = socket.word(Field::WriteSeq);
+        }
+    }
+
     /// Hands the socket to the running process, and says whether it could. Only for `close` and `shutdown`, which run in the holder.
     ///
     /// The census holds a reference to the file that it visits, so the last `close` can fall to the agent.
     #[inline(always)]
-    pub fn pass_to_current(&mut self) -> bool {
+    pub fn pass_to_current(&mut self, socket: Socket<impl Object>) -> bool {
         let task = Task::current();
         if let Some(holder) = task.holder()
             && !is_agent(holder.pid)
             && (holder.cgroup == self.key.holder.cgroup || cgroups::in_scope(task, holder.cgroup))
         {
-            self.key.holder = holder;
+            self.pass_to(socket, &holder);
             return true;
         }
         false
@@ -86,7 +111,7 @@ impl Record {
     /// The same, at the one step of its `close` that every kernel shows.
     #[inline(always)]
     pub fn close(&mut self, socket: Socket<impl Object>) {
-        let is_left_open = if self.pass_to_current() {
+        let is_left_open = if self.pass_to_current(socket) {
             endings::note_close(Task::current(), &self.key.holder)
         } else {
             endings::has_left_any(&self.key.holder)

@@ -10,6 +10,7 @@ mod replay;
 mod scan;
 mod scene;
 mod suites;
+mod surface;
 mod terminal;
 mod top;
 mod usage;

@@ -19,7 +19,13 @@ fn check(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(Ran,
     let (lab, network, tests) = (Lab::new()?, Network::new()?, suite.command(word)?);
     let (backend, report) = (Backend::start(&network, calls)?, lab.folder().join("report"));
     let mut command = lab.kleak(&["check", "--report"])?;
-    command.arg(&report).args(flags).arg("--").arg(tests.get_program()).args(tests.get_args());
+    // A shell's background job ignores SIGINT, and then Python gives no sign of its end.
+    command
+        .arg(&report)
+        .args(flags)
+        .args(["--", "env", "--default-signal=INT"])
+        .arg(tests.get_program())
+        .args(tests.get_args());
     for (name, value) in tests.get_envs() {
         match value {
             Some(value) => command.env(name, value),
@@ -66,6 +72,7 @@ fn for_each_suite(test: impl Fn(Suite) -> Result<()> + Sync) -> Result<()> {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_clean_suite_passes_even_max_open_0_though_it_closes_a_shared_connection_last() -> Result<()> {
     for_each_suite(|suite| {
         for flags in [&[][..], &["--max-open", "0"]] {
@@ -76,6 +83,7 @@ fn a_clean_suite_passes_even_max_open_0_though_it_closes_a_shared_connection_las
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_suite_that_leaks_25_connections_fails_and_is_told_to_where() -> Result<()> {
     for_each_suite(|suite| {
         assert_eq!(outcome(suite, "leak", 25, &[])?, (3, json!([[25, true]])));
@@ -86,6 +94,7 @@ fn a_suite_that_leaks_25_connections_fails_and_is_told_to_where() -> Result<()> 
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn with_stacks_the_test_that_leaks_is_named() -> Result<()> {
     for (suite, test) in
         [(Suite::Go, "orders.TestLeakOfBodies"), (Suite::Python, "test_leak_of_a_session_per_tenant")]
@@ -98,6 +107,7 @@ fn with_stacks_the_test_that_leaks_is_named() -> Result<()> {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn fifteen_leaks_are_listed_and_fail_only_a_lower_max_open() -> Result<()> {
     for_each_suite(|suite| {
         for (flags, status) in [(&[][..], 0), (&["--max-open", "15"], 0), (&["--max-open", "14"], 3)] {
@@ -108,6 +118,7 @@ fn fifteen_leaks_are_listed_and_fail_only_a_lower_max_open() -> Result<()> {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_pool_that_was_opened_in_a_burst_and_never_closed_fails_only_max_open() -> Result<()> {
     for_each_suite(|suite| {
         // Nothing tells Node's closing of a whole pool as it ends from a hook's.
@@ -119,6 +130,7 @@ fn a_pool_that_was_opened_in_a_burst_and_never_closed_fails_only_max_open() -> R
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn an_ignored_destination_fails_neither_rule() -> Result<()> {
     for_each_suite(|suite| {
         let flags = ["--max-open", "0", "--ignore", &format!("destination={ADDRESS}")];

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use xtask::{
     lab::{Agent, Lab, Metrics},
     shell::{PATIENCE, eventually},
-    workload::{Action, Puppet, Step},
+    workload::{Action, Puppet, Special, Step},
 };
 
 use crate::QUICK;
@@ -101,6 +101,24 @@ fn past_the_socket_bound_every_socket_is_counted_and_other_pods_keep_their_event
         ensure!(entries == 0, "{entries} records are left");
         Ok(())
     })
+}
+
+#[test]
+fn a_hundred_pods_that_fill_the_socket_map_together_leave_a_quiet_one_all_its_events() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&["--interval", "1s"])?;
+    let crowd = (0..100).map(|index| {
+        let mut app = lab.pod(&format!("crowd/pod-{index}"))?.puppet("app")?;
+        app.connect_special(Special::Repaired, "127.0.0.2:80".parse()?, "all", 3_000).map(|()| app)
+    });
+    let _crowd = crowd.collect::<Result<Vec<_>>>()?;
+    agent.fresh_metrics()?;
+    let mut quiet = looper(&lab, "quiet/app")?;
+    quiet.take(&Step::Loop { set: Some("all".into()), count: 999, spread: 1 })?;
+    let metrics = agent.fresh_metrics()?;
+    assert_eq!(metrics.by(OPENED, &[("namespace", "quiet")], "direction"), "inbound=999 outbound=999");
+    assert_eq!(metrics.count("kleak_sockets", &[("namespace", "crowd")]), 300_000);
+    Ok(())
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn an_agent_whose_log_pipe_closes_carries_on() -> Result<()> {
 
 #[test]
 #[expect(unsafe_code, reason = "only ptrace stops one thread of a process")]
-fn a_wedged_census_fails_healthz_until_it_moves_again() -> Result<()> {
+fn a_wedged_census_fails_healthz_and_dates_its_answers_until_it_moves_again() -> Result<()> {
     let lab = Lab::new()?;
     let agent = lab.agent(&["--interval", "500ms"])?;
     let mut threads = fs::read_dir(format!("/proc/{}/task", agent.process.pid()))?.flatten();
@@ -123,7 +123,9 @@ fn a_wedged_census_fails_healthz_until_it_moves_again() -> Result<()> {
     ptrace(libc::PTRACE_SEIZE);
     ptrace(libc::PTRACE_INTERRUPT);
     let verdict = await_health(503);
+    let asked = lab.kleak(&["findings"])?.output();
     ptrace(libc::PTRACE_DETACH);
     assert!(verdict?.starts_with("no census has finished for"));
+    assert!(String::from_utf8(asked?.stderr)?.contains("no census has finished for"));
     await_health(200).map(drop)
 }

@@ -2,6 +2,7 @@
 
 mod floods;
 mod lifecycle;
+mod neighbours;
 mod serving;
 
 /// A census every 100 ms, with series that outlast any test.

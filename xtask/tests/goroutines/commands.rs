@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use xtask::{
-    go::{Build, Link, NEWEST, OLDEST, Program},
+    go::{Build, Link, NEWEST, Program},
     lab::{Agent, Lab, Metrics, Running},
     shell::{PATIENCE, Run, eventually},
     tools,
@@ -56,9 +56,17 @@ fn scan_counts_exactly_and_reports_a_crowd_but_not_a_busy_pool() -> Result<()> {
 #[test]
 fn check_fails_a_command_that_leaks_goroutines() -> Result<()> {
     let lab = Lab::new()?;
-    let mut check =
-        lab.kleak(&["check", "--goroutines", "--window", "2s", "--", "sh", "-c", "sleep 6 | $0 600"])?;
-    let output = check.arg(Build::new("parked", NEWEST).path()?).output()?;
+    // On a busy machine it may say that it could not judge, but never that the command passed.
+    let output = eventually(PATIENCE, || {
+        let mut check =
+            lab.kleak(&["check", "--goroutines", "--window", "2s", "--", "sh", "-c", "sleep 6 | $0 600"])?;
+        let output = check.arg(Build::new("parked", NEWEST).path()?).output()?;
+        ensure!(
+            !String::from_utf8_lossy(&output.stderr).contains("could not judge"),
+            "the reader was starved"
+        );
+        Ok(output)
+    })?;
     let report = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(3), "{report}");
     assert!(report.contains("> main.mailbox.post"), "{report}");
@@ -89,7 +97,7 @@ fn ptrace_alone_reads_another_users_process_and_the_rest_is_unsupported_with_a_r
         start_parked(command.args(["--reuid=65534", "--regid=65534", "--clear-groups"]).arg(path), 10)
     };
     let (_readable, count) =
-        as_nobody("readable", Build { link: Link::Pie, ..Build::new("parked", OLDEST) }, 0o755)?;
+        as_nobody("readable", Build { link: Link::Pie, ..Build::new("parked", NEWEST) }, 0o755)?;
     let _private = as_nobody("private", Build::new("parked", NEWEST), 0o700)?;
     let mut command = kleak_with(&lab, "+bpf,+perfmon,+sys_ptrace")?;
     let agent = Agent::start(command.arg("agent").args(FAST), lab.folder())?;

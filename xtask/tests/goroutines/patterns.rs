@@ -28,6 +28,7 @@ const LEAKS: [[&str; 4]; 3] = [
 ];
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn leaks_are_named_by_their_function_and_healthy_programs_get_no_finding() -> Result<()> {
     let (leaks, network) = (Build::new("leaks", NEWEST).path()?, Build::new("network", OLDEST).path()?);
     let (lab, shared) = (Lab::new()?, Network::new()?);

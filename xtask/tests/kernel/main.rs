@@ -3,6 +3,7 @@
 //! `cargo xtask vm` runs these on other kernels too, along with the ones in `vm_only`.
 
 mod attribution;
+mod corners;
 mod descriptors;
 mod events;
 mod exhausted;

@@ -1,9 +1,12 @@
 //! Tests that need a kernel of their own: they depend on its build, or change it for good.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
-use xtask::{lab::Lab, shell::Run};
+use xtask::{
+    lab::{Agent, Lab},
+    shell::Run,
+};
 
 use crate::{
     attribution::{Backend, holding},
@@ -32,21 +35,25 @@ fn the_function_probes_attach() -> Result<()> {
 #[ignore = "`cargo xtask vm` runs it"]
 fn a_pod_that_is_only_in_a_cgroup_v1_hierarchy_is_named() -> Result<()> {
     let lab = lab_in_vm()?;
-    let agent = lab.agent(&QUICK)?;
+    // The whole machine is ours.
+    let agent = Agent::start(lab.kleak(&["agent"])?.args(QUICK).env_remove("KLEAK_CGROUP"), lab.folder())?;
     let mut backend = Backend::new(&lab)?;
-    let pod = lab.pod_on(&backend.network, "legacy/pod")?;
     fs::create_dir("/v1")?;
     Command::new("mount").args(["-t", "cgroup", "-o", "none,name=legacy", "none", "/v1"]).run()?;
-    let legacy = std::path::Path::new("/v1").join(pod.cgroup().strip_prefix(lab.cgroup())?);
-    fs::create_dir_all(&legacy)?;
-
-    let mut command = lab.host(&backend.network)?.command("sh")?;
-    command
-        .args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$1" workload app puppet"#])
-        .arg(legacy)
-        .arg(xtask::build::xtask()?);
-    let _client = backend.serve(xtask::workload::Puppet::start(&mut command)?, 3)?;
-    expect(&agent, &[("namespace", "legacy"), ("pod", "pod")], &holding(3))
+    // In the unified hierarchy, a hybrid host has it in the runtime's service, and one with only v1 in the root.
+    let service = lab.host(&backend.network)?;
+    for (name, unified) in [("hybrid", service.cgroup()), ("only", Path::new("/sys/fs/cgroup"))] {
+        let pod = lab.pod_on(&backend.network, &format!("legacy/{name}"))?;
+        let legacy = Path::new("/v1").join(pod.cgroup().strip_prefix(lab.cgroup())?);
+        fs::create_dir_all(&legacy)?;
+        let mut command = service.command("sh")?;
+        let script =
+            r#"echo $$ > "$0/cgroup.procs" && echo $$ > "$1/cgroup.procs" && exec "$2" workload app puppet"#;
+        command.args(["-c", script]).arg(legacy).arg(unified).arg(xtask::build::xtask()?);
+        let _client = backend.serve(xtask::workload::Puppet::start(&mut command)?, 3)?;
+        expect(&agent, &[("namespace", "legacy"), ("pod", name)], &holding(3))?;
+    }
+    Ok(())
 }
 
 #[test]

@@ -23,6 +23,7 @@ fn reports() -> [Value; 6] {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn findings_of_all_nodes_become_one_json_list() {
     let finding = |node, pod| json!({"node": node, "namespace": "shop", "pod": pod, "pids": [7], "summary": "two  ] spaces"});
     assert_eq!(
@@ -32,6 +33,7 @@ fn findings_of_all_nodes_become_one_json_list() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn with_all_the_notes_become_a_list_of_their_own_also_beside_an_agent_that_has_none() {
     let cluster = Cluster::with([]);
     let all = cluster.plugin("findings --all -ojson");
@@ -41,6 +43,7 @@ fn with_all_the_notes_become_a_list_of_their_own_also_beside_an_agent_that_has_n
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_silent_agent_fails_the_command_and_hides_no_other_nodes_findings() {
     let mut cluster = Cluster::with([]);
     cluster.down = "agent-b";
@@ -65,6 +68,7 @@ fn assert_asks(cluster: &Cluster, cases: &[(&str, &str, &str)]) {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn explain_and_top_run_on_the_pods_node_also_in_a_cluster_without_reports() {
     let cases = [
         ("explain shop/cart --as operator", "b", "explain --output table shop/cart"),
@@ -79,6 +83,7 @@ fn explain_and_top_run_on_the_pods_node_also_in_a_cluster_without_reports() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_pod_may_be_named_as_for_kubectl_or_by_the_start_of_its_name() {
     let cases = [
         ("explain po/cart", "b", "explain --output table shop/cart"),
@@ -93,6 +98,7 @@ fn a_pod_may_be_named_as_for_kubectl_or_by_the_start_of_its_name() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_workload_stands_for_its_worst_pod() {
     let cases = [
         ("explain deploy/web", "b", "explain --output table shop/web-7d9f6c5b8d-x2k4p"),
@@ -105,6 +111,7 @@ fn a_workload_stands_for_its_worst_pod() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_tenant_cannot_stand_in_for_an_agent() {
     // Each is older than the true agent, and sorts before it.
     let impostors = [
@@ -133,6 +140,7 @@ fn a_tenant_cannot_stand_in_for_an_agent() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn with_view_alone_findings_come_from_the_reports_that_may_be_read_and_say_so() {
     let cluster = Cluster::with(reports());
     let it = cluster.plugin("findings --as shop-viewer");
@@ -155,6 +163,7 @@ fn with_view_alone_findings_come_from_the_reports_that_may_be_read_and_say_so() 
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn with_view_alone_a_deleted_pod_is_explained_by_its_reports() {
     let cluster = Cluster::with(reports());
     let it = cluster.plugin("explain gone --as shop-viewer");
@@ -171,6 +180,7 @@ fn with_view_alone_a_deleted_pod_is_explained_by_its_reports() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn reports_stand_in_for_an_agent_that_does_not_answer_unless_their_format_is_newer() {
     let mut newer = report("shop/gone", "abandoned", "Open", &json!({}));
     newer["report"]["formatVersion"] = 2.into();
@@ -197,6 +207,7 @@ fn assert_fails(cluster: &Cluster, cases: &[(&str, i32, &str)]) {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn what_an_account_may_not_see_is_an_error_and_no_empty_list() {
     let cases = [
         ("findings -n bank --as shop-viewer", 1, "forbidden"),
@@ -210,6 +221,7 @@ fn what_an_account_may_not_see_is_an_error_and_no_empty_list() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_mistake_is_named() {
     let cases = [
         ("", 2, "Usage"),

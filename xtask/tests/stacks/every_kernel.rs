@@ -30,8 +30,8 @@ fn the_last_user_of_a_pooled_socket_is_named_and_the_opener_of_a_silent_one() ->
     let last_use = if kernel_shows_sends()? { "threads" } else { "threads-read" };
     // Python takes longer to start, and comes first so that nothing slows it down.
     let cases = [
-        ("python-threads".into(), programs::python(python::NEWEST, "threads")?, LastUsed(last_use)),
-        ("python-socket".into(), programs::python(python::NEWEST, "socket")?, Opened("socket")),
+        ("python-threads".into(), programs::python(python::DEBIAN, "threads")?, LastUsed(last_use)),
+        ("python-socket".into(), programs::python(python::DEBIAN, "socket")?, Opened("socket")),
         ("go-body".into(), programs::go(go::NEWEST, "body")?, LastUsed("body")),
         ("go-dial".into(), programs::go(go::NEWEST, "dial")?, Opened("dial")),
     ];

@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
     settings.record.clone_from(&args.record.path);
     (settings.is_check, settings.stacks) = (true, args.stacks.is_on);
-    let judging = settings.findings.clone();
+    let (judging, goroutines) = (settings.findings.clone(), settings.goroutines);
     requirements::enforce()?;
     // Before the run, so that a wrong path does not cost an hour of tests.
     let create =
@@ -104,7 +104,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
     let mut report = Report::new(judging.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
-    let watched = watch(&child, &mut monitor, judging.interval, (&mut report, &mut ledger));
+    let watched = watch(&child, &mut monitor, judging.interval, goroutines, (&mut report, &mut ledger));
     let status = child.wait()?;
     report.finish(
         start.elapsed(),
@@ -128,6 +128,7 @@ fn watch(
     child: &Child,
     monitor: &mut Monitor,
     interval: Duration,
+    goroutines: bool,
     (report, ledger): (&mut Report, &mut Ledger),
 ) -> Result<()> {
     let detector = monitor.detector();
@@ -137,6 +138,9 @@ fn watch(
         let (observation, changes) = monitor.look()?;
         ledger.record(&observation, program);
         report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner));
+        if goroutines {
+            report.follow_reader(&observation);
+        }
         took = start.elapsed();
     }
     monitor.settle();

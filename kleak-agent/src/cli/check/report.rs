@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 use super::left_open::{self, LeftOpen};
 use crate::{
     findings::{Class, Detector, FindingKind},
+    observation::Observation,
     report::{Change, Finding, FindingDetail, Target},
     text,
     view::{
@@ -21,6 +22,8 @@ use crate::{
 
 /// The fastest growth is reported after this many windows.
 const WINDOWS_TO_JUDGE: u32 = 2;
+/// Growth has to show in each quarter of a stretch, and the shortest is about a window.
+const READINGS_PER_WINDOW: u32 = 4;
 /// The table of what was left open has this many rows. JSON has all.
 const MAX_ROWS: usize = 10;
 
@@ -40,6 +43,8 @@ pub struct Report {
     /// The command's exit status.
     status: u8,
     killed: usize,
+    /// With `--goroutines`: when the reader's latest pass began, and the longest that it went without one.
+    reader: Option<(Duration, Duration)>,
 }
 
 impl Report {
@@ -55,6 +60,7 @@ impl Report {
             ran: Duration::ZERO,
             status: 0,
             killed: 0,
+            reader: None,
         }
     }
 
@@ -83,6 +89,19 @@ impl Report {
         {
             self.exhibit = known.findings.into_iter().find(|detail| is_same(&detail.finding, worst));
         }
+    }
+
+    /// For each census under `--goroutines`.
+    pub fn follow_reader(&mut self, observation: &Observation) {
+        let (read_at, longest) = self.reader.get_or_insert((observation.at, Duration::ZERO));
+        let pass = observation.goroutines.as_ref();
+        *longest = pass.map_or(observation.at, |pass| pass.at).saturating_sub(*read_at).max(*longest);
+        *read_at = pass.map_or(*read_at, |pass| pass.at);
+    }
+
+    /// For how long no goroutines were counted, if that was long enough to hide their growth.
+    fn starved(&self) -> Option<Duration> {
+        self.reader.map(|(_, longest)| longest).filter(|longest| *longest > self.window / READINGS_PER_WINDOW)
     }
 
     /// `killed` processes had outlived the command.
@@ -132,7 +151,12 @@ impl Report {
     }
 
     pub fn json(&self) -> schema::Check<'_, LeftOpen> {
-        schema::Check { findings: &self.findings, left_open: &self.left_open, too_short: self.too_short() }
+        schema::Check {
+            findings: &self.findings,
+            left_open: &self.left_open,
+            too_short: self.too_short(),
+            starved: self.starved().is_some(),
+        }
     }
 
     pub fn lines(&self, width: usize) -> Vec<Line<'static>> {
@@ -202,6 +226,7 @@ impl Report {
             false if self.status != 0 => {
                 (format!("the command ended with status {}", self.status), style::SYMPTOM)
             }
+            false if self.starved().is_some() => ("could not judge".into(), style::SYMPTOM),
             false => ("passed".into(), style::HEALTHY),
         };
         let left: u32 = self.left_open.iter().map(|it| it.sockets).sum();
@@ -215,6 +240,13 @@ impl Report {
         let mut lines = prose::headline("kleak check: ", verdict, width);
         if let Some(complaint) = self.complaint() {
             lines.extend(prose::paragraph(&complaint, style::PLAIN, width));
+        }
+        if let Some(gap) = self.starved().filter(|_| !self.fails()) {
+            let advice = format!(
+                "No goroutines were counted for {}, which can hide a leak. Use a longer --window, or a less busy machine.",
+                text::duration(gap)
+            );
+            lines.extend(prose::paragraph(&advice, style::PLAIN, width));
         }
         if self.too_short() && !self.fails() {
             let advice = format!(
@@ -240,4 +272,35 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
 /// 0 for a finding that is not about what is held, whose latest state therefore counts.
 fn sockets(finding: &Finding) -> u64 {
     ["sockets", "count"].into_iter().find_map(|key| finding.evidence.get(key)?.as_u64()).unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::goroutines::Pass;
+
+    /// The verdict on 30 seconds in which the reader finishes a pass at every so many censuses.
+    fn verdict(every: u32) -> String {
+        let (mut report, step) =
+            (Report::new(Duration::from_secs(10), Vec::new(), None), Duration::from_millis(500));
+        for census in 1..60_u32 {
+            let pass =
+                census.is_multiple_of(every).then(|| Pass { at: step * (census - every), ..Pass::default() });
+            report.follow_reader(&Observation {
+                at: step * census,
+                goroutines: pass,
+                ..Observation::default()
+            });
+        }
+        report.finish(step * 60, 0, Vec::new(), 0);
+        report.verdict(200)[0].to_string()
+    }
+
+    #[test]
+    fn a_run_whose_reader_was_starved_has_not_passed() {
+        assert!(verdict(1).contains("passed"), "{}", verdict(1));
+        for every in [12, 100] {
+            assert!(verdict(every).contains("could not judge"), "{}", verdict(every));
+        }
+    }
 }

@@ -112,10 +112,11 @@ fn refresh(
             Err(RecvTimeoutError::Disconnected) => return None,
         }
         let message = match &target {
-            Some(target) => {
-                Message::Explained(target.clone(), control::ask(path, &Request::Explain(target.clone())))
-            }
-            None => Message::Overview(control::ask(path, &Request::Overview(name.clone()))),
+            Some(target) => Message::Explained(
+                target.clone(),
+                control::ask_current(path, &Request::Explain(target.clone())),
+            ),
+            None => Message::Overview(control::ask_current(path, &Request::Overview(name.clone()))),
         };
         sender.send(message).ok()?;
     }

@@ -102,8 +102,9 @@ fn find(population: &Population) -> Option<Fit> {
 /// the `onset` of the doubling are no part of it.
 fn are_reused<'a>(clock: &Clock, onset: Duration, sockets: impl IntoIterator<Item = &'a Held<'a>>) -> bool {
     let new = sockets.into_iter().filter(|held| held.socket.age() <= clock.now.saturating_sub(onset));
-    let known = new.filter_map(|held| Some(held.usage.is_reused? && !held.is_unused()));
-    known.map(|is_reused| if is_reused { 1 } else { -1 }).sum::<i64>() > 0
+    let known = new
+        .filter_map(|held| Some((held.usage.is_reused? && !held.is_unused(), i64::from(held.socket.weight))));
+    known.map(|(is_reused, weight)| if is_reused { weight } else { -weight }).sum::<i64>() > 0
 }
 
 /// An open finding one census later, unless most of its connections have gone.

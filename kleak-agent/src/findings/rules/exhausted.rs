@@ -15,7 +15,7 @@ use crate::{
     history::{Gauge, Headroom, Route, Windows},
     naming::{GroupKey, Owner},
     observation::Observation,
-    snapshot::{DescriptorType, Direction, Event, Process, ProcessId},
+    snapshot::{DescriptorType, Direction, Event, Process, ProcessId, Socket},
 };
 
 /// The share of a limit at which a finding opens, and that below which it ends.
@@ -123,7 +123,7 @@ fn targets(observation: &Observation, pid: u32) -> Vec<Target> {
     let connections = observation.groups.iter().map(|group| Target {
         kind: DescriptorType::Tcp,
         name: group.key.destination.to_string().into(),
-        count: group.sockets.iter().filter(|socket| socket.pid == pid).count().try_into().unwrap_or(u32::MAX),
+        count: Socket::count(group.sockets.iter().filter(|socket| socket.pid == pid)),
         peer: None,
     });
     let others = observation.holdings.iter().filter(|holding| holding.pid == pid).flat_map(|holding| {

@@ -17,9 +17,7 @@ const LATELY: Windows = 2.0;
 
 pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option<Remark> {
     let PopulationView { side, history, sockets, .. } = population;
-    let count = |wanted: &dyn Fn(&Held<'a>) -> bool| {
-        u32::try_from(sockets.iter().filter(|held| wanted(held)).count()).unwrap_or(u32::MAX)
-    };
+    let count = |wanted: &dyn Fn(&Held<'a>) -> bool| Held::count(sockets.iter().filter(|held| wanted(held)));
     let all = Some(count(&|_| true)).filter(|all| *all >= NOTEWORTHY)?;
     let (unused, floor) = (count(&Held::is_unused), &history.floor);
     let is_growing = floor.risen(&(0.0..LATELY)) > 0

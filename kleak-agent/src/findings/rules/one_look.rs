@@ -28,7 +28,10 @@ pub fn suggested<'a>(
     is_exhausted: bool,
 ) -> Option<Vec<&'a Held<'a>>> {
     let mut stale: Vec<_> = sockets.iter().copied().filter(|held| context.is_stale(held.socket)).collect();
-    let silent = stale.iter().map(|held| (context.clock.windows_in(held.socket.idle_ms), 1)).collect();
+    let silent = stale
+        .iter()
+        .map(|held| (context.clock.windows_in(held.socket.idle_ms), held.socket.weight))
+        .collect();
     // A leak goes on up to the present, unless a limit has stopped it.
     let stopped = stale.iter().map(|held| held.socket.idle()).min().filter(|_| is_exhausted);
     if side == Side::Outbound
@@ -37,7 +40,7 @@ pub fn suggested<'a>(
         return Some(stale);
     }
     stale.retain(|held| held.socket.state.has_ended());
-    (stale.len() >= MANY as usize).then_some(stale)
+    (Held::count(stale.iter().copied()) >= MANY).then_some(stale)
 }
 
 /// Many dead sockets that never carried a byte, as after failed connects. Unlike the closed connections of a lazy
@@ -54,7 +57,7 @@ pub fn stillborn<'a>(
             && held.usage.ended >= context.clock.windows(context.clock.stale_after)
     };
     let dead: Vec<_> = sockets.iter().copied().filter(is_stillborn).collect();
-    (dead.len() >= (if is_open { MANY / 2 } else { MANY }) as usize).then_some(dead)
+    (Held::count(dead.iter().copied()) >= if is_open { MANY / 2 } else { MANY }).then_some(dead)
 }
 
 /// For a new agent: what one look suggested of the time before it began, once it has seen that go on.

@@ -44,7 +44,7 @@ struct Scope<'a> {
 pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool) -> Option<Candidate> {
     let open = context.store.get(view.owner, &Slot::Pile { side, muted });
     let populations = view.populations.iter().filter(|population| population.side == side);
-    if open.is_none() && populations.clone().map(|it| it.sockets.len()).sum::<usize>() < SLOW_GAIN as usize {
+    if open.is_none() && Held::count(populations.clone().flat_map(|it| &it.sockets)) < SLOW_GAIN {
         return None;
     }
     let mut scope = Scope { context, view, side, muted, surpluses: Vec::new() };
@@ -126,11 +126,18 @@ impl<'a> Scope<'a> {
     /// An open pile that has not been seen to grow, unless it has been released for good.
     fn lasting(&self, open: &PileState) -> Option<PileState> {
         let (clock, mut state) = (self.context.clock, open.clone());
+        state.tracked_sockets.retain(|inode| !self.context.observation.has_unfollowed(*inode));
+        // Those that have left the sample are replaced, while the others still speak for the pile.
+        let has_lost_some = state.tracked_sockets.len() < open.tracked_sockets.len();
         // Sockets that a selector has come to match, or no longer does, now belong to the other slot.
         let held = self.sockets().filter(|held| {
             held.is_unused() && open.tracked_sockets.contains(&held.usage.inode) && self.includes(held)
         });
-        if held.count() * 2 > open.tracked_sockets.len() {
+        if held.count() * 2 > state.tracked_sockets.len() || has_lost_some && state.tracked_sockets.is_empty()
+        {
+            if has_lost_some {
+                state.tracked_sockets = track(&self.leaked(&state), UNUSED_AFTER, clock.since(state.onset));
+            }
             return Some(PileState { released_at: None, ..state });
         }
         // A collector or a recycled worker releases everything, and the leak goes on. Its first new sockets are
@@ -205,8 +212,9 @@ impl<'a> Scope<'a> {
         // At the limit nothing can grow any more.
         (is_heading || is_open && free < SLOW_GAIN as f32).then(|| Candidate {
             evidence: Evidence::Filling {
-                unused: sockets.iter().filter(|held| held.is_unused()).count(),
-                stale: sockets.iter().filter(|held| self.context.is_stale(held.socket)).count(),
+                unused: Held::count(sockets.iter().copied().filter(|held| held.is_unused())) as usize,
+                stale: Held::count(sockets.iter().copied().filter(|held| self.context.is_stale(held.socket)))
+                    as usize,
                 oldest: sockets.iter().map(|held| held.socket.age()).max().unwrap_or_default(),
             },
             pace,
@@ -222,14 +230,13 @@ impl<'a> Scope<'a> {
         let all = self.view.populations.iter().flat_map(|population| &population.sockets);
         let held = all.filter(|held| groups.contains(&std::ptr::from_ref(held.group)));
         let closed = held.clone().filter(|held| held.socket.state == SocketState::CloseWait);
-        let count = |sockets: usize| u32::try_from(sockets).unwrap_or(u32::MAX);
         let pile = Pile {
             state,
             held: held.clone().map(|held| held.socket).collect(),
-            stale: count(held.filter(|held| self.context.is_stale(held.socket)).count()),
+            stale: Held::count(held.filter(|held| self.context.is_stale(held.socket))),
             oldest: leaked.iter().map(|held| held.socket.age()).max().unwrap_or(Duration::ZERO),
-            eof_read: count(closed.clone().filter(|held| held.usage.has_read_eof).count()),
-            eof_unread: count(closed.filter(|held| !held.socket.fin_consumed).count()),
+            eof_read: Held::count(closed.clone().filter(|held| held.usage.has_read_eof)),
+            eof_unread: Held::count(closed.filter(|held| !held.socket.fin_consumed)),
             unread_bytes: unread::bytes(
                 leaked.iter().copied().filter(|held| unread::is_unread(self.context, held)),
             ),

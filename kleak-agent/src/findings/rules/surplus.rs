@@ -31,7 +31,7 @@ impl<'a> Surplus<'a> {
         counts: impl Fn(&Held) -> bool,
     ) -> Self {
         let stranded = population.sockets.iter().filter(|held| held.usage.is_stranded && counts(held));
-        let ages = |held: &Held| (held.usage.unused, 1);
+        let ages = |held: &Held| (held.usage.unused, held.socket.weight);
         let least = if population.side == Side::InboundOpen { INBOUND_PATIENCE } else { UNUSED_AFTER };
         let patience = growth::patience(population.history, &stranded.clone().map(ages).collect()).max(least);
         // A pool's spare connections are never used, so they are only as suspect as its busiest one.
@@ -47,7 +47,7 @@ impl<'a> Surplus<'a> {
         let stranded = stranded.map(ages).collect();
         let twins =
             population.sockets.iter().filter(|held| held.has_twin && population.side != Side::InboundEnded);
-        let twins = twins.map(|held| (clock.windows_in(held.socket.age_ms), 1)).collect();
+        let twins = twins.map(|held| (clock.windows_in(held.socket.age_ms), held.socket.weight)).collect();
         Self { owner, population, stranded, stranded_twins, twins, patience }
     }
 

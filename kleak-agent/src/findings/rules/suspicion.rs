@@ -22,7 +22,7 @@ pub fn evaluate(view: &OwnerView) -> Vec<u32> {
     let sockets = view.populations.iter().filter(|it| it.side == Side::Outbound).flat_map(|it| &it.sockets);
     let doubtful =
         sockets.filter(|held: &&Held| held.usage.is_stranded || held.usage.is_reused == Some(false));
-    if doubtful.clone().nth(GAIN as usize / 2 - 1).is_none()
+    if Held::count(doubtful.clone()) < GAIN / 2
         || growth::best_gain(0.0, floor.known(), |part| floor.risen(part)) < GAIN
     {
         return Vec::new();

@@ -14,7 +14,7 @@ use crate::{
 /// More than a goodbye or a session ticket, which healthy idle connections often hold.
 const MIN_BYTES: u32 = 1_000;
 /// A few unread responses are in flight, or an accident.
-const MIN_SOCKETS: usize = 20;
+const MIN_SOCKETS: u32 = 20;
 /// A response has arrived within this long of its request. Later data is a subscription's, which is read at leisure.
 const RESPONSE_WITHIN: Windows = 0.25;
 /// While their number still rises, the growth rule gets this long to report them with their pace.
@@ -32,7 +32,7 @@ pub fn is_unread(context: &Context, held: &Held) -> bool {
 }
 
 pub fn bytes<'a>(sockets: impl Iterator<Item = &'a Held<'a>>) -> u64 {
-    sockets.map(|held| u64::from(held.socket.unread)).sum()
+    sockets.map(|held| u64::from(held.socket.unread) * u64::from(held.socket.weight)).sum()
 }
 
 pub fn evaluate(context: &Context, view: &OwnerView, muted: bool) -> Option<Candidate> {
@@ -49,9 +49,10 @@ pub fn evaluate(context: &Context, view: &OwnerView, muted: bool) -> Option<Cand
         let blocked = all.clone().filter(|held| held.has_live_client() && held.socket.unacknowledged > 0);
         let relayed = all.clone().filter(|held| held.has_twin && held.group.direction == Direction::Outbound);
         let backed_up = relayed.filter(|held| held.socket.unread >= MIN_BYTES && !is_unread(context, held));
-        blocked.count().saturating_sub(backed_up.count())
+        Held::count(blocked).saturating_sub(Held::count(backed_up))
     };
-    if unread.len() < least || unread.len() < least + excused() {
+    let count = Held::count(unread.iter().copied());
+    if count < least || count < least + excused() {
         return None;
     }
     let silences = || unread.iter().map(|held| clock.windows_in(held.socket.idle_ms));

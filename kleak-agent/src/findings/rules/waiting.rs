@@ -40,9 +40,10 @@ pub fn stalled(view: &GroupView) -> Option<Candidate> {
     let stalled = view.sockets().filter(|socket| is_unanswered(socket) || is_silent(socket));
     let unanswered = stalled.clone().filter(|socket| is_unanswered(socket));
     let (wait_ms, unacknowledged_bytes) = match unanswered.clone().map(|socket| socket.unanswered_ms).max() {
-        Some(wait_ms) => {
-            (wait_ms.into(), Some(unanswered.map(|socket| u64::from(socket.unacknowledged)).sum()))
-        }
+        Some(wait_ms) => (
+            wait_ms.into(),
+            Some(unanswered.map(|socket| u64::from(socket.unacknowledged) * u64::from(socket.weight)).sum()),
+        ),
         None => (stalled.clone().map(|socket| socket.idle_ms).max()?, None),
     };
     let evidence = Evidence::Stalled { wait: Duration::from_millis(wait_ms), unacknowledged_bytes };
@@ -58,7 +59,7 @@ pub fn unanswered(view: &GroupView) -> Option<Candidate> {
     let waiting = view.sockets().filter(|socket| socket.state == SocketState::SynSent);
     let patience = view.context.clock.millis(LASTING);
     // Either the same connects have waited all that time, which one look can tell, or ever new ones.
-    let lasts = waiting.clone().filter(|socket| socket.age_ms >= patience).count() >= MIN_CONNECTS as usize
+    let lasts = Socket::count(waiting.clone().filter(|socket| socket.age_ms >= patience)) >= MIN_CONNECTS
         || if view.is_open(FindingKind::Unanswered) {
             history.mean(0.0, LASTING) >= 0.75 * level
         } else {

@@ -15,6 +15,7 @@ mod outcome;
 mod random;
 mod relations;
 mod renames;
+mod sampling;
 pub mod scene;
 mod selectors;
 mod shapes;

@@ -194,6 +194,7 @@ impl Connection {
             sent: payload,
             received: payload,
             network: 1,
+            weight: 1,
         }
     }
 }

@@ -69,6 +69,7 @@ fn has(census: &Census, function: &str, wait_reason: &str) -> bool {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn stripped_programs_of_four_releases_are_read_exactly() {
     for release in [OLDEST, "1.21", "1.26"] {
         assert_read_exactly(Build::new("parked", release));
@@ -77,6 +78,7 @@ fn stripped_programs_of_four_releases_are_read_exactly() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn position_independent_and_unstripped_programs_are_read_exactly() {
     for release in [OLDEST, NEWEST] {
         assert_read_exactly(Build { link: Link::Pie, ..Build::new("parked", release) });
@@ -85,6 +87,7 @@ fn position_independent_and_unstripped_programs_are_read_exactly() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn externally_linked_programs_are_read_exactly_also_inside_c() {
     for release in [OLDEST, NEWEST] {
         for link in [Link::Cgo, Link::CgoPie, Link::CgoPieLld] {
@@ -95,6 +98,7 @@ fn externally_linked_programs_are_read_exactly_also_inside_c() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn arm64_executables_agree_with_their_symbol_table() {
     for release in [OLDEST, NEWEST] {
         let native = Build::new("parked", release);
@@ -115,6 +119,7 @@ fn arm64_executables_agree_with_their_symbol_table() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn other_architectures_and_releases_are_unsupported_with_their_reason() {
     let x86_32 = Build { link: Link::Cross("386"), ..Build::new("parked", OLDEST) }.path().unwrap();
     assert_eq!(Binary::parse(&File::open(x86_32).unwrap()).unwrap_err().reason, Reason::Architecture);

@@ -66,6 +66,7 @@ impl Subject {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_truncated_executable_gives_the_right_count_or_none() {
     let subject = Subject::new(Build::new("parked", NEWEST));
     let lengths = prop_oneof![0..1000_u64, 0..subject.bytes.len() as u64];
@@ -79,6 +80,7 @@ fn a_truncated_executable_gives_the_right_count_or_none() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_corrupted_executable_gives_the_right_count_or_none() {
     for (release, link) in [(OLDEST, Link::Plain), (NEWEST, Link::CgoPieLld)] {
         let subject = Subject::new(Build { link, ..Build::new("parked", release) });
@@ -169,11 +171,13 @@ fn corrupt_memory(
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn corrupted_stacks_leave_the_count_right() {
     corrupt_memory(Just(STACKS), 300, |count, census| assert_eq!(census.unwrap().unwrap().total, count));
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_corrupted_pointer_is_unsupported_and_never_a_wrong_count() {
     corrupt_memory(prop_oneof![Just(LIST), Just(POINTERS)], 1, |count, census| match census {
         Ok(census) => assert_eq!(census.unwrap().total, count),
@@ -182,6 +186,7 @@ fn a_corrupted_pointer_is_unsupported_and_never_a_wrong_count() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn corrupted_lengths_and_records_add_no_more_goroutines_than_were_damaged() {
     corrupt_memory(prop_oneof![1 => Just(LENGTH), 50 => Just(RECORDS)], 20, |count, census| {
         assert!(census.ok().flatten().is_none_or(|census| census.total <= count + 20));

@@ -7,6 +7,7 @@ use xtask::{go::NEWEST, shell::Run};
 use super::*;
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_process_that_keeps_executing_itself_is_never_miscounted_or_unsupported() {
     let build = Build::new("parked", NEWEST);
     // It has 50 more for a moment.
@@ -30,6 +31,7 @@ fn a_process_that_keeps_executing_itself_is_never_miscounted_or_unsupported() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_process_that_is_killed_in_mid_read_is_counted_in_full_or_not_at_all() {
     let mut reader = reader();
     for delay in [1, 5, 20, 50] {
@@ -48,6 +50,7 @@ fn a_process_that_is_killed_in_mid_read_is_counted_in_full_or_not_at_all() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_reused_pid_is_not_read() {
     let (program, _) = parked(Build::new("parked", NEWEST), 1);
     let earlier = ProcessId { start: id(&program).start - 1, ..id(&program) };
@@ -55,6 +58,7 @@ fn a_reused_pid_is_not_read() {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_process_whose_executable_is_touched_or_deleted_is_still_read() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("parked");

@@ -68,7 +68,7 @@ fn check_gives_the_origins_of_what_was_left_open() -> Result<()> {
     let scene = Scene::new()?;
     for (program, expected) in [
         (programs::go(go::NEWEST, "body")?, LastUsed("body")),
-        (programs::python(python::NEWEST, "socket")?, Opened("socket")),
+        (programs::python(python::DEBIAN, "socket")?, Opened("socket")),
     ] {
         let report: Value = serde_json::from_str(&check(&scene, &program, "json")?)?;
         expected.check_origins(&report["left_open"][0]).with_context(|| report.to_string())?;
@@ -77,6 +77,7 @@ fn check_gives_the_origins_of_what_was_left_open() -> Result<()> {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn check_shows_the_origin_with_its_stack() -> Result<()> {
     let program = programs::python_with(python::NEWEST, "requests")?;
     assert_shows(&check(&Scene::new()?, &program, "table")?, LastUsed("requests"), "main.py:")
@@ -112,7 +113,7 @@ fn assert_threads_and_bytes(finding: &Value) {
 
 #[test]
 fn threads_and_bytes_tell_leaked_from_closed_with_no_flag_and_no_further_capability() -> Result<()> {
-    let (program, mut scene) = (programs::python(python::NEWEST, "names")?, Scene::new()?);
+    let (program, mut scene) = (programs::python(python::DEBIAN, "names")?, Scene::new()?);
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
     let agent =
         Agent::start(scene.kleak_without_ptrace()?.arg("agent").args(programs::pace()), scene.lab.folder())?;
@@ -128,7 +129,7 @@ fn threads_and_bytes_tell_leaked_from_closed_with_no_flag_and_no_further_capabil
 
 #[test]
 fn threads_and_bytes_are_given_with_the_flag_too() -> Result<()> {
-    let (program, mut scene) = (programs::python(python::NEWEST, "names")?, Scene::new()?);
+    let (program, mut scene) = (programs::python(python::DEBIAN, "names")?, Scene::new()?);
     let _agent = scene.agent(&[])?;
     scene.start("named", &program)?;
     assert_threads_and_bytes(&scene.leak_of("named")?);

@@ -15,7 +15,7 @@ use crate::{
 
 #[test]
 fn a_process_that_exits_while_traced_is_let_go_and_the_next_is_named() -> Result<()> {
-    let (go, python) = (programs::go(go::NEWEST, "body")?, programs::python(python::NEWEST, "threads")?);
+    let (go, python) = (programs::go(go::NEWEST, "body")?, programs::python(python::DEBIAN, "threads")?);
     let mut scene = Scene::new()?;
     let mut agent = scene.agent(&[])?;
     scene.start("body", &go)?;
@@ -37,9 +37,10 @@ fn a_process_that_exits_while_traced_is_let_go_and_the_next_is_named() -> Result
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_process_that_execs_while_traced_gets_no_wrong_name() -> Result<()> {
     let (go_body, go_dial) = (programs::go(go::NEWEST, "body")?, programs::go(go::OLDEST, "dial")?);
-    let threads = programs::python(python::NEWEST, "threads")?;
+    let threads = programs::python(python::DEBIAN, "threads")?;
     let socket = programs::python(python::OLDEST, "socket")?;
     // Each hands its sockets to a program in which the old addresses mean something else.
     let changes = [

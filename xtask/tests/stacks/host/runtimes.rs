@@ -27,11 +27,13 @@ fn go_leaks_are_named(release: &'static str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn the_leaking_line_comes_first_in_the_oldest_go() -> Result<()> {
     go_leaks_are_named(go::OLDEST)
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn the_leaking_line_comes_first_in_go_1_21() -> Result<()> {
     go_leaks_are_named("1.21")
 }
@@ -55,21 +57,25 @@ fn every_python_names(mode: &str, expected: Expected) -> Result<()> {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn the_opener_of_a_silent_socket_is_named_in_every_python() -> Result<()> {
     every_python_names("socket", Opened("socket"))
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn the_leaking_thread_is_named_in_every_python() -> Result<()> {
     every_python_names("threads", LastUsed("threads"))
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn the_leaking_task_is_named_in_every_python() -> Result<()> {
     every_python_names("asyncio", LastUsed("asyncio"))
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn the_caller_is_named_and_not_requests_aiohttp_or_the_kubernetes_client() -> Result<()> {
     let mut cases = Vec::new();
     for release in [python::OLDEST, python::NEWEST] {

@@ -1,0 +1,70 @@
+//! The names and labels of all metrics, against their committed list.
+
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::BufReader,
+    time::{Duration, Instant},
+};
+
+use rustc_hash::FxHashSet;
+
+use super::{GoroutineSeries, Metrics, PassReport};
+use crate::{
+    findings::{Detector, FindingKind},
+    goroutines::{Pass, Reading},
+    kernel::{Probe, ProbeStatus},
+    observation::Observation,
+    recording::Reader,
+    snapshot::{Events, Usage},
+    symbols::Reason,
+};
+
+/// The scrape at the end of a recording, with one of everything that the recording lacks.
+fn scrape(name: &str) -> String {
+    let case = xtask::field::cases().unwrap().into_iter().find(|case| case.name == name).unwrap();
+    let (mut reader, settings) = Reader::open(BufReader::new(File::open(case.recording()).unwrap())).unwrap();
+    let metrics = Metrics::new(&settings, 10_000, true, &[(Probe::TcpClose, ProbeStatus::Attached)]);
+    let (mut detector, mut last) = (Detector::new(settings), Observation::default());
+    let mut has_goroutines = false;
+    while let Some(observation) = reader.next_observation().unwrap() {
+        detector.evaluate(observation);
+        has_goroutines |= observation.goroutines.is_some();
+        let (at, groups, processes) =
+            (observation.at, observation.groups.clone(), observation.processes.clone());
+        last = Observation { at, groups, processes, ..Observation::default() };
+    }
+    let (owner, process) = last.processes.values().next().cloned().unwrap();
+    let unreadable = Reading { process: process.id, owner, census: Err(Reason::Binary.because("packed")) };
+    let mut findings = detector.findings();
+    for finding in &mut findings {
+        finding.image = "shop:1".into();
+    }
+    last.groups[0].events.push((process.id, Events([1; _])));
+    if !has_goroutines {
+        last.goroutines = Some(Pass { at: last.at, readings: vec![unreadable], is_only_look: false });
+        detector.evaluate(&last);
+    }
+    metrics.record(PassReport {
+        observation: &last,
+        findings,
+        muted: [(("shop".into(), FindingKind::Churn), 1)].into(),
+        with_finding: FxHashSet::default(),
+        goroutines: GoroutineSeries::new(&detector.goroutines, Duration::ZERO),
+        usage: Usage { maps: vec![("sockets", 1, 2)], dropped: Vec::new() },
+        armed: 0,
+        began: Instant::now(),
+    });
+    String::from_utf8(metrics.text().unwrap().concat()).unwrap()
+}
+
+#[test]
+fn the_metrics_and_their_labels_are_those_listed() {
+    let text = ["go-transports-out-of-ports", "cluster-spdy-exec"].map(scrape).concat();
+    let mut found = BTreeSet::new();
+    for sample in xtask::lab::Metrics::parse(&text).unwrap().0 {
+        found.extend(sample.labels.keys().map(|label| format!("{}{{{label}}}", sample.name)));
+        found.insert(sample.name);
+    }
+    xtask::surface::compare("metrics.txt", &found).unwrap();
+}

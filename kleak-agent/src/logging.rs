@@ -1,0 +1,50 @@
+//! The log on standard error.
+
+use std::{io, sync::OnceLock};
+
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::{
+    filter::Targets, fmt::writer::BoxMakeWriter, layer::SubscriberExt, util::SubscriberInitExt,
+};
+
+/// Lines that may wait for a reader that has stopped. Later ones are lost.
+const QUEUE: usize = 2048;
+
+static LOST: OnceLock<ErrorCounter> = OnceLock::new();
+
+/// Dropping it gives the lines that wait a moment to be written.
+pub struct Log(Option<WorkerGuard>);
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        // The guard would report a full queue on standard output, which is often the same pipe.
+        if lost_lines() > 0 {
+            std::mem::forget(self.0.take());
+        }
+    }
+}
+
+pub fn lost_lines() -> u64 {
+    LOST.get().map_or(0, |lost| lost.dropped_lines() as u64)
+}
+
+/// If it `must_not_wait`, a thread does the writing, so that a full pipe stops nothing else.
+pub fn start(level: LevelFilter, must_not_wait: bool) -> Log {
+    let (writer, guard) = if must_not_wait {
+        let queue = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(QUEUE).thread_name("log");
+        let (writer, guard) = queue.finish(io::stderr());
+        LOST.get_or_init(|| writer.error_counter());
+        (BoxMakeWriter::new(writer), Some(guard))
+    } else {
+        (BoxMakeWriter::new(io::stderr), None)
+    };
+    // The libraries' own chatter would drown ours, so they only get to warn.
+    let filter = Targets::new()
+        .with_default(level.min(LevelFilter::WARN))
+        .with_targets([("kleak", level), ("aya_log", level)]);
+    let format =
+        tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(filter).init();
+    Log(guard)
+}

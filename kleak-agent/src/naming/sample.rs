@@ -1,0 +1,178 @@
+//! Keeps a bounded sample of the node's sockets, and exact counts of all.
+//!
+//! A group's sockets fall into classes, by state and by whether they are stale. A class that is larger than its share
+//! keeps those of the lowest rank, which depends only on the inode, so that each census finds much the same ones. Their
+//! weights add up to the size of the class. A small class stays whole, even within a huge group.
+
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Group;
+use crate::{
+    fair,
+    snapshot::{Socket, SocketState},
+};
+
+const CLASSES: usize = 2 * SocketState::ALL.len();
+
+/// How many sockets are kept. Each costs about 200 bytes, in the observation and in history.
+#[derive(Clone, Copy)]
+pub struct Size {
+    /// On the whole node.
+    pub usual: u32,
+    /// Where that leaves a class fewer than this, it gets as many,
+    pub per_class: u32,
+    /// as long as the node keeps no more than this.
+    pub most: u32,
+}
+
+impl Size {
+    /// The growth rule looks at quarters of a stretch, which in a sample of 64 have 16 members each.
+    pub const NODE: Self = Self { usual: 1 << 15, per_class: 64, most: 1 << 16 };
+    pub const WHOLE: Self = Self { usual: u32::MAX, per_class: u32::MAX, most: u32::MAX };
+}
+
+/// Takes the sockets of one census after another.
+pub struct Sampler {
+    size: Size,
+    stale_ms: u64,
+    /// How many sockets the groups hold now, and at how many they are thinned out.
+    held: u32,
+    limit: u32,
+    /// By the index of each group that has been thinned out.
+    cuts: FxHashMap<usize, [Cut; CLASSES]>,
+    /// The inodes that the previous census kept. Most nodes never need them as a set.
+    previous: Vec<u32>,
+    followed: FxHashSet<u32>,
+    unfollowed: Vec<u32>,
+}
+
+/// What one class has lost.
+#[derive(Clone, Copy)]
+struct Cut {
+    highest_rank: u32,
+    left_out: u32,
+}
+
+impl Sampler {
+    pub fn new(size: Size, stale_after: Duration) -> Self {
+        Self {
+            size,
+            stale_ms: stale_after.as_millis().try_into().unwrap_or(u64::MAX),
+            held: 0,
+            limit: size.usual,
+            cuts: FxHashMap::default(),
+            previous: Vec::new(),
+            followed: FxHashSet::default(),
+            unfollowed: Vec::new(),
+        }
+    }
+
+    /// Goes on from the sockets that an earlier run had kept.
+    pub fn resume(&mut self, inodes: Vec<u32>) {
+        self.previous = inodes;
+    }
+
+    /// Counts a socket of `groups[index]`, and keeps it if it belongs to the sample so far.
+    pub fn add(&mut self, groups: &mut [Group], index: usize, socket: Socket) {
+        if let Some(cuts) = self.cuts.get_mut(&index) {
+            let cut = &mut cuts[class(&socket, self.stale_ms)];
+            if rank(&socket) > cut.highest_rank {
+                cut.left_out += 1;
+                self.unfollowed.extend(self.followed.get(&socket.inode));
+                return;
+            }
+        }
+        let sockets = &mut groups[index].sockets;
+        // A vector starts with room for four, and most groups of a wide fan-out have one socket.
+        sockets.reserve_exact(sockets.is_empty().into());
+        sockets.push(socket);
+        self.held += 1;
+        if self.held > self.limit {
+            self.thin(groups);
+            self.limit = self.held.max(self.size.usual).saturating_add(self.size.usual / 8);
+        }
+    }
+
+    /// Ends a census, and weighs the sockets. Gives the sorted inodes that are still open but have left the sample.
+    pub fn finish(&mut self, groups: &mut [Group]) -> Vec<u32> {
+        if !self.cuts.is_empty() {
+            self.thin(groups);
+        }
+        for (index, cuts) in std::mem::take(&mut self.cuts) {
+            let sockets = &mut groups[index].sockets;
+            let mut kept = sizes(sockets, self.stale_ms);
+            let mut spare = cuts.map(|cut| cut.left_out);
+            for socket in sockets {
+                let class = class(socket, self.stale_ms);
+                let others = spare[class] / kept[class];
+                (socket.weight, spare[class], kept[class]) =
+                    (1 + others, spare[class] - others, kept[class] - 1);
+            }
+        }
+        self.previous = groups.iter().flat_map(|group| &group.sockets).map(|socket| socket.inode).collect();
+        (self.held, self.limit, self.followed) = (0, self.size.usual, FxHashSet::default());
+        self.unfollowed.sort_unstable();
+        std::mem::take(&mut self.unfollowed)
+    }
+
+    /// Cuts every class down to its share. Classes only grow during a census, so the share only falls.
+    fn thin(&mut self, groups: &mut [Group]) {
+        self.followed.extend(std::mem::take(&mut self.previous));
+        let mut wanted = Vec::new();
+        for (index, group) in groups.iter().enumerate() {
+            let left_out = self.cuts.get(&index).map_or([0; CLASSES], |cuts| cuts.map(|cut| cut.left_out));
+            let classes = sizes(&group.sockets, self.stale_ms).into_iter().zip(left_out);
+            wanted.extend(classes.map(|(kept, left_out)| kept + left_out).filter(|size| *size > 0));
+        }
+        let Size { usual, per_class, most } = self.size;
+        let share = fair::share(&mut wanted, usual).max(fair::share(&mut wanted, most).min(per_class));
+        // One has to carry the count.
+        let share = share.max(1) as usize;
+        for (index, group) in groups.iter_mut().enumerate().filter(|(_, group)| group.sockets.len() > share) {
+            self.cut(index, &mut group.sockets, share);
+        }
+    }
+
+    fn cut(&mut self, index: usize, sockets: &mut Vec<Socket>, share: usize) {
+        let cuts = self.cuts.entry(index).or_insert([Cut { highest_rank: u32::MAX, left_out: 0 }; CLASSES]);
+        let mut ranks: [Vec<u32>; CLASSES] = Default::default();
+        for socket in &*sockets {
+            ranks[class(socket, self.stale_ms)].push(rank(socket));
+        }
+        for (cut, ranks) in cuts.iter_mut().zip(&mut ranks).filter(|(_, ranks)| ranks.len() > share) {
+            cut.highest_rank = *ranks.select_nth_unstable(share - 1).1;
+        }
+        sockets.retain(|socket| {
+            let cut = &mut cuts[class(socket, self.stale_ms)];
+            let is_kept = rank(socket) <= cut.highest_rank;
+            if !is_kept {
+                (cut.left_out, self.held) = (cut.left_out + 1, self.held - 1);
+                self.unfollowed.extend(self.followed.get(&socket.inode));
+            }
+            is_kept
+        });
+        sockets.shrink_to_fit();
+    }
+}
+
+/// The kernel has no time for a socket that never had a peer, so only those in the sample are seen to go stale. They
+/// stay in one class, in which they stand for the others.
+fn class(socket: &Socket, stale_ms: u64) -> usize {
+    2 * socket.state as usize + usize::from(socket.idle_ms >= stale_ms && !socket.peer.ip.is_unspecified())
+}
+
+fn sizes(sockets: &[Socket], stale_ms: u64) -> [u32; CLASSES] {
+    let mut sizes = [0; CLASSES];
+    for socket in sockets {
+        sizes[class(socket, stale_ms)] += 1;
+    }
+    sizes
+}
+
+/// Inodes are handed out in order. Multiplying by 2^32 over the golden ratio picks among them at nearly even steps, so
+/// the sample covers every age.
+fn rank(socket: &Socket) -> u32 {
+    socket.inode.wrapping_mul(0x9E37_79B9)
+}

@@ -1,0 +1,24 @@
+//! The kernel's own time since boot, which the probes stamp with. A time namespace shifts it for us and in `/proc`.
+
+use std::{sync::LazyLock, time::Duration};
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// In nanoseconds. A kernel without time namespaces has no such file.
+static SHIFT: LazyLock<i128> = LazyLock::new(|| {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let shift = |line: &str| {
+        let mut numbers = line.strip_prefix("boottime")?.split_whitespace().flat_map(str::parse::<i128>);
+        Some(numbers.next()? * 1_000_000_000 + numbers.next()?)
+    };
+    offsets.lines().find_map(shift).unwrap_or(0)
+});
+
+pub fn now() -> Duration {
+    unshifted(clock_gettime(ClockId::Boottime).try_into().unwrap_or_default())
+}
+
+/// Of a time since boot as this process is told it.
+pub fn unshifted(time: Duration) -> Duration {
+    Duration::from_nanos((time.as_nanos().cast_signed() - *SHIFT).try_into().unwrap_or(0))
+}

@@ -1,0 +1,74 @@
+//! The keys of the JSON, the chart's values and the alerts, against their committed lists.
+
+use std::{collections::BTreeSet, fs};
+
+use anyhow::Result;
+use serde_json::Value;
+use xtask::{
+    field,
+    lab::Lab,
+    shell::root,
+    surface::{compare, keys},
+    workload::{Puppet, Step},
+};
+
+#[test]
+fn the_keys_of_the_json_are_those_listed() -> Result<()> {
+    let (lab, mut found) = (Lab::new()?, BTreeSet::new());
+    // A finding's evidence depends on its kind, so this takes every leak of the corpus.
+    for case in field::cases()? {
+        let recording = case.recording().display().to_string();
+        for leak in &case.leaks {
+            found.extend(keys("explain", &lab.json(&["replay", &recording, "--explain", &leak.pod])?));
+        }
+    }
+
+    let recording = root().join("kleak-agent/src/recording/version-1.kleak").display().to_string();
+    found.extend(
+        keys("findings", &lab.json(&["replay", &recording])?).into_iter().filter(|key| !key.contains("[]")),
+    );
+
+    let hold = |app: &mut Puppet| {
+        app.listen("127.0.0.1:0")?;
+        app.take(&Step::Loop { set: Some("all".into()), count: 2, spread: 1 })
+    };
+    let pod = lab.pod("shop/cart")?;
+    let mut app = pod.puppet("app")?;
+    hold(&mut app)?;
+    // The types of its descriptors depend on what our own standard error is.
+    found.extend(keys("scan", &lab.json(&["scan"])?).into_iter().filter(|key| !key.contains(".types.")));
+    found.extend(keys("doctor", &lab.json(&["doctor"])?));
+
+    let report = lab.folder().join("report");
+    let mut check = lab.kleak(&["check", "--output=json", "--report"])?;
+    check.arg(&report).arg("--").arg(xtask::build::xtask()?).args(["workload", "app", "puppet"]);
+    let mut checked = Puppet::start(&mut check)?;
+    hold(&mut checked)?;
+    checked.exit()?;
+    let mut report: Value = serde_json::from_slice(&fs::read(report)?)?;
+    // What is known of an origin depends on whether a census came in time.
+    let entries = report["left_open"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
+    entries.for_each(|entry| {
+        entry.retain(|key, _| {
+            !found.contains(&format!("explain.findings[].evidence.{key}")) || key == "sockets"
+        });
+    });
+    found.extend(keys("check", &report));
+    compare("json.txt", &found)
+}
+
+#[test]
+fn the_charts_values_and_the_alerts_are_those_listed() -> Result<()> {
+    let schema = serde_json::from_slice(&fs::read(root().join("deploy/helm/kleak/values.schema.json"))?)?;
+    let paths = keys("", &schema);
+    // A path through the schema has the word `properties` before each value's name.
+    let values = paths.iter().filter_map(|path| {
+        let words: Vec<_> = path.split('.').skip(1).collect();
+        let names = words.chunks(2).map(|pair| pair.get(1).copied().filter(|_| pair[0] == "properties"));
+        Some(format!("value {}", names.collect::<Option<Vec<_>>>()?.join(".")))
+    });
+    let rules = fs::read_to_string(root().join("deploy/prometheus/rules.yaml"))?;
+    let alerts =
+        rules.lines().filter_map(|line| Some(format!("alert {}", line.trim().strip_prefix("- alert: ")?)));
+    compare("chart.txt", &values.chain(alerts).collect())
+}
