@@ -50,6 +50,29 @@ pub struct CounterKey {
 /// A count for each [`Event`]. Signed, because a probe may take back what another has just counted.
 pub type Counts = [i32; Event::COUNT];
 
+/// Counters that are found without a call into a hash map, whose look-ups were a quarter of a connection's cost.
+pub const COUNTER_SLOT_BITS: u32 = 9;
+
+/// All of one epoch. Each belongs to the first key that hashes to it.
+pub type CounterSlots = [CounterSlot; 1 << COUNTER_SLOT_BITS];
+
+/// One of [`CounterSlots`].
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct CounterSlot {
+    /// 0 while it is free, and at least [`Self::READY`] once it has its key.
+    pub mark: u64,
+    /// Whom it counts for.
+    pub key: CounterKey,
+    /// As in the hash maps.
+    pub counts: Counts,
+}
+
+impl CounterSlot {
+    /// Far more than those who try to take it at once can add up to.
+    pub const READY: u64 = 1 << 32;
+}
+
 /// Bytes of cgroup names kept; the names nearest the root are the ones cut.
 pub const CGROUP_PATH_BYTES: usize = 512;
 /// The longest name of one cgroup, with its zero byte.

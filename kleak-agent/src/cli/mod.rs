@@ -68,6 +68,7 @@ enum Action {
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
     crate::symbols::abort_on_other_panics();
+    crate::kernel::tune_allocator();
     let parsed = command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     let cli = parsed.unwrap_or_else(|error| refuse(&error));
     let is_agent = matches!(cli.action, Action::Agent(_));

@@ -113,7 +113,7 @@ fn mark_likely_twins(sockets: &mut [&mut Held]) {
     let mut unpaired = [0; 2 * SocketState::ALL.len()];
     let candidates = || sockets.iter().filter(|held| !held.is_from_itself);
     candidates().for_each(|held| unpaired[index(held.is_inbound(), held.socket.state)] += held.socket.weight);
-    // Two samples of 64 from the same ages are rarely further apart than a quarter.
+    // Two samples of a few dozen from the same ages are rarely further apart than a quarter.
     unpaired = unpaired.map(|all| all / 4);
     for held in sockets.iter_mut().rev() {
         let Some(state) = twin_state(held) else { continue };

@@ -7,7 +7,7 @@ use aya::{
 };
 use kleak_common::{
     config::Control,
-    maps::{CGROUP_PATH_BYTES, Cgroup, CounterKey, Counts, Tally},
+    maps::{CGROUP_PATH_BYTES, Cgroup, CounterKey, CounterSlot, CounterSlots, Counts, Tally},
 };
 
 use super::sys::{self, Plain};
@@ -15,6 +15,7 @@ use super::sys::{self, Plain};
 pub struct Maps {
     control: Array<MapData, Plain<Control>>,
     counters: [HashMap<MapData, Plain<CounterKey>, Plain<Counts>>; 2],
+    slots: Array<MapData, Plain<CounterSlots>>,
     tallies: PerCpuArray<MapData, i64>,
 }
 
@@ -29,6 +30,7 @@ pub fn take(programs: &mut Ebpf) -> Result<(Maps, CgroupPaths)> {
     let maps = Maps {
         control: map(programs, "CONTROL")?,
         counters: [map(programs, "COUNTERS_EVEN")?, map(programs, "COUNTERS_ODD")?],
+        slots: map(programs, "COUNTER_SLOTS")?,
         tallies: map(programs, "TALLIES")?,
     };
     Ok((maps, CgroupPaths(map(programs, "CGROUPS")?)))
@@ -40,7 +42,12 @@ impl Maps {
     }
 
     /// Empties the counters of an epoch that is over.
-    pub fn drain_counters(&self, epoch: u32, visit: impl FnMut(&CounterKey, &Counts)) -> Result<()> {
+    pub fn drain_counters(&mut self, epoch: u32, mut visit: impl FnMut(&CounterKey, &Counts)) -> Result<()> {
+        let Plain(slots) = self.slots.get(&(epoch % 2), 0)?;
+        self.slots.set(epoch % 2, Plain(bytemuck::Zeroable::zeroed()), 0)?;
+        for slot in slots.iter().filter(|slot| slot.mark >= CounterSlot::READY) {
+            visit(&slot.key, &slot.counts);
+        }
         sys::drain(&self.counters[epoch as usize % 2], visit).context("cannot read the event counters")
     }
 

@@ -27,7 +27,7 @@ use kleak_common::{
 pub use maps::{CgroupPaths, Maps};
 pub use probe::{Probe, ProbeStatus};
 use sys::Plain;
-pub use sys::release_free_memory;
+pub use sys::{release_free_memory, tune_allocator};
 pub use trace::TraceMaps;
 use trace::TracePrograms;
 
@@ -37,7 +37,7 @@ const READ_BYTES: usize = 28 << 10;
 
 const RECORD_MAPS: [&str; 3] = ["SLOTS", "SPILLED", "TOMBSTONES"];
 /// The maps that forget their oldest entries, and how many each must hold.
-const LRU_MAPS: [(&str, u32); 3] = [("LISTENERS", 1 << 15), ("HANDLERS", 1 << 12), ("LEAVING", 1 << 8)];
+const LRU_MAPS: [(&str, u32); 3] = [("LISTENERS", 1 << 14), ("HANDLERS", 1 << 12), ("LEAVING", 1 << 8)];
 /// Before Linux 6.12 each processor takes this many entries of such a map at once, and evicts live ones to get them.
 const LRU_BATCH: u32 = 128;
 

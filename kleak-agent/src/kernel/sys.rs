@@ -17,6 +17,21 @@ pub struct Plain<T>(pub T);
 // SAFETY: `bytemuck::Pod` promises what `aya::Pod` asks for: no padding, and valid for any bytes.
 unsafe impl<T: Pod> aya::Pod for Plain<T> {}
 
+/// Lets glibc give memory back. To be called before any thread starts.
+///
+/// It cannot trim the end of a heap other than the first, and our threads allocate too little at once to need one each.
+/// Once a large block has been freed, it also puts all smaller ones on the heap, and keeps twice that size in reserve.
+pub fn tune_allocator() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets parameters of the allocator.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        // An ordinary node's census fits in this, and so costs no page faults.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+}
+
 /// Gives freed heap pages back to the kernel, which glibc does not do for pages below a live allocation.
 pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]

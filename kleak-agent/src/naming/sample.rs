@@ -28,8 +28,8 @@ pub struct Size {
 }
 
 impl Size {
-    /// The growth rule looks at quarters of a stretch, which in a sample of 64 have 16 members each.
-    pub const NODE: Self = Self { usual: 1 << 15, per_class: 64, most: 1 << 16 };
+    /// The growth rule looks at quarters of a stretch, which in a sample of 48 have 12 members each.
+    pub const NODE: Self = Self { usual: 24_576, per_class: 48, most: 49_152 };
     pub const WHOLE: Self = Self { usual: u32::MAX, per_class: u32::MAX, most: u32::MAX };
 }
 
@@ -40,6 +40,8 @@ pub struct Sampler {
     /// How many sockets the groups hold now, and at how many they are thinned out.
     held: u32,
     limit: u32,
+    /// That of a class, as the latest thinning found it. A census starts from that of the one before.
+    share: usize,
     /// By the index of each group that has been thinned out.
     cuts: FxHashMap<usize, [Cut; CLASSES]>,
     /// The inodes that the previous census kept. Most nodes never need them as a set.
@@ -62,6 +64,7 @@ impl Sampler {
             stale_ms: stale_after.as_millis().try_into().unwrap_or(u64::MAX),
             held: 0,
             limit: size.usual,
+            share: usize::MAX,
             cuts: FxHashMap::default(),
             previous: Vec::new(),
             followed: FxHashSet::default(),
@@ -76,6 +79,12 @@ impl Sampler {
 
     /// Counts a socket of `groups[index]`, and keeps it if it belongs to the sample so far.
     pub fn add(&mut self, groups: &mut [Group], index: usize, socket: Socket) {
+        let sockets = &mut groups[index].sockets;
+        // A vector that doubles and is then cut down would leave the heap full of holes.
+        if sockets.len() == sockets.capacity() && sockets.len() >= self.share {
+            self.cut(index, sockets);
+            sockets.reserve_exact(sockets.len() / 8 + 1);
+        }
         if let Some(cuts) = self.cuts.get_mut(&index) {
             let cut = &mut cuts[class(&socket, self.stale_ms)];
             if rank(&socket) > cut.highest_rank {
@@ -84,7 +93,6 @@ impl Sampler {
                 return;
             }
         }
-        let sockets = &mut groups[index].sockets;
         // A vector starts with room for four, and most groups of a wide fan-out have one socket.
         sockets.reserve_exact(sockets.is_empty().into());
         sockets.push(socket);
@@ -97,7 +105,7 @@ impl Sampler {
 
     /// Ends a census, and weighs the sockets. Gives the sorted inodes that are still open but have left the sample.
     pub fn finish(&mut self, groups: &mut [Group]) -> Vec<u32> {
-        if !self.cuts.is_empty() {
+        if self.share != usize::MAX {
             self.thin(groups);
         }
         for (index, cuts) in std::mem::take(&mut self.cuts) {
@@ -117,9 +125,8 @@ impl Sampler {
         std::mem::take(&mut self.unfollowed)
     }
 
-    /// Cuts every class down to its share. Classes only grow during a census, so the share only falls.
+    /// Cuts every class down to its share. A class that an earlier, smaller share has cut stays so for this census.
     fn thin(&mut self, groups: &mut [Group]) {
-        self.followed.extend(std::mem::take(&mut self.previous));
         let mut wanted = Vec::new();
         for (index, group) in groups.iter().enumerate() {
             let left_out = self.cuts.get(&index).map_or([0; CLASSES], |cuts| cuts.map(|cut| cut.left_out));
@@ -129,13 +136,18 @@ impl Sampler {
         let Size { usual, per_class, most } = self.size;
         let share = fair::share(&mut wanted, usual).max(fair::share(&mut wanted, most).min(per_class));
         // One has to carry the count.
-        let share = share.max(1) as usize;
-        for (index, group) in groups.iter_mut().enumerate().filter(|(_, group)| group.sockets.len() > share) {
-            self.cut(index, &mut group.sockets, share);
+        self.share = if share == u32::MAX { usize::MAX } else { share.max(1) as usize };
+        for (index, group) in groups.iter_mut().enumerate() {
+            if group.sockets.len() > self.share {
+                self.cut(index, &mut group.sockets);
+                group.sockets.shrink_to(self.share + self.share / 8 + 1);
+            }
         }
     }
 
-    fn cut(&mut self, index: usize, sockets: &mut Vec<Socket>, share: usize) {
+    fn cut(&mut self, index: usize, sockets: &mut Vec<Socket>) {
+        self.followed.extend(std::mem::take(&mut self.previous));
+        let share = self.share;
         let cuts = self.cuts.entry(index).or_insert([Cut { highest_rank: u32::MAX, left_out: 0 }; CLASSES]);
         let mut ranks: [Vec<u32>; CLASSES] = Default::default();
         for socket in &*sockets {
@@ -153,7 +165,6 @@ impl Sampler {
             }
             is_kept
         });
-        sockets.shrink_to_fit();
     }
 }
 

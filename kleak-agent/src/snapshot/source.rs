@@ -6,7 +6,7 @@ use anyhow::Result;
 use kleak_common::{
     census::SocketEntry,
     config::Control,
-    maps::{MAX_CGROUPS, MAX_COUNTERS, MAX_RECORDS, Tally},
+    maps::{COUNTER_SLOT_BITS, MAX_CGROUPS, MAX_COUNTERS, MAX_RECORDS, Tally},
     tcp,
 };
 use serde::{Deserialize, Serialize};
@@ -196,7 +196,7 @@ impl Source {
         Ok(Usage {
             maps: vec![
                 ("sockets", tally(Tally::Records)?, MAX_RECORDS),
-                ("counters", self.counters, MAX_COUNTERS),
+                ("counters", self.counters, MAX_COUNTERS + (1 << COUNTER_SLOT_BITS)),
                 ("cgroups", self.cgroups as u64, MAX_CGROUPS),
             ],
             dropped: vec![

@@ -13,7 +13,7 @@ use kleak_common::{
 };
 
 use crate::{
-    kernel::{Socket, Task, Typed, User},
+    kernel::{Socket, Task, Typed, Untyped, User},
     maps::{
         cgroups::holder_in_scope,
         counters::count,
@@ -26,6 +26,7 @@ use crate::{
 const ECONNREFUSED: u32 = 111;
 
 #[btf_tracepoint(function = "inet_sock_set_state")]
+#[inline(always)]
 fn kleak_state(context: BtfTracePointContext) -> i32 {
     let _ = on_change(&context, context.arg(1), context.arg(2));
     0
@@ -33,10 +34,11 @@ fn kleak_state(context: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
-    let socket = || Socket::from_hook(context.arg(0));
+    // Asking whether it is TCP takes a helper call. Past its birth, only a TCP socket has a record.
+    let (newborn, socket) = (|| Socket::from_hook(context.arg(0)), Socket(Untyped(context.arg(0))));
     match (old, new) {
         (CLOSE, LISTEN) => {
-            let socket = socket()?;
+            let socket = newborn()?;
             let Some(holder) = holder_in_scope(Task::current()) else {
                 listeners::forget(socket);
                 return None;
@@ -46,14 +48,16 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
         }
         // With Fast Open a server can answer and close before the handshake has ended.
         (CLOSE, SYN_SENT) | (SYN_RECV, ESTABLISHED | FIN_WAIT1) => {
-            let socket = socket()?;
+            let socket = newborn()?;
             let record = if old == CLOSE {
                 let task = Task::current();
                 let holder = holder_in_scope(task)?;
                 endings::note_dial(&holder);
                 let mut record = Record::outbound(socket, holder);
                 // Cilium and Calico have by now swapped a Service's address for a backend's, but only in the kernel's copy.
-                if let Some((address, port)) = task.connecting_to().and_then(User::socket_address) {
+                if socket.has_connect_hook()
+                    && let Some((address, port)) = task.connecting_to().and_then(User::socket_address)
+                {
                     (record.key.address, record.key.port) = (address, port.into());
                 }
                 record
@@ -67,16 +71,14 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
         }
         // The second is a simultaneous open, which has no listener to match when it goes on to ESTABLISHED.
         (SYN_SENT, ESTABLISHED | SYN_RECV) => {
-            let record = records::get(socket()?)?;
+            let record = records::get(socket)?;
             record.opened = true;
             count(&record.key, Event::Opened);
         }
         (_, CLOSE_WAIT) => {
-            let socket = socket()?;
             records::get(socket)?.receive_fin(socket);
         }
         (ESTABLISHED, FIN_WAIT1) | (CLOSE_WAIT, LAST_ACK) => {
-            let socket = socket()?;
             let record = records::get(socket)?;
             if old == CLOSE_WAIT {
                 // Our FIN is queued after this, so it is not counted as a write.
@@ -87,7 +89,6 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
             record.close(socket);
         }
         (_, CLOSE) => {
-            let socket = socket()?;
             if !socket.is_orphan() {
                 let record = records::get(socket)?;
                 record.outlived_connection = true;

@@ -4,14 +4,14 @@ use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use kleak_common::Event;
 
 use crate::{
-    kernel::Socket,
+    kernel::{Socket, Untyped},
     maps::{counters::Counter, epoch, record::Reset, records, tombstones},
     outcome,
 };
 
 #[btf_tracepoint(function = "tcp_destroy_sock")]
 fn kleak_destroy(context: BtfTracePointContext) -> i32 {
-    let Some(socket) = Socket::from_hook(context.arg(0)) else { return 0 };
+    let socket = Socket(Untyped(context.arg(0)));
     let Some(record) = records::get(socket) else { return 0 };
     if record.outlived_connection {
         record.close(socket);

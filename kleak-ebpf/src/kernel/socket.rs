@@ -106,6 +106,15 @@ impl<O: Object> Socket<O> {
         self.word(Field::Backlog) != 0
     }
 
+    /// Whether its cgroup has a program that sees each `connect`, and can change the address.
+    #[inline(always)]
+    pub fn has_connect_hook(self) -> bool {
+        let cgroup = Untyped(self.0.read(Field::SocketCgroup));
+        let is_v4 = self.0.read::<u16>(Field::Family) == AF_INET;
+        let hooks = cgroup.read_at(offset(if is_v4 { Field::ConnectHooks4 } else { Field::ConnectHooks6 }));
+        Untyped(hooks).read::<u64>(Field::FirstHook) != 0
+    }
+
     /// No descriptor refers to it any more.
     #[inline(always)]
     pub fn is_orphan(self) -> bool {

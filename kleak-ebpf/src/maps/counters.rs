@@ -1,26 +1,33 @@
 //! Event counts by process and destination.
 //!
 //! There are two maps. The probes write to one while the agent empties the other, so a key lives for one interval.
+//! In front of each lies a small array, which takes the keys that come first.
 
 use core::hint::black_box;
 
 use aya_ebpf::{
     bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
     macros::map,
-    maps::HashMap,
+    maps::{Array, HashMap},
 };
 use kleak_common::{
     Event,
-    maps::{COUNTERS_PER_CGROUP, CounterKey, Counts, MAX_COUNTERS, Tally},
+    maps::{
+        COUNTER_SLOT_BITS, COUNTERS_PER_CGROUP, CounterKey, CounterSlot, CounterSlots, Counts, MAX_COUNTERS,
+        Tally,
+    },
 };
 
-use super::{add, cgroups, epoch, tally, value};
+use super::{add, cgroups, claim, current, epoch, scatter, tally, value};
 
 #[map]
 static COUNTERS_EVEN: HashMap<CounterKey, Counts> =
     HashMap::with_max_entries(MAX_COUNTERS, BPF_F_NO_PREALLOC);
 #[map]
 static COUNTERS_ODD: HashMap<CounterKey, Counts> = HashMap::with_max_entries(MAX_COUNTERS, BPF_F_NO_PREALLOC);
+
+#[map]
+static COUNTER_SLOTS: Array<CounterSlots> = Array::with_max_entries(2, 0);
 
 #[unsafe(no_mangle)]
 static ZERO: Counts = [0; _];
@@ -32,6 +39,9 @@ impl Counter {
     /// The entry for `key` in `epoch`, made if need be.
     #[inline(always)]
     pub fn open(key: &CounterKey, epoch: u32) -> Option<Self> {
+        if let Some(counts) = in_slot(key, epoch) {
+            return Some(Self(counts));
+        }
         // The kernel inlines a lookup only where it can be of one map alone. The hints keep the two apart.
         let (map, found) = if epoch.is_multiple_of(2) {
             (&COUNTERS_EVEN, black_box(COUNTERS_EVEN.get_ptr_mut(key)))
@@ -66,6 +76,31 @@ impl Counter {
     pub fn add(&mut self, event: Event, amount: i32) {
         add(&mut self.0[event as usize], amount);
     }
+}
+
+/// The counts in the slot of `key`, unless another key has that.
+#[inline(always)]
+fn in_slot(key: &CounterKey, epoch: u32) -> Option<&'static mut Counts> {
+    let words: &[u64; 7] = bytemuck::cast_ref(key);
+    let [_, process, _, _, network, host, port] = *words;
+    let index =
+        scatter(process ^ network ^ host.swap_bytes().rotate_left(16) ^ port << 40, COUNTER_SLOT_BITS);
+    let slot = value(COUNTER_SLOTS.get_ptr_mut(epoch % 2))?.get_mut(index as usize)?;
+    if current(&slot.mark) < CounterSlot::READY {
+        if !claim(&mut slot.mark, 1) {
+            return None;
+        }
+        slot.key = *key;
+        // The BPF target has no fence to keep the key ahead of the mark.
+        black_box(&mut slot.key);
+        add(&mut slot.mark, CounterSlot::READY);
+    }
+    let known: &[u64; 7] = bytemuck::cast_ref(&slot.key);
+    let mut difference = 0;
+    for index in 0..words.len() {
+        difference |= known[index] ^ words[index];
+    }
+    (difference == 0).then_some(&mut slot.counts)
 }
 
 #[inline(always)]

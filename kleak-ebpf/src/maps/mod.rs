@@ -58,6 +58,29 @@ pub fn add<T: Copy>(counter: &mut T, amount: T) {
     };
 }
 
+/// A word that other processors change.
+#[inline(always)]
+pub fn current(word: &u64) -> u64 {
+    // SAFETY: a reference is valid to read.
+    unsafe { core::ptr::read_volatile(word) }
+}
+
+/// Sets `word` to `mark` if it is 0. Two that try at once may both fail.
+///
+/// This only adds, because arm64 has no other atomic operation before Linux 5.18.
+#[inline(always)]
+pub fn claim(word: &mut u64, mark: u64) -> bool {
+    if current(word) != 0 {
+        return false;
+    }
+    add(word, mark);
+    let won = current(word) == mark;
+    if !won {
+        add(word, mark.wrapping_neg());
+    }
+    won
+}
+
 #[inline(always)]
 pub fn tally(tally: Tally, amount: i64) {
     if let Some(total) = value(TALLIES.get_ptr_mut(tally as u32)) {

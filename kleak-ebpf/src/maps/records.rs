@@ -13,7 +13,7 @@ use aya_ebpf::{
 };
 use kleak_common::maps::{MAX_RECORDS, Tally};
 
-use super::{add, record::Record, scatter, tally, value};
+use super::{add, claim, current, record::Record, scatter, tally, value};
 use crate::kernel::{Object, Socket};
 
 const SLOT_BITS: u32 = 16;
@@ -44,24 +44,7 @@ impl Slot {
 
     #[inline(always)]
     fn socket(&self) -> u64 {
-        // SAFETY: a reference is valid to read.
-        unsafe { core::ptr::read_volatile(&raw const self.socket) }
-    }
-
-    /// Takes the slot if it is free. Two that try at once both fail.
-    ///
-    /// This only adds, because arm64 has no other atomic operation before Linux 5.18.
-    #[inline(always)]
-    fn claim(&mut self, mark: u64) -> bool {
-        if self.socket() != 0 {
-            return false;
-        }
-        add(&mut self.socket, mark);
-        let won = self.socket() == mark;
-        if !won {
-            add(&mut self.socket, mark.wrapping_neg());
-        }
-        won
+        current(&self.socket)
     }
 }
 
@@ -94,7 +77,7 @@ pub fn insert(socket: Socket<impl Object>, record: &Record) -> Result<(), i32> {
     if slot.socket() & !UNFINISHED == socket || slot.spilled != 0 && SPILLED.get_ptr(socket).is_some() {
         return Err(EEXIST);
     }
-    if slot.claim(socket + UNFINISHED) {
+    if claim(&mut slot.socket, socket + UNFINISHED) {
         slot.record = *record;
         // The BPF target has no fence to keep the record ahead of the mark.
         black_box(&mut slot.record);

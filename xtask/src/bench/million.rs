@@ -17,8 +17,8 @@ use crate::{
 
 const SOCKETS: u32 = 1_000_000;
 const DESTINATIONS: u8 = 5;
-const WINDOW: Duration = Duration::from_secs(20);
-/// The small leak gains 40 sockets in a window, and the storm has 10 refusals a second.
+const WINDOW: Duration = Duration::from_secs(32);
+/// The small leak gains 64 sockets in a window, and the storm has 10 refusals a second.
 const TICK: Duration = Duration::from_millis(500);
 
 pub fn run(lab: impl Fn() -> Result<Lab>, report: &mut Report) -> Result<()> {

@@ -14,9 +14,9 @@ use crate::{
 
 const SESSION: Connection = Connection { pinged: true, ..SERVED };
 
-/// As on a node that is so full that each class gets its least, or a third of that.
+/// As on a node that is so full that each class gets its least, or half of that.
 fn each_size(scene: impl Fn(Scene) -> Scene, end: f64, judge: impl Fn(&Outcome)) {
-    for per_class in [SampleSize::NODE.per_class, SampleSize::NODE.per_class / 3] {
+    for per_class in [SampleSize::NODE.per_class, SampleSize::NODE.per_class / 2] {
         let scene = scene(Scene::new().roomy().sampled(10));
         let size = SampleSize { usual: 8, per_class, ..SampleSize::NODE };
         let mut sampler = Sampler::new(size, scene.settings.stale_after);
