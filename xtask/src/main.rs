@@ -49,8 +49,8 @@ enum Task {
         /// This kernel image. It needs BTF, and cgroups, namespaces, IPv6 and MPTCP built in
         #[arg(long, value_name = "FILE", conflicts_with_all = ["oldest", "newer"])]
         kernel: Option<PathBuf>,
-        /// Only the tests whose names contain this
-        filter: Option<String>,
+        /// Only the tests whose names contain one of these
+        filters: Vec<String>,
     },
     /// Measure the cost beside tcplife and ss, on an otherwise idle machine
     Bench {
@@ -132,7 +132,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo => demo::run(),
         Task::Test { arguments } => test::run(&arguments),
         Task::Compat { filter } => test::compat(&filter.unwrap_or_default()),
-        Task::Vm { arch, oldest, newer, kernel, filter } => {
+        Task::Vm { arch, oldest, newer, kernel, filters } => {
             let architecture = arch.unwrap_or(Architecture::HOST);
             let kernels = match &kernel {
                 Some(image) => &[Kernel::Image(image)],
@@ -140,7 +140,7 @@ fn main() -> anyhow::Result<()> {
                 None if oldest => &architecture.kernels()[..1],
                 None => architecture.kernels(),
             };
-            vm::run(architecture, kernels, &filter.unwrap_or_default())
+            vm::run(architecture, kernels, &filters.join(" "))
         }
         Task::Bench { parts } => bench::run(&parts),
         Task::Soak { duration } => soak::run(duration.into()),

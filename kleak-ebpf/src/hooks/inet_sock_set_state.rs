@@ -88,22 +88,20 @@ fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
             }
             record.close(socket);
         }
-        (_, CLOSE) => {
-            if !socket.is_orphan() {
-                let record = records::get(socket)?;
-                record.outlived_connection = true;
-                if old == CLOSE_WAIT {
-                    record.leave_close_wait(socket);
-                } else if old == SYN_SENT && socket.local_port() == 0 {
-                    // A connect enters that state first, and then looks for a port.
-                    count(&record.key, Event::NoPort);
-                } else if old == SYN_SENT
-                    && record.reset == Reset::None
-                    && socket.word(Field::Error) == ECONNREFUSED
-                {
-                    // Refused by ICMP, as kube-proxy does for a Service without endpoints.
-                    count(&record.key, Event::ReceivedRefused);
-                }
+        (_, CLOSE) if !socket.is_orphan() => {
+            let record = records::get(socket)?;
+            record.outlived_connection = true;
+            if old == CLOSE_WAIT {
+                record.leave_close_wait(socket);
+            } else if old == SYN_SENT && socket.local_port() == 0 {
+                // A connect enters that state first, and then looks for a port.
+                count(&record.key, Event::NoPort);
+            } else if old == SYN_SENT
+                && record.reset == Reset::None
+                && socket.word(Field::Error) == ECONNREFUSED
+            {
+                // Refused by ICMP, as kube-proxy does for a Service without endpoints.
+                count(&record.key, Event::ReceivedRefused);
             }
         }
         _ => {}

@@ -7,7 +7,7 @@ use kleak_common::{
 };
 
 use super::{cgroups, counters::count, endings, listeners};
-use crate::kernel::{Object, Socket, Task, is_agent};
+use crate::kernel::{Object, Socket, Task, Untyped, is_agent};
 
 /// Where a reset from the peer stands.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -71,7 +71,8 @@ impl Record {
     #[inline(always)]
     pub fn pass_to(&mut self, socket: Socket<impl Object>, holder: &Holder) {
         if self.key.inbound != 0 && self.key.holder.pid != holder.pid {
-            listeners::note_server(socket, holder.pid);
+            // `tcp_close` has only a `struct sock`, which the port lies beyond.
+            listeners::note_server(Socket(Untyped(socket.0.address())), holder.pid);
         }
         self.key.holder = *holder;
     }

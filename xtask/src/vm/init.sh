@@ -13,9 +13,11 @@ ip link set lo up
 # From here on, warnings reach the console too.
 dmesg -n 5
 
+# shellcheck disable=SC2046 # Each word is a filter.
+set -- $(cat /lab/filter)
 # Lockdown cannot be undone, so its test comes last.
-if /lab/tests --color never --test-threads 2 --include-ignored --skip lockdown "$(cat /lab/filter)" &&
-    /lab/stacks --color never --test-threads 2 --skip host:: "$(cat /lab/filter)" &&
+if /lab/tests --color never --test-threads 2 --include-ignored --skip lockdown "$@" &&
+    /lab/stacks --color never --test-threads 2 --skip host:: "$@" &&
     /lab/tests --color never --ignored lockdown; then
     echo "kleak-vm: passed"
 else

@@ -60,7 +60,7 @@ impl Kernel<'_> {
     }
 }
 
-/// Runs the tests whose names contain `filter` on each of `kernels`, side by side.
+/// Runs the tests whose names contain a word of `filter` on each of `kernels`, side by side.
 pub fn run(architecture: Architecture, kernels: &[Kernel], filter: &str) -> Result<()> {
     tools::apt(&[architecture.emulator().0, "cpio"])?;
     let initramfs = initramfs(architecture, filter)?;

@@ -51,7 +51,7 @@ fn a_pod_that_is_only_in_a_cgroup_v1_hierarchy_is_named() -> Result<()> {
             r#"echo $$ > "$0/cgroup.procs" && echo $$ > "$1/cgroup.procs" && exec "$2" workload app puppet"#;
         command.args(["-c", script]).arg(legacy).arg(unified).arg(xtask::build::xtask()?);
         let _client = backend.serve(xtask::workload::Puppet::start(&mut command)?, 3)?;
-        expect(&agent, &[("namespace", "legacy"), ("pod", name)], &holding(3))?;
+        expect(&agent, &[("namespace", "legacy"), ("pod", name), ("process", "app")], &holding(3))?;
     }
     Ok(())
 }
