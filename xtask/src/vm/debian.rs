@@ -77,8 +77,17 @@ pub fn backport(architecture: Architecture, release: &str) -> Result<PathBuf> {
 /// The modules are not needed.
 fn unpack_boot(apt: Apt, package: &str, folder: &Path) -> Result<()> {
     apt.download(&[package])?;
-    fs::rename(apt.unpack()?.join("boot"), folder.join("boot"))?;
-    Ok(fs::remove_dir_all(folder.join("root"))?)
+    let root = apt.unpack()?;
+    // An image that has a package of its own lies where its modules would.
+    match package.strip_prefix("linux-binary-") {
+        Some(release) => {
+            fs::create_dir(folder.join("boot"))?;
+            let image = root.join("usr/lib/modules").join(release).join("vmlinuz");
+            fs::rename(image, folder.join(format!("boot/vmlinuz-{release}")))?;
+        }
+        None => fs::rename(root.join("boot"), folder.join("boot"))?,
+    }
+    Ok(fs::remove_dir_all(root)?)
 }
 
 fn image_in(folder: &Path) -> Result<PathBuf> {

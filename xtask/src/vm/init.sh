@@ -10,6 +10,7 @@ mount -t devtmpfs dev /dev
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t securityfs security /sys/kernel/security
 ip link set lo up
+dmesg | grep -i "dynamic preempt"
 # From here on, warnings reach the console too.
 dmesg -n 5
 
