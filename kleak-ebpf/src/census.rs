@@ -299,6 +299,9 @@ fn keep_record(
         record.seq_at_fin = socket.word(Field::WriteSeq);
         record.seq_after_fin = record.seq_at_fin;
         entry.recorded = records::insert(socket, &record).is_ok().into();
+    } else if control.epoch == 1 {
+        // A socket that later censuses find without a record has been counted, here or by a probe.
+        tally(Tally::RecordsLost, 1);
     }
 }
 

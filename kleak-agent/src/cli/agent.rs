@@ -19,6 +19,7 @@ use crate::{
     export::{Metrics, http},
     kernel::{self, requirements},
     monitor::{Monitor, Settings},
+    naming::Group,
     recording::Recorder,
     report::{Change, Finding},
 };
@@ -121,7 +122,7 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
             Err(_) => {}
         }
         failing = look.is_err();
-        let sockets: usize = look.iter().flat_map(|(seen, _)| &seen.groups).map(|it| it.sockets.len()).sum();
+        let sockets: u32 = look.iter().flat_map(|(seen, _)| &seen.groups).map(Group::size).sum();
         if early_looks == 0 {
             // After a slow pass, rest instead of catching up: the node is busy enough.
             due = (due + interval).max(Instant::now() + interval / 2);

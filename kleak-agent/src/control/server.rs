@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::ErrorKind,
+    io::{self, ErrorKind},
     os::unix::{
         fs::{FileTypeExt, MetadataExt},
         net::UnixListener,
@@ -47,17 +47,18 @@ pub struct Server {
 impl Server {
     /// Takes over a socket that a killed agent left behind, and refuses one that a live agent serves.
     pub fn bind(path: &Path) -> Result<Self> {
-        Self::listen(path).with_context(|| format!("cannot serve the control socket {}", path.display()))
+        Self::listen(path, File::lock)
+            .with_context(|| format!("cannot serve the control socket {}", path.display()))
     }
 
-    fn listen(path: &Path) -> Result<Self> {
+    fn listen(path: &Path, lock: impl Fn(&File) -> io::Result<()>) -> Result<Self> {
         let address = protocol::address(path)?;
         let path = std::path::absolute(path)?;
         let folder = path.parent().context("it is not a file name")?;
         fs::create_dir_all(folder).context("cannot create its folder; choose another with --socket")?;
         // Two agents that start together must not both find the socket stale.
         let turn = File::open(folder)?;
-        turn.lock()?;
+        lock(&turn)?;
         match fs::symlink_metadata(&path) {
             Ok(existing) => {
                 ensure!(
@@ -87,23 +88,29 @@ impl Server {
         Ok(Self { listener: socket.into(), inode: fs::metadata(&path)?.ino(), path })
     }
 
+    fn accepting(&self) -> io::Result<tokio::net::UnixListener> {
+        tokio::net::UnixListener::from_std(self.listener.try_clone()?)
+    }
+
     /// Answers clients until the future is dropped. `stall` says what is wrong with the census, if anything is.
     pub async fn serve(
         mut self,
         detector: Arc<Mutex<Detector>>,
         stall: impl Fn() -> Option<String>,
     ) -> Result<()> {
-        let mut listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
+        let mut listener = self.accepting()?;
         let mut connections = JoinSet::new();
         let mut checks = tokio::time::interval(CHECK_EVERY);
         loop {
             tokio::select! {
                 _ = checks.tick() => {
                     // A file in its place may be another agent's, which is left alone.
-                    if !self.path.exists() && let Ok(again) = Self::listen(&self.path) {
+                    if !self.path.exists()
+                        && let Ok(again) = Self::listen(&self.path, |folder| Ok(folder.try_lock()?))
+                        && let Ok(accepting) = again.accepting()
+                    {
                         tracing::warn!("the control socket {} was deleted, and is back", self.path.display());
-                        listener = tokio::net::UnixListener::from_std(again.listener.try_clone()?)?;
-                        self = again;
+                        (listener, self) = (accepting, again);
                     }
                 }
                 Some(ended) = connections.join_next() => {

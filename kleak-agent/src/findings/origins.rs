@@ -133,7 +133,12 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)]) 
     Provenance {
         traced,
         origins,
-        leaked: Profile::of(payloads.iter().map(|(bytes, thread)| (1, *bytes, thread.as_ref()))),
+        leaked: Profile::of(
+            payloads
+                .iter()
+                .zip(leaked)
+                .map(|((bytes, thread), (socket, _))| (socket.weight, *bytes, thread.as_ref())),
+        ),
         closed: Some(Profile::of(closed.map(|it| (it.count, [it.sent, it.received], it.thread.as_ref()))))
             .filter(|it| it.sockets > 0),
     }

@@ -1,5 +1,7 @@
 //! Finds who holds the other end of a connection, where that is on this node too.
 
+use std::{cell::LazyCell, sync::Arc};
+
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -7,7 +9,7 @@ use super::{
     sockets::{dominates, most_common},
 };
 use crate::{
-    naming::GroupKey,
+    naming::{GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Endpoint, Socket},
 };
@@ -35,16 +37,45 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
             }
         }
     }
+    let sampled = LazyCell::new(|| holders_by_route(observation));
     for (direction, peer) in peers {
         let holders = peer.traced.iter().filter_map(|socket| {
             let mut ends = ends[&client(direction, socket)].iter();
-            ends.find(|(group, end)| group.direction != direction && are_connected(socket, end))
-                .map(|(group, _)| &group.owner)
+            let end = ends.find(|(group, end)| group.direction != direction && are_connected(socket, end));
+            end.map(|(group, _)| &group.owner)
+                .or_else(|| *sampled.get(&(direction == Direction::Inbound, route(direction, socket)))?)
         });
         let traced = peer.traced.len().try_into().unwrap_or(u32::MAX);
         let holder = most_common(holders, 1).1.pop().filter(|(_, count)| dominates(*count, traced));
         peer.holder = holder.map(|(owner, _)| owner.clone());
     }
+}
+
+/// The client's address without its port, the server's, and the network namespace if that is needed to tell.
+type Route = (Endpoint, Endpoint, u32);
+
+fn route(direction: Direction, socket: &Socket) -> Route {
+    let server = if direction == Direction::Outbound { socket.peer } else { socket.local };
+    (
+        Endpoint { port: 0, ..client(direction, socket) },
+        server,
+        if server.ip.is_loopback() { socket.network } else { 0 },
+    )
+}
+
+/// A sample seldom has both ends of one connection. This gives the one owner, if there is only one, that holds sampled
+/// sockets on each route, by whether they are outbound.
+fn holders_by_route(observation: &Observation) -> FxHashMap<(bool, Route), Option<&Arc<Owner>>> {
+    let mut holders = FxHashMap::default();
+    for group in &observation.groups {
+        let GroupKey { owner, direction, .. } = &group.key;
+        for socket in group.sockets.iter().filter(|socket| socket.weight > 1) {
+            let key = (*direction == Direction::Outbound, route(*direction, socket));
+            let holder = holders.entry(key).or_insert(Some(owner));
+            *holder = holder.filter(|known| *known == owner);
+        }
+    }
+    holders
 }
 
 /// The client's address is the same at both ends. The server's is not, behind a ClusterIP.

@@ -33,8 +33,13 @@ struct Loss {
 impl Loss {
     /// Exiting is how a short-lived process closes its last connection. It did not clean up the earlier ones.
     fn never_released(&self) -> u32 {
-        let earlier = u32::try_from(self.unused.len() - 1).unwrap_or(u32::MAX).saturating_add(self.unsampled);
-        if earlier > 0 { earlier.saturating_add(self.young) } else { 0 }
+        let earlier = u32::try_from(self.unused.len() - 1).unwrap_or(u32::MAX);
+        if earlier > 0 { earlier.saturating_add(self.unsampled).saturating_add(self.young) } else { 0 }
+    }
+
+    /// How many sockets each stranded one stood for. In a sample, a process with only one stands for others like it.
+    fn weight(&self) -> u32 {
+        1 + self.unsampled / u32::try_from(self.unused.len()).unwrap_or(u32::MAX)
     }
 }
 
@@ -81,14 +86,14 @@ impl Departures {
         }
         self.0.retain_mut(|loss| {
             if !observation.processes.contains_key(&loss.pid) {
-                population.depart(loss.unused.iter().copied().fold(f32::INFINITY, f32::min), 1);
+                let exits = if loss.unused.len() == 1 { loss.weight() } else { 1 };
+                population.depart(loss.unused.iter().copied().fold(f32::INFINITY, f32::min), exits);
                 return false;
             }
             let is_alive_for_good = loss.age >= SHUTDOWN;
             if is_alive_for_good {
                 write_off(population, -i64::from(loss.never_released()));
-                let weight = 1 + loss.unsampled / u32::try_from(loss.unused.len()).unwrap_or(u32::MAX);
-                loss.unused.iter().for_each(|unused| population.depart(*unused, weight));
+                loss.unused.iter().for_each(|unused| population.depart(*unused, loss.weight()));
             }
             loss.age += clock.step();
             !is_alive_for_good

@@ -80,15 +80,30 @@ pub fn mark(sockets: &mut [&mut Held], clock: &Clock) {
     }
 }
 
-/// A sample seldom has both ends of one connection, so there the client's port is not compared.
+/// A sample seldom has both ends of one connection, so there the client's port is not compared. The connections from one
+/// address are then the owner's own if it has dialled about as many.
 fn mark_own_clients(sockets: &mut [&mut Held], is_sample: bool) {
-    let client = |end: Endpoint| if is_sample { Endpoint { port: 0, ..end } } else { end };
     let ports: FxHashSet<u16> =
         sockets.iter().filter(|held| held.is_inbound()).map(|held| held.socket.local.port).collect();
-    let dialled = sockets.iter().filter(|held| !held.is_inbound() && ports.contains(&held.socket.peer.port));
-    let ends: FxHashSet<_> = dialled.map(|held| (client(held.socket.local), held.socket.peer)).collect();
-    for held in sockets.iter_mut().filter(|held| held.is_inbound() && !ends.is_empty()) {
-        held.is_from_itself = ends.contains(&(client(held.socket.peer), held.socket.local));
+    let route = |held: &Held| {
+        let Socket { local, peer, .. } = *held.socket;
+        let (client, server) = if held.is_inbound() { (peer, local) } else { (local, peer) };
+        (if is_sample { Endpoint { port: 0, ..client } } else { client }, server)
+    };
+    // How many it has dialled, and how many accepted.
+    let mut routes: FxHashMap<_, [u32; 2]> = FxHashMap::default();
+    for held in sockets.iter().filter(|held| !held.is_inbound() && ports.contains(&held.socket.peer.port)) {
+        routes.entry(route(held)).or_default()[0] += held.socket.weight;
+    }
+    if routes.is_empty() {
+        return;
+    }
+    for held in sockets.iter().filter(|held| held.is_inbound()) {
+        routes.entry(route(held)).and_modify(|counts| counts[1] += held.socket.weight);
+    }
+    for held in sockets.iter_mut().filter(|held| held.is_inbound()) {
+        held.is_from_itself =
+            routes.get(&route(held)).is_some_and(|[dialled, accepted]| 2 * dialled >= *accepted);
     }
 }
 

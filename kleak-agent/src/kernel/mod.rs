@@ -158,7 +158,11 @@ impl Kernel {
         if let Some(log) = &mut self.log {
             log.flush();
         }
-        let _interrupter = Interrupter::start().context("cannot set a timer for the census")?;
+        let _interrupter = Interrupter::start().inspect_err(|error| {
+            // Other processes of our user can use up the kernel's allowance of timers.
+            static ONCE: std::sync::Once = std::sync::Once::new();
+            ONCE.call_once(|| tracing::warn!("no timer, so a lingering close can delay a census: {error:#}"));
+        });
         let program: &mut Iter = probe::program(&mut self.programs, probe::CENSUS)?;
         let link = program.attach()?;
         let mut input = BufReader::with_capacity(READ_BYTES, program.take_link(link)?.into_file()?);

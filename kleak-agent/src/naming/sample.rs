@@ -1,6 +1,6 @@
 //! Keeps a bounded sample of the node's sockets, and exact counts of all.
 //!
-//! A group's sockets fall into classes, by state and by whether they are stale. A class that is larger than its share
+//! A group's sockets fall into classes, by state, by whether they are stale, and by whether they are stuck. A class that is larger than its share
 //! keeps those of the lowest rank, which depends only on the inode, so that each census finds much the same ones. Their
 //! weights add up to the size of the class. A small class stays whole, even within a huge group.
 
@@ -14,7 +14,7 @@ use crate::{
     snapshot::{Socket, SocketState},
 };
 
-const CLASSES: usize = 2 * SocketState::ALL.len();
+const CLASSES: usize = 4 * SocketState::ALL.len();
 
 /// How many sockets are kept. Each costs about 200 bytes, in the observation and in history.
 #[derive(Clone, Copy)]
@@ -168,10 +168,13 @@ impl Sampler {
     }
 }
 
-/// The kernel has no time for a socket that never had a peer, so only those in the sample are seen to go stale. They
-/// stay in one class, in which they stand for the others.
 fn class(socket: &Socket, stale_ms: u64) -> usize {
-    2 * socket.state as usize + usize::from(socket.idle_ms >= stale_ms && !socket.peer.ip.is_unspecified())
+    // The kernel has no time for a socket that never had a peer, so only those in the sample are seen to go stale.
+    // They stay in one class, in which they stand for the others.
+    let is_stale = socket.idle_ms >= stale_ms && !socket.peer.ip.is_unspecified();
+    // A few of these are a finding, so an estimate will not do.
+    let is_stuck = socket.unanswered_ms > 0 || is_stale && socket.unread >= Socket::RESPONSE_BYTES;
+    4 * socket.state as usize + 2 * usize::from(is_stale) + usize::from(is_stuck)
 }
 
 fn sizes(sockets: &[Socket], stale_ms: u64) -> [u32; CLASSES] {

@@ -209,6 +209,9 @@ pub struct Payload {
 }
 
 impl Socket {
+    /// More than a goodbye or a session ticket, which healthy idle connections often leave unread.
+    pub const RESPONSE_BYTES: u32 = 1_000;
+
     pub fn only_itself() -> u32 {
         1
     }

@@ -7,11 +7,14 @@ use aya_ebpf::{macros::map, maps::LruHashMap};
 use kleak_common::{field::Field, maps::Holder};
 
 use super::{SIZED_BY_AGENT, epoch, value};
-use crate::kernel::{Object, Socket};
+use crate::kernel::{Object, Socket, Untyped};
 
 /// In place of a port: the latest listener of that cgroup and namespace. Under TPROXY an accepted socket has the port
 /// that its client dialled, on which nobody listens.
 const ANY_PORT: u16 = 0;
+
+/// It listens only on behalf of others, so any other holder takes over at once.
+const INIT: u32 = 1;
 
 #[repr(C)]
 struct Key {
@@ -53,7 +56,11 @@ pub fn remember(listener: Socket<impl Object>, holder: &Holder) {
 fn store(listener: Socket<impl Object>, entry: &Listener) {
     // An LRU map always has room.
     let _ = LISTENERS.insert(key(listener, listener.local_port()), entry, 0);
-    let _ = LISTENERS.insert(key(listener, ANY_PORT), entry, 0);
+    // One that systemd has made lies in a cgroup with those of other services.
+    let cgroup = Untyped::behind(Untyped::behind(listener.0, Field::SocketCgroup), Field::CgroupNode);
+    if cgroup.read::<u64>(Field::NodeId) == entry.holder.cgroup {
+        let _ = LISTENERS.insert(key(listener, ANY_PORT), entry, 0);
+    }
 }
 
 /// The census has found `holder` with this listener. A process that has only inherited it does not take it over
@@ -62,6 +69,7 @@ fn store(listener: Socket<impl Object>, entry: &Listener) {
 pub fn renew(listener: Socket<impl Object>, holder: &Holder, epoch: u32) {
     let served_by = match get(listener, listener.local_port()) {
         Some(known) if known.holder.pid == holder.pid => known.served_by,
+        Some(known) if known.holder.pid == INIT => 0,
         Some(known) if known.served_by != holder.pid && epoch.wrapping_sub(known.seen) <= 1 => return,
         _ => 0,
     };

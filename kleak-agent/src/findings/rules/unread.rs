@@ -8,11 +8,9 @@ use crate::{
         sockets::Sockets,
     },
     history::{Held, OwnerView, Side, UNUSED_AFTER, Windows},
-    snapshot::Direction,
+    snapshot::{Direction, Socket},
 };
 
-/// More than a goodbye or a session ticket, which healthy idle connections often hold.
-const MIN_BYTES: u32 = 1_000;
 /// A few unread responses are in flight, or an accident.
 const MIN_SOCKETS: u32 = 20;
 /// A response has arrived within this long of its request. Later data is a subscription's, which is read at leisure.
@@ -23,7 +21,7 @@ const LEFT_TO_GROWTH: Windows = 3.0;
 /// Whether a socket holds the response to its own request, and nothing has come to read it.
 pub fn is_unread(context: &Context, held: &Held) -> bool {
     let socket = held.socket;
-    socket.unread >= MIN_BYTES
+    socket.unread >= Socket::RESPONSE_BYTES
         && held.group.direction == Direction::Outbound
         && context.is_stale(socket)
         && socket.sent.segments > 0
@@ -48,7 +46,8 @@ pub fn evaluate(context: &Context, view: &OwnerView, muted: bool) -> Option<Cand
     let excused = || {
         let blocked = all.clone().filter(|held| held.has_live_client() && held.socket.unacknowledged > 0);
         let relayed = all.clone().filter(|held| held.has_twin && held.group.direction == Direction::Outbound);
-        let backed_up = relayed.filter(|held| held.socket.unread >= MIN_BYTES && !is_unread(context, held));
+        let backed_up =
+            relayed.filter(|held| held.socket.unread >= Socket::RESPONSE_BYTES && !is_unread(context, held));
         Held::count(blocked).saturating_sub(Held::count(backed_up))
     };
     let count = Held::count(unread.iter().copied());

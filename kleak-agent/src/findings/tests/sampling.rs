@@ -32,7 +32,7 @@ fn each_size(scene: impl Fn(Scene) -> Scene, end: f64, judge: impl Fn(&Outcome))
                 let [estimate, truth] =
                     [sample, group].map(|it| Tally::of(&it.sockets, &outcome.detector.clock));
                 assert_eq!((estimate.sockets, estimate.stale), (truth.sockets, truth.stale));
-                assert!(sample.sockets.len() <= 4 * per_class as usize);
+                assert!(sample.sockets.len() <= 6 * per_class as usize);
             }
             outcome.evaluate(now, &Observation { groups, unfollowed, ..whole });
         }
@@ -102,4 +102,20 @@ fn a_proxy_that_forgets_its_outbound_connections_is_found() {
         )
     };
     each_size(scene, 6.0, |outcome| drop(outcome.reports(Kind::Abandoned, 3.0)));
+}
+
+#[test]
+fn one_stalled_socket_among_thousands_is_found_and_fifteen_unread_responses_are_not() {
+    let pool = |scene: Scene| scene.steady(-1.0..-0.5, 4000.0, HELD);
+    let stalled = |scene| pool(scene).steady(0.0..1.0, 1.0, Connection { unanswered_from: 0.1, ..HELD });
+    each_size(stalled, 3.0, |outcome| {
+        assert!(is_near(&outcome.reports(Kind::Stalled, 2.0), "sockets", 1.0, 0.0));
+    });
+    // The inode decides who is in the sample, so this tries several.
+    for start in 0..12 {
+        let born = -0.99 + f64::from(start) / 25.0;
+        let unread =
+            |scene| pool(scene).steady(born..born + 0.02, 750.0, Connection { unread: 5000, ..HELD });
+        each_size(unread, 1.0, Outcome::is_silent);
+    }
 }
