@@ -47,6 +47,8 @@ pub fn spdystreams_stranded_goroutines_are_found() -> Result<()> {
     ensure!(creator.ends_with("spdystream.(*Connection).Close"), "the wrong function: {finding}");
     prometheus::await_alert("KleakGoroutineLeak", r#"workload="spdy-goroutines""#)?;
     agent::await_output("describe pod spdy-goroutines", &["GoroutineLeak"])?;
+    // The dashboard's queries are tried later, in steps of 5 s, and the finding ends with its pod.
+    prometheus::await_true(r#"count_over_time(kleak_finding{kind="goroutines"}[1m:5s]) > 1"#)?;
     pods::delete("spdy-goroutines")
 }
 

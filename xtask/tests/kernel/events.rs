@@ -134,7 +134,10 @@ fn data_that_reaches_a_closing_orphan_is_a_reset_sent_and_not_one_received() -> 
     let to = server.listen(FAMILIES[0])?;
     client.connect(&mut server, to, "all", 5)?;
     client.close("all")?;
+    // One probe takes back what another has counted. QEMU can hold a processor between the two for a whole census.
+    agent.pause()?;
     server.each("all", &[ReadToEnd, Write(100), AwaitHangUp])?;
+    agent.resume()?;
     crate::scene::expect(&agent, &[], "opened outbound=5; closed outbound=5; sent other=5")
 }
 

@@ -112,8 +112,9 @@ fn assert_threads_and_bytes(finding: &Value) {
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn threads_and_bytes_tell_leaked_from_closed_with_no_flag_and_no_further_capability() -> Result<()> {
-    let (program, mut scene) = (programs::python(python::DEBIAN, "names")?, Scene::new()?);
+    let (program, mut scene) = (programs::python(python::NEWEST, "names")?, Scene::new()?);
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
     let agent =
         Agent::start(scene.kleak_without_ptrace()?.arg("agent").args(programs::pace()), scene.lab.folder())?;
@@ -128,8 +129,9 @@ fn threads_and_bytes_tell_leaked_from_closed_with_no_flag_and_no_further_capabil
 }
 
 #[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn threads_and_bytes_are_given_with_the_flag_too() -> Result<()> {
-    let (program, mut scene) = (programs::python(python::DEBIAN, "names")?, Scene::new()?);
+    let (program, mut scene) = (programs::python(python::NEWEST, "names")?, Scene::new()?);
     let _agent = scene.agent(&[])?;
     scene.start("named", &program)?;
     assert_threads_and_bytes(&scene.leak_of("named")?);
