@@ -1,6 +1,6 @@
 //! Reads each process in scope, and keeps what is worth keeping between passes.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
@@ -13,9 +13,9 @@ use crate::{
     naming::Owner,
     snapshot::ProcessId,
     symbols::{
-        FileId, Image, Live, Result, Run, executable,
+        FileId, Image, Live, Result, Run,
         go::{Binary, Cache, Symbols},
-        guarded, unless_gone,
+        guarded,
     },
 };
 
@@ -66,21 +66,19 @@ impl Reader {
 
     /// `None` for a process that is not Go, or not there any more.
     fn read(&mut self, at: Duration, process: ProcessId) -> Result<Option<Census>> {
-        let Some(file) = unless_gone(fs::metadata(executable(process)))? else { return Ok(None) };
+        let Some(file) = FileId::of_executable(process)? else { return Ok(None) };
         // Most processes cost this one system call.
-        if let Some(known) = self.executables.get_mut(&file.into()) {
+        if let Some(known) = self.executables.get_mut(&file) {
             known.last_used = at;
             if known.binary.as_ref().map_err(Clone::clone)?.is_none() {
                 return Ok(None);
             }
         }
         let Some(run) = Run::of(process) else { return Ok(None) };
-        let census = guarded(|| self.read_run(at, run));
-        // Memory is read by pid, so after an exit or an `exec` the result may describe anything.
-        if Run::of(process) == Some(run) { census } else { Ok(None) }
+        run.read(|memory| guarded(|| self.read_run(at, run, memory))).unwrap_or(Ok(None))
     }
 
-    fn read_run(&mut self, at: Duration, run: Run) -> Result<Option<Census>> {
+    fn read_run(&mut self, at: Duration, run: Run, memory: &Live) -> Result<Option<Census>> {
         let Some((file, id)) = run.open()? else { return Ok(None) };
         let cached: usize = self.executables.values().map(|known| known.names.bytes()).sum();
         let known = self.executables.entry(id).or_insert_with(|| Executable {
@@ -98,7 +96,7 @@ impl Reader {
             (*marked_run, *marks) = (run, Arc::default());
         }
         let walk = Walk {
-            memory: &Live(run.process.pid.cast_signed()),
+            memory,
             binary,
             bias: run.code_start.wrapping_sub(binary.elf.code_start),
             symbols: Symbols {

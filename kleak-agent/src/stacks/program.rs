@@ -6,7 +6,7 @@ use kleak_common::trace::{Armed, GoLayout};
 use rustc_hash::FxHashMap;
 
 use crate::symbols::{
-    Call, FileId, Image, Live, Reason, Result, Run,
+    Call, FileId, Image, Reason, Result, Run, Unsupported,
     go::{self, Binary, Cache, Symbols},
     python::Interpreter,
 };
@@ -32,7 +32,7 @@ pub struct Executables(FxHashMap<FileId, Result<Option<GoExecutable>>>);
 
 impl Program {
     pub fn of(run: &Run, known: &mut Executables) -> Result<Self> {
-        let (file, id) = run.open()?.ok_or_else(|| Reason::Memory.because("it has ended"))?;
+        let (file, id) = run.open()?.ok_or_else(ended)?;
         if known.0.len() >= MAX_EXECUTABLES {
             known.0.clear();
         }
@@ -44,7 +44,7 @@ impl Program {
         if let Some(executable) = known.0.entry(id).or_insert_with(parse).clone()? {
             return Ok(Self::Go { executable, file, names: Cache::default() });
         }
-        let interpreter = Interpreter::find(run, &Live(run.process.pid.cast_signed()))?;
+        let interpreter = run.read(|memory| Interpreter::find(run, memory)).ok_or_else(ended)??;
         interpreter.map(Self::Python).ok_or_else(|| Reason::Binary.because("it is neither Go nor Python"))
     }
 
@@ -74,14 +74,13 @@ impl Program {
                 };
                 go::Stacks { binary, symbols, bias: bias(run, binary) }.calls(words)
             }
-            Self::Python(interpreter) => {
-                let calls = interpreter.calls(&Live(run.process.pid.cast_signed()), words)?;
-                (Run::of(run.process) == Some(*run))
-                    .then_some(calls)
-                    .ok_or_else(|| Reason::Memory.because("it has ended"))
-            }
+            Self::Python(interpreter) => run.read(|memory| interpreter.calls(memory, words)).ok_or_else(ended)?,
         }
     }
+}
+
+fn ended() -> Unsupported {
+    Reason::Memory.because("it has ended")
 }
 
 fn bias(run: &Run, binary: &Binary) -> u64 {

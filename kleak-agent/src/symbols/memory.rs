@@ -1,8 +1,9 @@
 //! Reads another process's memory.
 
-use std::io::IoSliceMut;
+use std::{cell::Cell, io::IoSliceMut};
 
 use nix::{
+    errno::Errno,
     sys::uio::{RemoteIoVec, process_vm_readv},
     unistd::Pid,
 };
@@ -63,7 +64,21 @@ pub trait Memory {
 ///
 /// `process_vm_readv` takes many spans in one call. Unlike `/proc/PID/mem`, which belongs to the process's
 /// user, it needs no capability besides `CAP_SYS_PTRACE`.
-pub struct Live(pub i32);
+pub struct Live {
+    pid: Pid,
+    was_absent: Cell<bool>,
+}
+
+impl Live {
+    pub fn new(pid: u32) -> Self {
+        Self { pid: Pid::from_raw(pid.cast_signed()), was_absent: Cell::new(false) }
+    }
+
+    /// Whether a read has found no process, or one without memory, behind the pid.
+    pub fn was_absent(&self) -> bool {
+        self.was_absent.get()
+    }
+}
 
 impl Memory for Live {
     fn fill(&self, spans: &[Span], buffer: &mut [u8]) -> Result<()> {
@@ -73,13 +88,16 @@ impl Memory for Live {
         });
         let length = buffer.len();
         match process_vm_readv(
-            Pid::from_raw(self.0),
+            self.pid,
             &mut [IoSliceMut::new(buffer)],
             &remote.collect::<Vec<_>>(),
         ) {
             Ok(read) if read == length => Ok(()),
             Ok(_) => Err(Reason::Memory.because("a pointer leads outside its memory")),
-            Err(errno) => Err(Reason::Memory.io("read its memory", &errno.into())),
+            Err(errno) => {
+                self.was_absent.update(|was| was || errno == Errno::ESRCH);
+                Err(Reason::Memory.io("read its memory", &errno.into()))
+            }
         }
     }
 }

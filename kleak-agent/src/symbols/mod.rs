@@ -24,5 +24,5 @@ pub use image::Image;
 #[cfg(test)]
 pub use image::READS;
 pub use memory::{Live, Memory, Span, cover};
-pub use run::{FileId, Run, executable, unless_gone};
+pub use run::{FileId, Run};
 pub use unsupported::{Reason, Result, Unsupported};

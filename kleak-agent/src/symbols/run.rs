@@ -1,4 +1,4 @@
-//! Which program a process runs. Memory is read by pid, so whoever reads it checks afterwards that this still holds.
+//! Which program a process runs. Memory is read by pid, so each reading ends with a check that this still holds.
 
 use std::{
     fs::{self, File, Metadata},
@@ -8,7 +8,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::unsupported::{Reason, Result};
+use super::{
+    Live,
+    unsupported::{Reason, Result},
+};
 use crate::snapshot::ProcessId;
 
 /// One version of one file.
@@ -18,6 +21,13 @@ pub struct FileId {
     inode: u64,
     size: u64,
     changed: (i64, i64),
+}
+
+impl FileId {
+    /// That of a process's executable, unless the process has ended.
+    pub fn of_executable(process: ProcessId) -> Result<Option<Self>> {
+        Ok(unless_gone(fs::metadata(executable(process)), process)?.map(Self::from))
+    }
 }
 
 impl From<Metadata> for FileId {
@@ -44,9 +54,9 @@ pub struct Run {
 impl Run {
     /// `None` if the process has ended, is in the middle of an `exec`, or its pid has gone to another.
     pub fn of(process: ProcessId) -> Option<Self> {
-        let stat = procfs::process::Process::new(process.pid.cast_signed()).ok()?.stat().ok()?;
+        let stat = stat(process)?;
         let file = fs::metadata(executable(process)).ok()?;
-        (process.matches(&stat) && stat.startcode > 1).then_some(Self {
+        (stat.startcode > 1).then_some(Self {
             process,
             file: (file.dev(), file.ino()),
             code_start: stat.startcode,
@@ -54,22 +64,38 @@ impl Run {
         })
     }
 
+    /// What `read` makes of its memory. `None` if it ended or began an `exec` meanwhile, since that may describe anything.
+    pub fn read<T>(self, read: impl FnOnce(&Live) -> T) -> Option<T> {
+        let memory = Live::new(self.process.pid);
+        let result = read(&memory);
+        // When another thread calls `exec`, the main one ends first. The caller then takes over the pid while it still
+        // has the old program, so `/proc` shows no change, and only a read in between can tell.
+        (!memory.was_absent() && Self::of(self.process) == Some(self)).then_some(result)
+    }
+
     /// Its executable, unless the process has ended or gone on to another.
     pub fn open(&self) -> Result<Option<(File, FileId)>> {
-        let Some(file) = unless_gone(File::open(executable(self.process)))? else { return Ok(None) };
-        let id = unless_gone(file.metadata())?.map(FileId::from);
+        let Some(file) = unless_gone(File::open(executable(self.process)), self.process)? else { return Ok(None) };
+        let id = unless_gone(file.metadata(), self.process)?.map(FileId::from);
         Ok(id.filter(|id| (id.device, id.inode) == self.file).map(|id| (file, id)))
     }
 }
 
-pub fn executable(process: ProcessId) -> String {
+fn stat(process: ProcessId) -> Option<procfs::process::Stat> {
+    let stat = procfs::process::Process::new(process.pid.cast_signed()).ok()?.stat().ok()?;
+    process.matches(&stat).then_some(stat)
+}
+
+fn executable(process: ProcessId) -> String {
     format!("/proc/{}/exe", process.pid)
 }
 
-pub fn unless_gone<T>(result: io::Result<T>) -> Result<Option<T>> {
+pub fn unless_gone<T>(result: io::Result<T>, process: ProcessId) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => Ok(None),
+        // The kernel says "permission denied" of a process that is reaped while its link is followed.
+        Err(_) if stat(process).is_none() => Ok(None),
         Err(error) => Err(Reason::Binary.io("open its executable", &error)),
     }
 }

@@ -56,7 +56,7 @@ impl Subject {
     }
 
     fn memory(&self) -> Live {
-        Live(self.program.pid().cast_signed())
+        Live::new(self.program.pid())
     }
 
     fn read(&self) -> Result<Option<Census>, Unsupported> {

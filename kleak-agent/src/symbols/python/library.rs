@@ -17,7 +17,7 @@ use procfs::{
     process::{MMapPath, MemoryMaps},
 };
 
-use crate::symbols::{Reason, Result, Run, elf::Elf, unless_gone};
+use crate::symbols::{Reason, Result, Run, elf::Elf, run::unless_gone};
 
 /// The interpreter has under 2,000 symbols, and a large program that embeds it some tens of thousands.
 const MAX_TABLE_BYTES: u64 = 8 << 20;
@@ -49,7 +49,7 @@ pub fn find(run: &Run) -> Result<Option<Exports>> {
     if let Some(exports) = exports(&executable, |elf| run.code_start.wrapping_sub(elf.code_start)) {
         return Ok(Some(exports));
     }
-    let Some(maps) = unless_gone(File::open(format!("/proc/{}/maps", run.process.pid)))? else {
+    let Some(maps) = unless_gone(File::open(format!("/proc/{}/maps", run.process.pid)), run.process)? else {
         return Ok(None);
     };
     let mut lines = BufReader::new(maps).split(b'\n').map_while(std::io::Result::ok);

@@ -41,7 +41,7 @@ impl Subject {
     }
 
     fn memory(&self) -> Live {
-        Live(self.program.pid().cast_signed())
+        Live::new(self.program.pid())
     }
 
     /// What the kernel would capture of its only thread.
