@@ -1,6 +1,11 @@
 //! The log on standard error.
 
-use std::{io, sync::OnceLock};
+use std::{
+    io,
+    sync::{OnceLock, mpsc},
+    thread,
+    time::Duration,
+};
 
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
@@ -11,6 +16,9 @@ use tracing_subscriber::{
 /// Lines that may wait for a reader that has stopped. Later ones are lost.
 const QUEUE: usize = 2048;
 
+/// How long the end of the program waits for them.
+const LAST_WAIT: Duration = Duration::from_secs(1);
+
 static LOST: OnceLock<ErrorCounter> = OnceLock::new();
 
 /// Dropping it gives the lines that wait a moment to be written.
@@ -18,10 +26,11 @@ pub struct Log(Option<WorkerGuard>);
 
 impl Drop for Log {
     fn drop(&mut self) {
-        // The guard would report a full queue on standard output, which is often the same pipe.
-        if lost_lines() > 0 {
-            std::mem::forget(self.0.take());
-        }
+        let Some(guard) = self.0.take() else { return };
+        // The guard reports a full queue on standard output. That is often the same full pipe, so it could wait for ever.
+        let (done, flushed) = mpsc::channel::<()>();
+        thread::spawn(move || drop((guard, done)));
+        let _ = flushed.recv_timeout(LAST_WAIT);
     }
 }
 
