@@ -294,7 +294,9 @@ proptest! {
     /// Checksums stop accidents. A forged file gets past them, and must still not bring a replay down.
     #[test]
     fn forged_records_are_refused_or_judged_without_a_panic(seed: u64) {
-        let (mut rng, mut records) = (Rng::with_seed(seed), Unpacker::new(VERSION_3).unwrap());
+        // The first line below names this release's version. Under it, every census of an older one would be refused.
+        let original = written();
+        let (mut rng, mut records) = (Rng::with_seed(seed), Unpacker::new(&original[..]).unwrap());
         let (mut packer, mut bytes) = (Packer::new().unwrap(), Packer::first_line().into_bytes());
         while let Some(mut record) = records.next_record().unwrap() {
             let at = rng.usize(..record.len());
