@@ -21,6 +21,8 @@ const LEVEL: i32 = 6;
 const WINDOW_LOG: u32 = 22;
 /// The most bytes in a record, packed or not: a census of ten million sockets.
 const MAX_RECORD: usize = 256 << 20;
+/// Three words come before each record: its packed length, the checksum of that, and the checksum of its bytes.
+const HEAD_BYTES: usize = 3 * size_of::<u32>();
 
 /// Turns records into the bytes of a file.
 pub struct Packer(Encoder<'static, Vec<u8>>);
@@ -82,7 +84,7 @@ impl<R: BufRead> Unpacker<R> {
         if self.input.fill_buf()?.is_empty() {
             return Ok(None);
         }
-        let Some(head) = self.read(12)? else { return Ok(None) };
+        let Some(head) = self.read(HEAD_BYTES)? else { return Ok(None) };
         let [length, of_length, of_packed] =
             [0, 1, 2].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
         let is_sound = crc32fast::hash(&head[..4]) == of_length && length as usize <= MAX_RECORD;

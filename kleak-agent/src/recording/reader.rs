@@ -60,7 +60,7 @@ impl<R: BufRead> Reader<R> {
         if version >= 5 {
             take::<Sample>(&mut rest)?.restore(&mut self.latest)?;
         }
-        // No checksum covers the first line.
+        // No checksum covers the first line, so a version that was damaged into a lower one shows only here.
         ensure!(rest.is_empty(), "a census has more than its version holds");
         self.censuses += 1;
         Ok(true)

@@ -24,9 +24,11 @@ use crate::{
 const LATEST: Duration = Duration::from_hours(24 * 365 * 1000);
 /// The reader gives up a process with a quarter as many goroutines.
 const MAX_GOROUTINES: u64 = 1 << 24;
+/// The kinds of event that version 1 stores. The later ones are in [`super::descriptors`].
+const EVENTS: usize = 18;
 
 /// The order of the reasons in a recording.
-pub const REASONS: [Reason; 6] = [
+const REASONS: [Reason; 6] = [
     Reason::Permission,
     Reason::GoVersion,
     Reason::Architecture,
@@ -84,7 +86,7 @@ pub struct Census {
     wall: Duration,
     /// Namespace, pod, container and process. Elsewhere an owner is an index into this.
     owners: Vec<[String; 4]>,
-    /// That of each owner. From version 4 on, they come last in the record.
+    /// The unit of each owner. Version 4 added them, so they are stored after what version 3 has, and not here.
     #[serde(skip)]
     pub units: Vec<String>,
     /// Owner, pid and start, descriptors, and their limit.
@@ -102,8 +104,8 @@ struct Group {
     inbound: bool,
     destination: Destination,
     sockets: usize,
-    /// Pid and start, and a count for each of the first 18 kinds of event.
-    events: Vec<([u32; 2], [u32; 18])>,
+    /// Pid and start, and a count for each of the first [`EVENTS`] kinds of event.
+    events: Vec<([u32; 2], [u32; EVENTS])>,
     /// Pid, length and backlog, whether it is full, and the longest wait in milliseconds.
     listener: Option<([u32; 3], bool, u64)>,
 }
@@ -123,8 +125,27 @@ enum Destination {
 struct Reading {
     owner: usize,
     process: [u32; 2],
-    /// The total and the groups, or an index into [`REASONS`] and the detail.
-    census: Result<(u32, Vec<Goroutines>), (usize, String)>,
+    /// The total and the groups.
+    census: Result<(u32, Vec<Goroutines>), StoredUnsupported>,
+}
+
+/// Why the memory of a process could not be read.
+#[derive(Serialize, Deserialize)]
+pub struct StoredUnsupported {
+    /// An index into [`REASONS`].
+    reason: usize,
+    detail: String,
+}
+
+impl StoredUnsupported {
+    pub fn new(Unsupported { reason, detail }: &Unsupported) -> Self {
+        Self { reason: REASONS.iter().take_while(|known| *known != reason).count(), detail: detail.clone() }
+    }
+
+    pub fn restore(self) -> Result<Unsupported> {
+        let reason = *REASONS.get(self.reason).context("a reason is unknown")?;
+        Ok(Unsupported { reason, detail: plain(&self.detail) })
+    }
 }
 
 /// Function, file and line.
@@ -145,13 +166,16 @@ struct Goroutines {
 
 /// Gives each owner of one census its index.
 #[derive(Default)]
-struct Indexes<'a>(BTreeMap<&'a Owner, usize>, Vec<&'a Owner>);
+struct Indexes<'a> {
+    by_owner: BTreeMap<&'a Owner, usize>,
+    in_order: Vec<&'a Owner>,
+}
 
 impl<'a> Indexes<'a> {
     fn of(&mut self, owner: &'a Owner) -> usize {
-        *self.0.entry(owner).or_insert_with(|| {
-            self.1.push(owner);
-            self.1.len() - 1
+        *self.by_owner.entry(owner).or_insert_with(|| {
+            self.in_order.push(owner);
+            self.in_order.len() - 1
         })
     }
 }
@@ -176,10 +200,10 @@ impl Census {
             goroutines: observation.goroutines.as_ref().map(|pass| {
                 (pass.at, pass.readings.iter().map(|reading| Reading::new(reading, &mut owners)).collect())
             }),
-            owners: (owners.1.iter())
+            owners: (owners.in_order.iter())
                 .map(|it| [&it.namespace, &it.pod, &it.container, &it.process].map(String::clone))
                 .collect(),
-            units: owners.1.iter().map(|owner| owner.unit.clone()).collect(),
+            units: owners.in_order.iter().map(|owner| owner.unit.clone()).collect(),
         })
     }
 
@@ -259,7 +283,7 @@ impl Group {
             Destination::Other => naming::Destination::Other,
             Destination::Unknown => naming::Destination::Unknown,
         };
-        let events = |([pid, start], counts): ([u32; 2], [u32; 18])| {
+        let events = |([pid, start], counts): ([u32; 2], [u32; EVENTS])| {
             (
                 ProcessId { pid, start },
                 Events(std::array::from_fn(|index| counts.get(index).map_or(0, |count| (*count).into()))),
@@ -280,9 +304,7 @@ impl Reading {
     fn new<'a>(reading: &'a goroutines::Reading, owners: &mut Indexes<'a>) -> Self {
         let census = match &reading.census {
             Ok(census) => Ok((census.total, census.groups.iter().map(Goroutines::new).collect())),
-            Err(Unsupported { reason, detail }) => {
-                Err((REASONS.iter().take_while(|known| *known != reason).count(), detail.clone()))
-            }
+            Err(unsupported) => Err(StoredUnsupported::new(unsupported)),
         };
         Self {
             owner: owners.of(&reading.owner),
@@ -306,10 +328,7 @@ impl Reading {
                     groups: groups.into_iter().map(Goroutines::restore).collect(),
                 })
             }
-            Err((reason, detail)) => Err(Unsupported {
-                reason: *REASONS.get(reason).context("a reason is unknown")?,
-                detail: plain(&detail),
-            }),
+            Err(unsupported) => Err(unsupported.restore()?),
         };
         let [pid, start] = self.process;
         Ok(goroutines::Reading { process: ProcessId { pid, start }, owner: owner(self.owner)?, census })

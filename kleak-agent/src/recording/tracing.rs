@@ -1,13 +1,13 @@
 //! What version 3 adds to each census, after all that version 2 has. The rules of [`super::records`] hold here too.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::records::{REASONS, plain};
+use super::records::{StoredUnsupported, plain};
 use crate::{
     snapshot::Trace,
     stacks::{self, Closed, Stack},
-    symbols::{Call, Frame, Unsupported},
+    symbols::{Call, Frame},
 };
 
 /// Function, file and line, and whether it is the program's own.
@@ -23,8 +23,8 @@ pub struct Tracing {
     stacks: Vec<([u32; 2], Vec<StoredCall>)>,
     /// Pid, opener, count, bytes sent and received; the port, and the thread.
     closed: Vec<([u32; 5], u16, Option<String>)>,
-    /// Pid, and an index into [`REASONS`] with the detail.
-    armed: Vec<(u32, Option<(usize, String)>)>,
+    /// Pid, and why its stacks cannot be read.
+    armed: Vec<(u32, Option<StoredUnsupported>)>,
 }
 
 impl Tracing {
@@ -46,9 +46,6 @@ impl Tracing {
                 it.thread.as_deref().map(String::from),
             )
         };
-        let obstacle = |it: &Unsupported| {
-            (REASONS.iter().take_while(|known| **known != it.reason).count(), it.detail.clone())
-        };
         Self {
             has_stacks: tracing.has_stacks,
             sockets: tracing.sockets.iter().map(socket).collect(),
@@ -58,7 +55,11 @@ impl Tracing {
                 .map(|it| ([it.id, it.pid], it.calls.iter().map(call).collect()))
                 .collect(),
             closed: tracing.closed.iter().map(closed).collect(),
-            armed: tracing.armed.iter().map(|(pid, it)| (*pid, it.as_ref().map(obstacle))).collect(),
+            armed: tracing
+                .armed
+                .iter()
+                .map(|(pid, it)| (*pid, it.as_ref().map(StoredUnsupported::new)))
+                .collect(),
         }
     }
 
@@ -93,12 +94,6 @@ impl Tracing {
                 sent,
                 received,
             };
-        let obstacle = |(reason, detail): (usize, String)| {
-            Ok::<_, anyhow::Error>(Unsupported {
-                reason: *REASONS.get(reason).context("a reason is unknown")?,
-                detail: plain(&detail),
-            })
-        };
         Ok(stacks::Tracing {
             has_stacks: self.has_stacks,
             sockets: self.sockets.into_iter().map(socket).collect(),
@@ -107,7 +102,7 @@ impl Tracing {
             armed: self
                 .armed
                 .into_iter()
-                .map(|(pid, it)| Ok((pid, it.map(obstacle).transpose()?)))
+                .map(|(pid, it)| Ok((pid, it.map(StoredUnsupported::restore).transpose()?)))
                 .collect::<Result<_>>()?,
         })
     }
