@@ -1,6 +1,6 @@
 //! Names and numbers as people read them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// Turns a name chosen by a process or a pod into text that is safe in a terminal, a log line and an Event.
 ///
@@ -42,6 +42,11 @@ pub fn duration(duration: Duration) -> String {
         Some((rest, rest_name)) if rest > 0 => format!("{}{name}{rest}{rest_name}", seconds / size),
         _ => format!("{}{name}", seconds / size),
     }
+}
+
+/// An RFC 3339 time, as the time since the Unix epoch.
+pub fn parse_timestamp(text: &str) -> Option<Duration> {
+    humantime::parse_rfc3339(text).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()
 }
 
 /// A rate in the unit that suits it, such as `8/s`, `3.5/min` or `1/h`.

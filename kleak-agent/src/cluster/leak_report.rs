@@ -1,6 +1,6 @@
 //! What a `LeakReport` holds. docs/reports.md describes the format, which others read and so only grows.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
@@ -80,9 +80,4 @@ pub fn close(report: &mut Value, wall: Duration) {
     );
     let changes = [("state", "Cleared".to_owned()), ("updated", timestamp(wall)), ("text", text)];
     report.extend(changes.map(|(key, value)| (key.to_owned(), value.into())));
-}
-
-/// The time since the Unix epoch of one of a report's timestamps.
-pub fn time(text: &str) -> Option<Duration> {
-    humantime::parse_rfc3339(text).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()
 }

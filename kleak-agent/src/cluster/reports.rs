@@ -24,7 +24,10 @@ use super::{
     listing::{Entry, Listing},
     publisher::Source,
 };
-use crate::{findings::pods::Workload, text::plain};
+use crate::{
+    findings::pods::Workload,
+    text::{parse_timestamp, plain},
+};
 
 const PURPOSE: &str = "writing LeakReports";
 
@@ -357,7 +360,7 @@ struct Summary {
 
 impl Summary {
     fn known(&self, wall: Duration) -> Known {
-        let time = |value: &Value| value.as_str().and_then(leak_report::time);
+        let time = |value: &Value| value.as_str().and_then(parse_timestamp);
         let updated = time(&self.updated).unwrap_or(wall);
         // What a later release has left behind cannot be edited, so it only expires.
         let is_open = self.state == "Open" && self.format_version == FORMAT_VERSION;

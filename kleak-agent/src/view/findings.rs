@@ -51,7 +51,9 @@ pub fn listed(listed: &Listed, width: usize) -> Vec<Line<'static>> {
 
 /// `now` is the time since the Unix epoch. A cleared finding has the age at which it cleared.
 pub fn findings(findings: &[&Finding], now: Duration) -> Table {
-    let end = |finding: &Finding| finding.cleared.as_ref().map_or(now, |cleared| prose::time(&cleared.at));
+    let end = |finding: &Finding| {
+        finding.cleared.as_ref().map_or(now, |cleared| text::parse_timestamp(&cleared.at).unwrap_or_default())
+    };
     lay_out(findings, |finding| prose::age(&finding.since, end(finding)), now)
 }
 

@@ -1,6 +1,6 @@
 //! Sentences, wrapped to the screen.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use ratatui::{
     style::Style,
@@ -52,21 +52,11 @@ pub fn seconds(seconds: f64) -> String {
     text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
-/// An RFC 3339 time, as the time since the Unix epoch.
-pub fn time(timestamp: &str) -> Duration {
-    let time = humantime::parse_rfc3339(timestamp).ok();
-    time.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()).unwrap_or_default()
-}
-
-/// A time since the Unix epoch, in RFC 3339.
-pub fn timestamp(time: Duration) -> String {
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + time).to_string()
-}
-
 /// How long before `now` an RFC 3339 time was.
 pub fn age(timestamp: &str, now: Duration) -> String {
+    let then = text::parse_timestamp(timestamp).unwrap_or_default();
     // Timestamps have whole seconds.
-    text::duration(Duration::from_secs(now.saturating_sub(time(timestamp)).as_secs().max(1)))
+    text::duration(Duration::from_secs(now.saturating_sub(then).as_secs().max(1)))
 }
 
 /// `4711`, or `4711+3` for it and three more.

@@ -8,7 +8,7 @@ use crate::{
     control::{Explained, Versions},
     history::Point,
     naming::Owner,
-    report::{Finding, GoDetail, GroupSummary, Note, ProcessDetail, types_json},
+    report::{Finding, GoDetail, GroupSummary, Note, ProcessDetail, timestamp, types_json},
     snapshot::{Direction, Endpoint, Socket, SocketState},
 };
 
@@ -71,7 +71,7 @@ impl<'a> Explain<'a> {
         let groups =
             known.groups.iter().map(|it| Detailed::new(Group::new(&it.summary), &it.history, &it.samples));
         Self {
-            captured_at: super::prose::timestamp(explained.now),
+            captured_at: timestamp(explained.now),
             versions: &explained.versions,
             findings: findings.collect(),
             notes: &known.notes,

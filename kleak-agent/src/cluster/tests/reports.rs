@@ -9,7 +9,7 @@ use super::{
     server::until,
 };
 use crate::{
-    cluster::{leak_report, listing::Entry},
+    cluster::listing::Entry,
     findings::{
         candidate::About,
         pods::Workload,
@@ -18,6 +18,7 @@ use crate::{
     naming::{Destination, Owner},
     report::Finding,
     snapshot::Direction,
+    text::parse_timestamp,
 };
 
 const DAY: u64 = 24 * 60;
@@ -91,7 +92,7 @@ async fn a_stored_report_of_version_1_is_still_read_named_alike_and_closed() {
             group: Some((Direction::Outbound, Destination::Address(Peer::Address(0).endpoint()))),
             kind: finding.kind,
         },
-        opened_at: leak_report::time(&finding.since).unwrap(),
+        opened_at: parse_timestamp(&finding.since).unwrap(),
         workload: Workload::default(),
         muted: false,
         cleared_at: None,

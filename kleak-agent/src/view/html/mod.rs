@@ -8,10 +8,10 @@ use ratatui::{style::Style, text::Span};
 
 use super::{
     document::{Block, Section, StackLine},
-    prose, style,
+    style,
     table::Table,
 };
-use crate::control::Versions;
+use crate::{control::Versions, report::timestamp};
 
 /// Holds even if some name were ever written unescaped.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -25,7 +25,7 @@ pub fn page(sections: &[Section], now: Duration, versions: &Versions) -> String 
     let kernel = versions.kernel.as_ref().map_or("kernel not recorded".into(), |it| format!("Linux {it}"));
     let provenance = format!(
         "<p class=\"faint\">Captured at <time>{}</time>, from which ages count. kleak {}, {}.</p>",
-        prose::timestamp(now),
+        timestamp(now),
         escape(&versions.kleak),
         escape(&kernel)
     );
