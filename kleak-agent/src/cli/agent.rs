@@ -24,9 +24,10 @@ use crate::{
     report::{Change, Finding},
 };
 
-/// How many censuses may come between two regular ones, each no sooner than this many times as long as the last took.
+/// How many censuses may come between two regular ones.
 const EARLY_LOOKS: u32 = 3;
-const REST: u32 = 10;
+/// An early census begins no sooner after the last than this many times as long as that took, which bounds its cost.
+const EARLY_LOOK_SPACING: u32 = 10;
 /// How long the end of a run waits for a last census and its state. Kubernetes waits 30 seconds for us.
 const LAST_SAVE: Duration = Duration::from_secs(10);
 
@@ -128,8 +129,9 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
             due = (due + interval).max(Instant::now() + interval / 2);
         }
         // A process that dies at its descriptor limit is near it only for a moment, which the next census may miss.
-        let crisis =
-            monitor.next_crisis().and_then(|left| began.checked_add(left.max(began.elapsed() * REST)));
+        let crisis = monitor
+            .next_crisis()
+            .and_then(|left| began.checked_add(left.max(began.elapsed() * EARLY_LOOK_SPACING)));
         let early = crisis.filter(|at| early_looks < EARLY_LOOKS && *at + began.elapsed() * 2 < due);
         early_looks = if early.is_some() { early_looks + 1 } else { 0 };
         // Packing the state takes a part of the pause. An early look may leave none, and then only a change is worth it.

@@ -58,7 +58,7 @@ pub fn show(explained: &Explained, format: Format) -> Result<()> {
         Format::Json => view::print(&view::json(&schema::Explain::new(explained))?),
         Format::Table => view::show(|width| view::explain::explain(explained, width)),
         Format::Html => {
-            let sections = view::explain::sections(explained, usize::MAX);
+            let sections = view::explain::sections(explained, view::UNLIMITED_WIDTH);
             view::print(&html::page(&sections, explained.now, &explained.versions))
         }
     }

@@ -58,10 +58,11 @@ fn lay_out(
     go: &[GoDetail],
     width: usize,
 ) -> Vec<Line<'static>> {
+    let (max_rows, max_processes) =
+        if width == view::UNLIMITED_WIDTH { (usize::MAX, usize::MAX) } else { (MAX_ROWS, MAX_PROCESSES) };
     let mut lines = Vec::new();
     if !groups.is_empty() {
-        let shown: Vec<_> =
-            groups.iter().take(if width == usize::MAX { usize::MAX } else { MAX_ROWS }).collect();
+        let shown: Vec<_> = groups.iter().take(max_rows).collect();
         lines.extend(view::groups::groups(&shown, Scope::Node, width).lines(width));
         if shown.len() < groups.len() {
             let more = format!("and {} more: `kleak scan | less -S` shows all", groups.len() - shown.len());
@@ -70,8 +71,7 @@ fn lay_out(
         lines.push(Line::default());
     }
     if !processes.is_empty() {
-        let shown =
-            if width == usize::MAX { processes } else { &processes[..processes.len().min(MAX_PROCESSES)] };
+        let shown = &processes[..processes.len().min(max_processes)];
         lines.extend(view::descriptors::processes(shown, Scope::Node).lines(width));
         lines.push(Line::default());
     }

@@ -26,7 +26,9 @@ const REFILL: Duration = Duration::from_secs(30);
 
 /// The API server keeps an Event for an hour after its last change, by default.
 const LIFETIME: Duration = Duration::from_hours(1);
-/// An Event is renewed after three windows, within these bounds.
+/// An Event is renewed after this many windows, which at the default window is half of its [`LIFETIME`].
+const WINDOWS_PER_RENEWAL: u32 = 3;
+/// Whatever the window, no sooner than the allowance refills, and well before the Event expires.
 const RENEWAL: std::ops::RangeInclusive<Duration> = REFILL..=Duration::from_mins(30);
 
 /// A leak that cleared before it could be posted, as when it has killed its pod, is still posted for this long.
@@ -83,7 +85,7 @@ impl Events {
         reports: &(dyn Fn(&Entry) -> Option<String> + Sync),
     ) -> Result<()> {
         let (now, started) = (listing.at, *self.started.get_or_insert(listing.wall));
-        let renewal = (listing.window * 3).clamp(*RENEWAL.start(), *RENEWAL.end());
+        let renewal = (listing.window * WINDOWS_PER_RENEWAL).clamp(*RENEWAL.start(), *RENEWAL.end());
         let was_failing = std::mem::take(&mut self.is_failing);
         self.tried.retain(|_, attempt| now < attempt.at + LIFETIME);
         let mut wanted = self.wanted(listing, reports);

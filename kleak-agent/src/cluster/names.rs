@@ -20,6 +20,9 @@ const WITHDRAWN_FOR: Duration = Duration::from_hours(2);
 /// The memory for Services, by [`weight`]: 60,000 with two ports each. Kubernetes is tested with 10,000.
 const ROOM: usize = 16 << 20;
 
+/// The bytes of a Service beside its name and its endpoints, with the tree's and the allocator's own.
+const SERVICE_OVERHEAD: usize = 144;
+
 /// The cluster's names at one moment.
 #[derive(Debug, Default)]
 pub struct Names {
@@ -67,9 +70,9 @@ struct Service {
     is_unconfirmed: bool,
 }
 
-/// The bytes that a Service takes in the record and in [`Names`], with the tree's and the allocator's own.
+/// The bytes that a Service takes in the record and in [`Names`].
 fn weight(name: &str, endpoints: &[Endpoint]) -> usize {
-    144 + name.len() + endpoints.len() * (size_of::<Endpoint>() + size_of::<(Endpoint, u32)>())
+    SERVICE_OVERHEAD + name.len() + endpoints.len() * (size_of::<Endpoint>() + size_of::<(Endpoint, u32)>())
 }
 
 impl Directory {

@@ -23,11 +23,13 @@ const COLUMNS: [Column; 8] = [
 ];
 /// The line of a process names this many types, most first. JSON has all.
 const MAX_TYPES: usize = 5;
+/// Past this share of its limit a process cannot double its descriptors, and their count is coloured.
+const NOTABLE_USAGE: f64 = 0.5;
 
 pub fn processes(details: &[ProcessDetail], scope: Scope) -> Table {
     let any_pod = details.iter().any(|detail| !detail.owner.pod.is_empty());
     let row = |ProcessDetail { owner, process }: &ProcessDetail| {
-        let ink = if process.usage_ratio() > Some(0.5) { style::SYMPTOM } else { style::PLAIN };
+        let ink = if process.usage_ratio() > Some(NOTABLE_USAGE) { style::SYMPTOM } else { style::PLAIN };
         let [pod, unit] = if scope == Scope::Node { place_cells(owner, any_pod) } else { Default::default() };
         vec![
             pod,

@@ -38,6 +38,10 @@ const COLUMNS: [Column; 18] = [
     Column::word("FINDING"),
 ];
 
+/// From this width on, a screen has room for a trend of twice the usual length.
+const WIDE_SCREEN: usize = 120;
+const TREND_COLUMNS: usize = 8;
+
 /// Whose groups a table holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -48,7 +52,7 @@ pub enum Scope {
 
 /// One row for each group, with trends that suit `width`.
 pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Table {
-    let trend_columns = if width >= 120 { 16 } else { 8 };
+    let trend_columns = if width >= WIDE_SCREEN { 2 * TREND_COLUMNS } else { TREND_COLUMNS };
     let any_pod = groups.iter().any(|group| !group.owner.pod.is_empty());
     let row = |group: &&GroupSummary| {
         let class = group.findings.iter().map(|kind| kind.class(Some(group.direction))).min();

@@ -14,4 +14,4 @@ pub mod style;
 pub mod table;
 mod terminal;
 
-pub use terminal::{Screen, json, print, show, write};
+pub use terminal::{Screen, UNLIMITED_WIDTH, json, print, show, write};

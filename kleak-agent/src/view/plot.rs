@@ -6,18 +6,22 @@ use ratatui::{
 };
 
 use super::{
+    UNLIMITED_WIDTH,
     prose::{self, WIDEST},
     style,
 };
 use crate::{history::Point, report::FindingDetail};
 
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// The heights that one character can show.
 const STEPS: u64 = 8;
 const ROWS: u64 = 6;
 /// Room for the two ends of the time axis.
 const FEWEST_COLUMNS: usize = 16;
 /// A pipe usually ends on some terminal, where a plot that wraps is lost.
 const WIDTH_IN_A_PIPE: usize = 80;
+/// The plot of a finding spans this many times its rise, so that the level before the rise shows too.
+const SPAN_PER_RISE: f32 = 1.2;
 
 /// One character per column, for counts at even steps of time.
 ///
@@ -64,7 +68,7 @@ impl Plot {
     pub fn of_finding(detail: &FindingDetail, ink: Style) -> Option<Self> {
         let rise =
             detail.rising_since.zip(detail.history.last()).map(|(since, last)| since - last.seconds_ago);
-        Self::new(&detail.history, rise.map_or(f32::INFINITY, |rise| rise * 1.2), ink)
+        Self::new(&detail.history, rise.map_or(f32::INFINITY, |rise| rise * SPAN_PER_RISE), ink)
     }
 
     /// The highest count in each of `columns` even steps of time.
@@ -82,7 +86,7 @@ impl Plot {
     pub fn lines(&self, width: usize) -> Vec<Line<'static>> {
         let top = self.top;
         let margin = top.to_string().len() + 2;
-        let width = if width == usize::MAX { WIDTH_IN_A_PIPE } else { width.min(WIDEST) };
+        let width = if width == UNLIMITED_WIDTH { WIDTH_IN_A_PIPE } else { width.min(WIDEST) };
         let columns = width.saturating_sub(margin + 2).max(FEWEST_COLUMNS);
         let heights: Vec<_> =
             self.columns(columns).into_iter().map(|it| height(it, top, ROWS * STEPS)).collect();

@@ -8,6 +8,7 @@ use ratatui::{
 };
 use unicode_width::UnicodeWidthStr;
 
+use super::UNLIMITED_WIDTH;
 use crate::{naming::Owner, report::Finding, text};
 
 /// Longer lines are hard to follow, however wide the screen.
@@ -16,7 +17,7 @@ pub const WIDEST: usize = 110;
 /// `text` after `label`, with later lines indented to match. In a pipe it stays on one line, for `grep`.
 pub fn labelled(label: Span<'static>, text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
     let indent = label.width();
-    let room = if width == usize::MAX { width } else { width.min(WIDEST).saturating_sub(indent).max(1) };
+    let room = if width == UNLIMITED_WIDTH { width } else { width.min(WIDEST).saturating_sub(indent).max(1) };
     let options = textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
     let mut label = Some(label);
     let line = |part: std::borrow::Cow<str>| {

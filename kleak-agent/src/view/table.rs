@@ -4,6 +4,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::{
+    UNLIMITED_WIDTH,
     prose::{self, shorten},
     style,
 };
@@ -84,7 +85,8 @@ impl Table {
 
     /// The indexes of the columns that have any cell, and apart from them that of the sentence.
     pub fn filled_columns(&self) -> (Vec<usize>, Option<usize>) {
-        let mut filled: Vec<_> = fit(self.columns, &self.rows, usize::MAX).iter().map(|it| it.0).collect();
+        let mut filled: Vec<_> =
+            fit(self.columns, &self.rows, UNLIMITED_WIDTH).iter().map(|it| it.0).collect();
         let sentence = filled.pop_if(|index| self.columns[*index].is_sentence);
         (filled, sentence)
     }
@@ -94,7 +96,7 @@ impl Table {
         let Some((_, others)) = self.columns.split_last().filter(|(last, _)| last.is_sentence) else {
             return table(self.columns, &self.rows, width);
         };
-        let whole = table(self.columns, &self.rows, usize::MAX);
+        let whole = table(self.columns, &self.rows, UNLIMITED_WIDTH);
         if whole.iter().all(|line| line.width() <= width) {
             return whole;
         }
@@ -186,7 +188,7 @@ mod tests {
     #[test]
     fn a_pipe_gets_whole_names_and_no_empty_column() {
         assert_eq!(
-            lines(usize::MAX),
+            lines(UNLIMITED_WIDTH),
             [
                 "POD                               HELD  STATE  DIR",
                 "monitoring/prometheus-adapter-0      7  dead   out",

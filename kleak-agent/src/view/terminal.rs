@@ -9,26 +9,30 @@ use anyhow::{Context, Result};
 use ratatui::{backend::IntoCrossterm, style::Style, text::Line};
 use serde::Serialize;
 
+/// The width of a pipe, a file or a page, where no name is cut and no line is wrapped.
+pub const UNLIMITED_WIDTH: usize = usize::MAX;
+/// For a terminal that nobody has given a size, such as a serial console. It reports 0.
+const DEFAULT_WIDTH: u16 = 80;
+
 /// What the place that output goes to can show.
 #[derive(Clone, Copy)]
 pub struct Screen {
-    /// [`usize::MAX`] for a pipe or a file, where no name is ever cut.
+    /// [`UNLIMITED_WIDTH`] for a pipe or a file.
     pub width: usize,
     pub colour: bool,
 }
 
 impl Screen {
-    pub const FILE: Self = Self { width: usize::MAX, colour: false };
+    pub const FILE: Self = Self { width: UNLIMITED_WIDTH, colour: false };
 
     pub fn of(stream: &(impl AsFd + IsTerminal)) -> Self {
         if !stream.is_terminal() {
             return Self::FILE;
         }
-        // A terminal that nobody has given a size, such as a serial console, reports 0.
         let columns = rustix::termios::tcgetwinsize(stream).map(|size| size.ws_col).ok().filter(|&it| it > 0);
         let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
             && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        Self { width: columns.unwrap_or(80).into(), colour }
+        Self { width: columns.unwrap_or(DEFAULT_WIDTH).into(), colour }
     }
 
     pub fn render(self, lines: &[Line]) -> String {
