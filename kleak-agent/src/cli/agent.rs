@@ -77,7 +77,7 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
     })?;
     let control = control::Server::bind(&args.socket.path)?;
 
-    let (judging, goroutines) = (settings.findings.clone(), settings.goroutines);
+    let (rules, goroutines) = (settings.findings.clone(), settings.goroutines);
     let state = args.state.clone();
     let start = move || {
         let mut monitor = Monitor::start(settings)?;
@@ -87,7 +87,7 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
         anyhow::Ok(monitor)
     };
     let mut monitor = spawn_blocking(start).await??;
-    let metrics = Arc::new(Metrics::new(&judging, args.max_series, goroutines, monitor.probes()));
+    let metrics = Arc::new(Metrics::new(&rules, args.max_series, goroutines, monitor.probes()));
     let ((stop, stops), (alive, stopped)) = (mpsc::channel(), mpsc::channel());
     ending.recorder = monitor.recorder();
     ending.census = args.state.is_some().then(|| (stop.clone(), stopped));
@@ -98,7 +98,7 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
     let census = move || {
         // Our own sender keeps the channel open, so that only a message ends a wait on it.
         let _held = (stop, alive);
-        watch(&mut monitor, judging.interval, &stops);
+        watch(&mut monitor, rules.interval, &stops);
     };
 
     tokio::select! {

@@ -53,7 +53,7 @@ pub fn is_namespace_gone(error: &anyhow::Error) -> bool {
 }
 
 /// Whether the same call may succeed soon: the server is down, busy or has yet to accept our token.
-pub fn is_passing(error: &anyhow::Error) -> bool {
+pub fn is_transient(error: &anyhow::Error) -> bool {
     match Refusal::code(error) {
         Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::UNAUTHORIZED | StatusCode::REQUEST_TIMEOUT) => true,
         Some(code) => !code.is_client_error(),

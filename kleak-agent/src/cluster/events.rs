@@ -10,7 +10,7 @@ use super::{
     allowance::Allowance,
     api::Api,
     calls,
-    listing::{self, Complaint, Entry, Listing},
+    listing::{self, BadAnnotation, Entry, Listing},
     publisher::Source,
 };
 use crate::{
@@ -53,23 +53,23 @@ struct Attempt {
     /// Since boot.
     at: Duration,
     is_posted: bool,
-    /// What in the Event does not wait for the renewal when it changes.
-    gist: String,
+    /// The parts of the Event whose change is written at once, without waiting for the renewal.
+    fingerprint: String,
 }
 
 /// An Event that should exist.
 struct Wanted<'a> {
     key: (String, String),
-    subject: Subject<'a>,
-    gist: String,
+    topic: Topic<'a>,
+    fingerprint: String,
     is_serious: bool,
     /// Since the Unix epoch.
     since: Duration,
 }
 
-enum Subject<'a> {
+enum Topic<'a> {
     Finding { entry: &'a Entry, report: Option<String> },
-    Annotation(&'a Complaint),
+    Annotation(&'a BadAnnotation),
 }
 
 impl Events {
@@ -91,20 +91,21 @@ impl Events {
         let mut wanted = self.wanted(listing, reports);
         // New ones first, and then the longest unrenewed.
         wanted.sort_by_key(|it| self.tried.get(&it.key).map(|attempt| attempt.at));
-        for Wanted { key, subject, gist, is_serious, since } in wanted {
+        for Wanted { key, topic, fingerprint, is_serious, since } in wanted {
             let last = self.tried.get(&key);
-            let is_over = matches!(subject, Subject::Finding { entry, .. } if entry.cleared_at.is_some());
+            let is_over = matches!(topic, Topic::Finding { entry, .. } if entry.cleared_at.is_some());
             // The renewals of a short window would use up the allowance, so they get only what nothing else needs.
             let pause = if self.allowance.is_full(now) { renewal } else { *RENEWAL.end() };
-            if last.is_some_and(|last| is_over || now < last.at + pause && last.gist == gist) {
+            if last.is_some_and(|last| is_over || now < last.at + pause && last.fingerprint == fingerprint) {
                 continue;
             }
             let is_posted = last.map_or(since < started, |last| last.is_posted);
             let is_new = last.is_none();
             // A new symptom gets one chance, and then waits for its renewal: what an outage has caused must not greet
             // the server on its return.
-            if !is_serious && is_new && matches!(subject, Subject::Finding { .. }) {
-                self.tried.insert(key.clone(), Attempt { at: now, is_posted, gist: gist.clone() });
+            if !is_serious && is_new && matches!(topic, Topic::Finding { .. }) {
+                self.tried
+                    .insert(key.clone(), Attempt { at: now, is_posted, fingerprint: fingerprint.clone() });
                 if was_failing {
                     continue;
                 }
@@ -112,7 +113,7 @@ impl Events {
             if !self.allowance.take(now, REFILL, is_serious && is_new) {
                 continue;
             }
-            let Some(mut event) = self.event(&subject).await else { continue };
+            let Some(mut event) = self.event(&topic).await else { continue };
             event["metadata"] = json!({"namespace": key.0, "name": key.1});
             event["firstTimestamp"] = timestamp(since).into();
             event["lastTimestamp"] = timestamp(listing.wall).into();
@@ -121,7 +122,7 @@ impl Events {
             let posted = self.post(&key, &event, is_posted).await;
             match &posted {
                 Ok(()) => self.api.succeeded(PURPOSE),
-                Err(error) if calls::is_passing(error) => {
+                Err(error) if calls::is_transient(error) => {
                     self.api.failed(PURPOSE, error);
                     self.is_failing = true;
                     return posted;
@@ -130,7 +131,7 @@ impl Events {
                 // The namespace has gone, or this one Event is unacceptable.
                 Err(error) => tracing::debug!("no Event {}/{}: {error}", key.0, key.1),
             }
-            self.tried.insert(key, Attempt { at: now, is_posted: posted.is_ok(), gist });
+            self.tried.insert(key, Attempt { at: now, is_posted: posted.is_ok(), fingerprint });
         }
         self.api.gave_up(PURPOSE);
         Ok(())
@@ -150,26 +151,26 @@ impl Events {
             let report = reports(entry);
             Wanted {
                 key: (namespace.unwrap_or(NODE_NAMESPACE).into(), entry.event_name(&self.node)),
-                gist: format!("{report:?} {:?}", entry.pod_uid),
-                subject: Subject::Finding { entry, report },
+                fingerprint: format!("{report:?} {:?}", entry.pod_uid),
+                topic: Topic::Finding { entry, report },
                 is_serious: entry.about.is_serious(),
                 since: entry.opened_at,
             }
         });
-        let complaints = listing.complaints.iter().map(|complaint| {
-            let Complaint { owner, pod_uid, fault } = complaint;
+        let bad_annotations = listing.bad_annotations.iter().map(|bad_annotation| {
+            let BadAnnotation { owner, pod_uid, fault } = bad_annotation;
             Wanted {
                 key: (
                     owner.namespace.clone(),
                     listing::name(&format!("kleak-{}", owner.pod), "ignore", pod_uid),
                 ),
-                subject: Subject::Annotation(complaint),
-                gist: fault.clone(),
+                topic: Topic::Annotation(bad_annotation),
+                fingerprint: fault.clone(),
                 is_serious: false,
                 since: listing.wall,
             }
         });
-        findings.chain(complaints).collect()
+        findings.chain(bad_annotations).collect()
     }
 
     /// Creates or renews it, beginning with the likelier.
@@ -194,9 +195,9 @@ impl Events {
     }
 
     /// All but its name and its times.
-    async fn event(&self, subject: &Subject<'_>) -> Option<Value> {
-        let (object, reason, message) = match subject {
-            Subject::Finding { entry, report } => {
+    async fn event(&self, topic: &Topic<'_>) -> Option<Value> {
+        let (object, reason, message) = match topic {
+            Topic::Finding { entry, report } => {
                 let finding =
                     self.source.read(entry, |detector, it| report::finding(it, &detector.settings().node));
                 let finding = finding.await?;
@@ -211,7 +212,7 @@ impl Events {
                 }
                 (object, reason, message(&finding, report.as_deref()))
             }
-            Subject::Annotation(Complaint { owner, pod_uid, fault }) => {
+            Topic::Annotation(BadAnnotation { owner, pod_uid, fault }) => {
                 let message = format!("the annotation {} mutes nothing: {fault}", Annotation::KEY);
                 (self.object(owner, Some(pod_uid)), "InvalidAnnotation", message)
             }

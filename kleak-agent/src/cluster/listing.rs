@@ -19,7 +19,7 @@ pub struct Listing {
     pub window: Duration,
     /// The open findings, worst first, and then the cleared ones, newest first.
     pub entries: Vec<Entry>,
-    pub complaints: Vec<Complaint>,
+    pub bad_annotations: Vec<BadAnnotation>,
 }
 
 /// A finding, less its evidence, which is fetched only when it is to be written.
@@ -37,7 +37,7 @@ pub struct Entry {
 }
 
 /// A pod whose annotation is wrong.
-pub struct Complaint {
+pub struct BadAnnotation {
     pub owner: Arc<Owner>,
     pub pod_uid: String,
     pub fault: String,

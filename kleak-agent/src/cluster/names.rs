@@ -54,7 +54,7 @@ pub struct Directory(Mutex<Record>);
 struct Record {
     /// By `NAMESPACE/NAME`.
     services: BTreeMap<Arc<str>, Service>,
-    /// That of all `services`.
+    /// The sum of [`weight`] over `services`.
     weight: usize,
     has_overflowed: bool,
     /// By where they were learned: a host name, or the `kubernetes` Service's endpoints.

@@ -135,7 +135,7 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
                 api.succeeded(PURPOSE);
                 Some(Pod::from(object)).filter(|pod| id.fits(pod))
             }
-            Err(error) if calls::is_passing(&error) => {
+            Err(error) if calls::is_transient(&error) => {
                 api.failed(PURPOSE, &error);
                 lock(&progress).is_failing = true;
                 tokio::time::sleep(Refusal::retry_after(&error).max(backoff.next())).await;

@@ -9,7 +9,7 @@ use std::{
 use super::{
     Settings,
     api::Api,
-    listing::{Complaint, Entry, Listing},
+    listing::{BadAnnotation, Entry, Listing},
     pod_reader::{PodId, PodReader, Wanted},
     publisher::Publisher,
 };
@@ -68,9 +68,9 @@ impl Reporter {
         let told = hold_back(&mut detector.store, changed, must_wait);
 
         let wanted = wanted(detector, observation, uids);
-        let complaints = wanted.iter().filter_map(|(owner, ..)| {
+        let bad_annotations = wanted.iter().filter_map(|(owner, ..)| {
             let pod = detector.store.pods.of(owner)?;
-            Some(Complaint {
+            Some(BadAnnotation {
                 owner: owner.clone(),
                 pod_uid: pod.uid.clone(),
                 fault: pod.ignore.fault.clone()?,
@@ -80,7 +80,13 @@ impl Reporter {
         if let Some(publisher) = &self.publisher {
             let findings = Self::open(detector).into_iter().chain(detector.store.cleared());
             let entries = findings.map(|finding| Entry::new(finding, uids(&finding.about.owner))).collect();
-            publisher.publish(Listing { at, wall, window, entries, complaints: complaints.collect() });
+            publisher.publish(Listing {
+                at,
+                wall,
+                window,
+                entries,
+                bad_annotations: bad_annotations.collect(),
+            });
         }
         detector.store.pods.retain(|namespace, name, pod| {
             wanted.iter().any(|(_, id, _)| id.namespace == namespace && id.name == name && id.fits(pod))

@@ -58,7 +58,8 @@ pub struct Reports {
     /// When, since boot, the server last refused the list, and each report that it would not take.
     list_refused: Option<Duration>,
     refused: BTreeMap<Key, Duration>,
-    /// When each write last met a server in trouble. That can be one namespace's broken webhook, so it goes last.
+    /// When each write last met a server in trouble. The cause can be one namespace's broken webhook, so such a write
+    /// goes last, and holds up no other.
     failed: BTreeMap<Key, Duration>,
     has_warned: bool,
     /// How often a finding found no room.
@@ -114,7 +115,7 @@ impl Reports {
         }
     }
 
-    /// That of the finding's report, if it has one.
+    /// The name of the finding's report, if it has one.
     pub fn name_of(&self, entry: &Entry) -> Option<String> {
         let key = self.key(entry);
         self.known.as_ref()?.contains_key(&key).then_some(key.1)
@@ -137,7 +138,7 @@ impl Reports {
             match self.list(listing.wall).await {
                 Ok(known) => self.known = Some(known),
                 Err(error) => {
-                    self.judge(error)?;
+                    self.log_failure(error)?;
                     self.list_refused = Some(listing.at);
                     self.api.gave_up(PURPOSE);
                     return Ok(());
@@ -153,7 +154,8 @@ impl Reports {
             match self.perform(&key, &task, listing.wall).await {
                 Ok(()) => self.api.succeeded(PURPOSE),
                 Err(error) => {
-                    self.judge(error).inspect_err(|_| _ = self.failed.insert(key.clone(), listing.at))?;
+                    self.log_failure(error)
+                        .inspect_err(|_| _ = self.failed.insert(key.clone(), listing.at))?;
                     self.refused.insert(key, listing.at);
                 }
             }
@@ -163,8 +165,8 @@ impl Reports {
     }
 
     /// Logs a failure, and passes it on if the call is worth repeating soon.
-    fn judge(&mut self, error: anyhow::Error) -> Result<()> {
-        if calls::is_passing(&error) {
+    fn log_failure(&mut self, error: anyhow::Error) -> Result<()> {
+        if calls::is_transient(&error) {
             self.api.failed(PURPOSE, &error);
             return Err(error);
         }

@@ -15,7 +15,7 @@ use crate::{
 const LONGEST: usize = 63 + 253 + 40;
 const MAX_CANDIDATES: usize = 10;
 /// Controllers make up the ends of their pods' names from these, which spell no word.
-const RANDOM: &str = "bcdfghjklmnpqrstvwxz2456789";
+const SUFFIX_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 
 /// Each kind of workload, and kubectl's short name for it.
 const KINDS: [(Kind, &str, &str); 7] = [
@@ -164,7 +164,7 @@ impl Name {
         let Some(rest) = pod.strip_prefix(&self.text).and_then(|rest| rest.strip_prefix('-')) else {
             return false;
         };
-        let is_random = |text: &str| !text.is_empty() && text.chars().all(|it| RANDOM.contains(it));
+        let is_random = |text: &str| !text.is_empty() && text.chars().all(|it| SUFFIX_ALPHABET.contains(it));
         let is_suffix = |text: &str| text.len() == 5 && is_random(text);
         match (wanted, rest.split_once('-')) {
             (Kind::StatefulSet, _) => is_number(rest),
@@ -202,12 +202,9 @@ impl Name {
             }
             Some(_) => {
                 let mut listed: Vec<_> = candidates.iter().take(MAX_CANDIDATES).cloned().collect();
-                listed.extend(
-                    candidates
-                        .len()
-                        .checked_sub(MAX_CANDIDATES + 1)
-                        .map(|more| format!("and {} more", more + 1)),
-                );
+                if candidates.len() > MAX_CANDIDATES {
+                    listed.push(format!("and {} more", candidates.len() - MAX_CANDIDATES));
+                }
                 Err(format!(
                     "{name} could be any of {} on node {node}; name one, or a workload as in NAMESPACE/deploy/NAME:\n  {}",
                     candidates.len(),

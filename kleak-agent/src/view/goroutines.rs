@@ -22,7 +22,7 @@ const MAX_PROCESSES: usize = 3;
 const NOTABLE_GROWTH: u32 = 20;
 
 /// The growth of a finding's largest group, and the stacks. They outlive the process.
-pub fn exhibits(detail: &FindingDetail) -> Vec<Section> {
+pub fn evidence_sections(detail: &FindingDetail) -> Vec<Section> {
     let groups = detail
         .finding
         .evidence
@@ -42,7 +42,7 @@ pub fn exhibits(detail: &FindingDetail) -> Vec<Section> {
 }
 
 /// For `explain`: the groups of each process, and the stacks of those that grow.
-/// `leaks_shown` leaves out the stacks that [`exhibits`] has given.
+/// `leaks_shown` leaves out the stacks that [`evidence_sections`] has given.
 pub fn processes(processes: &[GoDetail], leaks_shown: bool) -> Vec<Section> {
     let mut sections = Vec::new();
     for process in processes.iter().take(MAX_PROCESSES) {

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// So many stranded connections to one place are a leak. A suite's few shared clients stay below it.
-pub const LEAK: u32 = 20;
+pub const STRANDED_FOR_A_LEAK: u32 = 20;
 /// A pool opens its connections within this long of their first use. One that is opened later has passed them over.
 const BURST_MS: u64 = 100;
 /// A server that has not closed its end this long after the client did will not.
@@ -35,7 +35,7 @@ const SHUTDOWN: Duration = Duration::from_secs(5);
 /// Python gives a sign, but only after `atexit`, where urllib3 closes its pools.
 const CLOSE_SILENTLY: [&str; 5] = ["node", "python", "ruby", "perl", "php"];
 
-/// The connections of one process to one place.
+/// The connections to one place that one process left open.
 #[derive(Clone, Debug, Serialize)]
 pub struct LeftOpen {
     #[serde(flatten)]
@@ -58,21 +58,21 @@ pub struct LeftOpen {
 
 /// Follows every process of a run.
 #[derive(Default)]
-pub struct Ledger {
-    places: BTreeMap<(ProcessId, GroupKey), Account>,
+pub struct Tracker {
+    places: BTreeMap<(ProcessId, GroupKey), Connections>,
     traces: TraceHistory,
 }
 
+/// What is known of the connections of one process to one place.
 #[derive(Default)]
-struct Account {
+struct Connections {
     /// The latest census, and the one before: a shutdown may have been under way in the latest.
     looks: [Look; 2],
-    /// When the process first seemed to be ending, and how many it has closed since.
+    /// How many the process has closed since it first seemed to be ending, and when that was.
     closed_by_end: Option<(u32, Duration)>,
     closes_silently: bool,
     is_alive: bool,
-    /// Censuses since it ended.
-    silence: u32,
+    censuses_since_end: u32,
 }
 
 /// The connections that a process held to one place at one census.
@@ -129,7 +129,7 @@ impl Look {
     }
 }
 
-impl Ledger {
+impl Tracker {
     /// `program` gives the name of a process's executable. The process itself may go by that of its script.
     pub fn record(&mut self, observation: &Observation, program: impl Fn(u32) -> Option<String>) {
         let known: FxHashSet<u32> = self.places.keys().map(|(id, _)| id.pid).collect();
@@ -138,8 +138,8 @@ impl Ledger {
         let mut looks = FxHashMap::default();
         for group in &observation.groups {
             for (id, events) in group.events.iter().filter(|(_, events)| events[Event::LeftOpen] > 0) {
-                let account = self.places.entry((*id, group.key.clone())).or_default();
-                account.closed_by_end.get_or_insert((0, observation.at)).0 +=
+                let connections = self.places.entry((*id, group.key.clone())).or_default();
+                connections.closed_by_end.get_or_insert((0, observation.at)).0 +=
                     u32::try_from(events[Event::LeftOpen]).unwrap_or(0);
             }
             // While its client is there, a connection is not the server's to close.
@@ -155,39 +155,40 @@ impl Ledger {
                     self.places.entry((process.id, group.key.clone())).or_insert_with(|| {
                         let program =
                             program(process.id.pid).unwrap_or_else(|| group.key.owner.process.clone());
-                        Account {
+                        Connections {
                             closes_silently: CLOSE_SILENTLY.iter().any(|name| program.starts_with(name)),
-                            ..Account::default()
+                            ..Connections::default()
                         }
                     });
                     looks.insert((process.id, group.key.clone()), Look::of(own, &self.traces));
                 }
             }
         }
-        self.places.retain(|(id, key), account| {
-            account.is_alive = observation.lives(*id);
-            if !account.is_alive {
+        self.places.retain(|(id, key), connections| {
+            connections.is_alive = observation.lives(*id);
+            if !connections.is_alive {
                 // The count of its last closes may come with the next census.
-                account.silence += 1;
-                return account.silence < 2 || account.left(key).0 > 0;
+                connections.censuses_since_end += 1;
+                return connections.censuses_since_end < 2 || connections.left(key).0 > 0;
             }
             // The looks from before a shutdown are kept, while it may still be one.
             let is_ending = observation.processes[&id.pid].1.is_ending;
-            let (closed, since) = account.closed_by_end.unwrap_or((0, observation.at));
+            let (closed, since) = connections.closed_by_end.unwrap_or((0, observation.at));
             let is_shutting_down = is_ending && observation.at.saturating_sub(since) <= SHUTDOWN;
-            account.closed_by_end = is_ending.then_some((if is_shutting_down { closed } else { 0 }, since));
+            connections.closed_by_end =
+                is_ending.then_some((if is_shutting_down { closed } else { 0 }, since));
             if !is_shutting_down {
-                account.looks.swap(0, 1);
-                account.looks[0] = looks.remove(&(*id, key.clone())).unwrap_or_default();
+                connections.looks.swap(0, 1);
+                connections.looks[0] = looks.remove(&(*id, key.clone())).unwrap_or_default();
             }
-            account.closed_by_end.is_some() || account.looks.iter().any(|look| look.held > 0)
+            connections.closed_by_end.is_some() || connections.looks.iter().any(|look| look.held > 0)
         });
     }
 
     /// Leaks first, and then the largest. A process that still runs is about to be killed, with all that it holds.
     pub fn finish(&self, settings: &Settings) -> Vec<LeftOpen> {
-        let entry = |((id, key), account): (&(ProcessId, GroupKey), &Account)| {
-            let (sockets, look) = account.left(key);
+        let entry = |((id, key), connections): (&(ProcessId, GroupKey), &Connections)| {
+            let (sockets, look) = connections.left(key);
             let (stranded, kind) = (
                 look.stranded(sockets),
                 FindingKind::of_pile(look.state.unwrap_or(SocketState::Established)),
@@ -197,7 +198,10 @@ impl Ledger {
             let provenance = (key.direction == Direction::Outbound && !sample.is_empty()).then(|| {
                 let provenance = origins::provenance(&self.traces, &sample);
                 // What a runtime closes on its way out is among those that were closed.
-                Provenance { closed: provenance.closed.filter(|_| !account.closes_silently), ..provenance }
+                Provenance {
+                    closed: provenance.closed.filter(|_| !connections.closes_silently),
+                    ..provenance
+                }
             });
             (sockets > 0 && !settings.mutes(&labels)).then(|| LeftOpen {
                 owner: Owner::clone(&key.owner),
@@ -206,7 +210,7 @@ impl Ledger {
                 pids: [id.pid],
                 sockets,
                 stranded,
-                is_leak: stranded >= LEAK,
+                is_leak: stranded >= STRANDED_FOR_A_LEAK,
                 kind,
                 provenance: provenance.iter().flat_map(report::origins::evidence).collect(),
                 origin: provenance.as_ref().and_then(report::origins::headline),
@@ -218,7 +222,7 @@ impl Ledger {
     }
 }
 
-impl Account {
+impl Connections {
     /// How many connections were left open, and the census that shows them best.
     fn left(&self, key: &GroupKey) -> (u32, &Look) {
         let [latest, before] = &self.looks;
@@ -239,7 +243,7 @@ impl Account {
 }
 
 /// The process that left the most open, with their number.
-pub fn most(entries: &[LeftOpen]) -> Option<(&LeftOpen, u32)> {
+pub fn worst_process(entries: &[LeftOpen]) -> Option<(&LeftOpen, u32)> {
     let mut processes = BTreeMap::new();
     for entry in entries {
         processes.entry(entry.pids).or_insert((entry, 0)).1 += entry.sockets;

@@ -21,7 +21,7 @@ use clap::ValueHint;
 use self::{
     cgroup::Cgroup,
     child::{Child, Signals},
-    left_open::Ledger,
+    left_open::Tracker,
     report::Report,
 };
 use super::{
@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
     settings.record.clone_from(&args.record.path);
     (settings.is_check, settings.stacks) = (true, args.stacks.is_on);
-    let (judging, goroutines) = (settings.findings.clone(), settings.goroutines);
+    let (rules, goroutines) = (settings.findings.clone(), settings.goroutines);
     requirements::enforce()?;
     // Before the run, so that a wrong path does not cost an hour of tests.
     let create =
@@ -90,7 +90,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if let Some(status) = signals.interruption() {
         return Ok(status.into());
     }
-    let mut ledger = Ledger::default();
+    let mut tracker = Tracker::default();
     let (program, arguments) = args.command.split_first().context("name a command")?;
     let child = match cgroup.inside(|| Command::new(program).args(arguments).spawn())? {
         Ok(process) => Child::supervise(process, signals)?,
@@ -102,14 +102,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let start = Instant::now();
     let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
-    let mut report = Report::new(judging.window, fail_on, args.max_open);
+    let mut report = Report::new(rules.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
-    let watched = watch(&child, &mut monitor, judging.interval, goroutines, (&mut report, &mut ledger));
+    let watched = watch(&child, &mut monitor, rules.interval, goroutines, (&mut report, &mut tracker));
     let status = child.wait()?;
     report.finish(
         start.elapsed(),
         status,
-        ledger.finish(&judging),
+        tracker.finish(&rules),
         cgroup.processes().map_or(0, |pids| pids.len()),
     );
     drop(cgroup);
@@ -129,14 +129,14 @@ fn watch(
     monitor: &mut Monitor,
     interval: Duration,
     goroutines: bool,
-    (report, ledger): (&mut Report, &mut Ledger),
+    (report, tracker): (&mut Report, &mut Tracker),
 ) -> Result<()> {
     let detector = monitor.detector();
     let mut took = Duration::ZERO;
     while !child.exits_within(interval.saturating_sub(took))? {
         let start = Instant::now();
         let (observation, changes) = monitor.look()?;
-        ledger.record(&observation, program);
+        tracker.record(&observation, program);
         report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner));
         if goroutines {
             report.follow_reader(&observation);
@@ -146,7 +146,7 @@ fn watch(
     monitor.settle();
     // A census brings the events from before it began, and a child may still be exiting then.
     for _ in 0..2 {
-        ledger.record(&monitor.census()?, program);
+        tracker.record(&monitor.census()?, program);
     }
     Ok(())
 }

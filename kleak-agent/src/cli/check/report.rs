@@ -36,7 +36,7 @@ pub struct Report {
     /// Each at its largest, since a suite's teardown releases the evidence. One that cleared and came back is here once.
     findings: Vec<Finding>,
     /// The evidence on a finding that fails the run: no agent will be there to explain it.
-    exhibit: Option<FindingDetail>,
+    evidence_in_full: Option<FindingDetail>,
     /// The time of the last census, since the Unix epoch.
     now: Duration,
     ran: Duration,
@@ -55,7 +55,7 @@ impl Report {
             max_open,
             left_open: Vec::new(),
             findings: Vec::new(),
-            exhibit: None,
+            evidence_in_full: None,
             now: Duration::ZERO,
             ran: Duration::ZERO,
             status: 0,
@@ -82,12 +82,12 @@ impl Report {
         }
         if let Some(worst) = open.iter().find(|finding| self.fails_on(finding))
             && !self
-                .exhibit
+                .evidence_in_full
                 .as_ref()
                 .is_some_and(|it| is_same(&it.finding, worst) && sockets(worst) < sockets(&it.finding))
             && let Some(known) = worst.pids.first().and_then(|&pid| detector.explain(&Target::Pid(pid)))
         {
-            self.exhibit = known.findings.into_iter().find(|detail| is_same(&detail.finding, worst));
+            self.evidence_in_full = known.findings.into_iter().find(|detail| is_same(&detail.finding, worst));
         }
     }
 
@@ -111,11 +111,11 @@ impl Report {
     }
 
     pub fn fails(&self) -> bool {
-        self.findings.iter().any(|finding| self.fails_on(finding)) || self.complaint().is_some()
+        self.findings.iter().any(|finding| self.fails_on(finding)) || self.left_open_failure().is_some()
     }
 
     /// Why what was left open fails the run, if it does.
-    fn complaint(&self) -> Option<String> {
+    fn left_open_failure(&self) -> Option<String> {
         let is_fatal =
             |it: &&LeftOpen| it.is_leak && (self.fail_on.is_empty() || self.fail_on.contains(&it.kind));
         let ended = |it: &LeftOpen, sockets| {
@@ -134,7 +134,7 @@ impl Report {
                 ended(leak, leak.stranded)
             ));
         }
-        let ((worst, sockets), most) = left_open::most(&self.left_open).zip(self.max_open)?;
+        let ((worst, sockets), most) = left_open::worst_process(&self.left_open).zip(self.max_open)?;
         (sockets > most).then(|| format!("{} open, and --max-open is {most}.", ended(worst, sockets)))
     }
 
@@ -161,11 +161,14 @@ impl Report {
 
     pub fn lines(&self, width: usize) -> Vec<Line<'static>> {
         let mut lines = Vec::new();
-        if let Some(exhibit) = &self.exhibit {
+        if let Some(evidence_in_full) = &self.evidence_in_full {
             lines.push(Line::default());
-            lines.extend(document::lines(&view::explain::in_full(exhibit, self.now, Scope::One), width));
+            lines.extend(document::lines(
+                &view::explain::in_full(evidence_in_full, self.now, Scope::One),
+                width,
+            ));
         }
-        if self.findings.len() > usize::from(self.exhibit.is_some()) {
+        if self.findings.len() > usize::from(self.evidence_in_full.is_some()) {
             lines.push(Line::default());
             lines.extend(
                 view::findings::findings(&self.findings.iter().collect::<Vec<_>>(), self.now).lines(width),
@@ -174,9 +177,11 @@ impl Report {
         if !self.left_open.is_empty() {
             lines.push(Line::default());
             lines.extend(self.left_open_table(width));
-            // A finding's exhibit has shown the same.
-            if let Some(worst) =
-                self.left_open.first().filter(|_| self.exhibit.is_none() && self.complaint().is_some())
+            // The evidence on a finding has already shown the stacks and the clues.
+            if let Some(worst) = self
+                .left_open
+                .first()
+                .filter(|_| self.evidence_in_full.is_none() && self.left_open_failure().is_some())
             {
                 let mut sections = origins::stacks(&worst.provenance);
                 sections.push(origins::clues(&worst.provenance, &worst.owner.process));
@@ -238,8 +243,8 @@ impl Report {
         let verdict =
             Span::styled(format!("{outcome}, {} in {}{left}", tally.content, text::duration(self.ran)), ink);
         let mut lines = prose::headline("kleak check: ", verdict, width);
-        if let Some(complaint) = self.complaint() {
-            lines.extend(prose::paragraph(&complaint, style::PLAIN, width));
+        if let Some(left_open_failure) = self.left_open_failure() {
+            lines.extend(prose::paragraph(&left_open_failure, style::PLAIN, width));
         }
         if let Some(gap) = self.starved().filter(|_| !self.fails()) {
             let advice = format!(

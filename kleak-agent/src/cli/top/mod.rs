@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
 
     let (sender, messages) = mpsc::channel();
-    let (follow, wishes) = mpsc::channel();
+    let (follow, targets) = mpsc::channel();
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let mut session = Session::open()?;
     let (for_signals, for_input, path) = (sender.clone(), sender.clone(), args.socket.path.clone());
@@ -68,7 +68,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         signals.forever().try_for_each(|signal| for_signals.send(Message::Signal(signal)).ok())
     });
     thread::spawn(move || while for_input.send(Message::Input(event::read())).is_ok() {});
-    thread::spawn(move || refresh(&path, &name, pause, &wishes, &sender));
+    thread::spawn(move || refresh(&path, &name, pause, &targets, &sender));
 
     let colour = Screen::of(&io::stdout()).colour;
     loop {
@@ -96,18 +96,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
 }
 
-/// Asks again and again for the overview, or for the explanation that was last wished for.
+/// Asks again and again for the overview, or for the explanation that was last chosen.
 fn refresh(
     path: &Path,
     name: &Name,
     pause: Duration,
-    wishes: &Receiver<Option<Target>>,
+    targets: &Receiver<Option<Target>>,
     sender: &Sender<Message>,
 ) -> Option<()> {
     let mut target = None;
     loop {
-        match wishes.recv_timeout(pause) {
-            Ok(wish) => target = wish,
+        match targets.recv_timeout(pause) {
+            Ok(chosen) => target = chosen,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return None,
         }

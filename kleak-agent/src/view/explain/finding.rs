@@ -26,15 +26,15 @@ pub fn in_full(detail: &FindingDetail, now: Duration, scope: Scope) -> Vec<Secti
     let finding = &detail.finding;
     let mut sections = vec![facts(detail, now, scope)];
     sections.extend(origins::stacks(&finding.evidence));
-    sections.extend(exhibits(detail));
+    sections.extend(evidence_sections(detail));
     sections.push(advice(finding));
     sections
 }
 
 /// What stands between the facts and the advice. A kind whose evidence is not sockets adds its sections here.
-fn exhibits(detail: &FindingDetail) -> Vec<Section> {
+fn evidence_sections(detail: &FindingDetail) -> Vec<Section> {
     if detail.finding.kind == FindingKind::Goroutines {
-        return goroutines::exhibits(detail);
+        return goroutines::evidence_sections(detail);
     }
     let finding = &detail.finding;
     let chart = Plot::of_finding(detail, style::of_class(finding.class)).map(Block::Plot);

@@ -43,7 +43,10 @@ pub fn clues(evidence: &Map<String, Value>, process: &str) -> Section {
         blocks.extend(evidence.get(key).map(|it| Block::Field(label, profile(it))));
     }
     if let Some(why) = evidence.get("origin_unknown").and_then(Value::as_str) {
-        blocks.push(Block::Field("Origin", format!("unknown: {}", way_on(process).unwrap_or(why))));
+        blocks.push(Block::Field(
+            "Origin",
+            format!("unknown: {}", advice_without_stacks(process).unwrap_or(why)),
+        ));
     }
     blocks
 }
@@ -64,7 +67,7 @@ fn profile(profile: &Value) -> String {
 }
 
 /// For the runtimes whose stacks kleak does not read, by the name of their process.
-fn way_on(process: &str) -> Option<&'static str> {
+fn advice_without_stacks(process: &str) -> Option<&'static str> {
     match process {
         "node" | "MainThread" => Some(
             "Node has none of the program's code on the stack when it connects. Start one replica with `node -r` and a file \

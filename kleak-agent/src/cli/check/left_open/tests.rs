@@ -1,8 +1,8 @@
-//! The ledger, on simulated runs of a few seconds. Times are in seconds.
+//! The tracker, on simulated runs of a few seconds. Times are in seconds.
 
 use std::time::Duration;
 
-use super::Ledger;
+use super::Tracker;
 use crate::{
     findings::tests::scene::{Connection, HELD, PID, Peer, WORKING, owner, settings},
     naming::Group,
@@ -38,8 +38,8 @@ fn opens(name: &'static str, count: u32, gap: f64, like: Connection) -> Run {
 impl Run {
     /// The number left open, and whether they are a leak.
     fn left(self) -> Option<(u32, bool)> {
-        let (mut ledger, id, owner) =
-            (Ledger::default(), ProcessId { pid: PID, start: 0 }, owner("", self.name));
+        let (mut tracker, id, owner) =
+            (Tracker::default(), ProcessId { pid: PID, start: 0 }, owner("", self.name));
         for census in 0..100 {
             let now = f64::from(census) / 6.0;
             let mut group = Group::new(Peer::Address(0).key(&owner));
@@ -63,9 +63,9 @@ impl Run {
                     (owner.clone(), Process { id, is_ending: now >= self.ending_from, ..Process::default() }),
                 )
             }));
-            ledger.record(&observation, |_| None);
+            tracker.record(&observation, |_| None);
         }
-        ledger.finish(&settings(Duration::from_secs(10))).first().map(|it| (it.sockets, it.is_leak))
+        tracker.finish(&settings(Duration::from_secs(10))).first().map(|it| (it.sockets, it.is_leak))
     }
 }
 
