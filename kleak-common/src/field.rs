@@ -8,7 +8,7 @@
 pub struct Member {
     /// The name of the `struct`.
     pub structure: &'static str,
-    /// Member names from there, with dots between them.
+    /// From there, as in C. An index is a number or the name of an enumerator.
     pub path: &'static str,
     /// In bytes; 0 where only the address matters.
     pub size: usize,
@@ -146,8 +146,8 @@ fields! {
     PidNamespace = "upid" "ns" 8,
     NamespaceInode = "pid_namespace" "ns.inum" 4,
     UnifiedCgroup = "css_set" "dfl_cgrp" 8,
-    ConnectHooks4 = "cgroup" "bpf.effective[7]" 8,
-    ConnectHooks6 = "cgroup" "bpf.effective[8]" 8,
+    ConnectHooks4 = "cgroup" "bpf.effective[CGROUP_INET4_CONNECT]" 8,
+    ConnectHooks6 = "cgroup" "bpf.effective[CGROUP_INET6_CONNECT]" 8,
     FirstHook = "bpf_prog_array" "items" 0,
     CgroupNode = "cgroup" "kn" 8,
     CgroupParent = "cgroup" "self.parent" 8,

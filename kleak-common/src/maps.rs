@@ -50,7 +50,7 @@ pub struct CounterKey {
 /// A count for each [`Event`]. Signed, because a probe may take back what another has just counted.
 pub type Counts = [i32; Event::COUNT];
 
-/// Counters that are found without a call into a hash map, whose look-ups were a quarter of a connection's cost.
+/// Sizes the array in front of each counter map. A hash look-up for every event would be a quarter of a connection's cost.
 pub const COUNTER_SLOT_BITS: u32 = 9;
 
 /// All of one epoch. Each belongs to the first key that hashes to it.

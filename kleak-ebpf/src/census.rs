@@ -294,10 +294,10 @@ fn keep_record(
             if inbound { Record::inbound(socket, *holder) } else { Record::outbound(socket, *holder) };
         record.epoch = control.epoch as u8;
         record.outlived_connection = entry.state == CLOSE;
-        record.peer_closed_first = entry.state == CLOSE_WAIT;
         record.we_closed_first = matches!(entry.state, FIN_WAIT1 | FIN_WAIT2);
-        record.seq_at_fin = socket.word(Field::WriteSeq);
-        record.seq_after_fin = record.seq_at_fin;
+        if entry.state == CLOSE_WAIT {
+            record.receive_fin(socket);
+        }
         entry.recorded = records::insert(socket, &record).is_ok().into();
     } else if control.epoch == 1 {
         // A socket that later censuses find without a record has been counted, here or by a probe.

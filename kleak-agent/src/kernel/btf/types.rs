@@ -105,12 +105,12 @@ impl<'a> Types<'a> {
         self.of_kind(kind).find(|(found, _)| *found == name.as_bytes()).map(|(_, id)| id)
     }
 
-    /// `path` is written as in C: `rlim[7].rlim_cur`.
+    /// `path` is written as in C: `rlim[7].rlim_cur`, or `effective[CGROUP_INET4_CONNECT]`.
     pub fn place(&self, structure: u32, path: &str) -> Option<Place> {
         let start = Place { bits: 0, is_bit_field: false, of_type: structure };
         path.split(['.', '[']).try_fold(start, |outer, step| {
             let inner = match step.strip_suffix(']') {
-                Some(index) => self.element(outer.of_type, index.parse().ok()?)?,
+                Some(index) => self.element(outer.of_type, index.parse().ok().or_else(|| self.enumerator(index))?)?,
                 None => self.member(outer.of_type, step)?,
             };
             Some(Place { bits: outer.bits + inner.bits, ..inner })
@@ -126,6 +126,12 @@ impl<'a> Types<'a> {
             (INT | STRUCT | UNION | ENUM | ENUM64 | FLOAT, _) => Some(found.size_or_id),
             _ => None,
         }
+    }
+
+    fn enumerator(&self, wanted: &str) -> Option<u32> {
+        let enums = self.types.iter().filter_map(|words| Type::at(words)).filter(|it| it.kind() == ENUM);
+        let mut enumerators = enums.flat_map(|it| it.rest.as_chunks().0);
+        enumerators.find_map(|&[name, value]| (self.name(name) == wanted.as_bytes()).then_some(value))
     }
 
     fn element(&self, array: u32, index: u32) -> Option<Place> {
