@@ -19,7 +19,6 @@ use crate::{
     export::{Metrics, http},
     kernel::{self, requirements},
     monitor::{Monitor, Settings},
-    naming::Group,
     recording::Recorder,
     report::{Change, Finding},
 };
@@ -28,6 +27,9 @@ use crate::{
 const EARLY_LOOKS: u32 = 3;
 /// An early census begins no sooner after the last than this many times as long as that took, which bounds its cost.
 const EARLY_LOOK_SPACING: u32 = 10;
+/// The allocator keeps what a flood has made it take, until it is told to give that back. Doing so after every census
+/// would cost page faults in each.
+const CENSUSES_PER_RELEASE: u64 = 6;
 /// How long the end of a run waits for a last census and its state. Kubernetes waits 30 seconds for us.
 const LAST_SAVE: Duration = Duration::from_secs(10);
 
@@ -112,8 +114,8 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
     // The name only helps whoever looks at a stuck agent.
     let _ = rustix::thread::set_name(c"census");
     let mut due = Instant::now();
-    let (mut failing, mut early_looks, mut most_sockets) = (false, 0, 0);
-    loop {
+    let (mut failing, mut early_looks) = (false, 0);
+    for census in 1.. {
         let began = Instant::now();
         let look = monitor.look();
         match &look {
@@ -123,7 +125,6 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
             Err(_) => {}
         }
         failing = look.is_err();
-        let sockets: u32 = look.iter().flat_map(|(seen, _)| &seen.groups).map(Group::size).sum();
         if early_looks == 0 {
             // After a slow pass, rest instead of catching up: the node is busy enough.
             due = (due + interval).max(Instant::now() + interval / 2);
@@ -140,10 +141,7 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
         {
             monitor.save(&observation, !changes.is_empty());
         }
-        // The allocator keeps what a flood has made it take. Giving that back after every census would cost page faults.
-        most_sockets = most_sockets.max(sockets);
-        if sockets < most_sockets / 2 {
-            most_sockets = sockets;
+        if census % CENSUSES_PER_RELEASE == 0 {
             kernel::release_free_memory();
         }
         if stops.recv_timeout(early.unwrap_or(due).saturating_duration_since(Instant::now())).is_ok() {
