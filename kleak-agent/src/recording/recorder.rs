@@ -1,7 +1,7 @@
 //! Writes a recording on a thread of its own, so that no slow or full disk can delay a census.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     io::{Read, Write},
     os::unix::fs::OpenOptionsExt,
     path::Path,
@@ -92,14 +92,17 @@ impl Recorder {
     }
 }
 
-/// Opens the file for a new recording, which only its owner may read: it names every process and peer.
+/// Opens the file for a new recording. If it makes the file, only its owner may read it: it names every process and peer.
 fn create(path: &Path) -> Result<File> {
     if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0) {
         // A restarted agent must not erase the run that led to its restart, nor a mistyped path somebody's file.
         let (mut earlier, mut start) = (File::open(path)?, Vec::new());
         Read::by_ref(&mut earlier).take(SIGNATURE.len() as u64).read_to_end(&mut start)?;
         ensure!(start == SIGNATURE.as_bytes(), "the file exists and is not a recording; choose another name");
-        earlier.try_lock().ok().context("another kleak is recording to it")?;
+        ensure!(
+            !matches!(earlier.try_lock(), Err(TryLockError::WouldBlock)),
+            "another kleak is recording to it"
+        );
         fs::rename(path, path.with_added_extension("old")).context("cannot keep the earlier recording")?;
     }
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
