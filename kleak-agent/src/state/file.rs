@@ -31,8 +31,9 @@ impl StateFile {
     pub fn open(path: &Path, window: Duration) -> Result<(Self, Option<Saved>)> {
         let boot_id = procfs::sys::kernel::random::boot_id().context("cannot tell this boot from another")?;
         let header = Header { boot_id, window };
-        // Renaming would replace a link, where the file behind it is meant.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        // Renaming would replace a link, where the file behind it is meant. That file may not exist yet.
+        let target = fs::read_link(path).map_or_else(|_| path.into(), |target| path.with_file_name(target));
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(target))?;
         let saved = load(&path, &header)?;
         Ok((Self::writing_with(header, move |bytes| replace(&path, bytes))?, saved))
     }

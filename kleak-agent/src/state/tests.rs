@@ -126,7 +126,7 @@ fn what_is_saved_is_resumed_from_also_in_a_new_folder_or_through_a_link() {
     let folder = tempfile::tempdir().unwrap();
     let (path, link) = (folder.path().join("new/state"), folder.path().join("link"));
     symlink(&path, &link).unwrap();
-    for (run, path) in [&path, &link, &link].into_iter().enumerate() {
+    for (run, path) in [&link, &path, &link].into_iter().enumerate() {
         let (mut file, saved) = StateFile::open(path, WINDOW).unwrap();
         assert_eq!(saved.map(|it| it.findings.open().count()), (run > 0).then_some(1));
         assert!(save(&mut file) && file.wait(Duration::from_mins(1)) && file.lost == 0);
