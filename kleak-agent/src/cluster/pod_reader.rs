@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::sync::watch;
@@ -112,10 +112,12 @@ fn lock(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
 
 async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: Arc<Mutex<Progress>>) {
     let (mut allowance, mut backoff) = (Allowance::default(), Backoff::default());
+    let mut failed = BTreeMap::new();
     loop {
         let wanted = receiver.borrow_and_update().clone();
         let refill = (wanted.window / CALLS_PER_WINDOW).max(SHORTEST_REFILL);
-        let next = next(&wanted, &lock(&progress).asked);
+        failed.retain(|id, _| wanted.pods.iter().any(|(wanted, _)| wanted == id));
+        let next = next(&wanted, &lock(&progress).asked, &failed);
         let Some((id, _)) = next.filter(|(_, is_urgent)| allowance.take(wanted.at, refill, *is_urgent))
         else {
             if wanted.pods.is_empty() {
@@ -138,6 +140,7 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
             Err(error) if calls::is_transient(&error) => {
                 api.failed(PURPOSE, &error);
                 lock(&progress).is_failing = true;
+                failed.insert(id.clone(), Instant::now());
                 tokio::time::sleep(Refusal::retry_after(&error).max(backoff.next())).await;
                 continue;
             }
@@ -151,6 +154,7 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
             }
         };
         backoff = Backoff::default();
+        failed.remove(id);
         let mut progress = lock(&progress);
         progress.is_failing = false;
         progress.asked.insert(id.clone(), wanted.at);
@@ -158,11 +162,15 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
     }
 }
 
-/// The pod to read now, and whether a new finding that is serious waits for it. The longest unread comes first.
-fn next<'a>(wanted: &'a Wanted, asked: &BTreeMap<PodId, Duration>) -> Option<(&'a PodId, bool)> {
-    let (id, is_serious) = wanted.pods.iter().min_by_key(|(id, _)| asked.get(id))?;
-    match asked.get(id) {
-        None => Some((id, *is_serious)),
-        Some(&at) => (wanted.at >= at + wanted.window / READS_PER_WINDOW).then_some((id, false)),
-    }
+/// The pod to read now, and whether a new finding that is serious waits for it. The longest unread comes first, but one
+/// whose last call `failed` goes to the back: the server may be unable to give just that pod.
+fn next<'a>(
+    wanted: &'a Wanted,
+    asked: &BTreeMap<PodId, Duration>,
+    failed: &BTreeMap<PodId, Instant>,
+) -> Option<(&'a PodId, bool)> {
+    let is_due = |id| asked.get(id).is_none_or(|&at| wanted.at >= at + wanted.window / READS_PER_WINDOW);
+    let due = wanted.pods.iter().filter(|(id, _)| is_due(id));
+    let (id, is_serious) = due.min_by_key(|(id, _)| (failed.get(id), asked.get(id)))?;
+    Some((id, *is_serious && !asked.contains_key(id)))
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{
     agent::{Agent, at_limit, leak, pods, using},
     objects::Objects,
+    server::until,
 };
 use crate::{cluster::pod::PodObject, findings::pods::Pod, report::Finding};
 
@@ -95,6 +96,17 @@ async fn without_an_answer_a_finding_comes_a_census_late_and_goes_by_the_pods_na
         }
         assert_eq!(agent.told.iter().map(facts).collect::<Vec<_>>(), [["web", "", ""]], "{status}");
     }
+}
+
+#[tokio::test]
+async fn a_pod_that_the_server_fails_to_give_does_not_keep_the_others_unread() {
+    let objects = Objects::start();
+    objects.set_pod("web-1", None);
+    objects.state().fault = Some(("/pods/web-0", 500));
+    let mut agent = Agent::start(&objects).await;
+    agent.see(at_limit([0], &pods(2))).await;
+    until(|| objects.calls("/pods/web-1") > 0).await;
+    assert!(objects.calls("/pods/web-0") > 0);
 }
 
 #[tokio::test]
