@@ -10,6 +10,8 @@ use std::{
 
 use anyhow::{Context, Result};
 
+use super::bpf::Map;
+
 /// Its CPU time, in all its threads and in the kernel.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid.try_into()?))?.now()?.into())
@@ -74,6 +76,23 @@ fn descriptor_type(link: &Path, listeners: &HashSet<u64>) -> Result<&'static str
 /// The value of `key`, such as `map_id` or `run_cnt`, for each of its descriptors that has one.
 pub fn descriptor_values(pid: u32, key: &str) -> Result<Vec<u64>> {
     Ok(descriptor_infos(pid)?.iter().filter_map(|info| value(info, key)).collect())
+}
+
+/// Its eBPF maps of one `enum bpf_map_type`.
+pub fn maps(pid: u32, of_type: u64) -> Result<Vec<Map>> {
+    let map = |info: &String| {
+        let number = |key| value(info, key)?.try_into().ok();
+        Some(Map {
+            id: number("map_id")?,
+            entries: number("max_entries")?,
+            value_bytes: number("value_size")?,
+        })
+    };
+    Ok(descriptor_infos(pid)?
+        .iter()
+        .filter(|info| value(info, "map_type") == Some(of_type))
+        .filter_map(map)
+        .collect())
 }
 
 /// The kernel memory of its eBPF maps and programs, in MiB.

@@ -81,12 +81,14 @@ pub enum Action {
     Shutdown,
     /// Makes `close` send a reset.
     LingerZero,
+    /// Makes `close` wait for up to an hour, until the peer has taken all that was written.
+    LingerLong,
     /// Sends a keepalive every second.
     Keepalive,
     /// See [`deafen`].
     Deafen,
-    /// Opens a second descriptor for it, for good.
-    Duplicate,
+    /// Opens so many more descriptors for it, for good.
+    Duplicate(usize),
 }
 
 pub(super) fn obey() -> Result<()> {
@@ -247,12 +249,13 @@ impl Action {
             Self::Transparent => socket.set_ip_transparent_v4(true),
             Self::Shutdown => socket.shutdown(Shutdown::Write),
             Self::LingerZero => socket.set_linger(Some(Duration::ZERO)),
+            Self::LingerLong => socket.set_linger(Some(Duration::from_hours(1))),
             Self::Keepalive => {
                 let second = Duration::from_secs(1);
                 socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(second).with_interval(second))
             }
             Self::Deafen => deafen(socket),
-            Self::Duplicate => socket.try_clone().map(std::mem::forget),
+            Self::Duplicate(times) => (0..times).try_for_each(|_| socket.try_clone().map(std::mem::forget)),
         }
     }
 }

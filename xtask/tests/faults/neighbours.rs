@@ -1,11 +1,19 @@
 //! What others on the node do to the agent's files, its log and its view of connections.
 
-use std::{fs, io::BufRead, process::Stdio};
+use std::{
+    fs,
+    io::BufRead,
+    process::Stdio,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::Signal;
+use rustix::{
+    process::Signal,
+    thread::{CpuSet, sched_getcpu, sched_setaffinity},
+};
 use xtask::{
-    lab::{Lab, Metrics, Running, http_get, metrics_address},
+    lab::{Lab, Metrics, Running, http_get, metrics_address, process},
     shell::{PATIENCE, Run, eventually},
     workload::Action,
 };
@@ -36,6 +44,36 @@ fn a_log_that_nobody_reads_stops_neither_the_census_nor_the_end() -> Result<()> 
         Ok(())
     })?;
     assert_eq!(agent.end(Signal::TERM)?.code(), Some(0));
+    Ok(())
+}
+
+/// The census holds the file that it visits, so the last close of that one can fall to the agent. Nothing can stop a
+/// census at a chosen file, so this makes it likely: on one processor, a process whose every descriptor is that file
+/// is killed during a census.
+#[test]
+fn a_workload_that_ends_with_a_lingering_socket_does_not_stop_the_census() -> Result<()> {
+    let lab = Lab::new()?;
+    let mut processor = CpuSet::new();
+    processor.set(sched_getcpu());
+    // Children inherit it.
+    sched_setaffinity(None, &processor)?;
+    let agent = lab.agent(&QUICK)?;
+    let pod = lab.pod("shop/uploader")?;
+    let mut server = lab.outside(pod.network())?.puppet("server")?;
+    let to = server.listen("127.0.0.1:80")?;
+    for _ in 0..20 {
+        let mut client = pod.puppet("client")?;
+        client.connect(&mut server, to, "all", 1)?;
+        client.each("all", &[Action::Flood, Action::LingerLong, Action::Duplicate(15_000)])?;
+        let spent = || process::cpu_time(agent.process.pid());
+        let (idle, began) = (spent()?, Instant::now());
+        while spent()? < idle + Duration::from_millis(1) {
+            ensure!(began.elapsed() < PATIENCE, "the census has stopped");
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        drop(client);
+        assert_eq!(agent.fresh_metrics()?.count("kleak_sockets", &[]), 0);
+    }
     Ok(())
 }
 

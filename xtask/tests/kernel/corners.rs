@@ -1,8 +1,8 @@
 //! Where the kernel departs from the plain life of a socket or a process.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xtask::{
-    lab::{Agent, Lab, Network},
+    lab::{Agent, Lab, Network, bpf, process},
     shell::{PATIENCE, eventually},
     workload::{Action::*, Special, Step},
 };
@@ -22,6 +22,38 @@ fn asking_for_the_error_of_a_socket_that_was_never_written_to_is_no_broken_pipe(
     assert_eq!(pair.client.failures("all", TakeError)?, 5);
     pair.client.close("all")?;
     expect(&agent, &[("pod", "client")], "opened outbound=5; closed outbound=5; received error=5")
+}
+
+/// No test can make the kernel skip a probe, so this takes back what the probe wrote into the array of records.
+#[test]
+fn a_fin_that_the_probe_missed_does_not_turn_earlier_writes_into_writes_after_it() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    let pod = lab.pod("missed/client")?;
+    let (mut client, mut server) = (pod.puppet("client")?, lab.outside(pod.network())?.puppet("server")?);
+    let to = server.listen("127.0.0.1:0")?;
+    client.connect(&mut server, to, "all", 8)?;
+    client.each("all", &[Write(100)])?;
+    server.each("all", &[Read(100)])?;
+
+    let arrays = process::maps(agent.process.pid(), bpf::ARRAY)?;
+    let records = arrays.into_iter().max_by_key(|map| map.entries).context("the agent has no array")?;
+    records.rewound(|| server.close("all").and_then(|()| client.each("all", &[ReadToEnd])))?;
+    client.close("all")?;
+    expect(&agent, &[], "opened outbound=8; closed outbound=8")
+}
+
+/// Each processor reserves 128 entries of an LRU map for itself, and some kernels evict live ones to get them.
+#[test]
+fn the_maps_that_evict_have_room_beyond_what_the_processors_reserve() -> Result<()> {
+    let lab = Lab::new()?;
+    let agent = lab.agent(&QUICK)?;
+    let reserved = 128 * u32::try_from(aya::util::nr_cpus().map_err(|(_, error)| error)?)?;
+    let maps = process::maps(agent.process.pid(), bpf::LRU_HASH)?;
+    let room: Vec<_> = maps.iter().map(|map| map.entries.saturating_sub(reserved)).collect();
+    // The listeners' is the largest.
+    assert!(room.iter().all(|room| *room > 0) && room.iter().max() == Some(&16_384), "{room:?}");
+    Ok(())
 }
 
 #[test]
@@ -53,7 +85,9 @@ fn with_mptcp_at_both_ends_the_state_and_the_unread_data_are_those_of_the_stream
     expect(&agent, &[], "held close_wait=3; opened outbound=3")?;
 
     // MPTCP counts what has been read only from Linux 6.7 on.
-    let counts_reads = !rustix::system::uname().release().to_bytes().starts_with(b"6.1.");
+    let kernel = rustix::system::uname();
+    let release: Vec<u32> = kernel.release().to_str()?.split('.').take(2).flat_map(str::parse).collect();
+    let counts_reads = release >= vec![6, 7];
     let explained = lab.json(&["explain", "mptcp/client"])?;
     assert_eq!(
         explained["groups"][0]["samples"][0]["unread_bytes"],

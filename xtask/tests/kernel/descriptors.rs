@@ -38,7 +38,7 @@ fn open_every_type(app: &mut Puppet, folder: &Path) -> Result<()> {
     }
     // Four connections, with two ends each and two descriptors for each end.
     app.take(&Step::Loop { set: Some("all".into()), count: 4, spread: 1 })?;
-    app.each("all", &[Action::Duplicate])?;
+    app.each("all", &[Action::Duplicate(1)])?;
     app.take(&Step::Unconnected { count: 6 })?;
     let (server, misleading) = (folder.join("server.sock"), folder.join("report (deleted)"));
     app.take(&Step::ListenUnix { path: server.clone() })?;

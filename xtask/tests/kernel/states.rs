@@ -27,7 +27,7 @@ fn make_every_state(client: &mut Puppet, server: &mut Puppet, to: std::net::Sock
     server.each("listeners", &[Deafen])?;
     client.take(&Step::Connect { set: "syn_sent".into(), to, count: 2, wait: false })?;
     // A second descriptor is no second connection.
-    client.each("established", &[Duplicate])
+    client.each("established", &[Duplicate(1)])
 }
 
 /// The scanned groups of one pod.
@@ -109,7 +109,7 @@ fn the_census_agrees_with_ss_but_for_dead_descriptors() -> Result<()> {
         // The next round's steps are for its own sockets only, so keep these by a second descriptor.
         for set in ["close_wait", "fin_wait", "dead"] {
             for puppet in [&mut client, &mut server] {
-                puppet.each(set, &[Duplicate])?;
+                puppet.each(set, &[Duplicate(1)])?;
                 puppet.close(set)?;
             }
         }

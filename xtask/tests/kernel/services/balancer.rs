@@ -5,7 +5,7 @@ use std::{fs::File, os::fd::OwnedFd};
 use anyhow::{Context, Result};
 use xtask::lab::{
     Pod,
-    bpf::{self, Instruction},
+    bpf::{self, CGROUP_SOCK_ADDR, INET4_CONNECT, Instruction},
 };
 
 /// What is dialled on this port, at any address, goes to one of the backends, 127.0.1.1 and up.
@@ -14,8 +14,6 @@ pub const BACKEND_PORT: u16 = 8080;
 const BACKENDS: i32 = 20;
 
 // From `linux/bpf.h`.
-const CGROUP_SOCK_ADDR: u32 = 18;
-const INET4_CONNECT: u32 = 10;
 const INET6_CONNECT: u32 = 11;
 const GET_PRANDOM_U32: i32 = 7;
 // Offsets in `struct bpf_sock_addr`.
