@@ -74,7 +74,9 @@ impl Program {
                 };
                 go::Stacks { binary, symbols, bias: bias(run, binary) }.calls(words)
             }
-            Self::Python(interpreter) => run.read(|memory| interpreter.calls(memory, words)).ok_or_else(ended)?,
+            Self::Python(interpreter) => {
+                run.read(|memory| interpreter.calls(memory, words)).ok_or_else(ended)?
+            }
         }
     }
 }

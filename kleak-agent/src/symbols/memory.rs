@@ -87,11 +87,7 @@ impl Memory for Live {
             len: span.length,
         });
         let length = buffer.len();
-        match process_vm_readv(
-            self.pid,
-            &mut [IoSliceMut::new(buffer)],
-            &remote.collect::<Vec<_>>(),
-        ) {
+        match process_vm_readv(self.pid, &mut [IoSliceMut::new(buffer)], &remote.collect::<Vec<_>>()) {
             Ok(read) if read == length => Ok(()),
             Ok(_) => Err(Reason::Memory.because("a pointer leads outside its memory")),
             Err(errno) => {

@@ -75,7 +75,9 @@ impl Run {
 
     /// Its executable, unless the process has ended or gone on to another.
     pub fn open(&self) -> Result<Option<(File, FileId)>> {
-        let Some(file) = unless_gone(File::open(executable(self.process)), self.process)? else { return Ok(None) };
+        let Some(file) = unless_gone(File::open(executable(self.process)), self.process)? else {
+            return Ok(None);
+        };
         let id = unless_gone(file.metadata(), self.process)?.map(FileId::from);
         Ok(id.filter(|id| (id.device, id.inode) == self.file).map(|id| (file, id)))
     }

@@ -1,6 +1,9 @@
 //! One whole pass beside `ss`, and memory, at 10,000 and 100,000 sockets.
 
-use std::{process::Stdio, time::Instant};
+use std::{
+    process::Stdio,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 
@@ -8,6 +11,7 @@ use super::{Report, figure_line, median, populate};
 use crate::{
     lab::{Lab, Network, process},
     shell::Run,
+    workload::Step,
 };
 
 const PODS: u32 = 100;
@@ -20,9 +24,6 @@ struct Figures {
     resident: f64,
     peak: f64,
     kernel: f64,
-    /// Before the sockets came, and after they have gone.
-    before: f64,
-    after: f64,
 }
 
 pub fn run(lab: impl Fn() -> Result<Lab>, report: &mut Report) -> Result<()> {
@@ -49,16 +50,9 @@ pub fn run(lab: impl Fn() -> Result<Lab>, report: &mut Report) -> Result<()> {
         "24",
         large.resident <= 24.0,
     );
-    // History keeps each pod for a window more, at the price that the smaller run shows.
-    let figure = format!("{:.1} MiB, from {:.1} before", large.after, large.before);
-    report.target(
-        "  after they have gone",
-        &figure,
-        "that after 10,000, and 1",
-        large.after <= small.after + 1.0,
-    );
+    given_back(&lab()?, report)?;
     report.target("Start-up peak", &format!("{:.1} MiB", large.peak), "40", large.peak <= 40.0);
-    Ok(())
+    without_main_thread(&lab()?)
 }
 
 fn measure(lab: &Lab, sockets: u32) -> Result<Figures> {
@@ -69,8 +63,7 @@ fn measure(lab: &Lab, sockets: u32) -> Result<Figures> {
     let peak = process::memory(pid, "VmHWM")?;
     // This restarts the process's high-water mark.
     std::fs::write(format!("/proc/{pid}/clear_refs"), "5")?;
-    let before = process::memory(pid, "VmRSS")?;
-    let pods = populate(lab, &network, PODS, sockets)?;
+    let _pods = populate(lab, &network, PODS, sockets)?;
 
     let mut ss = lab.outside(&network)?.command("ss")?;
     ss.arg("-tnip");
@@ -92,8 +85,44 @@ fn measure(lab: &Lab, sockets: u32) -> Result<Figures> {
         agent.resume()?;
     }
     let (resident, kernel) = (process::memory(pid, "VmHWM")?, process::kernel_memory(pid)?);
+    Ok(Figures { pass: median(ours), ss: median(theirs), resident, peak, kernel })
+}
+
+/// Anonymous memory only: the pages of the executable stay resident once they have run, and the kernel can drop those.
+fn given_back(lab: &Lab, report: &mut Report) -> Result<()> {
+    const WINDOW: Duration = Duration::from_secs(16);
+    let agent = lab.agent(&["--interval=1s", &format!("--window={}s", WINDOW.as_secs())])?;
+    let after = |wait| {
+        std::thread::sleep(wait);
+        agent.metrics()?;
+        process::memory(agent.process.pid(), "RssAnon")
+    };
+    let before = after(WINDOW / 2)?;
+    let pods = populate(lab, &Network::new()?, PODS, 100_000)?;
+    let during = after(WINDOW)?;
     drop(pods);
-    agent.fresh_metrics()?;
-    let after = process::memory(pid, "VmRSS")?;
-    Ok(Figures { pass: median(ours), ss: median(theirs), resident, peak, kernel, before, after })
+    // The history of a pod outlives it by a window.
+    let (soon, later) = (after(WINDOW / 2)?, after(WINDOW * 3 / 2)?);
+    figure_line("Anonymous memory before and with them", &format!("{before:.1} and {during:.1} MiB"));
+    figure_line("  half a window after they have gone", &format!("{soon:.1} MiB"));
+    let kept = (later - before) / (during - before);
+    let figure = format!("{later:.1} MiB: {:.0}% of the rise is left", kept * 100.0);
+    report.target("  two windows after", &figure, "10%", kept <= 0.1);
+    Ok(())
+}
+
+/// The kernel's iterator walks the descriptors of such a process once for each thread.
+fn without_main_thread(lab: &Lab) -> Result<()> {
+    let agent = lab.agent(&["--interval", "1s"])?;
+    let mut pods = populate(lab, &Network::new()?, 1, 10_000)?;
+    let pass = || {
+        let one = |_| Ok(agent.fresh_metrics()?.sum("kleak_census_duration_seconds", &[]));
+        anyhow::Ok(median((0..ROUNDS).map(one).collect::<Result<_>>()?))
+    };
+    let usual = pass()?;
+    pods[0].take(&Step::LeaveToThreads { threads: 64 })?;
+    let headless = pass()?;
+    let figure = format!("{:.1} ms, {:.1} times that with it", headless * 1e3, headless / usual);
+    figure_line("10,000 sockets of 64 threads without the main one", &figure);
+    Ok(())
 }

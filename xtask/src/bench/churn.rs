@@ -29,10 +29,12 @@ pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     // The kernel times eBPF programs for as long as this descriptor is open.
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
     let (mut bare, mut empty, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut hooked = Vec::new();
     for _ in 0..ROUNDS {
         bare.push(churn(lab)?);
         empty.push(with_empty_programs(lab)?);
         ours.push(with_kleak(lab)?);
+        hooked.push(under_a_connect_hook(lab)?);
         theirs.push(with_tcplife(lab)?);
     }
     figure_line("A connection opened and closed, unwatched", &format!("{:.1} µs", median(bare)));
@@ -56,6 +58,8 @@ pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         ours <= 2.0 * empty,
     );
     figure_line("", &format!("1/{:.1} of tcplife's", theirs / ours));
+    let hooked = total("kleak, under a connect hook", &hooked);
+    figure_line("", &format!("{:.2} times the empty programs'", hooked / empty));
     open_connections(lab, report)
 }
 
@@ -104,6 +108,13 @@ fn with_kleak(lab: &Lab) -> Result<Cost> {
             Ok(())
         })
     })
+}
+
+/// Any program in `connect` may be a balancer, so kleak then also reads the address that was dialled.
+fn under_a_connect_hook(lab: &Lab) -> Result<Cost> {
+    let program = bpf::load(bpf::CGROUP_SOCK_ADDR, bpf::INET4_CONNECT, &bpf::returning(1))?;
+    let _link = bpf::attach(&program, &fs::File::open(lab.cgroup())?, bpf::INET4_CONNECT)?;
+    with_kleak(lab)
 }
 
 fn with_tcplife(lab: &Lab) -> Result<Cost> {

@@ -110,7 +110,9 @@ impl<'a> Types<'a> {
         let start = Place { bits: 0, is_bit_field: false, of_type: structure };
         path.split(['.', '[']).try_fold(start, |outer, step| {
             let inner = match step.strip_suffix(']') {
-                Some(index) => self.element(outer.of_type, index.parse().ok().or_else(|| self.enumerator(index))?)?,
+                Some(index) => {
+                    self.element(outer.of_type, index.parse().ok().or_else(|| self.enumerator(index))?)?
+                }
                 None => self.member(outer.of_type, step)?,
             };
             Some(Place { bits: outer.bits + inner.bits, ..inner })
