@@ -43,6 +43,15 @@ fn attached_tracers(agent: &Agent) -> Result<Vec<&'static str>> {
     Ok(TRACERS.into_iter().filter(|name| programs.is_attached(name)).collect())
 }
 
+/// A census updates `kleak_traced_processes` first, and attaches or detaches the programs after that.
+fn await_tracers(agent: &Agent, wanted: &[&str]) -> Result<()> {
+    eventually(PATIENCE, || {
+        let attached = attached_tracers(agent)?;
+        ensure!(attached == wanted, "{attached:?} are attached, not {wanted:?}");
+        Ok(())
+    })
+}
+
 #[test]
 fn a_program_runs_per_send_only_between_the_suspicion_and_the_answer() -> Result<()> {
     let (leaking, mut scene) = (programs::go(go::NEWEST, "body")?, Scene::new()?);
@@ -67,16 +76,13 @@ fn a_program_runs_per_send_only_between_the_suspicion_and_the_answer() -> Result
 
     scene.start("leaking", &leaking)?;
     await_traced(&agent, 1)?;
-    assert_eq!(attached_tracers(&agent)?, TRACERS);
+    await_tracers(&agent, &TRACERS)?;
     assert!(runs_for_100_sends()? >= 100);
 
     // The leak goes on.
     scene.leak_of("leaking")?;
     await_traced(&agent, 0)?;
-    eventually(PATIENCE, || {
-        ensure!(attached_tracers(&agent)?.is_empty(), "a program is still attached");
-        Ok(())
-    })?;
+    await_tracers(&agent, &[])?;
     for _ in 0..3 {
         assert_eq!(agent.fresh_metrics()?.count("kleak_traced_processes", &[]), 0);
     }
