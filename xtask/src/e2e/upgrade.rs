@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
+    process::Command,
     time::Duration,
 };
 
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{PATIENCE, WINDOW, agent, events, goroutines, pods, prometheus, shop};
 use crate::{
     cluster::{self, daemon},
-    shell::eventually,
+    shell::{Run, eventually},
 };
 
 /// The second agent has another name, so that it is not taken for the first.
@@ -26,7 +26,8 @@ const CENSUS: Duration = WINDOW.checked_div(60).expect("not zero");
 
 /// So slow that it takes five windows of history to show.
 pub fn a_slow_leak_is_two_windows_old() -> Result<()> {
-    fs::copy(agent::binary()?, CONTROL)?;
+    // Another case's fork may still hold a file that this process wrote, and the kernel refuses to run such a file.
+    Command::new("cp").arg(agent::binary()?).arg(CONTROL).run()?;
     daemon(&format!(
         "{CONTROL} agent --window {}s --listen 127.0.0.1:9748 --socket {CONTROL_SOCKET} --cgroup {}",
         WINDOW.as_secs(),
