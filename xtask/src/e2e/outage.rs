@@ -1,6 +1,6 @@
 //! kleak is needed most when the API server is gone.
 
-use std::fs;
+use std::{fs, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
@@ -16,6 +16,7 @@ pub fn the_agent_works_through_an_outage_of_the_api_server() -> Result<()> {
     let readiness = format!("http://{}:9747/readyz", agent::field("status.podIP")?);
     let pod = agent::field("metadata.uid")?;
     let manifest = fs::read(APISERVER_MANIFEST)?;
+    let began = Instant::now();
     fs::remove_file(APISERVER_MANIFEST)?;
     eventually(PATIENCE, || {
         ensure!(agent::process("kube-apiserver", "").is_err(), "the API server still runs");
@@ -42,9 +43,12 @@ pub fn the_agent_works_through_an_outage_of_the_api_server() -> Result<()> {
     ureq::get(&readiness).call()?;
     let log = agent::log()?;
     ensure!(log.matches("API server is unavailable").count() == 1, "not one line about the outage:\n{log}");
-    // Two watches that wait 1, 2, 4, 8, 16 and then 30 seconds at least, and one try for each Event.
     let retries = prometheus::sum(r#"kleak_resets_received_total{process="kleak", outcome="refused"}"#)?;
-    ensure!(retries < 30.0, "the agent knocked {retries} times");
+    // Two watches and the calls for pods, reports and Events each wait at least 1, 2, 4, 8, 16 and then 30 seconds.
+    // So each of the five makes five tries, and then one in every half minute.
+    let outage = began.elapsed();
+    let most = 5.0 * (5.0 + (outage.as_secs_f64() / 30.0).max(1.0));
+    ensure!(retries < most, "the agent tried {retries} times in {outage:.0?}");
     a_leak_is_found_and_outlasts_a_crash()?;
 
     fs::remove_file(file)?;
