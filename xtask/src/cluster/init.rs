@@ -54,7 +54,8 @@ fn configure() -> Result<()> {
 
 fn start_kubernetes() -> Result<()> {
     let pki = "/etc/kubernetes/pki";
-    daemon("etcd --data-dir=/var/lib/etcd")?;
+    // The data goes with the node. With a build on the same disk, a sync can outlast a request's deadline.
+    daemon("etcd --data-dir=/var/lib/etcd --unsafe-no-fsync")?;
     daemon("containerd")?;
     eventually(PATIENCE, || import(&state().join("toolbox.tar")))?;
     daemon(&format!(
