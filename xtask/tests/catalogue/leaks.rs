@@ -102,7 +102,8 @@ crate::rows! {
     }
 
     fn a_read_that_takes_the_last_data_and_the_fin_together_is_no_proof_of_the_eof() -> Row {
-        let pair = Pair::serving(SERVER, &[Write(100), Close]).calls(SPAN, 90, &[Wait(0.1), Read(100)]);
+        // A wait counts from when the call was due. A client that is later than that could read before the FIN has come.
+        let pair = Pair::serving(SERVER, &[Write(100), Close]).calls(SPAN, 90, &[Wait(1.0), Read(100)]);
         let claims_nothing = |finding: &serde_json::Value| finding["evidence"]["eof_read"] == 0 && finding["evidence"]["eof_unread"] == 0;
         Row::new(pair).expect(leak("close_wait", SERVER).with(claims_nothing))
     }
