@@ -46,6 +46,15 @@ impl<'a> Terminal<'a> {
         })
     }
 
+    /// Waits until the screen has `parts` in this order and lacks `gone`. A half-drawn frame can have both.
+    pub fn shows_without(&self, parts: &[&str], gone: &str) -> Result<()> {
+        eventually(PATIENCE, || {
+            let screen = self.shows(parts)?;
+            ensure!(!screen.contains(gone), "{gone:?} is still in:\n{screen}");
+            Ok(())
+        })
+    }
+
     pub fn has_red(&self) -> Result<bool> {
         let screen = self.tmux(&["capture-pane", "-p", "-e"])?;
         Ok(screen.contains("31m") || screen.contains("38;5;1m"))

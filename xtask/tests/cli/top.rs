@@ -32,9 +32,7 @@ fn it_sorts_filters_resizes_and_explains() -> Result<()> {
     top.shows(&["sort: held"])?;
 
     top.press(&["/", "POOL 5432", "Enter"])?;
-    assert!(
-        !top.shows(&[HEALTHY, "note: 200 unused connections", "filter: POOL 5432", "1/1"])?.contains(LEAKING)
-    );
+    top.shows_without(&[HEALTHY, "note: 200 unused connections", "filter: POOL 5432", "1/1"], LEAKING)?;
     top.press(&["/", "q", "Enter"])?;
     top.shows(&["No group matches"])?;
     top.press(&["Escape"])?;
@@ -43,7 +41,7 @@ fn it_sorts_filters_resizes_and_explains() -> Result<()> {
     top.tmux(&["resize-window", "-x", "3", "-y", "1"])?;
     top.shows(&["q"])?;
     top.tmux(&["resize-window", "-x", "80", "-y", "24"])?;
-    assert!(!top.shows(&["FINDING", "shop/check", "…", "x2k4p", "dead_fd", "1/2"])?.contains("CONTAINER"));
+    top.shows_without(&["FINDING", "shop/check", "…", "x2k4p", "dead_fd", "1/2"], "CONTAINER")?;
     top.press(&["q"])?;
     top.shows(&["modes kept", "status=0"])?;
     top.is_restored()
@@ -77,7 +75,7 @@ fn it_outlasts_a_restart_of_the_agent_and_not_its_terminal() -> Result<()> {
     drop(first);
     top.shows(&["Not up to date: no agent is running"])?;
     let _second = lab.agent(&["--node", "second"])?;
-    assert!(!top.shows(&["second: no findings"])?.contains("Not up to date"));
+    top.shows_without(&["second: no findings"], "Not up to date")?;
 
     let program = format!("/proc/{}/exe", top.pid()?);
     top.tmux(&["kill-server"])?;
