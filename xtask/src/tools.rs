@@ -1,6 +1,11 @@
 //! Installs the programs that a task lacks, and says so.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::{Context, Result};
 
@@ -39,22 +44,18 @@ pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
 
 /// Installs those of these Debian packages that are missing.
 pub fn apt(packages: &[&str]) -> Result<()> {
-    let installed = |package: &&str| {
+    let installed = |package: &str| {
         let status =
             Command::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}", package]).read();
         status.is_ok_and(|status| status == "installed")
     };
-    let missing: Vec<_> = packages.iter().filter(|package| !installed(package)).collect();
+    let missing: Vec<_> = packages.iter().copied().filter(|package| !installed(package)).collect();
     if missing.is_empty() {
         return Ok(());
     }
     eprintln!("installing Debian packages: {missing:?}");
     apt_update().with_context(|| format!("this task needs Debian's {missing:?}"))?;
-    as_root("env")
-        .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "--no-install-recommends"])
-        .args(missing)
-        .read()
-        .map(drop)
+    apt_get(&[&["install", "--no-install-recommends"][..], &missing].concat())
 }
 
 /// `prometheus` or `promtool`, from Debian's package. Installing that would start a server.
@@ -70,5 +71,17 @@ pub fn prometheus(program: &str) -> Result<PathBuf> {
 
 /// Refreshes apt's package lists.
 pub fn apt_update() -> Result<()> {
-    as_root("apt-get").args(["update", "-qq"]).run()
+    apt_get(&["update"])
+}
+
+/// Tests run side by side and apt fails if it finds its lock taken, so they take turns. An install also waits for
+/// others, such as a new machine's first upgrade.
+fn apt_get(arguments: &[&str]) -> Result<()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    as_root("env")
+        .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-oDPkg::Lock::Timeout=300"])
+        .args(arguments)
+        .read()
+        .map(drop)
 }
