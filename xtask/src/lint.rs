@@ -20,7 +20,7 @@ pub fn run() -> Result<()> {
     tools::apt(&["shellcheck"])?;
     Command::new("shellcheck").args([".ci/run", "xtask/src/vm/init.sh"]).current_dir(root()).run()?;
     go::lint()?;
-    python::lint()?;
+    python::lint(&python::shop())?;
     suites::lint()?;
     field::lint()
 }

@@ -53,9 +53,9 @@ pub fn shop() -> PathBuf {
     root().join("xtask/python/shop")
 }
 
-/// Runs Ruff and mypy.
-pub fn lint() -> Result<()> {
-    let run = |name, arguments: &[&str]| python_tool(name)?.args(arguments).current_dir(shop()).run();
+/// Runs Ruff and mypy on the scripts in a folder. The libraries that they import need not be installed.
+pub fn lint(scripts: &Path) -> Result<()> {
+    let run = |name, arguments: &[&str]| python_tool(name)?.args(arguments).current_dir(scripts).run();
     run("ruff", &["check", "--quiet", "--no-cache"])?;
     run("ruff", &["format", "--quiet", "--no-cache", "--diff"])?;
     run("mypy", &["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."])

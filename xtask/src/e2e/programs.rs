@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    go,
+    go, python,
     shell::{Run, root, target},
     tools,
 };
@@ -39,20 +39,7 @@ pub fn add_prometheus(programs: &Path) -> Result<()> {
 pub fn lint() -> Result<()> {
     let scripts = root().join("xtask/e2e");
     eslint(&scripts)?;
-    let linters = tools::cached("python-script-linters-1", |folder| {
-        pip(folder)?.args(["ruff==0.17.8", "mypy==1.18.2"]).read().map(drop)
-    })?;
-    let linter = |path: &str| {
-        let mut command = Command::new(linters.join(path));
-        command.current_dir(&scripts);
-        command
-    };
-    linter("bin/ruff").args(["check", "--quiet", "--no-cache"]).run()?;
-    linter("bin/ruff").args(["format", "--quiet", "--no-cache", "--diff"]).run()?;
-    linter("bin/mypy")
-        .args(["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."])
-        .env("PYTHONPATH", &linters)
-        .run()
+    python::lint(&scripts)
 }
 
 /// Runs `ESLint` on the Node scripts in a folder.

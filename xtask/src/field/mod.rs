@@ -20,7 +20,7 @@ use anyhow::{Context, Result, ensure};
 pub use case::{Case, Expected, Play, Process, Wait, cases};
 use placeholders::Installed;
 
-use crate::{build, shell::root};
+use crate::{build, python, shell::root};
 
 /// The command line of `cargo xtask field`.
 #[derive(clap::Args)]
@@ -125,7 +125,7 @@ fn record(cases: &[Case], kleak: &Path, jobs: NonZeroUsize) -> Result<Vec<String
 /// Checks the case files, and runs the linters of the drivers.
 pub fn lint() -> Result<()> {
     cases()?;
-    software::lint()?;
+    python::lint(&folder().join("programs/python"))?;
     runtimes::lint()
 }
 

@@ -9,7 +9,6 @@ use std::{
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::folder;
 use crate::{shell::Run, tools};
 
 /// What `{python}` can import.
@@ -48,7 +47,7 @@ const DEBIAN: &[(&str, &str, &str)] = &[
 /// Installs what a placeholder stands for, and gives its path. `None` if it is not one of this file's.
 pub fn variable(name: &str) -> Result<Option<String>> {
     let path = if name == "python" {
-        environment("field-python", PYPI)?.join("bin/python3")
+        environment()?.join("bin/python3")
     } else if let Some((_, packages, path)) = DEBIAN.iter().find(|(placeholder, ..)| *placeholder == name) {
         debian(packages)?.join(path)
     } else {
@@ -57,26 +56,12 @@ pub fn variable(name: &str) -> Result<Option<String>> {
     Ok(Some(path.display().to_string()))
 }
 
-/// Runs Ruff and mypy on the Python drivers.
-pub fn lint() -> Result<()> {
-    let linters =
-        environment("python-linters", &["mypy==1.18.2", "ruff==0.17.8", "types-requests==2.33.0.20261030"])?;
-    let linter = |name: &str| {
-        let mut command = Command::new(linters.join("bin").join(name));
-        command.current_dir(folder().join("programs/python"));
-        command
-    };
-    linter("ruff").args(["check", "--quiet", "--no-cache"]).run()?;
-    linter("ruff").args(["format", "--quiet", "--no-cache", "--diff"]).run()?;
-    linter("mypy").args(["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."]).run()
-}
-
-/// A virtual environment of Debian's Python. Its name follows the packages, so that a change installs a new one.
-fn environment(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    tools::cached(&format!("{name}-{}", digest(&packages.join(" "))), |folder| {
+/// Debian's Python with [`PYPI`]. The folder's name follows the packages, so that a change installs a new one.
+fn environment() -> Result<PathBuf> {
+    tools::cached(&format!("field-python-{}", digest(&PYPI.join(" "))), |folder| {
         tools::apt(&["python3-venv"])?;
         Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
-        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(packages).read().map(drop)
+        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(PYPI).read().map(drop)
     })
 }
 
