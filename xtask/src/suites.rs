@@ -11,9 +11,6 @@ use crate::{
     tools,
 };
 
-/// The release of Node, from conda-forge.
-const NODE: &str = "22.22.3";
-
 /// What the Python suite imports, and its linters. mypy needs the two side by side.
 const PYPI: [&str; 5] =
     ["pytest==9.2.0", "requests==2.34.2", "mypy==1.18.2", "ruff==0.17.8", "types-requests==2.33.0.20261030"];
@@ -47,8 +44,7 @@ impl Suite {
                 command.args(["-m", "pytest", "-p", "no:cacheprovider", "-k", word]);
             }
             Self::Node => {
-                let node = tools::conda(&format!("node-{NODE}"), &[&format!("nodejs={NODE}")])?;
-                command = Command::new(node.join("bin/node"));
+                command = Command::new(tools::node()?);
                 command.args(["--test", "--test-name-pattern", word]).current_dir(folder("node"));
             }
         }

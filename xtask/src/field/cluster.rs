@@ -15,7 +15,11 @@ use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Case, runtimes};
+use super::{
+    Case,
+    play::{FEWEST_CENSUSES, LONGEST_STALL},
+    runtimes,
+};
 use crate::{
     cluster::{self, NODE, kubectl},
     e2e::{pods, programs},
@@ -25,10 +29,6 @@ use crate::{
 
 /// The driver's pod waits for this file, so that it can be started before the agent and begin after it.
 const RELEASE: &str = "/run/field/released";
-/// A run is discarded if it stalls for this many windows. The drivers hold themselves to the same.
-const LONGEST_STALL: f64 = 1.0 / 8.0;
-/// It is also discarded if the agent took less than this share of the censuses that were due.
-const FEWEST_CENSUSES: f64 = 0.95;
 /// How long the kubelet may take to report that a container has ended.
 const STATUS_DELAY: Duration = Duration::from_secs(3);
 

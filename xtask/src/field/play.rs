@@ -29,9 +29,9 @@ const NICENESS: i32 = -10;
 /// How often the processes are checked.
 const TICK: Duration = Duration::from_millis(100);
 /// A run is discarded if it stalls for this many windows. The drivers hold themselves to the same.
-const LONGEST_STALL: f64 = 1.0 / 8.0;
+pub const LONGEST_STALL: f64 = 1.0 / 8.0;
 /// It is also discarded if the agent took less than this share of the censuses that were due.
-const FEWEST_CENSUSES: f64 = 0.95;
+pub const FEWEST_CENSUSES: f64 = 0.95;
 
 /// Starting takes far more processor time than playing, so cases start one at a time.
 static STARTING: Mutex<()> = Mutex::new(());

@@ -16,9 +16,6 @@ use crate::{
     tools,
 };
 
-/// The release of Node, from conda-forge.
-const NODE: &str = "22.22.3";
-
 /// What the Node drivers can require.
 const NPM: &[&str] = &["ioredis@5.9.2", "pg@8.23.1", "ws@8.23.4"];
 
@@ -38,7 +35,7 @@ pub fn variable(name: &str) -> Result<Option<String>> {
     let path = match name.split_once(':').unwrap_or((name, "")) {
         ("go", program) => go_build(&format!("field/{program}")).path()?,
         ("c", program) => compile_c(&sources("c").join(format!("{program}.c")))?,
-        ("node", "") => tools::conda(&format!("node-{NODE}"), &[&format!("nodejs={NODE}")])?.join("bin/node"),
+        ("node", "") => tools::node()?,
         ("node_modules", "") => node_modules()?,
         ("java", "") => jdk("java")?,
         ("classpath", "") => return compile_java().map(Some),

@@ -100,7 +100,7 @@ pub fn kernel_memory(pid: u32) -> Result<f64> {
     Ok(descriptor_values(pid, "memlock")?.iter().sum::<u64>() as f64 / f64::from(1 << 20))
 }
 
-fn descriptor_infos(pid: u32) -> Result<Vec<String>> {
+pub(super) fn descriptor_infos(pid: u32) -> Result<Vec<String>> {
     Ok(fs::read_dir(format!("/proc/{pid}/fdinfo"))?
         .flatten()
         .flat_map(|entry| fs::read_to_string(entry.path()))

@@ -1,8 +1,10 @@
 //! The eBPF programs that one of our own processes has loaded, by name.
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
+
+use super::process::descriptor_infos;
 
 /// What programs have cost. The kernel counts only while `aya::sys::enable_stats` is in force.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,10 +27,7 @@ struct Program {
 impl Programs {
     /// Those to which it holds a descriptor or a link.
     pub fn of(pid: u32) -> Result<Self> {
-        let infos: Vec<_> = fs::read_dir(format!("/proc/{pid}/fdinfo"))?
-            .flatten()
-            .flat_map(|entry| fs::read_to_string(entry.path()))
-            .collect();
+        let infos = descriptor_infos(pid)?;
         // Those of other processes may be unloaded while they are listed.
         let programs = aya::programs::loaded_programs().flatten().filter_map(|program| {
             let line = format!("prog_id:\t{}\n", program.id());

@@ -9,7 +9,10 @@ use std::{
 use anyhow::Result;
 use rustix::process::Signal;
 use serde_json::json;
-use xtask::{lab::Lab, shell::PATIENCE};
+use xtask::{
+    lab::{Lab, process},
+    shell::PATIENCE,
+};
 
 use crate::scene::run;
 
@@ -54,7 +57,7 @@ fn an_unusable_socket_path_is_refused_and_no_file_is_lost() -> Result<()> {
 fn silent_clients_cost_few_descriptors_and_are_dropped() -> Result<()> {
     let lab = Lab::new()?;
     let agent = lab.agent(&[])?;
-    let descriptors = || anyhow::Ok(fs::read_dir(format!("/proc/{}/fd", agent.process.pid()))?.count());
+    let descriptors = || process::descriptors(agent.process.pid());
     let before = descriptors()?;
     let mut silent = (0..30).map(|_| connect(&lab)).collect::<Result<Vec<_>>>()?;
     assert_eq!(agent.get("/healthz")?.0, 200);
