@@ -14,7 +14,7 @@ use crate::{
 
 /// The real incidents take hours, and the default window of ten minutes suits that.
 const WINDOW: &str = "8s";
-/// The verdicts are shown after this many seconds, and the workloads go on for a while longer.
+/// The findings are shown after this many seconds, and the workloads go on for a while longer.
 const SHOW_AT: f64 = 33.0;
 const END: f64 = 60.0;
 
@@ -68,13 +68,13 @@ pub fn run() -> Result<()> {
     sleep(Duration::from_secs_f64(SHOW_AT - clock()));
     cast.check()?;
 
-    let verdicts = lab.json(&["findings"])?;
+    let report = lab.json(&["findings"])?;
     for command in [&["findings"][..], &["explain", "broken/informer"]] {
         println!("\n$ kleak {}", command.join(" "));
         lab.kleak(command)?.run()?;
     }
-    let accused: Vec<_> =
-        verdicts["findings"].as_array().into_iter().flatten().map(|one| &one["namespace"]).collect();
-    ensure!(accused == ["broken"; 3], "kleak should have reported the three broken pods, and only those");
+    let namespaces: Vec<_> =
+        report["findings"].as_array().into_iter().flatten().map(|one| &one["namespace"]).collect();
+    ensure!(namespaces == ["broken"; 3], "kleak should have reported the three broken pods, and only those");
     Ok(())
 }

@@ -35,7 +35,7 @@ pub fn field(path: &str) -> Result<String> {
     kubectl(&format!("--namespace kleak get pods --output jsonpath={{.items[0].{path}}}"))
 }
 
-/// The folder under `/proc` of the process that has this name and, if given, this first argument.
+/// The folder under `/proc` of the process that has this name, and a first argument that starts with `argument`.
 pub fn process(name: &str, argument: &str) -> Result<PathBuf> {
     let is_it = |folder: &PathBuf| {
         let read = |file| fs::read_to_string(folder.join(file)).unwrap_or_default();

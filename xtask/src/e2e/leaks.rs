@@ -139,8 +139,8 @@ pub fn failed_execs_make_the_api_server_leak() -> Result<()> {
     )
 }
 
-pub fn nobody_else_was_accused() -> Result<()> {
-    let guilty = [
+pub fn nothing_else_has_a_finding() -> Result<()> {
+    let expected = [
         json!({"pod": "old-informer"}),
         json!({"class": "leak", "namespace": "shop", "workload": "checkout"}),
         json!({"pod": "lasting"}),
@@ -153,7 +153,7 @@ pub fn nobody_else_was_accused() -> Result<()> {
         json!({"class": "symptom", "process": "containerd"}),
     ];
     for finding in agent::findings()? {
-        ensure!(guilty.iter().any(|pattern| agent::matches(&finding, pattern)), "false alarm: {finding}");
+        ensure!(expected.iter().any(|pattern| agent::matches(&finding, pattern)), "false alarm: {finding}");
     }
     Ok(())
 }

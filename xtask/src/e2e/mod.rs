@@ -73,7 +73,7 @@ pub fn cases(image: &Path, programs: &Path) -> Result<()> {
         shop::six_leaking_replicas_give_one_alert_with_the_deployment_and_the_image
             => upgrade::a_slow_leak_is_two_windows_old,
     ];
-    stage![leaks::nobody_else_was_accused];
+    stage![leaks::nothing_else_has_a_finding];
     stage![upgrade::open_findings_and_their_alerts_outlast_an_upgrade];
     stage![
         goroutines::counts_agree_with_the_api_servers_and_the_kubelets_own,
@@ -97,7 +97,7 @@ pub fn cases(image: &Path, programs: &Path) -> Result<()> {
 
 type Case = (&'static str, fn() -> Result<()>);
 
-/// Prints a verdict for each case. A chain ends at its first failure.
+/// Prints whether each case passed. A chain ends at its first failure.
 fn side_by_side(chains: &[&[Case]]) -> Result<()> {
     let run = |(name, case): &Case| {
         let start = Instant::now();

@@ -17,7 +17,7 @@ pub struct Janitor(Child);
 
 impl Janitor {
     /// When this value or this process ends, everything in `cgroup` is killed, and it and `folder` are removed.
-    pub fn hire(cgroup: &Path, folder: &Path) -> Result<Self> {
+    pub fn start(cgroup: &Path, folder: &Path) -> Result<Self> {
         let mut command = Command::new(crate::build::xtask()?);
         command
             .arg("janitor")

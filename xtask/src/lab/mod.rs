@@ -49,7 +49,7 @@ impl Lab {
         );
         let name = format!("kleak-lab-{}-{:08x}", std::process::id(), fastrand::u32(..));
         let (root, folder) = (own_cgroup()?.join(&name), std::env::temp_dir().join(&name));
-        let lab = Self { _janitor: Janitor::hire(&root, &folder)?, root, folder, kleak };
+        let lab = Self { _janitor: Janitor::start(&root, &folder)?, root, folder, kleak };
         for cgroup in [lab.cgroup(), lab.root.join("tools")] {
             fs::create_dir_all(&cgroup)
                 .with_context(|| format!("the lab cannot make {}", cgroup.display()))?;

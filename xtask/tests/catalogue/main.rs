@@ -1,6 +1,6 @@
 //! Every pattern that kleak must report or spare, on real sockets, side by side under one agent.
 //!
-//! The scene is played once, and each test then judges its own two pods.
+//! The scene is played once, and each test then checks its own two pods.
 
 mod healthy;
 mod leaks;
@@ -18,7 +18,7 @@ macro_rules! rows {
             $(#[$attribute])*
             #[test]
             fn $name() {
-                crate::scene::judge(stringify!($name));
+                crate::scene::assert_row(stringify!($name));
             }
         )*
     };

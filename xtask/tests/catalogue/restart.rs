@@ -15,14 +15,14 @@ use xtask::{
 use crate::row::SERVER;
 
 /// `POD KIND DESTINATION` for each finding, sorted.
-fn verdicts(report: &Value) -> Vec<String> {
+fn brief_findings(report: &Value) -> Vec<String> {
     let findings = report["findings"].as_array().into_iter().flatten();
     let words = |finding: &Value| {
         ["pod", "kind", "destination"].map(|key| finding[key].as_str().unwrap_or("?")).join(" ")
     };
-    let mut verdicts: Vec<_> = findings.map(words).collect();
-    verdicts.sort();
-    verdicts
+    let mut lines: Vec<_> = findings.map(words).collect();
+    lines.sort();
+    lines
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn an_agent_killed_in_the_middle_of_a_leak_reports_it_again_once_it_has_seen_it_
     let clock = cast.begin()?;
     sleep(Duration::from_secs_f64(8.0 - clock()));
     eventually(PATIENCE, || {
-        let found = verdicts(&lab.json(&["findings"])?);
+        let found = brief_findings(&lab.json(&["findings"])?);
         ensure!(found == expected, "{found:?}");
         Ok(())
     })?;
@@ -53,7 +53,7 @@ fn an_agent_killed_in_the_middle_of_a_leak_reports_it_again_once_it_has_seen_it_
     assert!(said.any(|it| it["pod"] == "leaky"), "{report}");
     let found = eventually(PATIENCE, || {
         let report = lab.json(&["findings"])?;
-        ensure!(verdicts(&report) == expected, "{report}");
+        ensure!(brief_findings(&report) == expected, "{report}");
         Ok(report)
     })?;
     assert!(
@@ -62,7 +62,7 @@ fn an_agent_killed_in_the_middle_of_a_leak_reports_it_again_once_it_has_seen_it_
     );
 
     let scanned = lab.json(&["scan", "--window", "4s"])?;
-    assert_eq!(verdicts(&scanned), expected);
+    assert_eq!(brief_findings(&scanned), expected);
     assert!(
         scanned["findings"].as_array().into_iter().flatten().all(|it| it["evidence"]["one_look"] == true),
         "{scanned}"

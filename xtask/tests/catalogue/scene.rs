@@ -61,18 +61,18 @@ fn play() -> Result<Record> {
         ["--window", &window, "--interval", "250ms", "--watch-timeout", &timeout, "--apiserver", API_SERVER];
     let recording = lab.folder().join("scene.kleak").display().to_string();
     let mut agent = lab.agent(&[&flags[..], &["--record", &recording]].concat())?;
-    let (mut cast, mut doomed, mut deleted) = (Cast::default(), Vec::new(), Vec::new());
+    let (mut cast, mut to_delete, mut deleted) = (Cast::default(), Vec::new(), Vec::new());
     for (namespace, row) in rows() {
         let (client, server) = (format!("{namespace}/client"), format!("{namespace}/server"));
         let pod = cast.add(&lab, &row.pair, (&client, "client"), Some((&server, "server")))?;
-        doomed.extend(row.deleted.map(|at| (at, namespace, pod)));
+        to_delete.extend(row.deleted.map(|at| (at, namespace, pod)));
     }
 
     let clock = cast.begin()?;
     let (mut findings, mut metrics, mut asked) = (Vec::new(), Vec::new(), 0.0);
     while asked < END {
         sleep(Duration::from_millis(400));
-        for (_, namespace, pod) in doomed.extract_if(.., |(at, ..)| *at <= clock()) {
+        for (_, namespace, pod) in to_delete.extract_if(.., |(at, ..)| *at <= clock()) {
             pod.delete()?;
             deleted.push(namespace);
         }
@@ -142,7 +142,7 @@ fn overlap(a: &Range<f64>, b: &Range<f64>) -> bool {
 }
 
 /// Asserts that the agent said about the row of `test` all that it expects, in time, and nothing else.
-pub fn judge(test: &str) {
+pub fn assert_row(test: &str) {
     let record = RECORD.as_ref().unwrap_or_else(|error| panic!("the scene failed: {error:#}"));
     let (namespace, row) = rows().find(|(name, _)| *name == namespace(test)).expect("every test has a row");
     let seen: Vec<_> = record.findings.iter().filter(|seen| seen.finding["namespace"] == namespace).collect();

@@ -40,7 +40,7 @@ fn a_leak_is_explained_from_verdict_to_next_step() -> Result<()> {
 }
 
 #[test]
-fn a_healthy_pod_is_explained_without_an_accusation() -> Result<()> {
+fn a_healthy_pod_is_explained_without_causes() -> Result<()> {
     let scene = Scene::new(&[])?;
     let text = scene.run(&["explain", HEALTHY])?.quiet_success();
     in_order(
@@ -101,22 +101,22 @@ fn pods_are_chosen_as_for_kubectl() -> Result<()> {
 }
 
 #[test]
-fn a_host_process_is_shown_with_its_unit_and_its_namesake_is_not_accused() -> Result<()> {
+fn a_host_process_is_shown_with_its_unit_and_its_namesake_has_no_finding() -> Result<()> {
     let mut scene = Scene::new(&[])?;
     let host = scene.lab.host(&scene.network)?;
     let (mut leaker, mut namesake) = (host.puppet("java")?, host.puppet("java")?);
     crate::scene::leak(&mut namesake, &mut scene.gateway, 2)?;
     crate::scene::leak(&mut leaker, &mut scene.gateway, 120)?;
     let explain = |pid: u32| scene.lab.json(&["explain", "--pid", &pid.to_string()]);
-    let accused = eventually(PATIENCE, || {
-        let accused = explain(leaker.pid())?;
-        ensure!(accused["findings"][0]["evidence"]["sockets"].as_u64() >= Some(120), "{accused}");
-        Ok(accused)
+    let leaking = eventually(PATIENCE, || {
+        let leaking = explain(leaker.pid())?;
+        ensure!(leaking["findings"][0]["evidence"]["sockets"].as_u64() >= Some(120), "{leaking}");
+        Ok(leaking)
     })?;
-    let cleared = explain(namesake.pid())?;
-    assert_eq!((&cleared["findings"], &cleared["processes"][0]["process"]), (&json!([]), &json!("java")));
+    let healthy = explain(namesake.pid())?;
+    assert_eq!((&healthy["findings"], &healthy["processes"][0]["process"]), (&json!([]), &json!("java")));
 
-    let unit = accused["findings"][0]["unit"].as_str().filter(|unit| !unit.is_empty()).context("no unit")?;
+    let unit = leaking["findings"][0]["unit"].as_str().filter(|unit| !unit.is_empty()).context("no unit")?;
     let text = scene.run(&["explain", "--pid", &leaker.pid().to_string()])?.quiet_success();
     in_order(&text, &[&format!("of {unit} on worker-1: 1 leak"), &format!("in unit {unit}")])?;
     in_order(&scene.run(&["findings"])?.quiet_success(), &[&format!("(host) {unit}")])

@@ -55,10 +55,10 @@ fn leaks_are_named_by_their_function_and_healthy_programs_get_no_finding() -> Re
     for leak in LEAKS {
         eventually(PATIENCE, || is_reported(&lab, &agent, leak))?;
     }
-    let mut accused: Vec<_> =
+    let mut reported: Vec<_> =
         findings(&lab, &["findings", "--all"])?.iter().map(|it| it["pod"].to_string()).collect();
-    accused.sort();
-    assert_eq!(accused, [r#""exec-client""#, r#""kept-handlers""#, r#""undrained-watches""#]);
+    reported.sort();
+    assert_eq!(reported, [r#""exec-client""#, r#""kept-handlers""#, r#""undrained-watches""#]);
     // The healthy ones were read, and had enough goroutines to be mistaken.
     let metrics = agent.metrics()?;
     for (pod, least) in
