@@ -17,6 +17,9 @@ use super::{add, claim, current, record::Record, scatter, tally, value};
 use crate::kernel::{Object, Socket};
 
 const SLOT_BITS: u32 = 16;
+/// A slot counts the records that have spilled from it in eight bytes, chosen by this many more bits of the hash.
+/// In a full map nearly every slot has spilled, but most bytes are 0, which saves a look-up for a socket with no record.
+const LANE_BITS: u32 = 3;
 /// Added to an address, which is even, while its record is being written.
 const UNFINISHED: u64 = 1;
 const EEXIST: i32 = 17;
@@ -25,8 +28,8 @@ const EEXIST: i32 = 17;
 struct Slot {
     /// The address of the record's socket, or 0.
     socket: u64,
-    /// How many records that belong here are in [`SPILLED`].
-    spilled: i64,
+    /// How many records that belong here are in [`SPILLED`]: see [`lane`].
+    spilled: u64,
     record: Record,
 }
 
@@ -46,6 +49,17 @@ impl Slot {
     fn socket(&self) -> u64 {
         current(&self.socket)
     }
+
+    #[inline(always)]
+    fn may_have_spilled(&self, socket: u64) -> bool {
+        self.spilled & (0xff * lane(socket)) != 0
+    }
+}
+
+/// A 1 in the byte of [`Slot::spilled`] that counts this socket. A full map has under one record for each such byte.
+#[inline(always)]
+fn lane(socket: u64) -> u64 {
+    1 << (8 * (scatter(socket, SLOT_BITS + LANE_BITS) % (1 << LANE_BITS)))
 }
 
 /// Brings a socket's slot into the processor's cache.
@@ -62,10 +76,10 @@ pub fn get(socket: Socket<impl Object>) -> Option<&'static mut Record> {
     let slot = Slot::of(socket)?;
     if slot.socket() == socket {
         Some(&mut slot.record)
-    } else if slot.spilled == 0 {
-        None
-    } else {
+    } else if slot.may_have_spilled(socket) {
         value(SPILLED.get_ptr_mut(socket))
+    } else {
+        None
     }
 }
 
@@ -74,7 +88,9 @@ pub fn get(socket: Socket<impl Object>) -> Option<&'static mut Record> {
 pub fn insert(socket: Socket<impl Object>, record: &Record) -> Result<(), i32> {
     let socket = socket.id();
     let slot = Slot::of(socket).ok_or(0)?;
-    if slot.socket() & !UNFINISHED == socket || slot.spilled != 0 && SPILLED.get_ptr(socket).is_some() {
+    if slot.socket() & !UNFINISHED == socket
+        || slot.may_have_spilled(socket) && SPILLED.get_ptr(socket).is_some()
+    {
         return Err(EEXIST);
     }
     if claim(&mut slot.socket, socket + UNFINISHED) {
@@ -84,7 +100,7 @@ pub fn insert(socket: Socket<impl Object>, record: &Record) -> Result<(), i32> {
         add(&mut slot.socket, UNFINISHED.wrapping_neg());
     } else {
         SPILLED.insert(socket, record, BPF_NOEXIST.into()).map_err(i32::wrapping_neg)?;
-        add(&mut slot.spilled, 1);
+        add(&mut slot.spilled, lane(socket));
     }
     tally(Tally::Records, 1);
     Ok(())
@@ -97,7 +113,7 @@ pub fn remove(socket: Socket<impl Object>) {
     if slot.socket() == socket {
         add(&mut slot.socket, socket.wrapping_neg());
     } else if SPILLED.remove(socket).is_ok() {
-        add(&mut slot.spilled, -1);
+        add(&mut slot.spilled, lane(socket).wrapping_neg());
     } else {
         return;
     }
