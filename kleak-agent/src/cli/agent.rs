@@ -37,7 +37,7 @@ const LAST_SAVE: Duration = Duration::from_secs(10);
 #[derive(Default)]
 struct Ending {
     recorder: Option<Arc<Recorder>>,
-    /// With `--state`: sending on the first stops the census, and the second closes once it has.
+    /// With `--state` or `--record`: sending on the first stops the census, and the second closes once it has.
     census: Option<(mpsc::Sender<()>, mpsc::Receiver<()>)>,
 }
 
@@ -60,7 +60,7 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
         && stop.send(()).is_ok()
         && stopped.recv_timeout(LAST_SAVE) == Err(mpsc::RecvTimeoutError::Timeout)
     {
-        tracing::warn!("the census hangs, so the next run resumes from an earlier state");
+        tracing::warn!("the census hangs, so the state and the recording end with an earlier one");
     }
     // The census may be wedged. The kernel unloads the programs when we exit.
     runtime.shutdown_background();
@@ -92,7 +92,7 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
     let metrics = Arc::new(Metrics::new(&rules, args.max_series, goroutines, monitor.probes()));
     let ((stop, stops), (alive, stopped)) = (mpsc::channel(), mpsc::channel());
     ending.recorder = monitor.recorder();
-    ending.census = args.state.is_some().then(|| (stop.clone(), stopped));
+    ending.census = (args.state.is_some() || ending.recorder.is_some()).then(|| (stop.clone(), stopped));
     monitor.export_to(metrics.clone());
     let detector = monitor.detector();
     tracing::info!("serving http://{}/metrics and {}", listener.local_addr()?, args.socket.path.display());
