@@ -92,9 +92,7 @@ fn fail_on_and_ignore_choose_what_fails_and_the_commands_own_failure_wins() -> R
 #[test]
 fn a_clean_run_passes_and_a_short_one_says_so() -> Result<()> {
     let lab = Lab::new()?;
-    // Just over two windows. kleak counts them from when it has left the command's cgroup, which can take a while.
-    let script = "while grep -q kleak-check- /proc/$PPID/cgroup; do sleep 0.01; done; sleep 3.3";
-    let long = check(&lab, &["--output", "json"], script)?;
+    let long = check(&lab, &["--output", "json"], "sleep 3.3")?;
     assert_eq!(long.status, Some(0));
     assert_eq!(
         serde_json::from_str::<Value>(&long.err)?,

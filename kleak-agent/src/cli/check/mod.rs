@@ -92,6 +92,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let mut tracker = Tracker::default();
     let (program, arguments) = args.command.split_first().context("name a command")?;
+    let start = Instant::now();
     let child = match cgroup.inside(|| Command::new(program).args(arguments).spawn())? {
         Ok(process) => Child::supervise(process, signals)?,
         Err(error) => {
@@ -100,7 +101,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     };
 
-    let start = Instant::now();
     let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
     let mut report = Report::new(rules.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
