@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     build, ebpf,
-    shell::{Run, as_root, cargo},
+    shell::{Run, as_root, cargo, target},
     tools,
     vm::{self, Architecture},
 };
@@ -38,5 +38,9 @@ fn on_this_kernel(arguments: &[String]) -> Result<()> {
         .map(|word| word.to_string_lossy())
         .collect();
     tests.args(["--config", &format!("target.'cfg(unix)'.runner={}", serde_json::to_string(&runner)?)]);
-    tests.args(arguments).run()
+    let outcome = tests.args(arguments).run();
+    // The tests have filled the caches as root, and the next task may use them as the user.
+    let caches = ["go", "tools"].map(|name| target().join(name)).into_iter().filter(|cache| cache.exists());
+    as_root("chown").args(["--recursive", "--from=0", "--reference"]).arg(target()).args(caches).run()?;
+    outcome
 }
