@@ -59,6 +59,15 @@ impl Agent {
         Ok(fs::read_to_string(&self.log)?)
     }
 
+    /// How often it has logged `text`, once it has. A thread of its own writes the log, so lines come late.
+    pub fn logged(&self, text: &str) -> Result<usize> {
+        eventually(PATIENCE, || {
+            let log = self.log()?;
+            ensure!(log.contains(text), "{text:?} is not in the log: {log}");
+            Ok(log.matches(text).count())
+        })
+    }
+
     /// The status and body at `path`.
     pub fn get(&self, path: &str) -> Result<(u16, String)> {
         http_get(self.address, path)

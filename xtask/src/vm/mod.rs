@@ -130,7 +130,8 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
         // The firmware clears the screen, which is ours too.
         let line = String::from_utf8_lossy(&line?).replace(char::is_control, "");
         println!("[{name}] {line}");
-        passed |= line == PASSED;
+        // A message of the kernel can share the line.
+        passed |= line.contains(PASSED);
         splat = splat.or(SPLATS.into_iter().find(|splat| line.contains(splat)));
     }
     ensure!(splat.is_none(), "Linux {name} reported a fault: {splat:?}");

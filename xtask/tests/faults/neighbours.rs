@@ -105,7 +105,7 @@ fn pods_keep_their_names_while_the_links_are_gone_and_the_agent_says_so_once() -
     fs::create_dir(lab.links())?;
     let _after = listening("after")?;
     assert_eq!(pods()?, "after=1 before=1");
-    assert_eq!(agent.log()?.matches("cannot read the container links").count(), 1);
+    assert_eq!(agent.logged("cannot read the container links")?, 1);
     Ok(())
 }
 

@@ -86,11 +86,5 @@ fn the_programs_also_load_with_their_diagnostics_on() -> Result<()> {
     let agent = lab.agent(&[&QUICK[..], &["--log-level", "debug"]].concat())?;
     let mut server = lab.pod("shop/cart")?.puppet("app")?;
     let port = server.listen("127.0.0.1:0")?.port();
-    agent.fresh_metrics()?;
-    let log = agent.log()?;
-    assert!(
-        log.contains(&format!("the listener of pid {} on port {port} is in scope", server.pid())),
-        "{log}"
-    );
-    Ok(())
+    agent.logged(&format!("the listener of pid {} on port {port} is in scope", server.pid())).map(drop)
 }

@@ -57,6 +57,16 @@ fn a_silent_agent_fails_the_command_and_hides_no_other_nodes_findings() {
     assert!(it.errors.contains("no answer from node b: error dialing backend"), "{}", it.errors);
 }
 
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn an_agent_that_dies_between_two_calls_hides_no_other_nodes_findings() {
+    let mut cluster = Cluster::with([]);
+    // Only the call for its table, which follows that for its JSON, ends so.
+    cluster.down = "agent-b --container kleak -- kleak findings --namespace";
+    let it = cluster.plugin("findings -n shop");
+    assert!(it.status == 1 && it.output.contains("Node c"), "{}{}", it.output, it.errors);
+}
+
 /// Each of `cases` has the arguments, the node whose agent must answer, and what that must be asked.
 #[track_caller]
 fn assert_asks(cluster: &Cluster, cases: &[(&str, &str, &str)]) {
