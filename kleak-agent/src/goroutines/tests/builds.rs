@@ -41,26 +41,29 @@ fn line_of(code: &str) -> u32 {
 }
 
 /// The count is the runtime's, and each goroutine is where the source puts it.
-fn assert_read_exactly(build: Build) -> Census {
+///
+/// `extras` are the blamed function and wait reason of the groups that only this build has.
+fn assert_read_exactly(build: Build, extras: &[(&str, &str)]) {
     let (program, count) = parked(build, SENDERS);
     let (mut reader, process) = (reader(), id(&program));
-    // On a busy machine, some have yet to reach their place.
+    // On a busy machine, some have yet to reach their place. So has `main`, which prints the count before it reads.
     let census = eventually(Duration::from_secs(20), || {
         let census = read(&mut reader, process).unwrap().unwrap();
         let found: Vec<_> = census.groups.iter().map(summary).collect();
         anyhow::ensure!(EVERY_BUILD.iter().all(|group| found.contains(group)), "{build:?}: {found:?}");
+        for (function, wait_reason) in extras.iter().chain(&[("main.main", "syscall")]) {
+            anyhow::ensure!(has(&census, function, wait_reason), "{build:?}: no {function} in {found:?}");
+        }
         Ok(census)
     })
     .unwrap();
     assert_eq!(census.total, count, "{build:?}");
-    assert!(has(&census, "main.main", "syscall") || has(&census, "main.main", "running"));
     let senders = &census.groups[0];
     assert!(senders.site.blocked_in.file.ends_with("parked/main.go"));
     assert_eq!(senders.site.blocked_in.line, line_of("m.letters <- letter"));
     assert_eq!(senders.site.created_by.line, line_of("go deliver("));
     let stack: Vec<_> = senders.stack.iter().map(|frame| (&*frame.function, frame.line)).collect();
     assert_eq!(stack[1..], [("main.deliver", line_of("m.post(letter)"))], "{build:?}");
-    census
 }
 
 fn has(census: &Census, function: &str, wait_reason: &str) -> bool {
@@ -72,17 +75,17 @@ fn has(census: &Census, function: &str, wait_reason: &str) -> bool {
 #[ignore = "`cargo xtask compat` runs it"]
 fn stripped_programs_of_four_releases_are_read_exactly() {
     for release in [OLDEST, "1.21", "1.26"] {
-        assert_read_exactly(Build::new("parked", release));
+        assert_read_exactly(Build::new("parked", release), &[]);
     }
-    assert!(has(&assert_read_exactly(Build::new("parked", NEWEST)), "main.nap", "sleep"));
+    assert_read_exactly(Build::new("parked", NEWEST), &[("main.nap", "sleep")]);
 }
 
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
 fn position_independent_and_unstripped_programs_are_read_exactly() {
     for release in [OLDEST, NEWEST] {
-        assert_read_exactly(Build { link: Link::Pie, ..Build::new("parked", release) });
-        assert_read_exactly(Build { stripped: false, ..Build::new("parked", release) });
+        assert_read_exactly(Build { link: Link::Pie, ..Build::new("parked", release) }, &[]);
+        assert_read_exactly(Build { stripped: false, ..Build::new("parked", release) }, &[]);
     }
 }
 
@@ -91,8 +94,8 @@ fn position_independent_and_unstripped_programs_are_read_exactly() {
 fn externally_linked_programs_are_read_exactly_also_inside_c() {
     for release in [OLDEST, NEWEST] {
         for link in [Link::Cgo, Link::CgoPie, Link::CgoPieLld] {
-            let census = assert_read_exactly(Build { link, ..Build::new("parked", release) });
-            assert!(has(&census, "main.waitInC", "syscall"), "{release} {link:?}: {census:?}");
+            let build = Build { link, ..Build::new("parked", release) };
+            assert_read_exactly(build, &[("main.waitInC", "syscall")]);
         }
     }
 }
