@@ -127,17 +127,21 @@ impl Worker {
     }
 
     fn round(&mut self, wanted: &[ProcessId]) -> Result<()> {
-        // First, while the processes that have just ended are still known.
+        // Disarming deletes a process's stacks. So those to disarm are chosen before the naming: one that ends
+        // during it may have added stacks, and stays for another round.
+        let mut finished = Vec::new();
+        for (id, target) in &self.armed {
+            if !wanted.contains(id) || self.stacks && Run::of(*id) != target.run {
+                finished.push(*id);
+            }
+        }
         self.name_stacks();
         self.count_closed()?;
-        let (before, now) = (self.armed.len(), snapshot::now());
-        self.armed.retain(|id, target| {
-            let is_same = !self.stacks || Run::of(*id) == target.run;
-            wanted.contains(id) && is_same
-        });
-        if self.armed.len() < before {
+        if !finished.is_empty() {
+            self.armed.retain(|id, _| !finished.contains(id));
             self.maps.keep_only(|salt| self.armed.values().any(|target| target.salt == salt));
         }
+        let now = snapshot::now();
         for id in wanted {
             match self.armed.get(id) {
                 None if self.armed.len() < MAX_ARMED as usize => self.arm(*id)?,
