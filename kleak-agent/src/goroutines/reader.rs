@@ -13,14 +13,14 @@ use crate::{
     naming::Owner,
     snapshot::ProcessId,
     symbols::{
-        FileId, Image, Live, Result, Run,
-        go::{Binary, Cache, Symbols},
+        FileId, Live, Result, Run,
+        go::{Binary, Cache},
         guarded,
     },
 };
 
 /// Goroutines followed from pass to pass on the whole node, at 16 bytes each. The rest are only counted.
-const MAX_MARKS: usize = 250_000;
+const MAX_MARKS: u32 = 250_000;
 /// Executables remembered although no process runs them, for the sake of cron jobs and probes.
 const MAX_IDLE_EXECUTABLES: usize = 64;
 /// All caches of names together. Past it, an executable's names are looked up again in each pass.
@@ -90,7 +90,7 @@ impl Reader {
         let cached_by_others = cached - known.names.bytes();
 
         let others = self.marks.iter().filter(|(process, _)| **process != run.process);
-        let allowance = fair_share(MAX_MARKS, others.map(|(_, (_, marks))| marks.wanted()).collect());
+        let allowance = fair_share(MAX_MARKS, others.map(|(_, (_, marks))| marks.wanted()));
         let (marked_run, marks) = self.marks.entry(run.process).or_insert_with(|| (run, Arc::default()));
         if *marked_run != run {
             (*marked_run, *marks) = (run, Arc::default());
@@ -98,12 +98,8 @@ impl Reader {
         let walk = Walk {
             memory,
             binary,
-            bias: run.code_start.wrapping_sub(binary.elf.code_start),
-            symbols: Symbols {
-                image: Image::new(&file, &binary.elf),
-                functions: &binary.functions,
-                cache: &mut known.names,
-            },
+            bias: binary.elf.bias(run.code_start),
+            symbols: binary.symbols(&file, &mut known.names),
         };
         let census = walk.census(&mut Turnover::new(Arc::make_mut(marks), allowance, at, self.patience));
         known.names.trim(MAX_CACHED_BYTES.saturating_sub(cached_by_others));

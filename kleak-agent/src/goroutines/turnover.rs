@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::census::Cohort;
+use crate::fair;
 
 /// Identifies a place from pass to pass. A collision only mixes the turnover of two groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,15 +77,11 @@ impl Marks {
 /// The most that one process may take of `room`, beside `others` that want so much each.
 ///
 /// Those that want less than an equal share get it all, and the rest divide what is left.
-pub fn fair_share(mut room: usize, mut others: Vec<usize>) -> usize {
-    others.sort_unstable_by(|a, b| b.cmp(a));
-    loop {
-        let share = room / (others.len() + 1);
-        match others.pop_if(|wanted| *wanted <= share) {
-            Some(wanted) => room -= wanted,
-            None => return share.max(1),
-        }
-    }
+pub fn fair_share(room: u32, others: impl IntoIterator<Item = usize>) -> usize {
+    let others = others.into_iter().map(|wanted| u32::try_from(wanted).unwrap_or(u32::MAX));
+    // This process has yet to be read, so it counts as wanting everything.
+    let mut wanted: Vec<_> = others.chain([u32::MAX]).collect();
+    fair::share(&mut wanted, room).max(1) as usize
 }
 
 /// Compares one pass with the marks, and brings them up to date.
@@ -221,8 +218,8 @@ mod tests {
 
     #[test]
     fn a_huge_neighbour_leaves_a_process_an_equal_share_and_small_ones_leave_it_the_rest() {
-        assert_eq!(fair_share(1000, vec![5000]), 500);
-        assert_eq!(fair_share(1000, vec![5000, 10, 90]), 450);
-        assert_eq!(fair_share(1000, vec![10, 90]), 900);
+        assert_eq!(fair_share(1000, [5000]), 500);
+        assert_eq!(fair_share(1000, [5000, 10, 90]), 450);
+        assert_eq!(fair_share(1000, [10, 90]), 900);
     }
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::symbols::{
     Call, FileId, Image, Reason, Result, Run, Unsupported,
-    go::{self, Binary, Cache, Symbols},
+    go::{self, Binary, Cache},
     python::Interpreter,
 };
 
@@ -54,7 +54,8 @@ impl Program {
         match self {
             Self::Go { executable, .. } => {
                 let (binary, layout) = &**executable;
-                let transport = layout.transport.map(|address| address.wrapping_add(bias(run, binary)));
+                let bias = binary.elf.bias(run.code_start);
+                let transport = layout.transport.map(|address| address.wrapping_add(bias));
                 (armed.runtime, armed.go) = (Armed::GO, GoLayout { transport, ..*layout });
             }
             Self::Python(interpreter) => (armed.runtime, armed.python) = (Armed::PYTHON, interpreter.layout),
@@ -67,12 +68,8 @@ impl Program {
             Self::Go { executable, file, names } => {
                 let binary = &executable.0;
                 names.trim(usize::MAX);
-                let symbols = Symbols {
-                    image: Image::new(file, &binary.elf),
-                    functions: &binary.functions,
-                    cache: names,
-                };
-                go::Stacks { binary, symbols, bias: bias(run, binary) }.calls(words)
+                let symbols = binary.symbols(file, names);
+                go::Stacks { binary, symbols, bias: binary.elf.bias(run.code_start) }.calls(words)
             }
             Self::Python(interpreter) => {
                 run.read(|memory| interpreter.calls(memory, words)).ok_or_else(ended)?
@@ -83,8 +80,4 @@ impl Program {
 
 fn ended() -> Unsupported {
     Reason::Memory.because("it has ended")
-}
-
-fn bias(run: &Run, binary: &Binary) -> u64 {
-    run.code_start.wrapping_sub(binary.elf.code_start)
 }

@@ -47,6 +47,11 @@ impl Elf {
             .or_else(|| Self::parse_as::<FileHeader32<Endianness>>(file))
     }
 
+    /// What the loader has added to this file's addresses, in a process whose code starts at `loaded_code_start`.
+    pub fn bias(&self, loaded_code_start: u64) -> u64 {
+        loaded_code_start.wrapping_sub(self.code_start)
+    }
+
     fn parse_as<Header: FileHeader<Endian = Endianness>>(file: &File) -> Option<Self> {
         let cache = ReadCache::new(file);
         let header = Header::parse(&cache).ok()?;

@@ -16,9 +16,9 @@ use crate::{
         walk::Walk,
     },
     symbols::{
-        Image, Live, Memory, READS, Reason, Span,
+        Live, Memory, READS, Reason, Span,
         damage::{hostile_word, runner},
-        go::{Binary, Cache, Symbols},
+        go::{Binary, Cache},
     },
 };
 
@@ -33,9 +33,8 @@ fn walk(
     code_start: u64,
     memory: &impl Memory,
 ) -> Result<Option<Census>, Unsupported> {
-    let symbols = Symbols { image: Image::new(file, &binary.elf), functions: &binary.functions, cache };
     let marks = &mut Marks::default();
-    Walk { memory, binary, bias: code_start.wrapping_sub(binary.elf.code_start), symbols }
+    Walk { memory, binary, bias: binary.elf.bias(code_start), symbols: binary.symbols(file, cache) }
         .census(&mut Turnover::new(marks, 1000, Duration::ZERO, Duration::ZERO))
 }
 

@@ -58,4 +58,9 @@ impl Binary {
             (runtime.wait_reasons(&image)?, version::main_module(&image, build_info)?);
         Ok(Some(Self { elf, architecture, functions, list, layout, wait_reasons, main_module }))
     }
+
+    /// Names addresses for the length of one reading. `file` is the one that was parsed.
+    pub fn symbols<'a>(&'a self, file: &'a File, cache: &'a mut Cache) -> Symbols<'a> {
+        Symbols { image: Image::new(file, &self.elf), functions: &self.functions, cache }
+    }
 }

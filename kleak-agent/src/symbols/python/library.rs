@@ -46,7 +46,7 @@ pub enum Release {
 /// In the executable, or else in `libpython`.
 pub fn find(run: &Run) -> Result<Option<Exports>> {
     let Some((executable, _)) = run.open()? else { return Ok(None) };
-    if let Some(exports) = exports(&executable, |elf| run.code_start.wrapping_sub(elf.code_start)) {
+    if let Some(exports) = exports(&executable, |elf| elf.bias(run.code_start)) {
         return Ok(Some(exports));
     }
     let Some(maps) = unless_gone(File::open(format!("/proc/{}/maps", run.process.pid)), run.process)? else {
