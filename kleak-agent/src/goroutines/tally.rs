@@ -121,7 +121,7 @@ impl Tally {
     }
 }
 
-/// The frame that stands for an address: the program's innermost, or else the outermost that says most.
+/// The frame that stands for an address: the program's innermost, or else the outermost of the highest [`Role`].
 fn blamed(symbols: &mut Symbols, pc: u64) -> Result<Frame> {
     let Some(location) = symbols.location(pc)? else { return Ok(Frame::unknown()) };
     let mut frames = location.frames.iter().filter(|(_, role)| *role == location.role);

@@ -19,6 +19,7 @@ const MAX_GOROUTINES: u64 = 4_000_000;
 const BATCH: usize = 256;
 /// The innermost part of a stack that is read. It reaches the caller of a read through TLS and HTTP.
 const STACK_BYTES: usize = 4096;
+/// Likewise in frames. It bounds the look-ups for a goroutine that has recursed.
 const MAX_FRAMES: usize = 48;
 
 /// The values of `g.atomicstatus`, from `runtime/runtime2.go`. No `g` in the list is idle (0).

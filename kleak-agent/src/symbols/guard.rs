@@ -1,4 +1,4 @@
-//! What stands between another process and the agent: the privilege to read it, and a net under the readers.
+//! Checks the privilege to read other processes, and keeps a panic in a reader from ending the agent.
 
 use std::{cell::Cell, panic};
 

@@ -56,6 +56,7 @@ impl Run {
     pub fn of(process: ProcessId) -> Option<Self> {
         let stat = stat(process)?;
         let file = fs::metadata(executable(process)).ok()?;
+        // The kernel shows 0 until an `exec` has loaded the program, and 1 to a reader that may not see the address.
         (stat.startcode > 1).then_some(Self {
             process,
             file: (file.dev(), file.ino()),

@@ -39,6 +39,7 @@ pub struct Module {
 pub fn find(image: &Image, release: u32) -> Result<Module> {
     let found = image.search_data(|address, start: &[u8; 32]| {
         let header_size = start.word(1).wrapping_sub(start.word(0));
+        // The header takes 72 bytes, and the linker may pad it. The slice's length equals its capacity.
         let likely = (72..=128).contains(&header_size) && start.word(2) == start.word(3);
         if likely { read(image, address, release).ok().flatten() } else { None }
     })?;

@@ -22,7 +22,7 @@ pub struct Location {
     /// Innermost first.
     pub frames: Vec<(Frame, Role)>,
     pub frame_size: Option<u32>,
-    /// The role that says most, among the frames.
+    /// The highest among the frames, in the order of [`Role`].
     pub role: Role,
     /// This is `runtime.goexit`, which every stack ends in.
     pub is_stack_end: bool,

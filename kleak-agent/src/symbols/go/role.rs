@@ -19,6 +19,7 @@ const PLUMBING_MODULES: [&str; 6] = [
     "gopkg.in/tomb",
 ];
 
+/// Whose code a frame is. A later role is blamed before an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// The runtime, and the wrappers that the compiler and cgo write.

@@ -11,6 +11,8 @@ use crate::symbols::{
 const SEARCHED_FUNCTIONS: u32 = 10_000;
 /// Several times the longest of the functions below.
 const MAX_CODE: usize = 8 << 10;
+/// A crafted file can give every function one of those names, and the lists are compared with each other.
+const MAX_REFERENCES: usize = 8 << 10;
 /// Go 1.26 has 47, none longer than 30 bytes.
 const MAX_WAIT_REASONS: u64 = 64;
 const MAX_WAIT_REASON_LENGTH: usize = 48;
@@ -56,7 +58,7 @@ impl Runtime {
                 _ => continue,
             };
             let size = at_most(function.code.end - function.code.start, MAX_CODE);
-            if references.len() < MAX_CODE {
+            if references.len() < MAX_REFERENCES {
                 let bytes = image.up_to(function.code.start, size)?;
                 references.extend(code::references(architecture, &bytes, function.code.start));
             }

@@ -8,14 +8,23 @@ use super::{Binary, Role, Symbols, code, types::Struct};
 use crate::symbols::{Call, Frame, Image, Reason, Result, at_most};
 
 const TRANSPORT: &[u8] = b"net/http.(*Transport).";
-/// Each of these allocates the type beside it.
-const ALLOCATORS: [(&str, &str); 5] = [
-    ("runtime.malg", "*runtime.g"),
-    ("runtime.makechan", "*runtime.hchan"),
-    ("runtime.acquireSudog", "*runtime.sudog"),
-    ("net/http.(*Transport).dialConn", "*http.persistConn"),
-    ("net/http.(*Transport).getConn", "*http.wantConn"),
-];
+
+/// A type, and a function that allocates it and so refers to its description.
+#[derive(Clone, Copy)]
+struct Allocation {
+    of_type: &'static str,
+    function: &'static str,
+}
+
+const G: Allocation = Allocation { of_type: "*runtime.g", function: "runtime.malg" };
+const HCHAN: Allocation = Allocation { of_type: "*runtime.hchan", function: "runtime.makechan" };
+const SUDOG: Allocation = Allocation { of_type: "*runtime.sudog", function: "runtime.acquireSudog" };
+const PERSIST_CONN: Allocation =
+    Allocation { of_type: "*http.persistConn", function: "net/http.(*Transport).dialConn" };
+const WANT_CONN: Allocation =
+    Allocation { of_type: "*http.wantConn", function: "net/http.(*Transport).getConn" };
+const ALLOCATIONS: [Allocation; 5] = [G, HCHAN, SUDOG, PERSIST_CONN, WANT_CONN];
+
 /// Those types are allocated well within this much of the code.
 const MAX_CODE: usize = 16 << 10;
 /// Parts of the paths of dependencies: in the module cache, also trimmed, in a vendor folder, or in Debian's.
@@ -24,11 +33,11 @@ const DEPENDENCY_PATHS: [&str; 3] = ["@v", "/vendor/", "/usr/share/gocode/"];
 /// With the linker's addresses. A program without `http.Transport` has an empty range for it.
 pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
     let is_wanted = |name: &[u8]| {
-        name.starts_with(TRANSPORT) || ALLOCATORS.iter().any(|(known, _)| known.as_bytes() == name)
+        name.starts_with(TRANSPORT) || ALLOCATIONS.iter().any(|it| it.function.as_bytes() == name)
     };
     let functions = binary.functions.named(image, is_wanted)?;
-    let allocated = |index: usize| {
-        let (allocator, name) = ALLOCATORS[index];
+    let allocated = |allocation: Allocation| {
+        let Allocation { of_type, function: allocator } = allocation;
         let code = functions.iter().find(|(found, _)| found == allocator.as_bytes()).map(|(_, code)| code);
         let code =
             code.ok_or_else(|| Reason::Binary.because(format!("it lacks the function {allocator}")))?;
@@ -37,10 +46,10 @@ pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
             image,
             binary.functions.module(),
             &code::references(binary.architecture, &bytes, code.start),
-            name,
+            of_type,
         )
     };
-    let g = allocated(0)?;
+    let g = allocated(G)?;
     let shift = g.shift_of_offsets()?;
     let offset = |of: &Struct, path: &[&str]| {
         let offset = of.offset(image, binary.functions.module(), path, shift)?;
@@ -57,14 +66,15 @@ pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
         ..GoLayout::default()
     };
     // A program that only serves keeps a few methods of `Transport`, and not those that dial.
-    if functions.iter().any(|(name, _)| name == ALLOCATORS[3].0.as_bytes()) {
-        let (waiter, wish) = (allocated(2)?, allocated(4)?);
-        layout.hchan_recvq = offset(&allocated(1)?, &["recvq"])?;
+    if functions.iter().any(|(name, _)| name == PERSIST_CONN.function.as_bytes()) {
+        let (sudog, want_conn) = (allocated(SUDOG)?, allocated(WANT_CONN)?);
+        layout.hchan_recvq = offset(&allocated(HCHAN)?, &["recvq"])?;
         // From Go 1.26 it is a pair, whose second half always holds the address.
         layout.sudog_c =
-            offset(&waiter, &["c", "maybeTraceablePtr", "vu"]).or_else(|_| offset(&waiter, &["c"]))?;
-        layout.persist_conn_closech = offset(&allocated(3)?, &["closech"])?;
-        layout.want_conn_result = offset(&wish, &["result"]).or_else(|_| offset(&wish, &["ready"]))?;
+            offset(&sudog, &["c", "maybeTraceablePtr", "vu"]).or_else(|_| offset(&sudog, &["c"]))?;
+        layout.persist_conn_closech = offset(&allocated(PERSIST_CONN)?, &["closech"])?;
+        layout.want_conn_result =
+            offset(&want_conn, &["result"]).or_else(|_| offset(&want_conn, &["ready"]))?;
         layout.transport = transport(&functions);
     }
     Ok(layout)

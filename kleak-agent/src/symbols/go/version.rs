@@ -10,6 +10,7 @@ const RELEASES: RangeInclusive<u32> = 18..=27;
 const MAGIC: &[u8; 14] = b"\xff Go buildinf:";
 /// Set from Go 1.18: the version follows the 32-byte header as a counted string.
 const FLAG_INLINE_VERSION: u8 = 2;
+/// The main module is named in the second line after the version, so within two import paths of the start.
 const MODULE_WITHIN: usize = 1024;
 
 pub fn find_build_info(image: &Image) -> Result<Option<u64>> {

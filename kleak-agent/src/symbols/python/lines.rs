@@ -13,6 +13,18 @@ pub enum Format {
 /// In 3.10, the change that marks instructions with no line.
 const NO_LINE: i8 = i8::MIN;
 
+/// From 3.11, the forms of an entry, as in `_PyCodeLocationInfoKind`. Those below these stay on the same line.
+mod form {
+    /// The line goes up by 0, 1 or 2.
+    pub const ONE_LINE_0: u8 = 10;
+    pub const ONE_LINE_2: u8 = 12;
+    /// In these two the change follows, as a signed number.
+    pub const NO_COLUMNS: u8 = 13;
+    pub const LONG: u8 = 14;
+    /// The instructions have no line.
+    pub const NONE: u8 = 15;
+}
+
 /// The line of the instruction at this `offset`, in bytes. `None` if it has none.
 pub fn line(format: Format, table: &[u8], first: u32, offset: u64) -> Option<u32> {
     let (mut line, mut end) = (i64::from(first), 0);
@@ -40,15 +52,16 @@ pub fn line(format: Format, table: &[u8], first: u32, offset: u64) -> Option<u32
             // Only the first byte of an entry has its top bit set.
             for entry in table.chunk_by(|_, next| next & 0x80 == 0) {
                 let (head, rest) = entry.split_first()?;
+                // Below that bit come four for the form, and three for the number of instructions less one.
                 let form = head >> 3 & 15;
                 line += match form {
-                    10..=12 => i64::from(form - 10),
-                    13 | 14 => signed_varint(rest),
+                    form::ONE_LINE_0..=form::ONE_LINE_2 => i64::from(form - form::ONE_LINE_0),
+                    form::NO_COLUMNS | form::LONG => signed_varint(rest),
                     _ => 0,
                 };
                 end += 2 * (u64::from(head & 7) + 1);
                 if end > offset {
-                    return line.try_into().ok().filter(|_| form != 15);
+                    return line.try_into().ok().filter(|_| form != form::NONE);
                 }
             }
         }

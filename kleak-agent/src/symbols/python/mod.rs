@@ -21,6 +21,8 @@ const LENGTH: usize = 16;
 /// Where a string has its flags, and bytes their data.
 const STRING_STATE: usize = 32;
 const BYTES_DATA: u64 = 32;
+/// Where a type has the pointer to its name.
+const TYPE_NAME: u64 = 24;
 
 /// Parts of the paths of installed packages, and of the standard library.
 const LIBRARY_PATHS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
@@ -50,8 +52,8 @@ impl Interpreter {
 
     fn new(exports: Exports, memory: &impl Memory) -> Result<Self> {
         let (layout, code) = layout::of(&exports, memory)?;
-        // One known answer checks the file and its place in memory: the third member of a type is its name.
-        let name = memory.word(exports.code_type.wrapping_add(24))?;
+        // One known answer checks the file and its place in memory: the type of code objects is named `code`.
+        let name = memory.word(exports.code_type.wrapping_add(TYPE_NAME))?;
         if read(memory, name, 5)? != b"code\0" {
             return Err(Reason::Memory.because("its interpreter is not where its file says"));
         }
@@ -110,6 +112,7 @@ impl Interpreter {
     fn string(&self, memory: &impl Memory, address: u64) -> Result<String> {
         let header = read(memory, address, STRING_STATE + 4)?;
         let state = header.u32_at(STRING_STATE);
+        // From the lowest bit: two for interning, three for the width, one for compact and one for ASCII.
         let (width, is_compact, is_ascii) = ((state >> 2 & 7) as usize, state & 32 != 0, state & 64 != 0);
         if header.u64_at(TYPE) != self.exports.string_type || !is_compact || !matches!(width, 1 | 2 | 4) {
             return Err(Reason::Memory.because("the name of a code object is no string"));
