@@ -38,15 +38,15 @@ struct Executable {
 
 /// Holds no file open between passes, which would keep a deleted image on the disk.
 pub struct Reader {
-    patience: Duration,
+    resumed_for: Duration,
     executables: FxHashMap<FileId, Executable>,
     pub marks: Followed,
 }
 
 impl Reader {
-    /// `patience` is the time behind [`super::Group::resumed`].
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, executables: FxHashMap::default(), marks: FxHashMap::default() }
+    /// A goroutine counts in [`super::Group::resumed`] for `resumed_for` after it has run.
+    pub fn new(resumed_for: Duration) -> Self {
+        Self { resumed_for, executables: FxHashMap::default(), marks: FxHashMap::default() }
     }
 
     pub fn pass(&mut self, at: Duration, mut processes: Vec<(ProcessId, Arc<Owner>)>) -> Pass {
@@ -101,7 +101,7 @@ impl Reader {
             bias: binary.elf.bias(run.code_start),
             symbols: binary.symbols(&file, &mut known.names),
         };
-        let census = walk.census(&mut Turnover::new(Arc::make_mut(marks), allowance, at, self.patience));
+        let census = walk.census(&mut Turnover::new(Arc::make_mut(marks), allowance, at, self.resumed_for));
         known.names.trim(MAX_CACHED_BYTES.saturating_sub(cached_by_others));
         census
     }

@@ -1,4 +1,4 @@
-//! Follows each goroutine from pass to pass, which tells a pile from a queue of the same length.
+//! Follows each goroutine from pass to pass, which tells goroutines that are stuck from as many that come and go.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -89,16 +89,22 @@ pub struct Turnover<'a> {
     marks: &'a mut Marks,
     allowance: usize,
     now: u32,
-    patience: u32,
+    resumed_for: u32,
     counts: FxHashMap<PlaceId, Counts>,
 }
 
 impl<'a> Turnover<'a> {
-    /// At most `allowance` goroutines are followed. One counts as resumed for `patience` after it has run.
-    pub fn new(marks: &'a mut Marks, allowance: usize, now: Duration, patience: Duration) -> Self {
+    /// At most `allowance` goroutines are followed. One counts as resumed for `resumed_for` after it has run.
+    pub fn new(marks: &'a mut Marks, allowance: usize, now: Duration, resumed_for: Duration) -> Self {
         #[expect(clippy::cast_possible_truncation, reason = "only differences are used, and those wrap")]
         let tenths = |time: Duration| (time.as_millis() / 100) as u32;
-        Self { marks, allowance, now: tenths(now), patience: tenths(patience), counts: FxHashMap::default() }
+        Self {
+            marks,
+            allowance,
+            now: tenths(now),
+            resumed_for: tenths(resumed_for),
+            counts: FxHashMap::default(),
+        }
     }
 
     /// The runtime's list has this many `slots`. It never shrinks.
@@ -133,7 +139,7 @@ impl<'a> Turnover<'a> {
                 new.first_seen = old.first_seen;
                 if old.place == new.place && old.runs != new.runs {
                     new.has_resumed = true;
-                } else if old.has_resumed && self.now.wrapping_sub(old.resumed_at) <= self.patience {
+                } else if old.has_resumed && self.now.wrapping_sub(old.resumed_at) <= self.resumed_for {
                     (new.has_resumed, new.resumed_at) = (true, old.resumed_at);
                 }
             }

@@ -21,8 +21,8 @@ use crate::{
 
 /// The thread rests this many times as long as it has worked, so it takes at most a quarter of a core.
 const REST_FACTOR: u32 = 3;
-/// Many times what a node full of large programs takes.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long one look waits for its pass: many times what a node full of large programs takes.
+const PASS_TIMEOUT: Duration = Duration::from_secs(30);
 /// Long enough for any pipeline that flows to have moved, and short enough to wait for at a terminal.
 pub const SECOND_LOOK: Duration = Duration::from_secs(1);
 
@@ -41,11 +41,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// `patience` is the time behind [`Group::resumed`].
-    pub fn start(patience: Duration) -> Result<Self> {
+    /// A goroutine counts in [`Group::resumed`] for `resumed_for` after it has run.
+    pub fn start(resumed_for: Duration) -> Result<Self> {
         check_privilege("--goroutines")?;
         Self::spawn(move || {
-            let mut reader = Reader::new(patience);
+            let mut reader = Reader::new(resumed_for);
             move |(at, processes, earlier): Request| {
                 reader.marks.extend(earlier.into_iter().flatten());
                 (reader.pass(at, processes), reader.marks.clone())
@@ -98,7 +98,7 @@ impl Worker {
     ) -> Option<Pass> {
         let mut read = || {
             self.request(at, processes);
-            self.take(PATIENCE).or_else(|| {
+            self.take(PASS_TIMEOUT).or_else(|| {
                 tracing::warn!(
                     "no goroutines were counted: reading a process hangs, as on a dead file system"
                 );
@@ -122,9 +122,9 @@ impl Worker {
         }
     }
 
-    /// The requested pass, if it ends within `patience`.
-    fn take(&mut self, patience: Duration) -> Option<Pass> {
-        let (pass, followed) = self.is_busy.then(|| self.passes.recv_timeout(patience).ok())??;
+    /// The requested pass, if it ends within `timeout`.
+    fn take(&mut self, timeout: Duration) -> Option<Pass> {
+        let (pass, followed) = self.is_busy.then(|| self.passes.recv_timeout(timeout).ok())??;
         self.is_busy = false;
         self.followed = self.followed.is_some().then_some(followed);
         Some(pass)

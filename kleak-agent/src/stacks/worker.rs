@@ -32,7 +32,7 @@ const SHORT_PAUSE: Duration = Duration::from_millis(20);
 /// A process may still be loading its interpreter for this long, so it is looked at again.
 const STARTING: Duration = Duration::from_secs(2);
 /// How long the end of a run waits for the last names.
-const PATIENCE: Duration = Duration::from_secs(3);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The processes to arm, and whom to tell after the next round.
 type Request = (Vec<ProcessId>, Option<mpsc::Sender<()>>);
@@ -40,7 +40,8 @@ type Request = (Vec<ProcessId>, Option<mpsc::Sender<()>>);
 /// The handle on the thread, which ends after the handle is dropped.
 pub struct Tracer {
     requests: mpsc::SyncSender<Request>,
-    news: Arc<Mutex<Tracing>>,
+    /// What the thread has learned since the last census.
+    unreported: Arc<Mutex<Tracing>>,
     wanted: Vec<ProcessId>,
     has_stacks: bool,
 }
@@ -51,14 +52,15 @@ impl Tracer {
         if stacks {
             check_privilege("--stacks")?;
         }
-        let ((requests, inbox), news) = (mpsc::sync_channel(4), Arc::<Mutex<Tracing>>::default());
-        let shared = news.clone();
+        let ((requests, inbox), unreported) = (mpsc::sync_channel(4), Arc::<Mutex<Tracing>>::default());
+        let shared = unreported.clone();
         let work = move || {
             let (armed, executables) = (BTreeMap::new(), Executables::default());
-            Worker { maps, stacks, armed, executables, salt: 0, news: shared }.run(&inbox, cgroup.as_deref());
+            Worker { maps, has_stacks: stacks, armed, executables, salt: 0, unreported: shared }
+                .run(&inbox, cgroup.as_deref());
         };
         thread::Builder::new().name("stacks".into()).spawn(work).context("cannot start a thread")?;
-        Ok(Self { requests, news, wanted: Vec::new(), has_stacks: stacks })
+        Ok(Self { requests, unreported, wanted: Vec::new(), has_stacks: stacks })
     }
 
     /// Arms these processes and no others. It never blocks: a thread that hangs is asked again next time.
@@ -72,7 +74,7 @@ impl Tracer {
     pub fn settle(&self) {
         let (done, wait) = mpsc::channel();
         if self.requests.try_send((self.wanted.clone(), Some(done))).is_ok()
-            && wait.recv_timeout(PATIENCE).is_err()
+            && wait.recv_timeout(SETTLE_TIMEOUT).is_err()
         {
             tracing::warn!("some stacks have no names: reading a process hangs");
         }
@@ -80,22 +82,22 @@ impl Tracer {
 
     /// The traces of a census, with all that has been learned since the last.
     pub fn complete(&self, sockets: Vec<Trace>) -> Tracing {
-        Tracing { has_stacks: self.has_stacks, sockets, ..std::mem::take(&mut lock(&self.news)) }
+        Tracing { has_stacks: self.has_stacks, sockets, ..std::mem::take(&mut lock(&self.unreported)) }
     }
 }
 
-fn lock(news: &Mutex<Tracing>) -> MutexGuard<'_, Tracing> {
-    news.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(unreported: &Mutex<Tracing>) -> MutexGuard<'_, Tracing> {
+    unreported.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Worker {
     maps: TraceMaps,
-    stacks: bool,
+    has_stacks: bool,
     armed: BTreeMap<ProcessId, Target>,
     executables: Executables,
     /// That of the latest arming.
     salt: u32,
-    news: Arc<Mutex<Tracing>>,
+    unreported: Arc<Mutex<Tracing>>,
 }
 
 /// One armed process.
@@ -103,6 +105,7 @@ struct Target {
     salt: u32,
     run: Option<Run>,
     program: Option<Program>,
+    /// The ids of its stacks that have been named.
     named: FxHashSet<u32>,
 }
 
@@ -131,7 +134,7 @@ impl Worker {
         // during it may have added stacks, and stays for another round.
         let mut finished = Vec::new();
         for (id, target) in &self.armed {
-            if !wanted.contains(id) || self.stacks && Run::of(*id) != target.run {
+            if !wanted.contains(id) || self.has_stacks && Run::of(*id) != target.run {
                 finished.push(*id);
             }
         }
@@ -145,7 +148,7 @@ impl Worker {
         for id in wanted {
             match self.armed.get(id) {
                 None if self.armed.len() < MAX_ARMED as usize => self.arm(*id)?,
-                Some(target) if self.stacks && target.program.is_none() && id.age(now) < STARTING => {
+                Some(target) if self.has_stacks && target.program.is_none() && id.age(now) < STARTING => {
                     self.arm(*id)?;
                 }
                 _ => {}
@@ -155,7 +158,7 @@ impl Worker {
     }
 
     fn arm(&mut self, id: ProcessId) -> Result<()> {
-        let run = self.stacks.then(|| Run::of(id)).flatten();
+        let run = self.has_stacks.then(|| Run::of(id)).flatten();
         let salt = self.armed.get(&id).map_or_else(
             || {
                 self.salt = self.salt.checked_add(1).unwrap_or(1);
@@ -168,9 +171,9 @@ impl Worker {
             guarded(|| Program::of(&run, &mut self.executables)).inspect(|it| it.arm(&run, &mut armed))
         });
         if let Some(program) = &program {
-            let mut news = lock(&self.news);
-            news.armed.retain(|(pid, _)| *pid != id.pid);
-            news.armed.push((id.pid, program.as_ref().err().cloned()));
+            let mut unreported = lock(&self.unreported);
+            unreported.armed.retain(|(pid, _)| *pid != id.pid);
+            unreported.armed.push((id.pid, program.as_ref().err().cloned()));
         }
         self.armed.insert(
             id,
@@ -199,10 +202,14 @@ impl Worker {
             let calls =
                 calls.inspect_err(|error| tracing::debug!("a stack of pid {} is {error}", process.pid));
             named.insert(id);
-            let mut news = lock(&self.news);
+            let mut unreported = lock(&self.unreported);
             // Nobody may be taking them, if the census has stalled.
-            if news.stacks.len() < MAX_STACKS as usize {
-                news.stacks.push(Stack { id, pid: process.pid, calls: calls.unwrap_or_default().into() });
+            if unreported.stacks.len() < MAX_STACKS as usize {
+                unreported.stacks.push(Stack {
+                    id,
+                    pid: process.pid,
+                    calls: calls.unwrap_or_default().into(),
+                });
             }
         }
     }
@@ -221,9 +228,9 @@ impl Worker {
                 received: average(received),
             });
         })?;
-        let mut news = lock(&self.news);
-        closed.truncate((MAX_CLOSED as usize).saturating_sub(news.closed.len()));
-        news.closed.extend(closed);
+        let mut unreported = lock(&self.unreported);
+        closed.truncate((MAX_CLOSED as usize).saturating_sub(unreported.closed.len()));
+        unreported.closed.extend(closed);
         Ok(())
     }
 }

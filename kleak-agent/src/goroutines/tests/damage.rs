@@ -39,14 +39,14 @@ fn walk(
 }
 
 /// A running program, and a copy of its executable to damage.
-struct Subject {
+struct Fixture {
     program: Program,
     count: u32,
     bytes: Vec<u8>,
     copy: File,
 }
 
-impl Subject {
+impl Fixture {
     fn new(build: Build) -> Self {
         let (program, count) = parked(build, 20);
         let (bytes, copy) = (fs::read(build.path().unwrap()).unwrap(), tempfile::tempfile().unwrap());
@@ -67,12 +67,12 @@ impl Subject {
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
 fn a_truncated_executable_gives_the_right_count_or_none() {
-    let subject = Subject::new(Build::new("parked", NEWEST));
-    let lengths = prop_oneof![0..1000_u64, 0..subject.bytes.len() as u64];
+    let fixture = Fixture::new(Build::new("parked", NEWEST));
+    let lengths = prop_oneof![0..1000_u64, 0..fixture.bytes.len() as u64];
     let outcome = runner(200).run(&lengths, |length| {
-        subject.copy.write_all_at(&subject.bytes, 0).unwrap();
-        subject.copy.set_len(length).unwrap();
-        prop_assert!(subject.read().ok().flatten().is_none_or(|census| census.total == subject.count));
+        fixture.copy.write_all_at(&fixture.bytes, 0).unwrap();
+        fixture.copy.set_len(length).unwrap();
+        prop_assert!(fixture.read().ok().flatten().is_none_or(|census| census.total == fixture.count));
         Ok(())
     });
     outcome.unwrap();
@@ -82,9 +82,9 @@ fn a_truncated_executable_gives_the_right_count_or_none() {
 #[ignore = "`cargo xtask compat` runs it"]
 fn a_corrupted_executable_gives_the_right_count_or_none() {
     for (release, link) in [(OLDEST, Link::Plain), (NEWEST, Link::CgoPieLld)] {
-        let subject = Subject::new(Build { link, ..Build::new("parked", release) });
+        let fixture = Fixture::new(Build { link, ..Build::new("parked", release) });
         READS.take();
-        subject.read().unwrap().unwrap();
+        fixture.read().unwrap().unwrap();
         // Damage goes where the reader looks, and as often to a kind of record that is read once as to one
         // that is read a thousand times. Size stands for kind.
         let mut kinds = std::collections::BTreeMap::from([(64, vec![0]), (700, vec![64])]);
@@ -100,18 +100,18 @@ fn a_corrupted_executable_gives_the_right_count_or_none() {
                 (read.get(offsets) + (byte.index(*size) & !3) as u64, word.to_le_bytes()[..*width].to_vec())
             });
             for (offset, bytes) in writes.clone() {
-                subject.copy.write_all_at(&bytes, offset).unwrap();
+                fixture.copy.write_all_at(&bytes, offset).unwrap();
             }
             let renames = damage.iter().any(|([kind, ..], ..)| NAMING_READS.contains(&kind.get(&kinds).0));
-            let census = subject.read();
+            let census = fixture.read();
             for (offset, _) in writes {
-                let original = &subject.bytes[usize::try_from(offset).unwrap()..];
-                subject.copy.write_all_at(&original[..original.len().min(8)], offset).unwrap();
+                let original = &fixture.bytes[usize::try_from(offset).unwrap()..];
+                fixture.copy.write_all_at(&original[..original.len().min(8)], offset).unwrap();
             }
             match census {
                 // Only its name says that a goroutine is the runtime's own, and nothing vouches for a name.
-                Ok(Some(census)) if renames => prop_assert!(census.total <= subject.count + RUNTIMES_OWN),
-                Ok(Some(census)) => prop_assert_eq!(census.total, subject.count),
+                Ok(Some(census)) if renames => prop_assert!(census.total <= fixture.count + RUNTIMES_OWN),
+                Ok(Some(census)) => prop_assert_eq!(census.total, fixture.count),
                 _ => refusals.set(refusals.get() + 1),
             }
             Ok(())
@@ -154,15 +154,15 @@ fn corrupt_memory(
     most_words: usize,
     check: impl Fn(u32, Result<Option<Census>, Unsupported>),
 ) {
-    let subject = Subject::new(Build::new("parked", NEWEST));
-    let (binary, cache) = (Binary::parse(&subject.copy).unwrap().unwrap(), RefCell::new(Cache::default()));
-    let code_start = stat(&subject.program).startcode;
+    let fixture = Fixture::new(Build::new("parked", NEWEST));
+    let (binary, cache) = (Binary::parse(&fixture.copy).unwrap().unwrap(), RefCell::new(Cache::default()));
+    let code_start = stat(&fixture.program).startcode;
     // Addresses in the code make an unwinder go on, where others stop it.
     let word = prop_oneof![hostile_word(), code_start..code_start + 500_000];
     let damage = prop::collection::vec((calls, any::<Index>(), word), 1..=most_words);
     let outcome = runner(500).run(&damage, |damage| {
-        let memory = Corrupted { real: subject.memory(), calls: RefCell::new(0..), damage: &damage };
-        check(subject.count, walk((&binary, &subject.copy), &mut cache.borrow_mut(), code_start, &memory));
+        let memory = Corrupted { real: fixture.memory(), calls: RefCell::new(0..), damage: &damage };
+        check(fixture.count, walk((&binary, &fixture.copy), &mut cache.borrow_mut(), code_start, &memory));
         cache.borrow_mut().trim(usize::MAX);
         Ok(())
     });

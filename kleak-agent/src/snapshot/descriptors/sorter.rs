@@ -23,7 +23,7 @@ pub type UseOfDescriptors = FxHashMap<ProcessId, Vec<Followed>>;
 /// What the descriptors of a census come to.
 pub struct Sorter {
     /// For how long a descriptor that was used counts as in use, and the time of the census, in milliseconds.
-    patience: u64,
+    in_use_for: u64,
     now: u64,
     visit: Visit,
     /// Kept for its memory.
@@ -75,9 +75,9 @@ enum Role {
 }
 
 impl Sorter {
-    pub fn new(patience: Duration) -> Self {
+    pub fn new(in_use_for: Duration) -> Self {
         Self {
-            patience: patience.as_millis().try_into().unwrap_or(u64::MAX / 2),
+            in_use_for: in_use_for.as_millis().try_into().unwrap_or(u64::MAX / 2),
             now: 0,
             visit: Visit::default(),
             keys: FxHashMap::default(),
@@ -121,7 +121,7 @@ impl Sorter {
         let surplus = self.classify(pid, kind, entry);
         if surplus > 0 {
             self.visit.surplus[kind] += surplus;
-            self.visit.in_use[kind] += surplus * self.visit.usage.follow(entry, self.now, self.patience);
+            self.visit.in_use[kind] += surplus * self.visit.usage.follow(entry, self.now, self.in_use_for);
         }
     }
 

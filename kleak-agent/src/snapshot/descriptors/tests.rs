@@ -11,7 +11,7 @@ use super::{
 };
 use crate::snapshot::ProcessId;
 
-const PATIENCE_MS: u64 = 1000;
+const IN_USE_FOR_MS: u64 = 1000;
 
 /// The kernel's keys are odd.
 fn key(number: u32) -> u32 {
@@ -60,7 +60,7 @@ fn visit(
 }
 
 fn sorter() -> Sorter {
-    Sorter::new(Duration::from_millis(PATIENCE_MS))
+    Sorter::new(Duration::from_millis(IN_USE_FOR_MS))
 }
 
 fn sorted(names: &[NameEntry], entries: impl IntoIterator<Item = DescriptorEntry>) -> Holding {

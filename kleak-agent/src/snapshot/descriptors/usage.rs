@@ -32,9 +32,9 @@ impl Usage {
         Self { now: Vec::with_capacity(before.len()), before }
     }
 
-    /// How many descriptors in use this one stands for. One that is used stays so for `patience`, or for twice its
+    /// How many descriptors in use this one stands for. One that is used stays so for `in_use_for`, or for twice its
     /// last pause if that is longer: sessions differ in their pace.
-    pub fn follow(&mut self, entry: &DescriptorEntry, now: u64, patience: u64) -> u32 {
+    pub fn follow(&mut self, entry: &DescriptorEntry, now: u64, in_use_for: u64) -> u32 {
         let weight = if self.now.len() < FOLLOWED { 1 } else { STRIDE };
         if entry.flags & DescriptorEntry::SHOWS_USE == 0 || !entry.fd.is_multiple_of(weight) {
             return 0;
@@ -45,7 +45,7 @@ impl Usage {
         let followed = match self.before.last().filter(|known| (known.fd, known.id) == (entry.fd, entry.id)) {
             Some(known) if known.progress == entry.progress => *known,
             Some(known) => {
-                Followed { in_use_until: now + patience.max(2 * now.saturating_sub(known.moved_at)), ..new }
+                Followed { in_use_until: now + in_use_for.max(2 * now.saturating_sub(known.moved_at)), ..new }
             }
             None => new,
         };

@@ -22,12 +22,12 @@ fn script() -> String {
     )
 }
 
-struct Subject {
+struct Fixture {
     program: Program,
     run: Run,
 }
 
-impl Subject {
+impl Fixture {
     fn new() -> Self {
         let mut program = Program::start(Command::new("/usr/bin/python3").args(["-c", &script()])).unwrap();
         program.ready().unwrap();
@@ -73,9 +73,9 @@ fn places(calls: &[Call]) -> Vec<(&str, u32)> {
 
 #[test]
 fn a_waiting_thread_is_named_by_function_and_line() {
-    let subject = Subject::new();
-    let interpreter = Interpreter::find(&subject.run, &subject.memory()).unwrap().unwrap();
-    let calls = interpreter.calls(&subject.memory(), &subject.words()).unwrap();
+    let fixture = Fixture::new();
+    let interpreter = Interpreter::find(&fixture.run, &fixture.memory()).unwrap().unwrap();
+    let calls = interpreter.calls(&fixture.memory(), &fixture.words()).unwrap();
     assert_eq!(places(&calls), [("prüfe", 204), ("<module>", 205)]);
     assert!(calls.iter().all(|call| call.is_own && &*call.frame.file == "<string>"));
 }
@@ -100,15 +100,15 @@ impl Memory for Corrupted {
 
 #[test]
 fn damaged_memory_and_stacks_are_refused_or_give_plain_bounded_names() {
-    let (subject, refusals) = (Subject::new(), Cell::new(0));
-    let (words, exports) = (subject.words(), library::find(&subject.run).unwrap().unwrap());
+    let (fixture, refusals) = (Fixture::new(), Cell::new(0));
+    let (words, exports) = (fixture.words(), library::find(&fixture.run).unwrap().unwrap());
     let damages = (
         (0..18_usize, any::<Index>(), hostile_word()),
         prop::option::weighted(0.2, (any::<Index>(), hostile_word())),
     );
     let outcome = runner(3000).run(&damages, |(damage, in_stack)| {
         let (memory, mut words) =
-            (Corrupted { real: subject.memory(), calls: Cell::new(0), damage }, words.clone());
+            (Corrupted { real: fixture.memory(), calls: Cell::new(0), damage }, words.clone());
         if let Some((index, word)) = in_stack {
             *index.get_mut(&mut words) = word;
         }
