@@ -17,6 +17,9 @@ const MAX_KEYS: usize = 1 << 14;
 const MAX_TARGETS: usize = 5;
 /// Fewer descriptors of a type than this, none of them surplus, are only counted.
 const NOTEWORTHY: u32 = 16;
+/// The kernel sets this bit in every key. A Unix server's live sockets are counted under their address's key without
+/// it, which keeps them apart from those whose client has gone.
+const KERNEL_KEY_BIT: u32 = 1;
 
 pub type UseOfDescriptors = FxHashMap<ProcessId, Vec<Followed>>;
 
@@ -26,7 +29,7 @@ pub struct Sorter {
     in_use_for: u64,
     now: u64,
     visit: Visit,
-    /// Kept for its memory.
+    /// Those of the current process. It lies outside [`Visit`] so that the next process reuses its allocation.
     keys: FxHashMap<u32, Key>,
     pub followed: UseOfDescriptors,
     followed_before: UseOfDescriptors,
@@ -74,6 +77,14 @@ enum Role {
     Server,
 }
 
+/// The descriptors that go by one name.
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    count: u32,
+    /// As in [`Key`], or 0.
+    other_end: u32,
+}
+
 impl Sorter {
     pub fn new(in_use_for: Duration) -> Self {
         Self {
@@ -96,7 +107,8 @@ impl Sorter {
     pub fn begin_process(&mut self, id: ProcessId) {
         let usage = Usage::after(self.followed_before.remove(&id).unwrap_or_default());
         self.visit = Visit { usage, ..Visit::default() };
-        // Clearing takes as long as the table is large, and growing it again as long as filling it. Neighbours are mostly alike.
+        // Clearing a table takes time by its capacity, and growing one as long as filling it. Processes that follow each
+        // other are mostly alike, so it keeps room for a few times what the last one needed.
         self.keys.shrink_to(4 * self.keys.len().max(16));
         self.keys.clear();
     }
@@ -142,14 +154,15 @@ impl Sorter {
             return (repeats > USUAL_REPEATS).into();
         }
         if has(DescriptorEntry::SERVES) && !has_ended {
-            // Each has a client, which is to blame if there are too many. Its key must differ from that of the ended.
+            // Each has a client, which is to blame if there are too many.
             self.serving.push((entry.id, pid));
-            self.count(entry.target ^ 1, kind, Role::Server);
+            self.count(entry.target ^ KERNEL_KEY_BIT, kind, Role::Server);
             return 0;
         }
         let target = self.count(entry.target, kind, Role::Target);
         target.other_end = if has_ended { target.other_end } else { entry.other_end };
         let repeats = target.count;
+        // A folder counts its files until one turns out to be repeated. That one is then taken out again, with all its repeats.
         if entry.folder != 0 && repeats <= USUAL_REPEATS + 1 {
             let folder = self.count(entry.folder, kind, Role::Folder);
             if repeats > USUAL_REPEATS {
@@ -197,9 +210,9 @@ impl Sorter {
     fn targets(&self, kind: DescriptorType) -> Vec<DescriptorTarget> {
         let Visit { types, surplus, ended, own_pairs, names, samples, .. } = &self.visit;
         // Two keys can have one name: a file that has been replaced, or a server that has restarted.
-        let mut sums = BTreeMap::<(bool, &str), (u32, u32)>::new();
-        sums.insert((true, names::ENDED), (ended[kind], 0));
-        sums.insert((true, names::OWN_PAIR), (own_pairs[kind], 0));
+        let mut sums = BTreeMap::<(bool, &str), Sum>::new();
+        sums.insert((true, names::ENDED), Sum { count: ended[kind], other_end: 0 });
+        sums.insert((true, names::OWN_PAIR), Sum { count: own_pairs[kind], other_end: 0 });
         for (key, found) in self.keys.iter().filter(|(_, it)| it.kind == kind && it.count > USUAL_REPEATS) {
             let name = match (found.role, kind) {
                 (Role::End, _) => names::COPIES,
@@ -210,7 +223,7 @@ impl Sorter {
                     | DescriptorType::Inotify
                     | DescriptorType::Timerfd,
                 ) => kind.as_str(),
-                _ => match names.get(&(key | 1)) {
+                _ => match names.get(&(key | KERNEL_KEY_BIT)) {
                     Some(name) => name,
                     None => continue,
                 },
@@ -218,26 +231,32 @@ impl Sorter {
             let is_surplus =
                 matches!(found.role, Role::Target | Role::End) || kind == DescriptorType::Deleted;
             let sum = sums.entry((is_surplus, name)).or_default();
-            *sum = (sum.0 + found.count, sum.1.max(found.other_end));
+            sum.count += found.count;
+            sum.other_end = sum.other_end.max(found.other_end);
         }
-        // Files that lie one or two to a folder go by the folder above theirs.
+        // A folder gets a name only if it holds several of the files. Where that leaves most files without one, they go by
+        // the folder that holds both of the last two samples.
         let is_deleted = kind == DescriptorType::Deleted;
         let distinct = if is_deleted { types[kind] } else { types[kind].saturating_sub(surplus[kind]) };
-        let named: u32 =
-            sums.iter().filter(|((is_surplus, _), _)| *is_surplus == is_deleted).map(|(_, sum)| sum.0).sum();
+        let named: u32 = sums
+            .iter()
+            .filter(|((is_surplus, _), _)| *is_surplus == is_deleted)
+            .map(|(_, sum)| sum.count)
+            .sum();
         if let [Some(first), Some(second)] = samples
             && (is_deleted || kind == DescriptorType::File)
             && distinct >= NOTEWORTHY
             && named < distinct / 2
         {
-            sums.entry((is_deleted, names::common_folder(first, second))).or_default().0 += distinct - named;
+            sums.entry((is_deleted, names::common_folder(first, second))).or_default().count +=
+                distinct - named;
         }
 
-        let mut ranked: Vec<_> = sums.into_iter().filter(|(_, (count, _))| *count > 0).collect();
-        ranked.sort_by_key(|((is_surplus, _), (count, _))| Reverse((*is_surplus, *count)));
+        let mut ranked: Vec<_> = sums.into_iter().filter(|(_, sum)| sum.count > 0).collect();
+        ranked.sort_by_key(|((is_surplus, _), sum)| Reverse((*is_surplus, sum.count)));
         let largest = ranked.chunk_by(|a, b| a.0.0 == b.0.0).flat_map(|same| same.iter().take(MAX_TARGETS));
         largest
-            .map(|&((is_surplus, name), (count, other_end))| DescriptorTarget {
+            .map(|&((is_surplus, name), Sum { count, other_end })| DescriptorTarget {
                 name: name.into(),
                 count,
                 is_surplus,
