@@ -49,8 +49,10 @@ struct Visit {
     ended: TypeCounts,
     own_pairs: TypeCounts,
     names: FxHashMap<u32, String>,
-    /// The folders of the last two samples.
-    samples: [Option<String>; 2],
+    /// The folder of a sampled file, which comes just before that file's entry.
+    next_sample: Option<String>,
+    /// Those of the last two samples of each type.
+    samples: BTreeMap<DescriptorType, [Option<String>; 2]>,
     usage: Usage,
     /// How many keys there were when they were last thinned out.
     repeated_keys: usize,
@@ -120,7 +122,8 @@ impl Sorter {
     pub fn add_name(&mut self, entry: &NameEntry) {
         let name = names::decode(entry);
         if entry.key == NameEntry::SAMPLE {
-            self.visit.samples = [self.visit.samples[1].take(), Some(name)];
+            // A path that is too long has only a description.
+            self.visit.next_sample = Some(name).filter(|folder| folder.starts_with('/'));
         } else {
             self.visit.names.insert(entry.key, name);
         }
@@ -130,6 +133,10 @@ impl Sorter {
         let kind =
             DescriptorType::ALL.get(usize::from(entry.of_type)).copied().unwrap_or(DescriptorType::Other);
         self.visit.types[kind] += 1;
+        if let Some(folder) = self.visit.next_sample.take() {
+            let last_two = self.visit.samples.entry(kind).or_default();
+            *last_two = [last_two[1].take(), Some(folder)];
+        }
         let surplus = self.classify(pid, kind, entry);
         if surplus > 0 {
             self.visit.surplus[kind] += surplus;
@@ -243,7 +250,7 @@ impl Sorter {
             .filter(|((is_surplus, _), _)| *is_surplus == is_deleted)
             .map(|(_, sum)| sum.count)
             .sum();
-        if let [Some(first), Some(second)] = samples
+        if let Some([Some(first), Some(second)]) = samples.get(&kind)
             && (is_deleted || kind == DescriptorType::File)
             && distinct >= NOTEWORTHY
             && named < distinct / 2

@@ -91,9 +91,20 @@ fn a_leak_is_seen_after_more_distinct_files_than_the_table_holds() {
 
 #[test]
 fn deleted_files_are_all_surplus_and_scattered_ones_go_by_the_folder_above() {
-    let samples = [b"/tmp/up/17/body (deleted)", b"/tmp/up/18/body (deleted)"]
-        .map(|path| name(NameEntry::SAMPLE, NameEntry::FOLDER, path));
-    let holding = sorted(&samples, (0..30).map(|number| file(Deleted, number, 100 + number)));
+    let (mut sorter, id) = (sorter(), ProcessId { pid: 1, start: 0 });
+    sorter.begin_process(id);
+    // Neither a path that was too long to read nor the live files that follow lend them their folder.
+    for number in 0..60 {
+        let (kind, path) = match number {
+            0..29 => (Deleted, format!("/tmp/up/{number}/body (deleted)")),
+            29 => (Deleted, String::new()),
+            _ => (File, format!("/data/{number}/segment")),
+        };
+        sorter.add_name(&name(NameEntry::SAMPLE, NameEntry::FOLDER, path.as_bytes()));
+        sorter.add(1, &file(kind, number, 100 + number));
+    }
+    sorter.end_process(id, 60);
+    let holding = sorter.end_census().into_iter().find(|it| it.kind == Deleted).unwrap();
     assert_eq!((holding.surplus, targets(&holding)), (30, vec![("/tmp/up/", 30, true)]));
 }
 
