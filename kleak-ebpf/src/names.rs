@@ -25,6 +25,8 @@ const TABLE_BITS: u32 = 10;
 const NAMED: u32 = u32::MAX;
 /// Each time that a process has had this many names, the next take twice the repeats.
 const NAMES_PER_DOUBLING: u32 = 32;
+/// The repeats double no more often than this, so that a large leak gets its name however many came before it.
+const MAX_DOUBLINGS: u32 = 8;
 /// Files are sampled at each power of two from this many.
 const FIRST_SAMPLE: u32 = 8;
 /// `sizeof(sun_path)`, and that of the family before it.
@@ -79,7 +81,7 @@ impl Names<'_> {
             return false;
         }
         counted.count += 1;
-        if counted.count <= USUAL_REPEATS << (self.progress.names / NAMES_PER_DOUBLING).min(8) {
+        if counted.count <= USUAL_REPEATS << (self.progress.names / NAMES_PER_DOUBLING).min(MAX_DOUBLINGS) {
             return false;
         }
         counted.count = NAMED;

@@ -98,14 +98,14 @@ fn describe(leaf: Untyped, cgroup: &mut Cgroup) {
     }
 
     let wanted = scope();
-    let mut verdict = Cgroup::OUT_OF_SCOPE;
+    let mut membership = Cgroup::OUT_OF_SCOPE;
     level = leaf;
     for _ in 0..MAX_DEPTH {
         if wanted == 0 || Untyped::behind(level, Field::CgroupNode).read::<u64>(Field::NodeId) == wanted {
-            verdict = Cgroup::IN_SCOPE;
+            membership = Cgroup::IN_SCOPE;
             break;
         }
         level = parent(level);
     }
-    cgroup.scope = verdict;
+    cgroup.scope = membership;
 }

@@ -10,7 +10,7 @@ use kleak_common::trace::{Armed, FAILED, MAX_STACKS, NO_STACK, RawStack, SKIPPED
 use super::{go, python};
 use crate::{
     kernel::{Task, captures_stacks},
-    maps::{MIX, value},
+    maps::{MIX, add, value},
 };
 
 /// At up to 10 µs each, a process then spends no more than 1.5% of a core on captures.
@@ -87,8 +87,10 @@ fn walk(task: Task, armed: &mut Armed, moment: Moment) -> Option<u32> {
         if armed.stacks >= STACKS_PER_PROCESS {
             return Some(SKIPPED);
         }
-        armed.stacks += 1;
-        if STACKS.insert(id, &*walk.stack, BPF_NOEXIST.into()).is_err() {
+        if STACKS.insert(id, &*walk.stack, BPF_NOEXIST.into()).is_ok() {
+            add(&mut armed.stacks, 1);
+        } else if STACKS.get_ptr(id).is_none() {
+            // The map is full. Otherwise another thread has just stored the same stack.
             return Some(SKIPPED);
         }
     }
