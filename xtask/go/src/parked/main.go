@@ -98,6 +98,7 @@ func main() {
 	for _, start := range extras {
 		start()
 	}
+	staying := runtime.NumGoroutine()
 	// These end, and leave dead entries in the runtime's list.
 	for i := 0; i < 50; i++ {
 		go time.Sleep(time.Millisecond)
@@ -109,6 +110,9 @@ func main() {
 	// The collector starts goroutines of the runtime's own.
 	runtime.GC()
 	time.Sleep(200 * time.Millisecond)
+	for runtime.NumGoroutine() > staying {
+		time.Sleep(time.Millisecond)
+	}
 	fmt.Println(runtime.NumGoroutine())
 	_, _ = io.ReadAll(os.Stdin)
 }
