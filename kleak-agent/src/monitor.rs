@@ -22,7 +22,7 @@ use crate::{
     observation::Observation,
     recording::Recorder,
     report::{self, Change},
-    snapshot::{self, Source},
+    snapshot::{self, Source, Usage},
     stacks::Tracer,
 };
 
@@ -59,11 +59,11 @@ pub struct Monitor {
 impl Monitor {
     /// Loads the probes, which count from now on.
     pub fn start(settings: Settings) -> Result<Self> {
-        let patience = settings.findings.window.mul_f32(UNUSED_AFTER);
+        let in_use_for = settings.findings.window.mul_f32(UNUSED_AFTER);
         let (stacks, is_check, one_look) = (settings.stacks, settings.is_check, settings.findings.one_look);
         let (mut source, traces) = Source::start(
             settings.cgroup.as_deref(),
-            patience,
+            in_use_for,
             Extras { records: !one_look, endings: is_check, stacks },
         )?;
         source.set_tracing(is_check)?;
@@ -83,7 +83,7 @@ impl Monitor {
         let detector = Arc::new(Mutex::new(Detector::new(settings.findings)));
         Ok(Self {
             recorder,
-            goroutines: settings.goroutines.then(|| Worker::start(patience)).transpose()?,
+            goroutines: settings.goroutines.then(|| Worker::start(in_use_for)).transpose()?,
             tracer: Tracer::start(traces, stacks, settings.cgroup.filter(|_| is_check))?,
             is_check,
             one_look,
@@ -156,11 +156,13 @@ impl Monitor {
             Some(worker) => worker.exchange(census.at, &census.processes),
             None => None,
         };
-        let (at, observation) = (census.at, Arc::new(Observation { goroutines, ..census }));
+        let observation = Arc::new(Observation { goroutines, ..census });
         if let Some(recorder) = &self.recorder {
             recorder.record(&observation);
         }
 
+        // Nothing may fail once the findings are stored, or their changes would never be told.
+        let usage = self.metrics.as_ref().map(|_| self.source.usage()).transpose()?;
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
         let pod_uid = |owner: &_| self.namer.pod_uid(owner).map(String::from);
         let stored = self.reporter.evaluate(&mut detector, &observation, &pod_uid);
@@ -170,36 +172,8 @@ impl Monitor {
         } else {
             detector.suspects.armed.clone()
         };
-        if let Some(metrics) = &self.metrics {
-            let mut usage = self.source.usage()?;
-            usage.dropped.push(("destinations", self.namer.folded()));
-            usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
-            usage.dropped.extend(self.saving.as_ref().map(|saving| ("state", saving.file.lost)));
-            usage.dropped.extend(detector.dropped());
-            usage.dropped.push(("reports", self.reporter.refused_reports()));
-            usage.dropped.push(("log", crate::logging::lost_lines()));
-            let (mut findings, mut muted) = (Vec::new(), BTreeMap::new());
-            for finding in Reporter::open(&detector) {
-                if finding.muted {
-                    *muted.entry((finding.about.owner.namespace.clone(), finding.about.kind)).or_default() +=
-                        1;
-                } else {
-                    findings.push(report::finding(finding, &detector.settings().node));
-                }
-            }
-            let with_finding = detector.groups_with_findings().collect();
-            let goroutines =
-                GoroutineSeries::new(&detector.goroutines, at.saturating_sub(detector.settings().window));
-            metrics.record(PassReport {
-                observation: &observation,
-                findings,
-                muted,
-                with_finding,
-                goroutines,
-                usage,
-                armed: armed.len(),
-                began,
-            });
+        if let Some((metrics, usage)) = self.metrics.as_ref().zip(usage) {
+            metrics.record(self.report(&detector, &observation, usage, armed.len(), began));
         }
         drop(detector);
         // The findings stand whether or not their origin can be followed.
@@ -208,6 +182,37 @@ impl Monitor {
         }
         self.tracer.arm(armed);
         Ok((observation, changes))
+    }
+
+    /// What the metrics need of one pass.
+    fn report<'a>(
+        &self,
+        detector: &'a Detector,
+        observation: &'a Observation,
+        mut usage: Usage,
+        armed: usize,
+        began: Instant,
+    ) -> PassReport<'a> {
+        usage.dropped.push(("destinations", self.namer.folded()));
+        usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
+        usage.dropped.extend(self.saving.as_ref().map(|saving| ("state", saving.file.lost)));
+        usage.dropped.extend(detector.dropped());
+        usage.dropped.push(("reports", self.reporter.refused_reports()));
+        usage.dropped.push(("log", crate::logging::lost_lines()));
+        let (mut findings, mut muted) = (Vec::new(), BTreeMap::new());
+        for finding in Reporter::open(detector) {
+            if finding.muted {
+                *muted.entry((finding.about.owner.namespace.clone(), finding.about.kind)).or_default() += 1;
+            } else {
+                findings.push(report::finding(finding, &detector.settings().node));
+            }
+        }
+        let with_finding = detector.groups_with_findings().collect();
+        let goroutines = GoroutineSeries::new(
+            &detector.goroutines,
+            observation.at.saturating_sub(detector.settings().window),
+        );
+        PassReport { observation, findings, muted, with_finding, goroutines, usage, armed, began }
     }
 }
 

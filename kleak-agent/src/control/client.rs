@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use super::protocol::{self, Reply, Request};
 
 /// Long enough for the agent to work through a full backlog of clients that say nothing.
-const PATIENCE: Duration = Duration::from_secs(12);
+const TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Puts one request to the agent at `path`, and warns if the answer is old.
 pub fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
@@ -37,8 +37,8 @@ fn call<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<Reply<T>>
     let exchange = || -> std::io::Result<Vec<u8>> {
         let mut stream = UnixStream::from(protocol::socket(SocketFlags::empty())?);
         // The write timeout also bounds the wait in `connect`.
-        stream.set_write_timeout(Some(PATIENCE))?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         rustix::net::connect(&stream, &address)?;
         stream.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
         let mut answer = Vec::new();
@@ -53,7 +53,7 @@ fn call<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<Reply<T>>
         ErrorKind::PermissionDenied => {
             anyhow!("permission denied on {shown}: run as the agent's user, usually with sudo")
         }
-        ErrorKind::WouldBlock => anyhow!("the agent at {shown} did not answer within {PATIENCE:?}"),
+        ErrorKind::WouldBlock => anyhow!("the agent at {shown} did not answer within {TIMEOUT:?}"),
         _ => anyhow!("cannot reach an agent at {shown}: {error}"),
     })?;
     serde_json::from_slice(&answer)

@@ -8,6 +8,9 @@ use rustix::thread::CapabilitySet;
 
 use super::btf;
 
+/// `PROC_USER_INIT_INO`, the inode number of the host's user namespace.
+const INITIAL_USER_NAMESPACE: u64 = 0xEFFF_FFFD;
+
 /// Checks one requirement. Says what it found, or fails with the cause and the fix.
 pub type Requirement = fn() -> Result<String>;
 
@@ -30,8 +33,9 @@ fn capabilities() -> Result<String> {
         "kleak lacks {}: run it with sudo, or add BPF and PERFMON to the container's capabilities",
         missing.join(" and ")
     );
-    // `PROC_USER_INIT_INO`. Kernels without user namespaces have no such link.
-    let initial = fs::metadata("/proc/self/ns/user").map_or(true, |namespace| namespace.ino() == 0xEFFF_FFFD);
+    // Kernels without user namespaces have no such link.
+    let initial = fs::metadata("/proc/self/ns/user")
+        .map_or(true, |namespace| namespace.ino() == INITIAL_USER_NAMESPACE);
     ensure!(
         initial,
         "kleak runs in a user namespace, where CAP_BPF and CAP_PERFMON do not count: \

@@ -14,7 +14,7 @@ use crate::{
 /// Between two saves while no finding opens or clears. A kill loses this much history, which no rule would notice.
 const SAVE_EVERY: Windows = 0.1;
 /// How long the end of a run waits for the disk, for each of the last two writes.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DISK_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Saving {
     pub file: StateFile,
@@ -94,6 +94,6 @@ impl Monitor {
     }
 
     fn wait_for_disk(&mut self) -> bool {
-        self.saving.as_mut().is_none_or(|saving| saving.file.wait(PATIENCE))
+        self.saving.as_mut().is_none_or(|saving| saving.file.wait(DISK_TIMEOUT))
     }
 }

@@ -28,7 +28,8 @@ pub struct Destinations {
     names: FxHashMap<(OwnerId, Target), (GroupKey, bool)>,
     per_owner: FxHashMap<OwnerId, usize>,
     /// The cluster's names that an earlier run had in use, and for how many more passes they stand.
-    earlier: (KnownNames, u8),
+    earlier_names: KnownNames,
+    earlier_passes_left: u8,
     /// Times that a socket or a process's events went to `other`.
     pub folded: u64,
 }
@@ -38,7 +39,7 @@ impl Destinations {
     /// next run will not know what their sockets dialled.
     pub fn remember(&self, groups: &[Group]) -> KnownNames {
         let is_named = |name: &Destination| matches!(name, Destination::ApiServer | Destination::Service(..));
-        let mut names = self.earlier.0.clone();
+        let mut names = self.earlier_names.clone();
         for group in groups.iter().filter(|group| is_named(&group.key.destination)) {
             for socket in &group.sockets {
                 names
@@ -55,14 +56,14 @@ impl Destinations {
     }
 
     pub fn resume(&mut self, names: KnownNames) {
-        self.earlier = (names, EARLIER_NAMES_STAND);
+        (self.earlier_names, self.earlier_passes_left) = (names, EARLIER_NAMES_STAND);
     }
 
     /// Lets go of the names that the last pass did not use.
     pub fn begin(&mut self) {
-        match self.earlier.1.checked_sub(1) {
-            Some(passes) => self.earlier.1 = passes,
-            None => self.earlier.0 = FxHashMap::default(),
+        match self.earlier_passes_left.checked_sub(1) {
+            Some(passes) => self.earlier_passes_left = passes,
+            None => self.earlier_names = FxHashMap::default(),
         }
         self.names.retain(|_, (_, used)| std::mem::take(used));
         self.names.shrink_to(2 * self.names.len());
@@ -99,8 +100,7 @@ impl Destinations {
                     if peer.port == KUBELET_PORT { Destination::Kubelet } else { Destination::Address(peer) };
                 (
                     Direction::Outbound,
-                    self.earlier
-                        .0
+                    self.earlier_names
                         .get(&(owner.clone(), peer))
                         .cloned()
                         .or_else(|| cluster(peer))

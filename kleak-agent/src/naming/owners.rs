@@ -17,7 +17,7 @@ use crate::{
 /// The kubelet links a container just after starting it. For this long, its processes wait for their names.
 const LINK_DELAY: Duration = Duration::from_secs(3);
 /// A closed socket can outlive its pod by a couple of minutes of retransmissions, and its last events need names.
-const AFTERLIFE: Duration = Duration::from_mins(3);
+const KEEP_ENDED_CGROUPS: Duration = Duration::from_mins(3);
 
 /// A cgroup, or a process whose pod shows only in the cgroup v1 hierarchies.
 struct Located {
@@ -64,7 +64,7 @@ impl Owners {
         }
         self.has_links = links.is_ok();
         self.on_node |= self.has_links;
-        self.cgroups.retain(|_, cgroup| previous.saturating_sub(cgroup.seen) < AFTERLIFE);
+        self.cgroups.retain(|_, cgroup| previous.saturating_sub(cgroup.seen) < KEEP_ENDED_CGROUPS);
         self.processes.retain(|_, process| process.seen == previous);
         self.interned.retain(|owner| Arc::strong_count(owner) > 1);
     }

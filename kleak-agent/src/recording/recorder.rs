@@ -29,7 +29,7 @@ const MAX_BYTES: usize = 256 << 20;
 /// Observations that may wait for the disk. Each holds the sockets of the node.
 const QUEUE: usize = 2;
 /// How long the end of a run waits for the disk.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DISK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// An observation, and how many before it were left out.
 type Item = (Arc<Observation>, u64);
@@ -87,7 +87,7 @@ impl Recorder {
         let Some((items, result)) = thread else { return Ok(()) };
         drop(items);
         let written =
-            result.recv_timeout(PATIENCE).unwrap_or_else(|_| Err(anyhow!("the disk does not answer")));
+            result.recv_timeout(DISK_TIMEOUT).unwrap_or_else(|_| Err(anyhow!("the disk does not answer")));
         written.context("the recording lacks its last censuses")
     }
 }

@@ -83,8 +83,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// A descriptor that was used counts as in use for `patience`.
-    pub fn start(cgroup: Option<&Path>, patience: Duration, extras: Extras) -> Result<(Self, TraceMaps)> {
+    /// A descriptor that was used counts as in use for `in_use_for`.
+    pub fn start(cgroup: Option<&Path>, in_use_for: Duration, extras: Extras) -> Result<(Self, TraceMaps)> {
         let (kernel, paths, traces) = Kernel::load(cgroup, extras)?;
         let jiffy = decode::Jiffy::of_running_kernel();
         let source = Self {
@@ -94,7 +94,7 @@ impl Source {
             epoch: 0,
             ages: Ages::default(),
             room: Room::default(),
-            descriptors: Sorter::new(patience),
+            descriptors: Sorter::new(in_use_for),
             counters: 0,
             cgroups: 0,
         };
