@@ -9,6 +9,7 @@ use super::{
     sockets::{dominates, most_common},
 };
 use crate::{
+    history::Ends,
     naming::{GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Endpoint, Socket},
@@ -27,12 +28,12 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
     }
     let wanted = peers
         .iter()
-        .flat_map(|(direction, peer)| peer.traced.iter().map(|socket| client(*direction, socket)));
+        .flat_map(|(direction, peer)| peer.traced.iter().map(|socket| Ends::of(*direction, socket).client));
     let mut ends: FxHashMap<Endpoint, Vec<(&GroupKey, &Socket)>> =
         wanted.map(|client| (client, Vec::new())).collect();
     for group in observation.groups.iter().take_while(|_| !peers.is_empty()) {
         for socket in &group.sockets {
-            if let Some(ends) = ends.get_mut(&client(group.key.direction, socket)) {
+            if let Some(ends) = ends.get_mut(&Ends::of(group.key.direction, socket).client) {
                 ends.push((&group.key, socket));
             }
         }
@@ -40,10 +41,10 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
     let sampled = LazyCell::new(|| holders_by_route(observation));
     for (direction, peer) in peers {
         let holders = peer.traced.iter().filter_map(|socket| {
-            let mut ends = ends[&client(direction, socket)].iter();
+            let mut ends = ends[&Ends::of(direction, socket).client].iter();
             let end = ends.find(|(group, end)| group.direction != direction && are_connected(socket, end));
             end.map(|(group, _)| &group.owner)
-                .or_else(|| *sampled.get(&(direction == Direction::Inbound, route(direction, socket)))?)
+                .or_else(|| *sampled.get(&(opposite(direction), route(direction, socket)))?)
         });
         let traced = peer.traced.len().try_into().unwrap_or(u32::MAX);
         let holder = most_common(holders, 1).1.pop().filter(|(_, count)| dominates(*count, traced));
@@ -51,36 +52,33 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
     }
 }
 
-/// The client's address without its port, the server's, and the network namespace if that is needed to tell.
-type Route = (Endpoint, Endpoint, u32);
+/// The ends without the client's port, and the network namespace for loopback, of which each has its own.
+type Route = (Ends, Option<u32>);
 
 fn route(direction: Direction, socket: &Socket) -> Route {
-    let server = if direction == Direction::Outbound { socket.peer } else { socket.local };
-    (
-        Endpoint { port: 0, ..client(direction, socket) },
-        server,
-        if server.ip.is_loopback() { socket.network } else { 0 },
-    )
+    let ends = Ends::of(direction, socket).without_client_port();
+    (ends, ends.server.ip.is_loopback().then_some(socket.network))
 }
 
 /// A sample seldom has both ends of one connection. This gives the one owner, if there is only one, that holds sampled
-/// sockets on each route, by whether they are outbound.
-fn holders_by_route(observation: &Observation) -> FxHashMap<(bool, Route), Option<&Arc<Owner>>> {
+/// sockets in each direction on each route.
+fn holders_by_route(observation: &Observation) -> FxHashMap<(Direction, Route), Option<&Arc<Owner>>> {
     let mut holders = FxHashMap::default();
     for group in &observation.groups {
         let GroupKey { owner, direction, .. } = &group.key;
         for socket in group.sockets.iter().filter(|socket| socket.weight > 1) {
-            let key = (*direction == Direction::Outbound, route(*direction, socket));
-            let holder = holders.entry(key).or_insert(Some(owner));
+            let holder = holders.entry((*direction, route(*direction, socket))).or_insert(Some(owner));
             *holder = holder.filter(|known| *known == owner);
         }
     }
     holders
 }
 
-/// The client's address is the same at both ends. The server's is not, behind a ClusterIP.
-fn client(direction: Direction, socket: &Socket) -> Endpoint {
-    if direction == Direction::Outbound { socket.local } else { socket.peer }
+fn opposite(direction: Direction) -> Direction {
+    match direction {
+        Direction::Outbound => Direction::Inbound,
+        Direction::Inbound => Direction::Outbound,
+    }
 }
 
 /// Of two sockets that have the same client address.

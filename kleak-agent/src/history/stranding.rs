@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     clock::{Clock, Windows},
+    ends::Ends,
     population::UNUSED_AFTER,
     usage::Usage,
 };
@@ -81,14 +82,13 @@ pub fn mark(sockets: &mut [&mut Held], clock: &Clock) {
 }
 
 /// A sample seldom has both ends of one connection, so there the client's port is not compared. The connections from one
-/// address are then the owner's own if it has dialled about as many.
+/// address are then the owner's own if it has dialled at least half as many from there.
 fn mark_own_clients(sockets: &mut [&mut Held], is_sample: bool) {
     let ports: FxHashSet<u16> =
         sockets.iter().filter(|held| held.is_inbound()).map(|held| held.socket.local.port).collect();
     let route = |held: &Held| {
-        let Socket { local, peer, .. } = *held.socket;
-        let (client, server) = if held.is_inbound() { (peer, local) } else { (local, peer) };
-        (if is_sample { Endpoint { port: 0, ..client } } else { client }, server)
+        let ends = Ends::of(held.group.direction, held.socket);
+        if is_sample { ends.without_client_port() } else { ends }
     };
     // How many it has dialled, and how many accepted.
     let mut routes: FxHashMap<_, [u32; 2]> = FxHashMap::default();
