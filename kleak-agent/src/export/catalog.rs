@@ -5,6 +5,7 @@ use std::time::Duration;
 use prometheus::proto::MetricType;
 
 use crate::{
+    history::millis,
     naming::Group,
     snapshot::{Event, Events, SocketState},
 };
@@ -138,7 +139,7 @@ pub fn sources() -> impl Iterator<Item = Source> {
 /// Each series' level or increase in this pass. `None` where there is nothing to say.
 pub fn measure(group: &Group, stale_after: Duration) -> [Option<u64>; CELLS] {
     let (mut held, mut idle) = ([0; SocketState::ALL.len()], [0; SocketState::ALL.len()]);
-    let stale_ms = u64::try_from(stale_after.as_millis()).unwrap_or(u64::MAX);
+    let stale_ms = millis(stale_after);
     for socket in &group.sockets {
         held[socket.state as usize] += u64::from(socket.weight);
         idle[socket.state as usize] += u64::from(socket.idle_ms >= stale_ms) * u64::from(socket.weight);

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    history::{Held, MAX_PIDS, StateCounts},
+    history::{Held, MAX_PIDS, StateCounts, evenly_spaced},
     naming::{Destination, Owner},
     snapshot::{Direction, Endpoint, Socket},
 };
@@ -48,23 +48,17 @@ impl Sockets {
         let (peer_count, top) =
             heaviest(sockets.clone().map(|socket| (address(socket), socket.weight)), MAX_PEERS);
         let peer = |(peer, count)| {
-            let traced = spread(sockets.clone().filter(|socket| address(socket) == peer), TRACED);
+            let traced = evenly_spaced(sockets.clone().filter(|socket| address(socket) == peer), TRACED);
             Peer { address: peer, sockets: count, traced: traced.copied().collect(), holder: None }
         };
         Self {
             holders: heaviest(sockets.clone().map(|socket| (socket.pid, socket.weight)), MAX_PIDS).1,
             peers: top.into_iter().map(peer).collect(),
-            samples: spread(sockets, MAX_SAMPLES).copied().collect(),
+            samples: evenly_spaced(sockets, MAX_SAMPLES).copied().collect(),
             peer_count,
             states,
         }
     }
-}
-
-/// Up to `limit` of the items, at even steps.
-fn spread<T>(items: impl Iterator<Item = T> + Clone, limit: usize) -> impl Iterator<Item = T> {
-    let step = items.clone().count().div_ceil(limit).max(1);
-    items.step_by(step)
 }
 
 /// Whether `part` is so much of `whole` that the whole may go by its name.

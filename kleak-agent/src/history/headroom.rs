@@ -117,13 +117,13 @@ impl Headroom {
 fn count_ports(observation: &Observation) -> FxHashMap<Route, (u32, &Process, &Group)> {
     let processes = observation.processes.values().map(|(_, it)| it).filter(|it| it.port_count() > 0);
     let networks: FxHashMap<u32, &Process> = processes.map(|it| (it.network, it)).collect();
-    let mut groups: Vec<_> =
-        observation.groups.iter().filter(|it| it.key.direction == Direction::Outbound).collect();
-    // So the first group on a route is its largest, and the small ones only add to routes that are known.
-    groups.sort_by_cached_key(|group| std::cmp::Reverse(group.size()));
+    let outbound = observation.groups.iter().filter(|it| it.key.direction == Direction::Outbound);
+    let mut groups: Vec<_> = outbound.map(|group| (group.size(), group)).collect();
+    // Largest first, so that the first group on a route has the most, and small ones only add to routes that are known.
+    groups.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
     let mut routes = FxHashMap::default();
-    for group in groups {
-        let is_notable = group.size() >= NOTABLE;
+    for (size, group) in groups {
+        let is_notable = size >= NOTABLE;
         for same in group.sockets.chunk_by(|a, b| Route::of(a) == Route::of(b)) {
             let Some((route, process)) =
                 Route::of(&same[0]).and_then(|it| Some((it, *networks.get(&it.network)?)))

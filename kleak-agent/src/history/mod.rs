@@ -37,5 +37,5 @@ pub use sockets::{OwnerHistory, OwnerView, Place, PopulationView, Side, SocketHi
 pub use stranding::Held;
 pub use tally::{StateCounts, Tally};
 pub use traces::TraceHistory;
-pub use track::{MAX_PIDS, RESETS, Track};
+pub use track::{MAX_PIDS, RESETS, Track, evenly_spaced};
 pub use tracks::{Present, Tracks};

@@ -147,9 +147,9 @@ impl Track {
     fn keep_examples(&mut self, groups: &[&Group]) {
         self.samples.clear();
         let sockets = groups.iter().flat_map(|group| &group.sockets);
-        let count: usize = groups.iter().map(|group| group.sockets.len()).sum();
-        self.samples.reserve_exact(count.min(MAX_SAMPLES));
-        self.samples.extend(sockets.clone().step_by(count.div_ceil(MAX_SAMPLES).max(1)));
+        // A vector would start with room for four, in each of thousands of tracks.
+        self.samples.reserve_exact(sockets.clone().take(MAX_SAMPLES).count());
+        self.samples.extend(evenly_spaced(sockets.clone(), MAX_SAMPLES));
         if groups.is_empty() {
             return;
         }
@@ -165,6 +165,12 @@ impl Track {
             }
         }
     }
+}
+
+/// Up to `limit` of the items, at even steps.
+pub fn evenly_spaced<T>(items: impl Iterator<Item = T> + Clone, limit: usize) -> impl Iterator<Item = T> {
+    let step = items.clone().count().div_ceil(limit).max(1);
+    items.step_by(step)
 }
 
 /// Records a value without spreading it over a long gap, where one burst would look like a steady rate.
