@@ -8,8 +8,9 @@ use std::{cmp::Reverse, sync::Arc};
 use super::{
     context::Context,
     exhausted::STILL_NEAR,
+    forecast::HEADING_FOR_LIMIT,
     growth::{self, Growth, SLOW_GAIN, Stretch},
-    pile::{AWAITED, HEADING_FOR_LIMIT},
+    release,
 };
 use crate::{
     findings::{
@@ -225,10 +226,10 @@ impl Scope<'_> {
         // A collector or a recycled worker releases everything, and the leak goes on.
         let since = clock.since(*state.released_at.get_or_insert(clock.now));
         let (again, expected) = (floor.risen(&(0.0..since)), open.gain as f32 / open.span * since);
-        if again >= SLOW_GAIN / 2 && again as f32 >= expected / 4.0 {
+        if release::has_resumed(again, expected) {
             return Some(self.with_least(state, since));
         }
-        (since < UNUSED_AFTER || expected < AWAITED || again as f32 >= expected / AWAITED).then_some(state)
+        (since < UNUSED_AFTER || release::may_resume(again, expected)).then_some(state)
     }
 
     /// Of a finding that only its course spoke for: a cache that has filled, well short of the limit, was none.

@@ -19,6 +19,8 @@ use crate::{
 /// limit is reached when no more are free than one in this many, or this few.
 const AT_LIMIT: u64 = 100;
 const LAST_FEW: u64 = 3;
+/// A process that is past half of its descriptors is heading for the rest if it takes no longer than this.
+pub const HEADING_FOR_LIMIT: Windows = 12.0;
 
 pub fn is_at_limit(gauge: &Gauge) -> bool {
     gauge.free() <= (gauge.limit / AT_LIMIT).max(LAST_FEW) as f32

@@ -13,6 +13,7 @@ mod notes;
 mod one_look;
 mod pile;
 mod rates;
+mod release;
 mod surplus;
 mod suspicion;
 mod unread;

@@ -10,8 +10,9 @@ use rustc_hash::FxHashSet;
 use super::{
     context::{Context, about},
     exhausted,
+    forecast::HEADING_FOR_LIMIT,
     growth::{self, Growth, SLOW_GAIN},
-    one_look,
+    one_look, release,
     surplus::{self, Surplus},
     unread,
 };
@@ -27,10 +28,6 @@ use crate::{
 
 /// How many sockets a finding is followed by.
 const TRACKED: u8 = 16;
-/// A released pile is watched until its leak would have stranded this many more. At random, one at least then comes.
-pub const AWAITED: f32 = 8.0;
-/// A process that is past half of its descriptors is heading for the rest if it takes no longer than this.
-pub const HEADING_FOR_LIMIT: Windows = 12.0;
 
 /// One side of one owner, with either the sockets that `--ignore` mutes or the others.
 struct Scope<'a> {
@@ -148,11 +145,11 @@ impl<'a> Scope<'a> {
         };
         let (again, expected) =
             (self.surpluses_of(open).map(again).sum::<u32>(), open.rate * (since - UNUSED_AFTER));
-        if again >= SLOW_GAIN / 2 && again as f32 >= expected / 4.0 {
+        if release::has_resumed(again, expected) {
             state.tracked_sockets = track(&self.leaked(open), UNUSED_AFTER, since + UNUSED_AFTER);
             state.released_at = None;
         }
-        (expected < AWAITED || again as f32 >= expected / AWAITED).then_some(state)
+        release::may_resume(again, expected).then_some(state)
     }
 
     fn followed(&self, state: PileState) -> Candidate {
