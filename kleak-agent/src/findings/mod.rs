@@ -9,6 +9,7 @@ mod kind;
 pub mod limits;
 pub mod origins;
 mod other_ends;
+mod pod_names;
 pub mod pods;
 mod relate;
 mod rules;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    pods::guess_workload,
+    pod_names::guess_workload,
     selector::{Labels, Selector},
 };
 use crate::naming::Owner;

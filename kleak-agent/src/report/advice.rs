@@ -1,15 +1,10 @@
 //! What `explain` tells about each kind of finding, beyond its evidence.
 
-use super::{descriptor_advice, finding::Finding};
+use super::{
+    descriptor_advice,
+    finding::{Advice, Finding},
+};
 use crate::{findings::FindingKind, snapshot::DescriptorType};
-
-pub struct Advice {
-    /// What is happening, in a sentence.
-    pub meaning: &'static str,
-    /// What usually brings it about, the likeliest first.
-    pub causes: &'static [&'static str],
-    pub next_step: &'static str,
-}
 
 impl Finding {
     pub fn advice(&self) -> Advice {

@@ -1,6 +1,6 @@
 //! What `explain` tells about a pile of each type of descriptor, and about each resource that has run out.
 
-use super::advice::Advice;
+use super::finding::Advice;
 use crate::snapshot::DescriptorType;
 
 pub fn of_type(kind: DescriptorType) -> Advice {

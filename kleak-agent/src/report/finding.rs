@@ -45,6 +45,15 @@ pub struct Finding {
     pub cleared: Option<Cleared>,
 }
 
+/// What `explain` tells about a finding, beyond its evidence.
+pub struct Advice {
+    /// What is happening, in a sentence.
+    pub meaning: &'static str,
+    /// What usually brings it about, the likeliest first.
+    pub causes: &'static [&'static str],
+    pub next_step: &'static str,
+}
+
 /// Growth or a level that is explained, or cannot be judged yet. It accuses nobody.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {

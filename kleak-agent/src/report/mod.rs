@@ -1,6 +1,7 @@
 //! Turns what the detector knows into what the outputs write: words, JSON, and answers to the commands' questions.
 
 mod advice;
+mod answers;
 mod describe;
 mod descriptor_advice;
 mod evidence;
@@ -10,10 +11,9 @@ pub mod origins;
 mod queries;
 mod subject;
 
+pub use answers::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target};
 pub use describe::{changes, finding, timestamp};
 pub use evidence::GroupEvidence;
 pub use finding::{Change, Finding, Note};
 pub use limits::types_json;
-pub use queries::{
-    Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target, urgency,
-};
+pub use queries::urgency;

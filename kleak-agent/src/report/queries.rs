@@ -1,25 +1,21 @@
-//! What the commands and the metrics are told.
+//! Answers the commands and the metrics from what the detector knows.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
-
-use serde::{Deserialize, Serialize};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use super::{
+    answers::{
+        Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupDetail, GroupSummary, ProcessDetail, Target,
+    },
     describe,
     finding::{Finding, Note},
     subject::{Part, Subject},
 };
 use crate::{
-    findings::{Detector, FindingKind, StoredFinding},
+    findings::{Detector, StoredFinding},
     history::{Point, Tally, Track, Windows, nearest},
     naming::{GroupKey, Owner},
     observation::Observation,
-    snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
-    symbols::{Frame, Unsupported},
+    snapshot::{Events, Process},
 };
 
 /// A sparkline has this many values, over [`SPARKLINE_SPAN`] or as much of it as is known.
@@ -29,103 +25,8 @@ const SPARKLINE_SPAN: Windows = 4.0;
 const LISTED_FOR: Windows = 0.5;
 /// The groups of goroutines that are listed for one process, beyond those in a finding.
 const LISTED_GROUPS: usize = 8;
+/// A group of goroutines is listed with what it has gained in this long: two hours by default.
 const GROWN_WITHIN: Windows = 12.0;
-
-/// One group, in brief.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GroupSummary {
-    #[serde(flatten)]
-    pub owner: Owner,
-    pub direction: Direction,
-    pub destination: String,
-    pub pids: Vec<u32>,
-    /// Only the states that have any socket, as for `stale`.
-    pub sockets: BTreeMap<SocketState, u32>,
-    pub stale: BTreeMap<SocketState, u32>,
-    /// Since the group's history began.
-    pub events: Events,
-    pub accept_queue: Option<AcceptQueue>,
-    /// The count at even steps over the last four windows at most, oldest first.
-    pub sparkline: Vec<u32>,
-    /// The open findings about it that are not muted.
-    pub findings: Vec<FindingKind>,
-}
-
-/// One group, in full.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GroupDetail {
-    pub summary: GroupSummary,
-    /// Oldest first, at uneven steps, and ending at the latest census.
-    pub history: Vec<Point>,
-    pub samples: Vec<Socket>,
-}
-
-/// A finding and what is behind it; for a cleared one, as it was at its height.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FindingDetail {
-    pub finding: Finding,
-    /// The count of its population, as in [`GroupDetail`]. That of a cleared finding ends when it cleared.
-    pub history: Vec<Point>,
-    /// How many seconds ago its growth began, if it was seen to grow.
-    pub rising_since: Option<f32>,
-    pub samples: Vec<Socket>,
-    pub processes: Vec<Process>,
-}
-
-/// A live process and its descriptor headroom.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ProcessDetail {
-    pub owner: Owner,
-    pub process: Process,
-}
-
-/// What to explain.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Target {
-    Pod { namespace: String, pod: String },
-    Pid(u32),
-}
-
-/// All that is known of a pod or a process.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Explanation {
-    pub processes: Vec<ProcessDetail>,
-    /// Those with a finding first, then the largest.
-    pub groups: Vec<GroupDetail>,
-    /// The open ones, worst first and muted last, then the cleared ones, newest first.
-    pub findings: Vec<FindingDetail>,
-    pub notes: Vec<Note>,
-    /// With `--goroutines`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub goroutines: Vec<GoDetail>,
-}
-
-/// One Go process.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GoDetail {
-    #[serde(flatten)]
-    pub owner: Owner,
-    pub pid: u32,
-    /// Absent, as are the groups, when `unsupported` is there.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub count: Option<u32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unsupported: Option<Unsupported>,
-    /// Those in a finding first, then those that have grown most, then the largest.
-    pub groups: Vec<GoGroupDetail>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GoGroupDetail {
-    pub count: u32,
-    /// How far the count is above its lowest of the last twelve windows.
-    pub grown: u32,
-    pub leaking: bool,
-    pub wait_reason: String,
-    pub blocked_in: Frame,
-    pub created_by: Frame,
-    pub stack: Vec<Frame>,
-}
 
 impl Detector {
     /// The open findings that are not muted, worst first.

@@ -3,7 +3,10 @@
 //! Histories and findings are kept by name, so namesakes in one unit or container share them, and the kernel gives a
 //! pid out again. So neither the name nor the pid alone makes something a process's own.
 
-use super::{Finding, Note, Target};
+use super::{
+    answers::Target,
+    finding::{Finding, Note},
+};
 use crate::{
     findings::{Detector, StoredFinding},
     history::{Clock, MAX_PIDS, Track},

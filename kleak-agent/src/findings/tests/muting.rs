@@ -7,7 +7,8 @@ use super::{
 use crate::{
     findings::{
         Detector, FindingKind, Labels, Settings,
-        pods::{Annotation, Pod, guess_workload},
+        pod_names::guess_workload,
+        pods::{Annotation, Pod},
     },
     naming::Owner,
     snapshot::SocketState,
