@@ -12,7 +12,7 @@ const GROUPS_PER_OWNER: usize = 5;
 
 /// What one series counts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
+enum Counted {
     Total,
     Unsupported(Reason),
     Group { function: Arc<str>, created_by: Arc<str> },
@@ -21,7 +21,7 @@ enum Subject {
 #[derive(Debug)]
 struct Row {
     owner: Arc<Owner>,
-    subject: Subject,
+    counted: Counted,
     value: u32,
     is_leaking: bool,
 }
@@ -33,22 +33,22 @@ pub struct GoroutineSeries(Vec<Row>);
 impl GoroutineSeries {
     /// Leaves out what was last read before `since`: a reader that hangs must not look like a flat line.
     pub fn new(goroutines: &Goroutines, since: Duration) -> Self {
-        let mut owners = BTreeMap::<_, BTreeMap<Subject, (u32, bool)>>::new();
+        let mut owners = BTreeMap::<_, BTreeMap<Counted, (u32, bool)>>::new();
         for (id, process) in goroutines.history.iter().filter(|(_, process)| process.read_at >= since) {
             let sums = owners.entry(&process.owner).or_default();
-            let mut add = |subject, value, is_leaking| {
-                let sum = sums.entry(subject).or_default();
+            let mut add = |counted, value, is_leaking| {
+                let sum = sums.entry(counted).or_default();
                 *sum = (sum.0.saturating_add(value), sum.1 || is_leaking);
             };
             match &process.total {
-                Err(unsupported) => add(Subject::Unsupported(unsupported.reason), 1, false),
+                Err(unsupported) => add(Counted::Unsupported(unsupported.reason), 1, false),
                 Ok(total) => {
-                    add(Subject::Total, *total, false);
+                    add(Counted::Total, *total, false);
                     for (site, track) in &process.groups {
                         let (function, created_by) =
                             (site.blocked_in.function.clone(), site.created_by.function.clone());
                         add(
-                            Subject::Group { function, created_by },
+                            Counted::Group { function, created_by },
                             track.now(),
                             goroutines.is_leaking(*id, site),
                         );
@@ -58,9 +58,9 @@ impl GoroutineSeries {
         }
         let mut rows = Vec::new();
         for (owner, sums) in owners {
-            let own = sums.into_iter().map(|(subject, (value, is_leaking))| Row {
+            let own = sums.into_iter().map(|(counted, (value, is_leaking))| Row {
                 owner: Arc::clone(owner),
-                subject,
+                counted,
                 value,
                 is_leaking,
             });
@@ -81,10 +81,10 @@ impl GoroutineSeries {
     pub fn families(&self) -> [MetricFamily; 3] {
         let (mut totals, mut groups, mut unsupported) = (Vec::new(), Vec::new(), Vec::new());
         for row in &self.0 {
-            let (samples, more) = match &row.subject {
-                Subject::Total => (&mut totals, Vec::new()),
-                Subject::Unsupported(reason) => (&mut unsupported, vec![("reason", reason.as_str())]),
-                Subject::Group { function, created_by } => {
+            let (samples, more) = match &row.counted {
+                Counted::Total => (&mut totals, Vec::new()),
+                Counted::Unsupported(reason) => (&mut unsupported, vec![("reason", reason.as_str())]),
+                Counted::Group { function, created_by } => {
                     (&mut groups, vec![("function", &**function), ("created_by", &**created_by)])
                 }
             };
@@ -110,6 +110,6 @@ impl GoroutineSeries {
 
 impl Row {
     fn is_optional(&self) -> bool {
-        matches!(self.subject, Subject::Group { .. }) && !self.is_leaking
+        matches!(self.counted, Counted::Group { .. }) && !self.is_leaking
     }
 }

@@ -67,7 +67,7 @@ impl Series {
 
     /// `with_finding` are the groups with a finding, which always get their own series.
     pub fn update(&mut self, observation: &Observation, with_finding: &FxHashSet<GroupKey>) {
-        let mut usage = self.expire(observation);
+        let mut in_use = self.expire(observation);
         let previous = std::mem::take(&mut self.folded);
         // The largest newcomers get the names.
         let mut groups: Vec<&Group> = observation.groups.iter().collect();
@@ -77,13 +77,13 @@ impl Series {
             let (key, with_finding) = (&group.key, with_finding.contains(&group.key));
             let earlier = previous.get(key).filter(|_| !with_finding);
             let named =
-                with_finding || self.rows.contains_key(key) || earlier.is_none() && usage.has_name_for(key);
+                with_finding || self.rows.contains_key(key) || earlier.is_none() && in_use.has_name_for(key);
             let mut levels =
                 earlier.copied().unwrap_or([if named { Level::Own } else { Level::Owner }; CELLS]);
 
             for (cell, value) in catalog::measure(group, self.stale_after).into_iter().enumerate() {
                 let Some(value) = value else { continue };
-                while !self.add(key, levels[cell], cell, value, observation.at, with_finding, &mut usage) {
+                while !self.add(key, levels[cell], cell, value, observation.at, with_finding, &mut in_use) {
                     self.dropped += 1;
                     levels[cell] = if levels[cell] == Level::Own { Level::Owner } else { Level::Node };
                 }
@@ -104,7 +104,7 @@ impl Series {
         value: u64,
         at: Duration,
         with_finding: bool,
-        usage: &mut Usage,
+        in_use: &mut InUse,
     ) -> bool {
         let other = |owner: &Arc<Owner>| GroupKey {
             owner: owner.clone(),
@@ -123,22 +123,22 @@ impl Series {
             row.active = at;
             return true;
         }
-        if !with_finding && !usage.has_room(&key.owner, level, self.budget) {
+        if !with_finding && !in_use.has_room(&key.owner, level, self.budget) {
             return false;
         }
-        usage.count(key, !self.rows.contains_key(key), 1);
+        in_use.count(key, !self.rows.contains_key(key), 1);
         let row = self.rows.entry(key.clone()).or_insert(Row { cells: [None; CELLS], active: at });
         (row.cells[cell], row.active) = (Some(value), at);
         true
     }
 
     /// Drops the rows whose time has come, zeroes the gauges of the rest, and counts them.
-    fn expire(&mut self, observation: &Observation) -> Usage {
+    fn expire(&mut self, observation: &Observation) -> InUse {
         let live: FxHashSet<&Owner> = observation.processes.values().map(|(owner, _)| &**owner).collect();
-        let mut before = Usage::default();
+        let mut before = InUse::default();
         self.rows.keys().for_each(|key| before.count(key, true, 0));
 
-        let mut usage = Usage::default();
+        let mut in_use = InUse::default();
         self.rows.retain(|key, row| {
             let idle = observation.at.saturating_sub(row.active);
             // Long enough for the last increase to be scraped, and over within a window of a pod's deletion.
@@ -151,17 +151,17 @@ impl Series {
                         *level = 0;
                     }
                 }
-                usage.count(key, true, row.cells.iter().flatten().count());
+                in_use.count(key, true, row.cells.iter().flatten().count());
             }
             kept
         });
-        usage
+        in_use
     }
 }
 
 /// The series in use.
 #[derive(Default)]
-struct Usage {
+struct InUse {
     node: usize,
     pods: FxHashMap<(String, String), usize>,
     owners: FxHashMap<Arc<Owner>, usize>,
@@ -176,7 +176,7 @@ fn pod(owner: &Owner) -> (String, String) {
     (owner.namespace.clone(), owner.pod.clone())
 }
 
-impl Usage {
+impl InUse {
     fn count(&mut self, key: &GroupKey, new_row: bool, series: usize) {
         if new_row && is_bare(key) {
             *self.addresses.entry((key.owner.clone(), key.direction)).or_default() += 1;

@@ -119,7 +119,7 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)]) 
     let (traced, origins) = match pids.first().and_then(|(pid, _)| history.obstacle(*pid)) {
         _ if !history.has_stacks => (followed, Err(Unknown::NotAsked)),
         Some(obstacle) => (followed, Err(Unknown::Unsupported(obstacle.clone()))),
-        None => Inquiry::new(history, &known, closed.clone()).origins(),
+        None => Attribution::new(history, &known, closed.clone()).origins(),
     };
     let payload = |(socket, trace): &(&Socket, Option<&'_ Trace>)| {
         // The kernel counts a FIN as a byte.
@@ -144,17 +144,19 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)]) 
     }
 }
 
-/// What one capture says.
+/// Who made a call, as far as one capture says.
 #[derive(Clone, Copy)]
-enum Clue<'a> {
+enum Caller<'a> {
     /// Nothing: it was not made, or has no names yet.
     Missing,
-    NoCaller,
+    /// It failed, or has no frame of the program's own.
+    NotOwn,
     /// The stack's id, and the innermost frame of the program's own.
     Own(u32, &'a Frame),
 }
 
-struct Inquiry<'a> {
+/// Decides for each leaked socket whether its last user or its opener is to blame.
+struct Attribution<'a> {
     history: &'a TraceHistory,
     leaked: &'a [&'a Trace],
     /// For each place that opens connections: how many of them have leaked, and how many it has opened.
@@ -165,13 +167,13 @@ struct Inquiry<'a> {
     is_unshared: bool,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Attribution<'a> {
     fn new(
         history: &'a TraceHistory,
         leaked: &'a [&'a Trace],
         closed: impl Iterator<Item = &'a Closed>,
     ) -> Self {
-        let mut inquiry = Self {
+        let mut attribution = Self {
             history,
             leaked,
             openers: FxHashMap::default(),
@@ -181,8 +183,8 @@ impl<'a> Inquiry<'a> {
         let all =
             leaked.iter().map(|trace| (trace.opener, 1, 1)).chain(closed.map(|it| (it.opener, 0, it.count)));
         for (opener, stayed, opened) in all {
-            if let Clue::Own(_, frame) = inquiry.clue(opener) {
-                let counts = inquiry.openers.entry(frame).or_default();
+            if let Caller::Own(_, frame) = attribution.caller(opener) {
+                let counts = attribution.openers.entry(frame).or_default();
                 *counts = (counts.0 + stayed, counts.1.saturating_add(opened));
             }
         }
@@ -191,27 +193,28 @@ impl<'a> Inquiry<'a> {
             *balance.entry(trace.last_user).or_default() +=
                 if trace.is_recurring { RECURRING - 1 } else { -1 };
         }
-        inquiry.pingers =
+        attribution.pingers =
             balance.into_iter().filter(|(_, balance)| *balance >= 0).map(|(user, _)| user).collect();
-        let users = leaked.iter().map(|trace| trace.last_user).filter(|user| !inquiry.pingers.contains(user));
+        let users =
+            leaked.iter().map(|trace| trace.last_user).filter(|user| !attribution.pingers.contains(user));
         let is_opener =
-            |frame: &Frame| inquiry.openers.keys().all(|opener| opener.function == frame.function);
+            |frame: &Frame| attribution.openers.keys().all(|opener| opener.function == frame.function);
         let is_shared = users
             .into_iter()
-            .any(|user| matches!(inquiry.clue(user), Clue::Own(_, frame) if !is_opener(frame)));
-        inquiry.is_unshared = inquiry.openers.len() == 1 && !is_shared;
-        inquiry
+            .any(|user| matches!(attribution.caller(user), Caller::Own(_, frame) if !is_opener(frame)));
+        attribution.is_unshared = attribution.openers.len() == 1 && !is_shared;
+        attribution
     }
 
-    fn clue(&self, capture: Capture) -> Clue<'a> {
+    fn caller(&self, capture: Capture) -> Caller<'a> {
         match capture {
-            Capture::None | Capture::Skipped => Clue::Missing,
-            Capture::Failed => Clue::NoCaller,
-            Capture::Stack(id) => self.history.calls(id).map_or(Clue::Missing, |calls| {
+            Capture::None | Capture::Skipped => Caller::Missing,
+            Capture::Failed => Caller::NotOwn,
+            Capture::Stack(id) => self.history.calls(id).map_or(Caller::Missing, |calls| {
                 calls
                     .iter()
                     .find(|call| call.is_own)
-                    .map_or(Clue::NoCaller, |call| Clue::Own(id, &call.frame))
+                    .map_or(Caller::NotOwn, |call| Caller::Own(id, &call.frame))
             }),
         }
     }
@@ -227,28 +230,30 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Whom one socket points to.
-    fn blame(&self, trace: &Trace) -> (Role, Clue<'a>) {
-        let (last, is_pinged) = (self.clue(trace.last_user), self.pingers.contains(&trace.last_user));
-        match (last, self.clue(trace.opener)) {
+    fn blame(&self, trace: &Trace) -> (Role, Caller<'a>) {
+        let (last, is_pinged) = (self.caller(trace.last_user), self.pingers.contains(&trace.last_user));
+        match (last, self.caller(trace.opener)) {
             // Nobody has used it since it was opened, so nobody else has had it.
             (_, opener) if trace.last_user == Capture::None => (Role::Opened, opener),
-            (Clue::Own(..) | Clue::Missing, _) if !is_pinged => (Role::LastUsed, last),
+            (Caller::Own(..) | Caller::Missing, _) if !is_pinged => (Role::LastUsed, last),
             // A capture that failed may have been anybody's.
             _ if trace.last_user == Capture::Failed => (Role::LastUsed, last),
-            (_, opener @ Clue::Own(_, frame)) if self.stands_out(frame) || is_pinged && self.is_unshared => {
+            (_, opener @ Caller::Own(_, frame))
+                if self.stands_out(frame) || is_pinged && self.is_unshared =>
+            {
                 (Role::Opened, opener)
             }
-            (_, Clue::Missing) if is_pinged => (Role::Opened, Clue::Missing),
-            _ => (Role::Opened, Clue::NoCaller),
+            (_, Caller::Missing) if is_pinged => (Role::Opened, Caller::Missing),
+            _ => (Role::Opened, Caller::NotOwn),
         }
     }
 
     /// How many sockets say anything, and what.
     fn origins(&self) -> (u32, Result<Vec<Origin>, Unknown>) {
         let (mut traced, mut places) = (0, BTreeMap::<(&Frame, Role), Vec<u32>>::new());
-        for (role, clue) in self.leaked.iter().map(|trace| self.blame(trace)) {
-            traced += u32::from(!matches!(clue, Clue::Missing));
-            if let Clue::Own(id, frame) = clue {
+        for (role, caller) in self.leaked.iter().map(|trace| self.blame(trace)) {
+            traced += u32::from(!matches!(caller, Caller::Missing));
+            if let Caller::Own(id, frame) = caller {
                 places.entry((frame, role)).or_default().push(id);
             }
         }

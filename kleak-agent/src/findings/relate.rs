@@ -24,6 +24,7 @@ pub fn relate(
 ) -> Vec<(Arc<Owner>, Slot, ClearReason)> {
     let mut candidates = std::mem::take(&mut proposals.candidates);
     // A sum that one destination dominates goes by that name, and may come beside that destination's own.
+    // Of the two the smaller stays, since the sum also counts other destinations.
     candidates.sort_by(|a, b| (&a.about.owner, &a.slot, a.size).cmp(&(&b.about.owner, &b.slot, b.size)));
     candidates.dedup_by(|a, b| a.about.owner == b.about.owner && a.slot == b.slot);
 

@@ -80,7 +80,7 @@ pub struct FindingStore {
     /// How often a census found no room for a finding that is not muted.
     #[serde(skip)]
     pub refused: u64,
-    /// They are stored with the findings, which so stay muted over a restart while the API server is down.
+    /// Stored with the findings, so that an annotation still mutes after a restart while the API server is down.
     #[serde(default)]
     pub pods: Pods,
     /// The findings, as they opened, that nobody has been told of because their pod has yet to be read.

@@ -29,7 +29,7 @@ pub struct Runs<T> {
 /// Merging starts with neighbours that together cover this share of their age.
 const FINEST: f32 = 1.0 / 32.0;
 /// Added to a run's age, so that the newest runs can merge too. No rule looks at less than this.
-const YOUTH: Windows = 0.5;
+const AGE_OFFSET: Windows = 0.5;
 /// Past the six doublings of the slowest kind, history only feeds plots and slow trends.
 const COARSE_AFTER: Windows = 48.0;
 
@@ -90,7 +90,7 @@ impl<T: Merge> Runs<T> {
         for index in (0..kept).rev() {
             let (older, newer) = (self.older[index], self.older[kept]);
             let coarseness = if age > COARSE_AFTER { 2.0 } else { 1.0 };
-            if older.span + newer.span <= (age + YOUTH) * tolerance * coarseness {
+            if older.span + newer.span <= (age + AGE_OFFSET) * tolerance * coarseness {
                 self.older[kept] = merged(older, newer);
             } else {
                 age += newer.span;

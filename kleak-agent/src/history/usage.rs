@@ -36,7 +36,7 @@ pub struct Usage {
     pub unused: Windows,
     /// Since one side was seen to have ended it. Zero before.
     pub ended: Windows,
-    /// The client's bytes and, cut short, its segments at the last census.
+    /// The client's bytes, and the low bits of its segments, at the last census.
     bytes: u32,
     segments: u16,
     /// How far its segments are ahead of the pace of pings.

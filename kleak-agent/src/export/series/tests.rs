@@ -44,7 +44,7 @@ fn a_wide_fan_out_keeps_its_first_ten_names_and_its_total() {
 }
 
 #[test]
-fn past_the_cap_totals_stay_right_and_an_with_finding_group_keeps_its_name() {
+fn past_the_cap_totals_stay_right_and_a_group_with_a_finding_keeps_its_name() {
     let mut series = Series::new(WINDOW, WINDOW, 100);
     let keys: Vec<_> = (0..900).map(|index| key(&format!("pod-{}", index / 3), index)).collect();
     series.update(&observation(0, &keys, &[]), &FxHashSet::default());

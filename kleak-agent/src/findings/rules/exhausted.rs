@@ -106,9 +106,9 @@ fn full_process(
         has_exited: false,
     };
     // One that ends while it rests short of the limit has not died of it.
-    let is_doomed = is_at_limit(gauge) || gauge.latest_rate * clock.seconds(LASTING) >= gauge.free();
+    let is_reaching_limit = is_at_limit(gauge) || gauge.latest_rate * clock.seconds(LASTING) >= gauge.free();
     let back_off = clock.duration(BACK_OFF);
-    let until = is_doomed.then(|| clock.now + back_off + process.id.age(clock.now).min(2 * back_off));
+    let until = is_reaching_limit.then(|| clock.now + back_off + process.id.age(clock.now).min(2 * back_off));
     let about = About { owner: owner.clone(), group: None, kind: FindingKind::Exhausted };
     Candidate {
         forecast: Forecast { fds: is_at_limit(gauge).then_some(Duration::ZERO), ports: None },

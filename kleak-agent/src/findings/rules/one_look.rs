@@ -45,18 +45,18 @@ pub fn suggested<'a>(
 
 /// Many dead sockets that never carried a byte, as after failed connects. Unlike the closed connections of a lazy
 /// pool, nothing can be keeping them for later, so they need not grow. One that was only bound may be reserving its port.
-pub fn stillborn<'a>(
+pub fn dead_without_data<'a>(
     context: &Context,
     is_open: bool,
     sockets: &[&'a Held<'a>],
 ) -> Option<Vec<&'a Held<'a>>> {
-    let is_stillborn = |held: &&Held| {
+    let is_dead_without_data = |held: &&Held| {
         held.socket.state == SocketState::Dead
             && (held.socket.local.port == 0 || !held.socket.peer.ip.is_unspecified())
             && (held.socket.sent.segments, held.socket.received.segments) == (0, 0)
             && held.usage.ended >= context.clock.windows(context.clock.stale_after)
     };
-    let dead: Vec<_> = sockets.iter().copied().filter(is_stillborn).collect();
+    let dead: Vec<_> = sockets.iter().copied().filter(is_dead_without_data).collect();
     (Held::count(dead.iter().copied()) >= if is_open { MANY / 2 } else { MANY }).then_some(dead)
 }
 

@@ -62,7 +62,8 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool) ->
     }
     let seen = match side {
         Side::InboundOpen => scope.filling(open.is_some(), &sockets),
-        _ => one_look::stillborn(context, open.is_some(), &sockets).map(|dead| scope.candidate(&dead, &dead)),
+        _ => one_look::dead_without_data(context, open.is_some(), &sockets)
+            .map(|dead| scope.candidate(&dead, &dead)),
     };
     // At the limit nothing can grow, so a new agent would wait in vain to see what was there before it do so.
     seen.or_else(|| {
@@ -116,7 +117,7 @@ impl<'a> Scope<'a> {
             spares_twins: parts.iter().map(|surplus| surplus.excused(stretch)).sum::<u32>() > gain / 4,
             released_at: None,
         };
-        state.tracked_sockets = track(&self.leaked(&state), stretch.start, age);
+        state.tracked_sockets = pick_tracked(&self.leaked(&state), stretch.start, age);
         Some(state).filter(|state| !state.tracked_sockets.is_empty())
     }
 
@@ -133,7 +134,8 @@ impl<'a> Scope<'a> {
         if held.count() * 2 > state.tracked_sockets.len() || has_lost_some && state.tracked_sockets.is_empty()
         {
             if has_lost_some {
-                state.tracked_sockets = track(&self.leaked(&state), UNUSED_AFTER, clock.since(state.onset));
+                state.tracked_sockets =
+                    pick_tracked(&self.leaked(&state), UNUSED_AFTER, clock.since(state.onset));
             }
             return Some(PileState { released_at: None, ..state });
         }
@@ -146,7 +148,7 @@ impl<'a> Scope<'a> {
         let (again, expected) =
             (self.surpluses_of(open).map(again).sum::<u32>(), open.rate * (since - UNUSED_AFTER));
         if release::has_resumed(again, expected) {
-            state.tracked_sockets = track(&self.leaked(open), UNUSED_AFTER, since + UNUSED_AFTER);
+            state.tracked_sockets = pick_tracked(&self.leaked(open), UNUSED_AFTER, since + UNUSED_AFTER);
             state.released_at = None;
         }
         release::may_resume(again, expected).then_some(state)
@@ -260,7 +262,7 @@ pub fn commonest(sockets: &[&Held]) -> SocketState {
 }
 
 /// A socket from each of equal times between two ages. A pool that opened meanwhile is one moment, whatever its size.
-fn track(leaked: &[&Held], from: Windows, to: Windows) -> Vec<u32> {
+fn pick_tracked(leaked: &[&Held], from: Windows, to: Windows) -> Vec<u32> {
     let mut slots = [None; TRACKED as usize];
     for held in leaked.iter().filter(|held| (from..=to).contains(&held.usage.unused)) {
         #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "rounds down, to a slot")]
