@@ -20,6 +20,12 @@ const ADDRESSES_PER_OWNER: usize = 10;
 const SERIES_PER_OWNER: usize = 240;
 /// A process with no name left gives up one that has been unused for this many windows.
 const IDLE_WINDOWS: u32 = 6;
+/// Groups get series of their own until this much of the budget is in use, and processes an `other` until the second.
+/// The rest is kept for findings and their groups, which are never refused.
+const OWN_PERCENT: usize = 70;
+const OTHER_PERCENT: usize = 85;
+/// A pod gets no more than one in this many of either, so that a noisy one leaves room for the others.
+const POD_SHARE: usize = 3;
 
 /// The values of one group's series. A series exists from its first value until the group goes.
 pub struct Row {
@@ -196,19 +202,17 @@ impl InUse {
                 .is_none_or(|used| *used < ADDRESSES_PER_OWNER)
     }
 
-    /// Own series may take 70% of the budget and `other` ones 15% more. The rest is for findings and their groups.
-    /// No pod gets more than a third of either.
     fn has_room(&self, owner: &Arc<Owner>, level: Level, budget: usize) -> bool {
         let percent = match level {
             Level::Own if self.owners.get(owner).is_some_and(|used| *used >= SERIES_PER_OWNER) => {
                 return false;
             }
-            Level::Own => 70,
-            Level::Owner => 85,
+            Level::Own => OWN_PERCENT,
+            Level::Owner => OTHER_PERCENT,
             Level::Node => return true,
         };
         let limit = budget.saturating_mul(percent) / 100;
-        self.node < limit && self.pods.get(&pod(owner)).is_none_or(|used| *used < limit / 3)
+        self.node < limit && self.pods.get(&pod(owner)).is_none_or(|used| *used < limit / POD_SHARE)
     }
 }
 

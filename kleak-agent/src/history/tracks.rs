@@ -22,6 +22,8 @@ const FORGET_AFTER: Windows = 1.0;
 /// A lighter group loses nothing without a history: no rule could report it but as part of its owner's sum.
 /// Prometheus and proxies have thousands of them.
 const NOTABLE: u32 = 10;
+/// A group is weighed by this much of its past. A symptom takes twice as long, so trouble gets a history before that.
+const RECENT: Windows = 0.25;
 
 /// The history of every group, within the bounds of [`admission`].
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -176,15 +178,15 @@ fn newcomer_weight(clock: &Clock, key: &GroupKey, groups: &[&Group], tally: &Tal
     });
     let rate = events.sum::<u64>() as f32 / clock.elapsed.as_secs_f32().max(1.0);
     let queue_full = groups.iter().any(|group| group.listener.is_some_and(|(_, queue)| queue.full));
-    let unanswered = u64::from(tally.longest_unanswered_ms) >= clock.millis(0.25);
+    let unanswered = u64::from(tally.longest_unanswered_ms) >= clock.millis(RECENT);
     let urgent = queue_full || unanswered || is_favoured(key);
     (tally.sockets.total() + nearest(rate)).saturating_add(if urgent { URGENT } else { 0 })
 }
 
 /// Twice what it would weigh as a newcomer, so that groups of one size do not keep displacing each other.
 fn incumbent_weight(key: &GroupKey, track: &Track) -> u32 {
-    let rate = track.opened.mean(0.0, 0.25) + track.resets.mean(0.0, 0.25);
-    let urgent = track.queue_full.peak(0.0, 0.25) > 0.0
+    let rate = track.opened.mean(0.0, RECENT) + track.resets.mean(0.0, RECENT);
+    let urgent = track.queue_full.peak(0.0, RECENT) > 0.0
         || track.tally.longest_unanswered_ms > 0
         || !track.broken_pipes.is_empty()
         || is_favoured(key);

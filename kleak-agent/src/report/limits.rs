@@ -16,6 +16,8 @@ use crate::{
 
 /// How many types a summary names.
 const TYPES_IN_SUMMARY: usize = 3;
+/// A type with fewer than one in this many of a full process's descriptors is not what fills it, and goes unnamed.
+const LEAST_SHARE: u32 = 20;
 
 /// As in `3 UDP sockets`.
 pub fn descriptors(count: u32, kind: DescriptorType) -> String {
@@ -72,7 +74,8 @@ pub fn companions(companions: &[Grown]) -> String {
 
 pub fn full_process(full: &FullProcess) -> String {
     let FullProcess { used, limit, types, targets, exits, has_exited } = full;
-    let filling = types.ranked().into_iter().take(TYPES_IN_SUMMARY).filter(|(_, count)| *count >= used / 20);
+    let filling =
+        types.ranked().into_iter().take(TYPES_IN_SUMMARY).filter(|(_, count)| *count >= used / LEAST_SHARE);
     let filling: Vec<_> = filling
         .map(|(kind, count)| {
             descriptors(count, kind) + &place(targets.iter().find(|it| it.kind == kind), count)

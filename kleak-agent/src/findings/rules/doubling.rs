@@ -18,6 +18,10 @@ use crate::{
 
 /// A client whose connections have doubled five times holds this many. Below it, it is the clients that multiply.
 const PER_CLIENT: u32 = 32;
+/// Steps come unevenly, so a count still doubles until this many periods have passed since it last grew.
+const OVERDUE: f32 = 1.5;
+/// A count at its ceiling still wanders by a connection or two, so it has grown only at this many times its peak.
+const NEW_PEAK: f32 = 1.02;
 
 pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, proposals: &mut Proposals) {
     let (clock, slot, total) = (context.clock, Slot::Doubling { side, muted }, view.history.total(side));
@@ -34,8 +38,8 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
     };
     let propose = |state: DoublingState, series: &Series| {
         let (sockets, period) = (sockets(state.place.as_ref()), clock.duration(state.period));
-        // The next step may be half as late again as the last.
-        let is_growing = clock.since(state.grew_at) <= 1.5 * state.period && series.at(0.0) >= state.least;
+        let is_growing =
+            clock.since(state.grew_at) <= OVERDUE * state.period && series.at(0.0) >= state.least;
         let about = about(view, side, FindingKind::Doubling, &sockets);
         Candidate {
             pace: is_growing.then_some(Pace::DoublingEvery(period)),
@@ -114,8 +118,7 @@ fn follow(clock: &Clock, open: &DoublingState, series: &Series) -> Option<Doubli
         return None;
     }
     let (mut state, count) = (open.clone(), series.at(0.0));
-    // A count at its ceiling still wanders by a connection or two.
-    if count > open.peak * 1.02 {
+    if count > open.peak * NEW_PEAK {
         (state.peak, state.grew_at) = (count, clock.now);
     }
     // A fit in the middle of a step is rough, so each only moves the period a part of the way.
