@@ -2,8 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
-    io::BufReader,
     time::{Duration, Instant},
 };
 
@@ -11,29 +9,27 @@ use rustc_hash::FxHashSet;
 
 use super::{GoroutineSeries, Metrics, PassReport};
 use crate::{
-    findings::{Detector, FindingKind},
+    findings::{Detector, FindingKind, tests::corpus},
     goroutines::{Pass, Reading},
     kernel::{Probe, ProbeStatus},
     observation::Observation,
-    recording::Reader,
     snapshot::{Events, Usage},
     symbols::Reason,
 };
 
 /// The scrape at the end of a recording, with one of everything that the recording lacks.
 fn scrape(name: &str) -> String {
-    let case = xtask::field::cases().unwrap().into_iter().find(|case| case.name == name).unwrap();
-    let (mut reader, settings) = Reader::open(BufReader::new(File::open(case.recording()).unwrap())).unwrap();
-    let metrics = Metrics::new(&settings, 10_000, true, &[(Probe::TcpClose, ProbeStatus::Attached)]);
-    let (mut detector, mut last) = (Detector::new(settings), Observation::default());
-    let mut has_goroutines = false;
-    while let Some(observation) = reader.next_observation().unwrap() {
-        detector.evaluate(observation);
+    let (mut detector, mut last, mut has_goroutines) = (None, Observation::default(), false);
+    corpus::read(&corpus::case(name), |settings, _, observation| {
+        detector.get_or_insert_with(|| Detector::new(settings.clone())).evaluate(observation);
         has_goroutines |= observation.goroutines.is_some();
         let (at, groups, processes) =
             (observation.at, observation.groups.clone(), observation.processes.clone());
         last = Observation { at, groups, processes, ..Observation::default() };
-    }
+    });
+    let mut detector = detector.unwrap();
+    let metrics =
+        Metrics::new(detector.settings(), 10_000, true, &[(Probe::TcpClose, ProbeStatus::Attached)]);
     let (owner, process) = last.processes.values().next().cloned().unwrap();
     let unreadable = Reading { process: process.id, owner, census: Err(Reason::Binary.because("packed")) };
     let mut findings = detector.findings();

@@ -1,7 +1,7 @@
 //! The rules on recordings of real software, and on simulated history at the default window unless a test says otherwise.
 
 mod bounds;
-mod corpus;
+pub mod corpus;
 mod descriptors;
 mod doubling;
 mod exhausted;

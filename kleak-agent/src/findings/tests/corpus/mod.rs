@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Shows `visit` each observation of a case, with its time in windows.
-fn read(case: &Case, mut visit: impl FnMut(&Settings, f64, &Observation)) {
+pub fn read(case: &Case, mut visit: impl FnMut(&Settings, f64, &Observation)) {
     let file = File::open(case.recording())
         .unwrap_or_else(|error| panic!("{} has no recording: {error}", case.name));
     let (mut reader, settings) = Reader::open(BufReader::new(file)).unwrap();
@@ -114,6 +114,10 @@ fn cases() -> Vec<Case> {
     xtask::field::cases().unwrap()
 }
 
+pub fn case(name: &str) -> Case {
+    cases().into_iter().find(|case| case.name == name).unwrap()
+}
+
 #[test]
 fn every_recording_gets_its_right_answer() {
     let cases = cases();
@@ -144,7 +148,7 @@ fn every_recording_gets_its_right_answer() {
 
 #[test]
 fn recycled_workers_keep_their_rate_also_when_they_close_their_sockets_on_the_way_out() {
-    let case = cases().into_iter().find(|case| case.name == "gunicorn-recycled-workers").unwrap();
+    let case = case("gunicorn-recycled-workers");
     let (mut detector, mut rates) = (None, Vec::new());
     read(&case, |settings, _, observation| {
         let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
@@ -169,7 +173,7 @@ fn forecasts_are_within_a_third_of_the_true_time() {
         ("go-transports-out-of-ports", Resource::Ports),
     ];
     for (name, resource) in leaks {
-        let case = cases().into_iter().find(|case| case.name == name).unwrap();
+        let case = case(name);
         let (mut detector, mut forecasts, mut most) = (None, Vec::new(), (0, 0.0));
         read(&case, |settings, now, observation| {
             let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use xtask::field::Case;
 
-use super::{cases, in_parallel, pod, read, replay};
+use super::{case, cases, in_parallel, pod, read, replay};
 use crate::{
     findings::{Class, Detector, tests::outcome::Outcome},
     report::Change,
@@ -72,7 +72,7 @@ fn the_samples_of_version_1_open_and_their_findings_go_on() {
         "go-transports-out-of-ports",
     ];
     for name in names {
-        let case = cases().into_iter().find(|case| case.name == name).unwrap();
+        let case = case(name);
         let path = folder.join(format!("{name}.state"));
         let mut censuses = 0;
         read(&case, |_, _, _| censuses += 1);
