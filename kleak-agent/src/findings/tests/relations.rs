@@ -7,8 +7,13 @@ use super::{
     scene::{Connection, HELD, PINGED, Peer, SERVED, Scene, WORKING, owner, settings},
 };
 use crate::{
-    findings::{Class, Detector, FindingKind as Kind},
-    naming::Group,
+    findings::{
+        Class, Detector, FindingKind as Kind,
+        candidate::{About, Candidate, Evidence, Slot},
+        other_ends,
+        sockets::Sockets,
+    },
+    naming::{Group, GroupKey},
     observation::Observation,
     snapshot::{
         Endpoint, Socket,
@@ -205,6 +210,49 @@ fn evidence_names_the_process_at_the_other_end_also_behind_a_cluster_ip() {
     assert!(finding.summary.contains("to postgres in shop/db-0 on :443"), "{finding:?}");
     let peer = &finding.evidence["top_destinations"][0];
     assert_eq!([&peer["pod"], &peer["process"], &peer["address"]], ["db-0", "postgres", "10.0.0.1:443"]);
+}
+
+#[test]
+fn a_sample_that_lacks_the_other_end_names_the_one_owner_with_sampled_sockets_between_the_same_addresses() {
+    fn dialled(port: u16) -> Socket {
+        let socket = HELD.socket(1, 1.0, 0.0, 600_000.0);
+        Socket { local: Endpoint { port, ..socket.local }, ..socket }
+    }
+    fn accepted(port: u16) -> Socket {
+        let client = dialled(port);
+        Socket { local: client.peer, peer: client.local, ..client }
+    }
+    let (outbound, inbound) =
+        ((HELD.peer, dialled as fn(u16) -> Socket), (SERVED.peer, accepted as fn(u16) -> Socket));
+    for ((our_peer, ours), (their_peer, theirs)) in [(outbound, inbound), (inbound, outbound)] {
+        let holder = |others: &[(&str, Socket)]| {
+            let group = |pod: &str, peer: Peer, socket| Group {
+                sockets: vec![socket],
+                ..Group::new(peer.key(&owner(pod, "app")))
+            };
+            let own = group("ours", our_peer, Socket { weight: 9, ..ours(40_000) });
+            let GroupKey { owner, direction, destination } = own.key.clone();
+            let about = About { owner, group: Some((direction, destination)), kind: Kind::Unread };
+            let candidate = Candidate::new(Slot::Unread { muted: false }, about, Evidence::Released);
+            let mut candidates = [candidate.holding(Sockets::of(direction, own.sockets.iter()), Vec::new())];
+            let groups =
+                others.iter().map(|(pod, socket)| group(pod, their_peer, *socket)).chain([own]).collect();
+            other_ends::trace(&Observation { groups, ..Observation::default() }, &mut candidates);
+            candidates[0].sockets.as_ref().unwrap().peers[0].holder.as_ref().map(|it| it.pod.clone())
+        };
+        // Another connection than ours, since its client has another port.
+        let sampled = Socket { weight: 9, ..theirs(40_001) };
+        assert_eq!(holder(&[("a", sampled)]).as_deref(), Some("a"));
+        assert_eq!(holder(&[("a", Socket { weight: 1, ..sampled })]), None, "no socket of it was left out");
+        assert_eq!(holder(&[("a", sampled), ("b", sampled)]), None, "either may hold it");
+        assert_eq!(
+            holder(&[("a", sampled), ("b", theirs(40_000))]).as_deref(),
+            Some("b"),
+            "the end itself wins"
+        );
+        let elsewhere = Socket { local: Peer::Address(9).endpoint(), ..sampled };
+        assert_eq!(holder(&[("a", elsewhere)]), None, "it has another address");
+    }
 }
 
 #[test]
