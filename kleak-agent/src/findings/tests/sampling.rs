@@ -14,6 +14,25 @@ use crate::{
 
 const SESSION: Connection = Connection { pinged: true, ..SERVED };
 
+/// The observation that the agent would have made with this sampler.
+pub fn sample_of(whole: &Observation, sampler: &mut Sampler) -> Observation {
+    let mut groups: Vec<_> =
+        whole.groups.iter().map(|it| Group { sockets: Vec::new(), ..it.clone() }).collect();
+    for (index, group) in whole.groups.iter().enumerate() {
+        group.sockets.iter().for_each(|socket| sampler.add(&mut groups, index, *socket));
+    }
+    let unfollowed = sampler.finish(&mut groups);
+    Observation {
+        groups,
+        unfollowed,
+        processes: whole.processes.clone(),
+        holdings: whole.holdings.clone(),
+        tracing: whole.tracing.clone(),
+        goroutines: whole.goroutines.clone(),
+        ..*whole
+    }
+}
+
 /// As on a node that is so full that each class gets its least, or half of that.
 fn each_size(scene: impl Fn(Scene) -> Scene, end: f64, judge: impl Fn(&Outcome)) {
     for per_class in [SampleSize::NODE.per_class, SampleSize::NODE.per_class / 2] {
@@ -22,19 +41,14 @@ fn each_size(scene: impl Fn(Scene) -> Scene, end: f64, judge: impl Fn(&Outcome))
         let mut sampler = Sampler::new(size, scene.settings.stale_after);
         let mut outcome = Outcome::new(Detector::new(scene.settings.clone()));
         for (now, whole) in scene.censuses(end) {
-            let mut groups: Vec<_> =
-                whole.groups.iter().map(|it| Group { sockets: Vec::new(), ..it.clone() }).collect();
-            for (index, group) in whole.groups.iter().enumerate() {
-                group.sockets.iter().for_each(|socket| sampler.add(&mut groups, index, *socket));
-            }
-            let unfollowed = sampler.finish(&mut groups);
-            for (sample, group) in groups.iter().zip(&whole.groups) {
+            let seen = sample_of(&whole, &mut sampler);
+            for (sample, group) in seen.groups.iter().zip(&whole.groups) {
                 let [estimate, truth] =
                     [sample, group].map(|it| Tally::of(&it.sockets, &outcome.detector.clock));
                 assert_eq!((estimate.sockets, estimate.stale), (truth.sockets, truth.stale));
                 assert!(sample.sockets.len() <= 6 * per_class as usize);
             }
-            outcome.evaluate(now, &Observation { groups, unfollowed, ..whole });
+            outcome.evaluate(now, &seen);
         }
         judge(&outcome);
     }

@@ -4,6 +4,7 @@
 
 mod mixtures;
 mod restarts;
+mod sampled;
 
 use std::{fs::File, io::BufReader};
 
