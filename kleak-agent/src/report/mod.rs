@@ -10,6 +10,8 @@ mod limits;
 pub mod origins;
 mod queries;
 mod subject;
+#[cfg(test)]
+mod tests;
 
 pub use answers::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target};
 pub use describe::{changes, finding, timestamp};
