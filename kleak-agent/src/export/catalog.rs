@@ -21,7 +21,7 @@ pub enum Source {
 pub struct Metric {
     pub name: &'static str,
     pub help: &'static str,
-    /// The label beyond the group's six, or empty.
+    /// The label beyond the group's seven, or empty.
     pub label: &'static str,
     /// That label's value for each series.
     pub series: &'static [(&'static str, Source)],

@@ -161,6 +161,8 @@ impl Series {
             }
             kept
         });
+        // A row is large, and the table would stay as a flood has left it.
+        self.rows.shrink_to(2 * self.rows.len());
         in_use
     }
 }
