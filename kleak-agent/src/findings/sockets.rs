@@ -82,7 +82,7 @@ pub fn most_common<T: Copy + Hash + Ord>(
 }
 
 /// The same of items with weights.
-fn heaviest<T: Copy + Hash + Ord>(
+pub fn heaviest<T: Copy + Hash + Ord>(
     items: impl Iterator<Item = (T, u32)>,
     limit: usize,
 ) -> (usize, Vec<(T, u32)>) {

@@ -5,7 +5,7 @@ use crate::{
     findings::{
         candidate::{Reason, Remark},
         kind::FindingKind,
-        sockets::most_common,
+        sockets::heaviest,
     },
     history::{Held, MAX_PIDS, OwnerView, Population, PopulationView, Side, UNUSED_AFTER, Windows},
 };
@@ -49,7 +49,7 @@ pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option
     };
     let sockets: Vec<_> = sockets.iter().filter(|held| is_growing || held.is_unused()).collect();
     let kind = FindingKind::of_pile(commonest(&sockets));
-    let (_, holders) = most_common(sockets.iter().map(|held| held.socket.pid), MAX_PIDS);
+    let (_, holders) = heaviest(sockets.iter().map(|held| (held.socket.pid, held.socket.weight)), MAX_PIDS);
     Some(Remark {
         about: about(view, *side, kind, &sockets),
         pids: holders.into_iter().map(|(pid, _)| pid).collect(),

@@ -2,7 +2,7 @@
 
 use super::growth;
 use crate::{
-    findings::sockets::most_common,
+    findings::sockets::heaviest,
     history::{Held, OwnerView, Side, Windows},
 };
 
@@ -27,5 +27,6 @@ pub fn evaluate(view: &OwnerView) -> Vec<u32> {
     {
         return Vec::new();
     }
-    most_common(doubtful.map(|held| held.socket.pid), PROCESSES).1.into_iter().map(|(pid, _)| pid).collect()
+    let (_, holders) = heaviest(doubtful.map(|held| (held.socket.pid, held.socket.weight)), PROCESSES);
+    holders.into_iter().map(|(pid, _)| pid).collect()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     outcome::{Outcome, is_near},
-    scene::{Connection, HELD, PINGED, Peer, SERVED, Scene, WORKING, owner, settings},
+    scene::{Connection, HELD, PINGED, Peer, SERVED, SESSION, Scene, WORKING, owner, settings},
 };
 use crate::{
     findings::{
@@ -20,8 +20,6 @@ use crate::{
         SocketState::{self, CloseWait, FinWait},
     },
 };
-
-const SESSION: Connection = Connection { pinged: true, ..SERVED };
 
 /// Sessions that arrive for `span`, each with an inbound connection and, a moment later, an outbound one.
 fn proxy(span: f64, rate: f64, inbound: Connection, outbound: Connection) -> Scene {

@@ -2,7 +2,7 @@
 
 use super::{
     outcome::{Outcome, is_near},
-    scene::{Connection, HELD, PINGED, SERVED, Scene, WORKING},
+    scene::{Connection, HELD, PINGED, SESSION, Scene, WORKING},
 };
 use crate::{
     findings::{ClearReason, Detector, FindingKind as Kind},
@@ -11,8 +11,6 @@ use crate::{
     observation::Observation,
     snapshot::SocketState::CloseWait,
 };
-
-const SESSION: Connection = Connection { pinged: true, ..SERVED };
 
 /// The observation that the agent would have made with this sampler.
 pub fn sample_of(whole: &Observation, sampler: &mut Sampler) -> Observation {

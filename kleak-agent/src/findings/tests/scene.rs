@@ -83,6 +83,7 @@ pub const HELD: Connection = Connection {
 pub const PINGED: Connection = Connection { pinged: true, ..HELD };
 pub const WORKING: Connection = Connection { used_until: NEVER, ..HELD };
 pub const SERVED: Connection = Connection { peer: Peer::Client(0), ..HELD };
+pub const SESSION: Connection = Connection { pinged: true, ..SERVED };
 
 /// Something that happens to short connections, which no census sees.
 #[derive(Clone, Copy, Debug)]
