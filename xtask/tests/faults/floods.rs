@@ -164,15 +164,19 @@ fn ten_thousand_short_lived_processes_are_one_group_with_the_right_total() -> Re
     agent.pause()?;
     assert_eq!(shell.take(&Step::ShortLived { name: "curl".into(), count: 10_000 })?, 0);
     agent.resume()?;
-    let metrics = agent.fresh_metrics()?;
-    for counter in [OPENED, "kleak_connections_closed_total"] {
-        assert_eq!(
-            metrics.by(counter, &[("pod", "loop"), ("process", "curl")], "destination"),
-            "127.0.0.1:80=10000"
-        );
-    }
-    assert_eq!(agent.fresh_metrics()?.count("kleak_map_entries", &[("map", "counters")]), 0);
-    Ok(())
+    // The last of so many closes can come late: the census of another test's agent may be holding that socket.
+    eventually(PATIENCE, || {
+        let metrics = agent.fresh_metrics()?;
+        for (process, wanted) in [("curl", "127.0.0.1:80=10000"), ("app", ":80=10000")] {
+            for counter in [OPENED, "kleak_connections_closed_total"] {
+                let found = metrics.by(counter, &[("pod", "loop"), ("process", process)], "destination");
+                ensure!(found == wanted, "{counter} of {process}: {found}");
+            }
+        }
+        let entries = metrics.count("kleak_map_entries", &[("map", "counters")]);
+        ensure!(entries == 0, "{entries} counters are left");
+        Ok(())
+    })
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::BufRead,
-    process::Stdio,
     time::{Duration, Instant},
 };
 
@@ -24,8 +23,10 @@ use crate::QUICK;
 fn a_log_that_nobody_reads_stops_neither_the_census_nor_the_end() -> Result<()> {
     let lab = Lab::new()?;
     let mut command = lab.kleak(&["agent", "--log-level", "debug"])?;
-    let mut agent = Running::start(command.args(QUICK).stderr(Stdio::piped()))?;
-    let mut log = std::io::BufReader::new(agent.0.stderr.take().unwrap()).lines();
+    let (reader, writer) = std::io::pipe()?;
+    let mut agent = Running::start(command.args(QUICK).stdout(writer.try_clone()?).stderr(writer))?;
+    drop(command);
+    let mut log = std::io::BufReader::new(reader).lines();
     let address = log.find_map(|line| metrics_address(&line.ok()?)).context("no address")?;
     let metrics = || Metrics::parse(&http_get(address, "/metrics")?.1);
 
