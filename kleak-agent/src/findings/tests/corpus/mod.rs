@@ -141,7 +141,8 @@ fn every_recording_gets_its_right_answer() {
         outcome.story().lines().for_each(|line| println!("        {line}"));
         wrong.extend((!faults.is_empty()).then_some(&case.name));
     }
-    let leaks = cases.iter().filter(|case| !case.leaks.is_empty()).count();
+    // A leak that dies too soon to show growth has only a symptom for its right answer.
+    let leaks = cases.iter().filter(|case| !case.leaks.is_empty() || !case.symptoms.is_empty()).count();
     let twins = cases.iter().filter(|case| case.twin_of.is_some()).count();
     println!("{} healthy, {leaks} leaks, {twins} twins: {} wrong", cases.len() - leaks - twins, wrong.len());
     assert!(wrong.is_empty(), "{wrong:?}");
