@@ -3,6 +3,7 @@
 mod cgroup;
 mod destinations;
 mod group;
+mod inodes;
 mod links;
 mod namer;
 mod owners;

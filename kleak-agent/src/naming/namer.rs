@@ -3,11 +3,12 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{
     Destination, Group, GroupKey, Owner, Processes,
     destinations::{Destinations, KnownNames},
+    inodes::Inodes,
     owners::Owners,
     sample::Sampler,
 };
@@ -94,9 +95,8 @@ struct Pass<'a> {
     indexes: FxHashMap<GroupKey, usize>,
     /// Numbers the containers, by namespace, pod and name.
     containers: FxHashMap<[String; 3], usize>,
-    /// The inodes of each container, for a socket behind several descriptors counts once in it. One set for the
-    /// whole node would not fit the processor's cache, and cost a miss for each socket.
-    seen: Vec<FxHashSet<u32>>,
+    /// The inodes of each container, since a socket behind several descriptors counts once in it.
+    seen: Vec<Inodes>,
     current: Option<Current>,
 }
 
@@ -148,7 +148,7 @@ impl Pass<'_> {
             self.current = self.namer.owners.name(&holder, paths).map(|owner| {
                 let names = [&owner.namespace, &owner.pod, &owner.container].map(String::clone);
                 let container = *self.containers.entry(names).or_insert(self.seen.len());
-                self.seen.resize_with(self.containers.len(), FxHashSet::default);
+                self.seen.resize_with(self.containers.len(), Inodes::default);
                 Current { holder, container, owner, last: None }
             });
         }
