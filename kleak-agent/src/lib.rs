@@ -24,6 +24,7 @@ mod snapshot;
 mod stacks;
 mod state;
 mod symbols;
+mod table;
 mod text;
 mod view;
 

@@ -12,6 +12,7 @@ use crate::{
     naming::{Destination, Group, GroupKey, Owner},
     observation::Observation,
     snapshot::Direction,
+    table,
 };
 
 /// Bare addresses or ports that a process gets names for, in each direction.
@@ -161,8 +162,7 @@ impl Series {
             }
             kept
         });
-        // A row is large, and the table would stay as a flood has left it.
-        self.rows.shrink_to(2 * self.rows.len());
+        table::shrink(&mut self.rows);
         in_use
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     naming::Owner,
     observation::Observation,
     snapshot::{DescriptorType, Holding, Process},
+    table,
 };
 
 /// A type gets a history once its owner holds this many. Nearly every process has a few of several types.
@@ -90,6 +91,7 @@ impl DescriptorHistory {
             }
         }
         self.0.retain(|owner, _| owners.contains_key(owner));
+        table::shrink(&mut self.0);
         for (owner, (processes, holdings)) in owners {
             let is_notable =
                 |kind: &DescriptorType| sum(processes.iter().map(|it| it.types[*kind])) >= NOTABLE;

@@ -10,6 +10,7 @@ use crate::{
     naming::{Group, GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Endpoint, Process, ProcessId, Socket, SocketState},
+    table,
 };
 
 /// Less than this is not followed: it is far from any limit, and no trend.
@@ -86,6 +87,7 @@ impl Gauge {
 impl Headroom {
     pub fn record(&mut self, clock: &Clock, observation: &Observation) {
         self.descriptors.retain(|id, _| observation.lives(*id));
+        table::shrink(&mut self.descriptors);
         for (owner, process) in observation.processes.values().filter(|(_, it)| it.usage_ratio().is_some()) {
             if process.descriptors >= NOTABLE || self.descriptors.contains_key(&process.id) {
                 let known =

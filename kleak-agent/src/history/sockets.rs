@@ -18,6 +18,7 @@ use crate::{
     naming::{Destination, Group, GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Event, SocketState},
+    table,
 };
 
 /// A place that has had no socket for this long is forgotten. All watches can be gone for a moment between two rounds.
@@ -123,6 +124,7 @@ impl SocketHistory {
             visit(&OwnerView { owner, history, populations: populations.collect() });
             !history.populations.is_empty() || pinned(owner)
         });
+        table::shrink(&mut self.0);
     }
 
     pub fn get(&self, owner: &Owner) -> Option<&OwnerHistory> {

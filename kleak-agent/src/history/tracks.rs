@@ -15,6 +15,7 @@ use crate::{
     naming::{Destination, Group, GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Event},
+    table,
 };
 
 /// A group that has been gone this long is forgotten. Its findings have cleared by then.
@@ -113,6 +114,7 @@ impl Tracks {
             }
             track.absent < FORGET_AFTER
         });
+        table::shrink(&mut self.tracks);
 
         if !newcomers.is_empty() && self.tracks.len() + newcomers.len() > admission::MAX_GROUPS_PER_POD {
             let claims = newcomers.iter().map(|(key, range)| {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Destination, Group, GroupKey, Owner};
-use crate::snapshot::{Direction, Endpoint, Target};
+use crate::{
+    snapshot::{Direction, Endpoint, Target},
+    table,
+};
 
 const KUBELET_PORT: u16 = 10250;
 /// More than the kubelets of the largest supported cluster, at 5,000 nodes.
@@ -66,7 +69,7 @@ impl Destinations {
             None => self.earlier_names = FxHashMap::default(),
         }
         self.names.retain(|_, (_, used)| std::mem::take(used));
-        self.names.shrink_to(2 * self.names.len());
+        table::shrink(&mut self.names);
         self.per_owner.clear();
         for (owner, _) in self.names.keys() {
             *self.per_owner.entry(*owner).or_default() += 1;

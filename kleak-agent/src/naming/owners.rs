@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     snapshot::{Holder, ProcessId},
+    table,
     text::plain,
 };
 
@@ -66,6 +67,8 @@ impl Owners {
         self.on_node |= self.has_links;
         self.cgroups.retain(|_, cgroup| previous.saturating_sub(cgroup.seen) < KEEP_ENDED_CGROUPS);
         self.processes.retain(|_, process| process.seen == previous);
+        table::shrink(&mut self.cgroups);
+        table::shrink(&mut self.processes);
         self.interned.retain(|owner| Arc::strong_count(owner) > 1);
     }
 
