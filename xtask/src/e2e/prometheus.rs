@@ -19,6 +19,9 @@ const WAIT_SPEEDUP: u32 = 40;
 /// become 30 seconds, in which a pod must be replaced and Prometheus must take up its new target.
 const SPEEDUP: u32 = 10;
 
+/// The dashboard's queries are tried at times this far apart, so a series that lives for less can be missed.
+pub const DASHBOARD_STEP: &str = "5s";
+
 const TARGETS: &str = "/run/targets.json";
 
 pub fn start() -> Result<()> {
@@ -186,7 +189,7 @@ pub fn every_dashboard_query_has_an_answer() -> Result<()> {
         // Each pod lived for a part of the test, and no one of them has every metric.
         let expression = dashboard::fill(&template.replace(r#"pod="$pod""#, r#"pod!="""#), "checkout", "");
         ensure!(
-            !query(&format!("last_over_time(({expression})[15m:5s])"))?.is_empty(),
+            !query(&format!("last_over_time(({expression})[15m:{DASHBOARD_STEP}])"))?.is_empty(),
             "{expression} never had an answer"
         );
     }

@@ -88,6 +88,9 @@ pub fn an_annotation_mutes_one_replica_within_a_window() -> Result<()> {
     let delay = start.elapsed();
     ensure!(delay <= WINDOW, "muted only after {delay:?}");
     println!("        muted after {delay:.1?}");
+    // The rollout ends the muted pod at once, and the dashboard has no other to show.
+    let earlier = format!("kleak_muted_findings offset {}", prometheus::DASHBOARD_STEP);
+    prometheus::await_true(&format!("kleak_muted_findings and {earlier}"))?;
     prometheus::ensure_empty(&format!(r#"kleak_finding{{pod="{}"}} == 1"#, replicas[0]))?;
     prometheus::await_true(&format!(r#"sum(kleak_finding{{namespace="shop"}}) == {}"#, REPLICAS - 1))
 }
