@@ -1,11 +1,6 @@
 //! Installs the programs that a task lacks, and says so.
 
-use std::{
-    fs,
-    path::PathBuf,
-    process::Command,
-    sync::{Mutex, PoisonError},
-};
+use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
 
@@ -13,11 +8,8 @@ use crate::shell::{Run, as_root, target};
 
 /// A folder under `target/tools` that `install` fills once. An interrupted install starts again.
 pub fn cached(name: &str, install: impl FnOnce(&PathBuf) -> Result<()>) -> Result<PathBuf> {
-    let tools = target().join("tools");
-    fs::create_dir_all(&tools)?;
-    let lock = fs::File::create(tools.join(format!("{name}.lock")))?;
-    lock.lock()?;
-    let folder = tools.canonicalize()?.join(name);
+    let _turn = turn(name)?;
+    let folder = target().join("tools").canonicalize()?.join(name);
     let done = folder.join(".installed");
     if !done.exists() {
         eprintln!("installing {name} into {}", folder.display());
@@ -28,6 +20,15 @@ pub fn cached(name: &str, install: impl FnOnce(&PathBuf) -> Result<()>) -> Resul
         fs::write(done, "")?;
     }
     Ok(folder)
+}
+
+/// Waits until no other thread or task is at `name`. Theirs comes when the file is dropped.
+fn turn(name: &str) -> Result<fs::File> {
+    let tools = target().join("tools");
+    fs::create_dir_all(&tools)?;
+    let lock = fs::File::create(tools.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    Ok(lock)
 }
 
 /// A conda-forge environment with these packages, such as `go-nocgo=1.26`.
@@ -79,11 +80,10 @@ pub fn apt_update() -> Result<()> {
     apt_get(&["update"])
 }
 
-/// Tests run side by side and apt fails if it finds its lock taken, so they take turns. An install also waits for
-/// others, such as a new machine's first upgrade.
+/// Tests and tasks run side by side and apt fails if it finds its lock taken, so they take turns. An install also
+/// waits for others, such as a new machine's first upgrade.
 fn apt_get(arguments: &[&str]) -> Result<()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = turn("apt")?;
     as_root("env")
         .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-oDPkg::Lock::Timeout=300"])
         .args(arguments)
