@@ -37,7 +37,10 @@ pub fn after(task: Task, fd: u32) -> u32 {
             let inode = Untyped::behind(file, Field::Inode);
             touch(inode, offset(Field::Mode));
             touch(inode, offset(Field::InodeNumber));
-            touch(Untyped::behind(file, Field::PrivateData), offset(Field::Sock));
+            // That of a socket, or of a pipe. Its inode would tell which, but is still on its way.
+            let private = Untyped::behind(file, Field::PrivateData);
+            touch(private, offset(Field::Sock));
+            touch(private, offset(Field::PipeHead));
         }
     });
     batch.each_sock(|sock| {
@@ -55,7 +58,9 @@ pub fn after(task: Task, fd: u32) -> u32 {
             touch(sock, offset(Field::LocalPort));
             touch(sock, offset(Field::LastReceived));
             touch(sock, offset(Field::LastSent));
+            touch(sock, offset(Field::BytesSent));
             touch(sock, offset(Field::BytesReceived));
+            touch(sock, offset(Field::SndUna));
             touch(sock, offset(Field::CopiedSeq));
             touch(sock, offset(Field::RcvNxt));
         }

@@ -62,11 +62,12 @@ fn lane(socket: u64) -> u64 {
     1 << (8 * (scatter(socket, SLOT_BITS + LANE_BITS) % (1 << LANE_BITS)))
 }
 
-/// Brings a socket's slot into the processor's cache.
+/// Brings a socket's slot into the processor's cache. It spans up to three lines of that.
 #[inline(always)]
 pub fn touch(socket: Socket<impl Object>) {
     if let Some(slot) = Slot::of(socket.id()) {
         slot.socket();
+        black_box((slot.record.key.port, slot.record.epoch));
     }
 }
 
