@@ -69,8 +69,7 @@ impl<'a> Build<'a> {
         let folder = target().join(format!("go/{release}-{variant}{symbols}{paths}"));
         fs::create_dir_all(&folder)?;
         // One at a time: builds that ran side by side would each compile the runtime.
-        let lock = fs::File::create(target().join("go/build.lock"))?;
-        lock.lock()?;
+        let _turn = tools::turn("go-build")?;
         let mut go = tool(release, "go")?;
         go.args(["build", "-o"]).arg(folder.join(program)).args(trimmed.then_some("-trimpath"));
         let mut flags = String::from(if stripped { "-s -w" } else { "-w" });

@@ -23,7 +23,7 @@ pub fn cached(name: &str, install: impl FnOnce(&PathBuf) -> Result<()>) -> Resul
 }
 
 /// Waits until no other thread or task is at `name`. Theirs comes when the file is dropped.
-fn turn(name: &str) -> Result<fs::File> {
+pub fn turn(name: &str) -> Result<fs::File> {
     let tools = target().join("tools");
     fs::create_dir_all(&tools)?;
     let lock = fs::File::create(tools.join(format!("{name}.lock")))?;
