@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build --file deploy/Dockerfile --tag REGISTRY/kleak:0.1.0 .
+# From the root of the checkout: docker build --file deploy/Dockerfile --tag REGISTRY/kleak:0.2.0 .
 # `cargo xtask image` makes the same image without a container engine.
 
 FROM rust:1.95-bookworm AS build
@@ -14,7 +14,7 @@ RUN target="$(uname -m)-unknown-linux-gnu" \
 FROM scratch
 LABEL org.opencontainers.image.title="kleak" \
       org.opencontainers.image.description="Tells which pod is leaking connections, sockets or files" \
-      org.opencontainers.image.version="0.1.0" \
+      org.opencontainers.image.version="0.2.0" \
       org.opencontainers.image.licenses="MIT OR Apache-2.0"
 COPY --from=build /kleak /usr/local/bin/kleak
 COPY --from=build /licenses /licenses

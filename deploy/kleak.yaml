@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kleak
     app.kubernetes.io/name: kleak
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 # Source: kleak/templates/crd.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -26,7 +26,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kleak
     app.kubernetes.io/instance: "kleak"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # Deleting the definition would delete every report.
     helm.sh/resource-policy: keep
@@ -102,7 +102,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kleak
     app.kubernetes.io/instance: "kleak"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # The API server's own addresses.
   - apiGroups: [discovery.k8s.io]
@@ -136,7 +136,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kleak
     app.kubernetes.io/instance: "kleak"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kleak.dev]
@@ -152,7 +152,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kleak
     app.kubernetes.io/instance: "kleak"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -171,7 +171,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kleak
     app.kubernetes.io/name: kleak
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -185,7 +185,7 @@ spec:
       labels:
         app.kubernetes.io/instance: kleak
         app.kubernetes.io/name: kleak
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: kleak
       # The census sees only the processes of its own pid namespace.
@@ -211,7 +211,7 @@ spec:
       - operator: Exists
       containers:
         - name: kleak
-          image: "localhost/kleak:0.1.0"
+          image: "localhost/kleak:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [agent]
           env:
