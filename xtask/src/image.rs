@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::{
-    licences,
+    architecture::Architecture,
+    build, licences,
     shell::{Run, target},
-    vm::Architecture,
 };
 
 /// What the chart runs unless it is told otherwise.
@@ -38,7 +38,7 @@ pub fn run(tag: &str, wanted: &[Architecture]) -> Result<()> {
     let mut binaries: Vec<(Architecture, PathBuf)> = Vec::new();
     for &architecture in if wanted.is_empty() { &[Architecture::HOST] } else { wanted } {
         if binaries.iter().all(|(built, _)| *built != architecture) {
-            binaries.push((architecture, architecture.release()?));
+            binaries.push((architecture, build::release(architecture)?));
         }
     }
     let archive = kleak(&binaries, tag)?;

@@ -1,6 +1,7 @@
 //! Developer tasks, and the lab that tests, demo and benchmarks share.
 
 mod apt;
+pub mod architecture;
 pub mod bench;
 pub mod build;
 pub mod cluster;
@@ -14,9 +15,11 @@ pub mod image;
 pub mod lab;
 pub mod licences;
 pub mod lint;
+pub mod node;
 pub mod package;
 pub mod python;
 pub mod run;
+mod running;
 pub mod shell;
 pub mod soak;
 pub mod suites;

@@ -4,10 +4,11 @@ use std::{ffi::OsString, path::PathBuf};
 
 use clap::Parser;
 use xtask::{
+    architecture::Architecture,
     bench, cluster, demo, deploy, e2e, ebpf, field, image,
     lab::Janitor,
     licences, lint, package, run, soak, test,
-    vm::{self, Architecture, Kernel},
+    vm::{self, Kernel},
     workload::Workload,
 };
 
@@ -24,9 +25,9 @@ enum Task {
     Narrate(run::Narrate),
     /// Play three incidents beside their healthy twins, and show the verdicts
     Demo,
-    /// Run the unit tests, the tests on this kernel, and the kernel tests in VMs
+    /// Run the unit tests, the corpus and the tests on this kernel
     Test {
-        /// Give these to `cargo test`, and start no VM
+        /// Arguments for `cargo test`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -137,8 +138,8 @@ fn main() -> anyhow::Result<()> {
             let kernels = match &kernel {
                 Some(image) => &[Kernel::Image(image)],
                 None if newer => &Kernel::NEWER[..],
-                None if oldest => &architecture.kernels()[..1],
-                None => architecture.kernels(),
+                None if oldest => &Kernel::of_debian(architecture)[..1],
+                None => Kernel::of_debian(architecture),
             };
             vm::run(architecture, kernels, &filters.join(" "))
         }

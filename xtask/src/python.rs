@@ -9,7 +9,6 @@ use anyhow::Result;
 
 use crate::{
     shell::{Run, root},
-    suites::python_tool,
     tools,
 };
 
@@ -25,6 +24,10 @@ pub const DEBIAN: &str = "debian";
 
 /// Releases that [`OLDEST`] can run.
 const LIBRARIES: [&str; 3] = ["aiohttp==3.13.5", "kubernetes==34.1.0", "requests==2.32.5"];
+
+/// What the suite in `xtask/suites/python` imports, and the linters. mypy needs the two side by side.
+const TOOLS: [&str; 5] =
+    ["pytest==9.2.0", "requests==2.34.2", "mypy==1.18.2", "ruff==0.17.8", "types-requests==2.33.0.20261030"];
 
 /// conda-forge's interpreter of a release, such as `3.12`, or [`DEBIAN`]'s.
 pub fn interpreter(release: &str) -> Result<PathBuf> {
@@ -55,8 +58,20 @@ pub fn shop() -> PathBuf {
 
 /// Runs Ruff and mypy on the scripts in a folder. The libraries that they import need not be installed.
 pub fn lint(scripts: &Path) -> Result<()> {
-    let run = |name, arguments: &[&str]| python_tool(name)?.args(arguments).current_dir(scripts).run();
+    let run = |name, arguments: &[&str]| tool(name)?.args(arguments).current_dir(scripts).run();
     run("ruff", &["check", "--quiet", "--no-cache"])?;
     run("ruff", &["format", "--quiet", "--no-cache", "--diff"])?;
     run("mypy", &["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."])
+}
+
+/// `python3`, `ruff` or `mypy`, from a virtual environment. Its name follows the packages, so that a change installs a new one.
+pub fn tool(name: &str) -> Result<Command> {
+    let environment = tools::cached(&TOOLS.join("-").replace("==", "-"), |folder| {
+        tools::apt(&["python3-venv"])?;
+        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
+        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(TOOLS).read().map(drop)
+    })?;
+    let mut command = Command::new(environment.join("bin").join(name));
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
+    Ok(command)
 }

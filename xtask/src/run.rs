@@ -22,7 +22,7 @@ const BUSIEST: usize = 5;
 /// Replacing this process hands the terminal, the signals and the exit status to kleak.
 pub fn run(arguments: &[String]) -> Result<()> {
     ebpf::build_if_changed()?;
-    let binary = build::release()?;
+    let binary = build::under_test()?;
     let mut kleak = as_root(&binary);
     let command = arguments.first().filter(|first| !first.starts_with('-'));
     if command.is_none() {

@@ -32,7 +32,7 @@ pub fn run(duration: Duration) -> Result<()> {
         duration >= Duration::from_mins(8),
         "a soak needs 8 minutes, for its window of a sixtieth to be long enough"
     );
-    let kleak = build::release_then_become_root()?;
+    let kleak = build::become_root(build::measured()?)?;
     let lab = Lab::with(kleak)?;
     let window = duration / WINDOWS;
     let mut command =

@@ -5,15 +5,12 @@ use std::{path::PathBuf, process::Command};
 use anyhow::{Result, ensure};
 
 use crate::{
-    e2e::programs::eslint,
     go,
+    node::eslint,
+    python,
     shell::{Run, root},
     tools,
 };
-
-/// What the Python suite imports, and its linters. mypy needs the two side by side.
-const PYPI: [&str; 5] =
-    ["pytest==9.2.0", "requests==2.34.2", "mypy==1.18.2", "ruff==0.17.8", "types-requests==2.33.0.20261030"];
 
 /// The same tests, written for each of three runners.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,14 +72,8 @@ fn go_tool(name: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// The environment's name follows the packages, so that a change installs a new one.
-pub(crate) fn python_tool(name: &str) -> Result<Command> {
-    let environment = tools::cached(&PYPI.join("-").replace("==", "-"), |folder| {
-        tools::apt(&["python3-venv"])?;
-        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
-        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(PYPI).read().map(drop)
-    })?;
-    let mut command = Command::new(environment.join("bin").join(name));
-    command.env("PYTHONDONTWRITEBYTECODE", "1").current_dir(folder("python"));
+fn python_tool(name: &str) -> Result<Command> {
+    let mut command = python::tool(name)?;
+    command.current_dir(folder("python"));
     Ok(command)
 }

@@ -6,21 +6,15 @@ use crate::{
     build, ebpf,
     shell::{Run, as_root, cargo, target},
     tools,
-    vm::{self, Architecture},
 };
-
-/// With `arguments`, which go to `cargo test`, it starts no VM.
-pub fn run(arguments: &[String]) -> Result<()> {
-    on_this_kernel(arguments)?;
-    if arguments.is_empty() { vm::run(Architecture::HOST, Architecture::HOST.kernels(), "") } else { Ok(()) }
-}
 
 /// Runs the tests that install releases of other programs from conda-forge or `PyPI`, and whose names contain `filter`.
 pub fn compat(filter: &str) -> Result<()> {
-    on_this_kernel(&["--", "--ignored", "--skip", "vm_only::", filter].map(String::from))
+    run(&["--", "--ignored", "--skip", "vm_only::", filter].map(String::from))
 }
 
-fn on_this_kernel(arguments: &[String]) -> Result<()> {
+/// Runs the unit tests, the corpus and the tests on this kernel. `arguments` go to `cargo test`.
+pub fn run(arguments: &[String]) -> Result<()> {
     as_root("true")
         .run()
         .context("the tests load eBPF programs and make cgroups and namespaces, which takes root or sudo")?;
@@ -30,7 +24,7 @@ fn on_this_kernel(arguments: &[String]) -> Result<()> {
     ebpf::build_if_changed()?;
 
     let mut tests = cargo();
-    tests.args(["test", "--locked", "--no-fail-fast"]).env("LAB_KLEAK", build::release()?);
+    tests.args(["test", "--locked", "--no-fail-fast"]).env("LAB_KLEAK", build::under_test()?);
     // Cargo builds as the user, and runs each test binary as root.
     let root = as_root("env");
     let runner: Vec<_> = std::iter::once(root.get_program())

@@ -7,7 +7,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Report, figure_line, median, populate};
+use super::{
+    populate::populate,
+    report::{Report, figure_line, median},
+};
 use crate::{
     lab::{Lab, Network, process},
     shell::Run,

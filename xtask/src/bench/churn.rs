@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Report, figure_line, median};
+use super::report::{Report, figure_line, median};
 use crate::{
     lab::{Lab, Running, bpf, process},
     shell::{PATIENCE, eventually},

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Result, ensure};
 
-use super::{Report, median};
+use super::report::{Report, median};
 use crate::{
     build,
     lab::{Lab, Network, Pod, process},

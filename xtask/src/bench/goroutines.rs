@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use anyhow::{Result, ensure};
 
-use super::{Report, figure_line};
+use super::report::{Report, figure_line};
 use crate::{
     go::{Build, NEWEST, Program},
     lab::{Lab, process},

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, ensure};
 use rustix::process::Signal;
 
-use super::{Report, figure_line, limit::MemoryLimit, median};
+use super::{
+    limit::MemoryLimit,
+    report::{Report, figure_line, median},
+};
 use crate::{
     lab::{Agent, Lab, Pod, process},
     shell::Run,

@@ -7,6 +7,8 @@ mod goroutines;
 mod limit;
 mod million;
 mod node;
+mod populate;
+mod report;
 mod rules;
 mod services;
 mod stacks;
@@ -14,12 +16,8 @@ mod state;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{
-    build,
-    lab::{Lab, Network},
-    tools,
-    workload::{Puppet, Step},
-};
+use self::report::Report;
+use crate::{build, lab::Lab, tools};
 
 /// A part of the benchmark.
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,7 +51,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
     let kleak = if let [Part::Rules] = parts {
         None
     } else {
-        let kleak = build::release_then_become_root()?;
+        let kleak = build::become_root(build::measured()?)?;
         tools::apt(&["iproute2", "libbpf-tools"])?;
         Some(kleak)
     };
@@ -85,40 +83,4 @@ pub fn run(parts: &[Part]) -> Result<()> {
     }
     ensure!(report.missed == 0, "{} targets were missed", report.missed);
     Ok(())
-}
-
-/// Prints figures as they come.
-#[derive(Default)]
-struct Report {
-    missed: usize,
-}
-
-impl Report {
-    fn target(&mut self, what: &str, figure: &str, target: &str, met: bool) {
-        self.missed += usize::from(!met);
-        figure_line(what, &format!("{figure}  ({} {target})", if met { "meets" } else { "MISSES" }));
-    }
-}
-
-fn figure_line(what: &str, figure: &str) {
-    println!("{what:<52}{figure}");
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-/// Starts `pods` pods on `network` that hold `sockets` sockets between them, half at each end, over 5 destinations each.
-fn populate(lab: &Lab, network: &Network, pods: u32, sockets: u32) -> Result<Vec<Puppet>> {
-    let pod = |index| {
-        let mut app = lab
-            .pod_on(network, &format!("team-{}/service-{index}-7d9f8c6b54-x2k4p", index % 10))?
-            .puppet("app")?;
-        app.listen(&format!("0.0.0.0:{}", 8000 + index))?;
-        let count = (sockets / 2 + index) / pods;
-        app.take(&Step::Loop { set: Some("held".into()), count, spread: 5 })?;
-        Ok(app)
-    };
-    (0..pods).map(pod).collect()
 }

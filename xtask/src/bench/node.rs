@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Report, median, populate};
+use super::{
+    populate::populate,
+    report::{Report, median},
+};
 use crate::{
     lab::{Lab, Network, process},
     workload::{Descriptor, Puppet},

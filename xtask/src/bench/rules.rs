@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Report, figure_line, median};
+use super::report::{Report, figure_line, median};
 use crate::{
     shell::{PATIENCE, eventually, root},
     tools,

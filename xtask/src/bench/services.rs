@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::Report;
+use super::report::Report;
 use crate::lab::{Lab, kubeconfig, process};
 
 const SERVICES: u32 = 60_000;

@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use anyhow::Result;
 
-use super::{figure_line, populate};
+use super::{populate::populate, report::figure_line};
 use crate::lab::{Lab, Network, process};
 
 /// A tenth of this window has passed at every second census, which therefore saves.

@@ -20,7 +20,7 @@ const END: f64 = 60.0;
 
 /// Plays the demo, as root.
 pub fn run() -> Result<()> {
-    let lab = Lab::with(build::release_then_become_root()?)?;
+    let lab = Lab::with(build::become_root(build::under_test()?)?)?;
     let _agent = lab.agent(&["--window", WINDOW, "--apiserver", incidents::API_SERVER])?;
     let pods = [
         (

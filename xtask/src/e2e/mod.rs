@@ -20,7 +20,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::{build, cluster, go, image, shell::root, vm::Architecture};
+use crate::{architecture::Architecture, build, cluster, go, image, shell::root};
 
 /// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -43,8 +43,10 @@ pub fn run(binary: Option<PathBuf>) -> Result<()> {
     let programs = programs::install(go::Build::new("kubeexec", go::OLDEST))?;
     programs::add_prometheus(&programs)?;
     programs::lint()?;
-    let image =
-        image::kleak(&[(Architecture::HOST, binary.map_or_else(build::release, Ok)?)], image::DEFAULT_TAG)?;
+    let image = image::kleak(
+        &[(Architecture::HOST, binary.map_or_else(build::statically_linked, Ok)?)],
+        image::DEFAULT_TAG,
+    )?;
     cluster::run(&[std::env::current_exe()?.into(), "e2e-cases".into(), image.into(), programs.into()])
 }
 

@@ -9,7 +9,9 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    go, python,
+    go,
+    node::{self, eslint, npm},
+    python,
     shell::{Run, root, target},
     tools,
 };
@@ -21,7 +23,7 @@ pub fn install(kubeexec: go::Build) -> Result<PathBuf> {
         npm(folder)?.args(releases).read()?;
         pip(&folder.join("python"))?.arg("kubernetes==34.1.0").read().map(drop)
     })?;
-    install_node()?;
+    node::install()?;
 
     let programs = target().join("e2e-programs");
     fs::create_dir_all(&programs)?;
@@ -40,34 +42,6 @@ pub fn lint() -> Result<()> {
     let scripts = root().join("xtask/e2e");
     eslint(&scripts)?;
     python::lint(&scripts)
-}
-
-/// Runs `ESLint` on the Node scripts in a folder.
-pub fn eslint(scripts: &Path) -> Result<()> {
-    let eslint = tools::cached("eslint-9.39.1", |folder| {
-        npm(folder)?.arg("eslint@9.39.1").read()?;
-        let config = r#"module.exports = [require("@eslint/js").configs.recommended];"#;
-        Ok(fs::write(folder.join("eslint.config.cjs"), config)?)
-    })?;
-    install_node()?;
-    Command::new(eslint.join("node_modules/.bin/eslint"))
-        .args(["--global", "console,performance,process,setTimeout", ".", "--config"])
-        .arg(eslint.join("eslint.config.cjs"))
-        .current_dir(scripts)
-        .run()
-}
-
-/// `npm install` into a folder. The packages' own install scripts do not run.
-pub fn npm(folder: &Path) -> Result<Command> {
-    install_node()?;
-    let mut command = Command::new("npm");
-    command.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]).arg(folder);
-    Ok(command)
-}
-
-/// Pods run the machine's /usr. Node's own Debian package brings npm, and conflicts with Debian's.
-fn install_node() -> Result<()> {
-    if Path::new("/usr/bin/npm").exists() { Ok(()) } else { tools::apt(&["nodejs", "npm"]) }
 }
 
 fn pip(folder: &Path) -> Result<Command> {

@@ -58,7 +58,7 @@ impl Field {
             println!("Every case has its recording. Name some, or give --all, to record them again.");
             return Ok(());
         }
-        let kleak = build::release_then_become_root()?;
+        let kleak = build::become_root(build::under_test()?)?;
         if let Some(elsewhere) = &self.dry_run {
             fs::create_dir_all(elsewhere)?;
             for case in &mut chosen {

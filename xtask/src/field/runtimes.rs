@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use super::folder;
 use crate::{
-    e2e::programs::{eslint, npm},
     go,
+    node::{eslint, npm},
     shell::{Run, target},
     tools,
 };

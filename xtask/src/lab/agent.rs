@@ -11,8 +11,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Signal;
 
-use super::{Metrics, Running};
-use crate::shell::{PATIENCE, eventually};
+use super::metrics::Metrics;
+use crate::{
+    running::Running,
+    shell::{PATIENCE, eventually},
+};
 
 /// Killed when dropped.
 pub struct Agent {

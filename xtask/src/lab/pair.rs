@@ -4,7 +4,7 @@ use std::{net::SocketAddr, ops::Range, time::Duration};
 
 use anyhow::{Result, ensure};
 
-use super::{Lab, Network, Pod};
+use super::{network::Network, pod::Pod, sandbox::Lab};
 use crate::workload::play::{self, Act, Call, Listener, Manner, Plan, Player, Reception};
 
 /// What two pods do with each other. Times are in seconds.

@@ -6,13 +6,12 @@ use std::{
     io::{self, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus, Stdio},
+    process::{Command, Stdio},
 };
 
 use anyhow::Result;
-use rustix::process::{Pid, Signal};
 
-use super::{Network, remove_cgroup};
+use super::{janitor::remove_cgroup, network::Network};
 use crate::workload::Puppet;
 
 /// A cgroup, a network and, unless it stands for the host, a container link. It lasts as long as its lab.
@@ -93,38 +92,4 @@ pub(super) fn confine(command: &mut Command, cgroup: &Path, network: Option<Netw
         });
     }
     Ok(())
-}
-
-/// A child that is killed and reaped when dropped.
-pub struct Running(pub Child);
-
-impl Running {
-    /// Starts `command`.
-    pub fn start(command: &mut Command) -> Result<Self> {
-        Ok(Self(command.spawn()?))
-    }
-
-    /// Its pid.
-    pub fn pid(&self) -> u32 {
-        self.0.id()
-    }
-
-    /// Sends it `signal`.
-    pub fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(rustix::process::kill_process(Pid::from_child(&self.0), signal)?)
-    }
-
-    /// Sends it `signal`, and waits for its end.
-    pub fn end(&mut self, signal: Signal) -> Result<ExitStatus> {
-        self.signal(signal)?;
-        Ok(self.0.wait()?)
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        // It may have ended already.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }

@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::Architecture;
 use crate::{
     apt::Apt,
+    architecture::Architecture,
     shell::Run,
     tools::{self, cached},
 };

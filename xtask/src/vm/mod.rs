@@ -1,7 +1,7 @@
 //! `cargo xtask vm`: the kernel tests on Debian's kernels, under QEMU's software emulation.
 
-mod architecture;
 mod debian;
+mod guest;
 
 use std::{
     fs,
@@ -12,9 +12,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-pub use architecture::Architecture;
 
 use crate::{
+    architecture::Architecture,
     lab::Running,
     python,
     shell::{Run, target},
@@ -46,8 +46,18 @@ pub enum Kernel<'a> {
 }
 
 impl Kernel<'_> {
-    /// Those that CI runs beside [`Architecture::kernels`].
+    /// Those that CI runs beside [`Kernel::of_debian`].
     pub const NEWER: [Self; 2] = [Self::Backport("6.18."), Self::Backport("7.")];
+
+    /// Debian 12's packages, oldest first. arm64 has fentry only from 6.4, and the tests in a VM require it.
+    pub fn of_debian(architecture: Architecture) -> &'static [Kernel<'static>] {
+        match architecture {
+            Architecture::Amd64 => {
+                &[Kernel::Package("linux-image-cloud-amd64"), Kernel::Package("linux-image-6.12-cloud-amd64")]
+            }
+            Architecture::Arm64 => &[Kernel::Package("linux-image-6.12-cloud-arm64")],
+        }
+    }
 
     fn image(self, architecture: Architecture) -> Result<PathBuf> {
         match self {
@@ -62,7 +72,7 @@ impl Kernel<'_> {
 
 /// Runs the tests whose names contain a word of `filter` on each of `kernels`, side by side.
 pub fn run(architecture: Architecture, kernels: &[Kernel], filter: &str) -> Result<()> {
-    tools::apt(&[architecture.emulator().0, "cpio"])?;
+    tools::apt(&[guest::emulator(architecture).0, "cpio"])?;
     let initramfs = initramfs(architecture, filter)?;
     let kernels = kernels.iter().map(|kernel| kernel.image(architecture));
     let kernels = kernels.collect::<Result<Vec<_>>>()?;
@@ -77,7 +87,7 @@ pub fn run(architecture: Architecture, kernels: &[Kernel], filter: &str) -> Resu
 fn initramfs(architecture: Architecture, filter: &str) -> Result<PathBuf> {
     let folder = target().join("vm").join(architecture.debian());
     let (root, archive) = (folder.join("root"), folder.join("initramfs.cpio"));
-    let binaries = architecture.build()?;
+    let binaries = guest::programs(architecture)?;
     if root.exists() {
         fs::remove_dir_all(&root)?;
     }
@@ -100,7 +110,7 @@ fn initramfs(architecture: Architecture, filter: &str) -> Result<PathBuf> {
 fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<()> {
     let name = kernel.file_name().unwrap_or_default().to_string_lossy().replace("vmlinuz-", "");
     let mut qemu = Command::new("timeout");
-    qemu.args(["--foreground", "30m"]).args(architecture.emulator().1);
+    qemu.args(["--foreground", "30m"]).args(guest::emulator(architecture).1);
     qemu.args([
         "-accel",
         // With a thread for each processor, one can run code that the other is patching, and dies of its `int3`.
@@ -121,7 +131,7 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
     let preemption = if name.starts_with("7.") { "preempt=full" } else { "" };
     qemu.args([
         "-append",
-        &format!("console={} quiet panic=-1 mitigations=off {preemption}", architecture.console()),
+        &format!("console={} quiet panic=-1 mitigations=off {preemption}", guest::console(architecture)),
     ]);
     let mut machine = Running::start(qemu.stdin(Stdio::null()).stdout(Stdio::piped()))?;
 

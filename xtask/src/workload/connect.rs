@@ -7,9 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use socket2::{Domain, Protocol, Socket, Type};
-
-use super::deafen;
+use socket2::{Domain, Protocol, SockFilter, Socket, Type};
 
 /// A connection of an unusual kind.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -61,4 +59,11 @@ pub(super) fn connect(to: SocketAddr, wait: bool) -> io::Result<(Socket, io::Res
     let socket = Socket::new(Domain::for_address(to), kind, None)?;
     let result = socket.connect(&to.into());
     Ok((socket, result))
+}
+
+/// Makes the kernel drop every packet for this socket, as if its host were gone. A listener then ignores SYNs.
+pub fn deafen(socket: &Socket) -> io::Result<()> {
+    /// `BPF_RET | BPF_K`, with 0 bytes to keep.
+    const DROP: SockFilter = SockFilter::new(0x06, 0, 0, 0);
+    socket.attach_filter(&[DROP])
 }

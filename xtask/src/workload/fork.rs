@@ -2,12 +2,10 @@
 
 #![expect(unsafe_code, reason = "inheriting sockets without an exec takes a fork")]
 
-use std::io;
+use std::{ffi::CString, io};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, WaitOptions};
-
-use super::rename;
 
 /// `struct clone_args`, as of Linux 5.5.
 #[derive(Default)]
@@ -69,4 +67,9 @@ pub fn leave_to_threads(threads: usize) -> ! {
     // SAFETY: the other threads use nothing of this one's.
     unsafe { libc::syscall(libc::SYS_exit, 0) };
     unreachable!("the thread has exited")
+}
+
+/// Names the calling thread.
+pub fn rename(name: &[u8]) -> Result<()> {
+    Ok(rustix::thread::set_name(&CString::new(name)?)?)
 }

@@ -7,18 +7,13 @@ pub mod play;
 mod puppet;
 mod steps;
 
-use std::{
-    ffi::{CString, OsStr},
-    io,
-    os::unix::ffi::OsStrExt,
-};
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use anyhow::Result;
 pub use connect::Special;
 pub use descriptors::Descriptor;
 pub use puppet::Puppet;
 use rustix::process::{Resource, getrlimit, setrlimit};
-use socket2::{SockFilter, Socket};
 pub use steps::{Action, Step};
 
 /// A program for a sandbox pod.
@@ -37,7 +32,7 @@ pub enum Workload {
 impl Workload {
     /// Runs it, as a process called `name`.
     pub fn run(self, name: &OsStr) -> Result<()> {
-        rename(name.as_bytes())?;
+        fork::rename(name.as_bytes())?;
         let mut limit = getrlimit(Resource::Nofile);
         limit.current = limit.maximum;
         setrlimit(Resource::Nofile, limit)?;
@@ -46,16 +41,4 @@ impl Workload {
             Self::Play { exit } => play::run(!exit),
         }
     }
-}
-
-/// Names the calling thread.
-pub fn rename(name: &[u8]) -> Result<()> {
-    Ok(rustix::thread::set_name(&CString::new(name)?)?)
-}
-
-/// Makes the kernel drop every packet for this socket, as if its host were gone. A listener then ignores SYNs.
-pub fn deafen(socket: &Socket) -> io::Result<()> {
-    /// `BPF_RET | BPF_K`, with 0 bytes to keep.
-    const DROP: SockFilter = SockFilter::new(0x06, 0, 0, 0);
-    socket.attach_filter(&[DROP])
 }

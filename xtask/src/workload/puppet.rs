@@ -9,9 +9,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-use super::{Action, Descriptor, Special, Step};
+use super::{
+    connect::Special,
+    descriptors::Descriptor,
+    steps::{Action, Step},
+};
 use crate::{
-    lab::Running,
+    running::Running,
     shell::{PATIENCE, eventually},
 };
 

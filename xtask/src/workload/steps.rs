@@ -13,7 +13,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, SockAddr, Socket, TcpKeepalive, Type};
 
-use super::{Descriptor, Special, connect::connect, deafen, fork};
+use super::{
+    connect::{Special, connect, deafen},
+    descriptors::Descriptor,
+    fork,
+};
 use crate::shell::PATIENCE;
 
 /// What a puppet can do. It answers each step with a number: how many of the calls failed, unless stated.

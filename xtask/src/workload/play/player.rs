@@ -14,8 +14,8 @@ use anyhow::{Context, Result};
 use rustix::event::epoll;
 use socket2::{Domain, Socket, Type};
 
-use super::{Act, Call, Listener, Manner, Plan, Player, Reception, now};
-use crate::workload::deafen;
+use super::plan::{Act, Call, Listener, Manner, Plan, Player, Reception, now};
+use crate::workload::connect::deafen;
 
 enum Job {
     Dial(Call),

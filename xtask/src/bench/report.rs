@@ -1,0 +1,23 @@
+//! Prints figures, and counts the targets that were missed.
+
+/// Prints figures as they come.
+#[derive(Default)]
+pub struct Report {
+    pub missed: usize,
+}
+
+impl Report {
+    pub fn target(&mut self, what: &str, figure: &str, target: &str, met: bool) {
+        self.missed += usize::from(!met);
+        figure_line(what, &format!("{figure}  ({} {target})", if met { "meets" } else { "MISSES" }));
+    }
+}
+
+pub fn figure_line(what: &str, figure: &str) {
+    println!("{what:<52}{figure}");
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
