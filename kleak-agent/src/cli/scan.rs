@@ -83,7 +83,7 @@ fn lay_out(
         lines.extend(view::findings::of_one_look(&findings.iter().collect::<Vec<_>>()).lines(width));
         // No agent is there to explain them.
         for finding in findings {
-            if let Some(targets) = finding.evidence.get("targets").and_then(view::descriptors::targets) {
+            if let Some(targets) = finding.evidence.targets.as_deref().and_then(view::descriptors::targets) {
                 let label = Span::styled(format!("{} holds ", finding.owner.process), style::STRONG);
                 lines.extend(prose::labelled(label, &targets, style::PLAIN, width));
             }

@@ -19,6 +19,10 @@ pub enum Resource {
     Fds,
     /// The local ports to one destination.
     Ports,
+    /// The connections that a server admits.
+    Server,
+    /// The tasks that a container's `pids.max` allows.
+    Threads,
 }
 
 impl Resource {
@@ -26,6 +30,8 @@ impl Resource {
         match self {
             Self::Fds => "fds",
             Self::Ports => "ports",
+            Self::Server => "server",
+            Self::Threads => "threads",
         }
     }
 }

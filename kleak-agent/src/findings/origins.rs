@@ -39,7 +39,7 @@ pub struct Provenance {
     pub closed: Option<Profile>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     /// The innermost frame of the program's own code.
     #[serde(flatten)]

@@ -22,14 +22,9 @@ impl Finding {
             FindingKind::Unanswered => UNANSWERED,
             FindingKind::Churn => CHURN,
             FindingKind::Goroutines => GOROUTINES,
-            FindingKind::Descriptors => {
-                let is_named = |kind: &DescriptorType| {
-                    self.evidence.get("type").is_some_and(|name| name == kind.as_str())
-                };
-                descriptor_advice::of_type(
-                    DescriptorType::ALL.into_iter().find(is_named).unwrap_or(DescriptorType::Other),
-                )
-            }
+            FindingKind::Descriptors => descriptor_advice::of_type(
+                self.evidence.descriptor_type.map_or(DescriptorType::Other, |name| name.0),
+            ),
             FindingKind::Exhausted if self.destination.is_empty() => descriptor_advice::OUT_OF_DESCRIPTORS,
             FindingKind::Exhausted => descriptor_advice::OUT_OF_PORTS,
         }

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::{
-    evidence::evidence,
     finding::{Change, Cleared, Finding, Note},
+    gather::evidence,
     limits, origins,
 };
 use crate::{

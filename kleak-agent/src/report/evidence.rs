@@ -1,22 +1,213 @@
-//! A finding's evidence as JSON. Its keys are public.
+//! A finding's evidence, as the outputs get it. The names of the fields are the public JSON keys.
+//!
+//! A kind fills in its own fields and leaves the rest to `..Evidence::default()`. A field that is `None` is absent
+//! from the JSON, whereas a zero or an empty list is written.
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 
-use super::{limits, origins};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
 use crate::{
-    findings::{
-        candidate::{Candidate, Evidence, LeakingGroup, Pace, Pile},
-        sockets::Peer,
-    },
-    snapshot::Direction,
+    findings::{limits::Resource, origins::Origin},
+    naming::Owner,
+    snapshot::{DescriptorType, SocketState},
     symbols::Frame,
 };
 
-const GROUPS_IN_EVIDENCE: usize = 10;
+/// Declares [`Evidence`] with each field as an `Option`, and lists its numbers for the views.
+macro_rules! evidence {
+    (
+        numbers { $($(#[$number_meta:meta])* $number:ident: $number_type:ty,)* }
+        details { $($(#[$detail_meta:meta])* $detail:ident: $detail_type:ty,)* }
+    ) => {
+        /// What a finding rests on. Which fields are set depends on its kind.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        pub struct Evidence {
+            $($(#[$number_meta])* #[serde(skip_serializing_if = "Option::is_none")] pub $number: Option<$number_type>,)*
+            $($(#[$detail_meta])* #[serde(skip_serializing_if = "Option::is_none")] pub $detail: Option<$detail_type>,)*
+        }
 
-/// An item of `evidence.groups`.
-#[derive(Debug, Serialize, Deserialize)]
+        impl Evidence {
+            /// Each number that is set, with its JSON key.
+            #[allow(clippy::cast_lossless, reason = "the fields have different types, and not all convert without loss")]
+            pub fn numbers(&self) -> impl Iterator<Item = (&'static str, f64)> {
+                let all = [$((stringify!($number), self.$number.map(|number| number as f64)),)*];
+                all.into_iter().filter_map(|(key, number)| Some((key, number?)))
+            }
+
+            /// Takes from `other` each field that is not set here.
+            #[must_use]
+            pub fn or(self, other: Self) -> Self {
+                Self { $($number: self.$number.or(other.$number),)* $($detail: self.$detail.or(other.$detail),)* }
+            }
+        }
+    };
+}
+
+evidence! {
+    numbers {
+        // Any kind that is about sockets.
+        sockets: u32,
+        /// How many addresses inbound sockets come from.
+        clients: usize,
+        /// How many addresses outbound sockets lead to.
+        destinations: usize,
+        growth_per_hour: f64,
+        /// How many of the sockets were followed to find their origin.
+        traced: u32,
+
+        // Piles of unused sockets, and `doubling`.
+        unused: u32,
+        stale: u32,
+        oldest_seconds: u64,
+        eof_read: u32,
+        eof_unread: u32,
+        unread_bytes: u64,
+        doubling_seconds: f64,
+
+        // `drained`.
+        /// How many requests wait for the pool.
+        waiting: u32,
+        silent_seconds: u64,
+        /// Also on `accept_queue`.
+        longest_wait_seconds: u64,
+
+        // Symptoms.
+        per_second: f64,
+        broken_pipes: u64,
+        refused: u32,
+        received: u32,
+        sent_with_unread_data: u32,
+        stalled_seconds: u64,
+        unacknowledged_bytes: u64,
+        queued: u32,
+        backlog: u32,
+
+        // `descriptors`.
+        count: u32,
+        gained: u32,
+
+        // `exhausted`.
+        /// For a full server, what this process holds there.
+        used: u32,
+        limit: u64,
+        exits: u32,
+        failed_connects: u64,
+        /// How many connections a full server has turned away.
+        turned_away: u64,
+
+        goroutines: u32,
+        threads: u32,
+    }
+    details {
+        states: BTreeMap<SocketState, u32>,
+        top_clients: Vec<PeerEvidence>,
+        top_destinations: Vec<PeerEvidence>,
+        /// Set only when true.
+        one_look: bool,
+        closes_first: bool,
+        /// When each connection of a drained pool fell silent, oldest first.
+        lost_seconds_ago: Vec<u64>,
+
+        #[serde(rename = "type")]
+        descriptor_type: TypeName,
+        types: BTreeMap<TypeName, u32>,
+        targets: Vec<TargetEvidence>,
+        along_with: Vec<CompanionEvidence>,
+        resource: Resource,
+
+        groups: Groups,
+        streams: Vec<StreamEvidence>,
+
+        leaked: ProfileEvidence,
+        closed: ProfileEvidence,
+        origins: Vec<Origin>,
+        origin_unknown: String,
+    }
+}
+
+impl Evidence {
+    /// The groups of a `goroutines` finding, largest first. Empty for any other kind.
+    pub fn goroutine_groups(&self) -> &[GroupEvidence] {
+        if let Some(Groups::Goroutines(groups)) = &self.groups { groups } else { &[] }
+    }
+
+    /// The groups of a `threads` finding, largest first. Empty for any other kind.
+    pub fn thread_groups(&self) -> &[ThreadGroupEvidence] {
+        if let Some(Groups::Threads(groups)) = &self.groups { groups } else { &[] }
+    }
+
+    /// For tests that check the public keys.
+    #[cfg(test)]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::json!(self)
+    }
+}
+
+/// A type of descriptor, written under its public name, such as `udp`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TypeName(pub DescriptorType);
+
+impl Serialize for TypeName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.as_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for TypeName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        let known = DescriptorType::ALL.into_iter().find(|kind| kind.as_str() == name);
+        known.map(Self).ok_or_else(|| D::Error::custom(format!("unknown type of descriptor {name:?}")))
+    }
+}
+
+/// An item of `top_clients` or `top_destinations`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PeerEvidence {
+    /// A client's has no port.
+    pub address: String,
+    pub sockets: u32,
+    /// How many of them the client leaves unused. Known only for the clients of a full server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unused: Option<u32>,
+    /// Who holds the other ends, if that is a process on this node.
+    #[serde(flatten)]
+    pub holder: Option<Owner>,
+}
+
+/// An item of `targets`: what several descriptors lead to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TargetEvidence {
+    pub target: String,
+    pub count: u32,
+    #[serde(rename = "type")]
+    pub descriptor_type: TypeName,
+    /// Who is at the other end, if that is a process on this node.
+    #[serde(flatten)]
+    pub peer: Option<Owner>,
+}
+
+/// An item of `along_with`: descriptors of another type that grow with the finding's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CompanionEvidence {
+    #[serde(rename = "type")]
+    pub descriptor_type: TypeName,
+    pub count: u32,
+    pub gained: u32,
+    pub targets: Vec<TargetEvidence>,
+}
+
+/// The key `groups`, whose items depend on the kind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Groups {
+    Goroutines(Vec<GroupEvidence>),
+    Threads(Vec<ThreadGroupEvidence>),
+}
+
+/// Goroutines that wait in one place and were started in one place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GroupEvidence {
     pub pid: u32,
     pub count: u32,
@@ -26,104 +217,36 @@ pub struct GroupEvidence {
     pub created_by: String,
     pub created_at: String,
     pub stack: Vec<Frame>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub growth_per_minute: Option<f64>,
 }
 
-pub fn evidence(candidate: &Candidate) -> Map<String, Value> {
-    let mut evidence = Map::new();
-    let mut add = |part: Value| evidence.extend(part.as_object().cloned().unwrap_or_default());
-    if let Some(sockets) = &candidate.sockets {
-        let is_inbound = candidate.about.direction() == Some(Direction::Inbound);
-        let (name, top) =
-            if is_inbound { ("clients", "top_clients") } else { ("destinations", "top_destinations") };
-        let peers: Vec<_> = sockets.peers.iter().map(|it| peer(it, is_inbound)).collect();
-        add(
-            json!({"sockets": sockets.states.total(), "states": sockets.states.to_map(), name: sockets.peer_count, top: peers}),
-        );
-    }
-    if let Some(Pace::PerSecond(per_second)) = candidate.pace {
-        add(json!({"growth_per_hour": rounded(per_second * 3600.0)}));
-    }
-    if !candidate.companions.is_empty() {
-        add(json!({"along_with": candidate.companions.iter().map(limits::grown_json).collect::<Vec<_>>()}));
-    }
-    add(match &candidate.evidence {
-        Evidence::Descriptors { grown, .. } => limits::grown_json(grown),
-        Evidence::DescriptorsReleased(kind) => {
-            json!({"type": kind.as_str(), "count": 0, "gained": 0, "targets": []})
-        }
-        Evidence::FullProcess(full) => limits::full_process_json(full),
-        Evidence::FullRange(range) => limits::full_range_json(range),
-        Evidence::Pile(pile) => pile_evidence(pile, candidate.size),
-        Evidence::Released => {
-            json!({"sockets": 0, "states": {}, "unused": 0, "stale": 0, "oldest_seconds": 0})
-        }
-        Evidence::Filling { unused, stale, oldest } => {
-            json!({"unused": unused, "stale": stale, "oldest_seconds": oldest.as_secs()})
-        }
-        Evidence::Unanswered => Value::Null,
-        Evidence::Doubling { period } => json!({"doubling_seconds": rounded(period.as_secs_f32())}),
-        Evidence::Unread { bytes } => json!({"unread_bytes": bytes}),
-        Evidence::WriteAfterFin { per_second, broken_pipes } => {
-            json!({"per_second": rounded(*per_second), "broken_pipes": broken_pipes})
-        }
-        Evidence::ResetStorm { per_second, by_cause: [refused, received, sent] } => {
-            json!({"per_second": rounded(*per_second), "refused": refused, "received": received, "sent_with_unread_data": sent})
-        }
-        Evidence::Churn { per_second, closes_first } => {
-            json!({"per_second": rounded(*per_second), "closes_first": closes_first})
-        }
-        Evidence::Stalled { wait, unacknowledged_bytes } => {
-            json!({"stalled_seconds": wait.as_secs(), "unacknowledged_bytes": unacknowledged_bytes.unwrap_or(0)})
-        }
-        Evidence::AcceptQueue { queued, backlog } => json!({"queued": queued, "backlog": backlog}),
-        Evidence::Goroutines { total, groups } => {
-            let groups: Vec<_> = groups.iter().take(GROUPS_IN_EVIDENCE).map(group_evidence).collect();
-            json!({"goroutines": total, "groups": groups})
-        }
-    });
-    evidence.extend(candidate.provenance.iter().flat_map(|provenance| origins::evidence(provenance)));
-    evidence
+/// Threads of one name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadGroupEvidence {
+    pub name: String,
+    pub count: u32,
 }
 
-fn pile_evidence(pile: &Pile, unused: u32) -> Value {
-    let mut evidence = json!({
-        "sockets": pile.held.total(), "states": pile.held.to_map(), "unused": unused, "stale": pile.stale,
-        "oldest_seconds": pile.oldest.as_secs(), "eof_read": pile.eof_read, "eof_unread": pile.eof_unread,
-    });
-    if pile.unread_bytes > 0 {
-        evidence["unread_bytes"] = pile.unread_bytes.into();
-    }
-    if pile.one_look {
-        evidence["one_look"] = true.into();
-    }
-    evidence
+/// An item of `streams`: the HTTP/2 or gRPC streams to one destination on which leaked goroutines wait.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StreamEvidence {
+    pub destination: String,
+    pub streams: u32,
 }
 
-fn peer(peer: &Peer, is_client: bool) -> Value {
-    let mut entry = peer.holder.as_ref().map_or_else(|| json!({}), |holder| json!(holder));
-    entry["address"] = if is_client { json!(peer.address.ip) } else { json!(peer.address) };
-    entry["sockets"] = peer.sockets.into();
-    entry
+/// What is typical of the leaked connections, or of the closed ones. The bytes are medians.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProfileEvidence {
+    pub sockets: u32,
+    pub sent_bytes: u32,
+    pub received_bytes: u32,
+    pub threads: Vec<OpenerEvidence>,
 }
 
-fn group_evidence(LeakingGroup { process, group, per_second, .. }: &LeakingGroup) -> GroupEvidence {
-    let site = &group.site;
-    GroupEvidence {
-        pid: process.pid,
-        count: group.count,
-        wait_reason: site.wait_reason.to_string(),
-        blocked_in: site.blocked_in.function.to_string(),
-        blocked_at: site.blocked_in.position(),
-        created_by: site.created_by.function.to_string(),
-        created_at: site.created_by.position(),
-        stack: group.stack.clone(),
-        growth_per_minute: per_second.map(|per_second| rounded(per_second * 60.0)),
-    }
-}
-
-/// A measured value, to three decimals.
-fn rounded(value: f32) -> f64 {
-    (f64::from(value) * 1000.0).round() / 1000.0
+/// A thread, and how many of a profile's sockets it opened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenerEvidence {
+    pub thread: String,
+    pub sockets: u32,
 }

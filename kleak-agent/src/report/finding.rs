@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::evidence::Evidence;
 use crate::{
     findings::{Class, ClearReason, FindingKind, limits::Resource},
     naming::Owner,
@@ -31,7 +32,7 @@ pub struct Finding {
     /// When it opened, in RFC 3339.
     pub since: String,
     pub summary: String,
-    pub evidence: serde_json::Map<String, serde_json::Value>,
+    pub evidence: Evidence,
     /// Until the nearest limit, by the fitted growth,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exhaustion_seconds: Option<f64>,

@@ -1,9 +1,8 @@
-//! The words and the JSON for descriptors, ports and forecasts.
+//! The words and the evidence for descriptors, ports and forecasts.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use serde_json::{Map, Value, json};
-
+use super::evidence::{CompanionEvidence, Evidence, TargetEvidence, TypeName};
 use crate::{
     findings::{
         candidate::{Candidate, Excuse},
@@ -117,6 +116,9 @@ pub fn forecast(candidate: &Candidate, left: Duration, resource: Resource) -> St
     match (resource, left) {
         (Resource::Fds, Duration::ZERO) => "at the descriptor limit".into(),
         (Resource::Ports, Duration::ZERO) => "out of ports".into(),
+        (Resource::Server, _) => "the server is full".into(),
+        (Resource::Threads, Duration::ZERO) => "at the thread limit".into(),
+        (Resource::Threads, _) => format!("thread limit in {}", text::duration(left)),
         (Resource::Fds, _) => format!("descriptor limit in {}{doubt}", text::duration(left)),
         (Resource::Ports, _) => format!("out of ports in {}{doubt}", text::duration(left)),
     }
@@ -135,38 +137,59 @@ pub fn excuse(excuse: Excuse) -> &'static str {
     }
 }
 
-pub fn types_json(types: TypeCounts) -> Map<String, Value> {
-    types.ranked().into_iter().map(|(kind, count)| (kind.as_str().into(), count.into())).collect()
+pub fn named_types(types: TypeCounts) -> BTreeMap<TypeName, u32> {
+    types.ranked().into_iter().map(|(kind, count)| (TypeName(kind), count)).collect()
 }
 
-fn targets_json(targets: &[Target]) -> Vec<Value> {
-    let entry = |Target { kind, name, count, peer }: &Target| {
-        let mut entry = peer.as_ref().map_or_else(|| json!({}), |peer| json!(peer));
-        (entry["target"], entry["count"], entry["type"]) = (json!(name), json!(count), json!(kind.as_str()));
-        entry
+fn targets(targets: &[Target]) -> Vec<TargetEvidence> {
+    let entry = |Target { kind, name, count, peer }: &Target| TargetEvidence {
+        target: name.to_string(),
+        count: *count,
+        descriptor_type: TypeName(*kind),
+        peer: peer.as_deref().cloned(),
     };
     targets.iter().map(entry).collect()
 }
 
-pub fn grown_json(grown: &Grown) -> Value {
-    json!({"type": grown.kind.as_str(), "count": grown.count, "gained": grown.gained, "targets": targets_json(&grown.targets)})
-}
-
-pub fn full_process_json(full: &FullProcess) -> Value {
-    json!({
-        "resource": Resource::Fds, "used": full.used, "limit": full.limit, "types": types_json(full.types),
-        "targets": targets_json(&full.targets), "exits": full.exits,
-    })
-}
-
-pub fn full_range_json(range: &FullRange) -> Value {
-    let mut evidence = json!({
-        "resource": Resource::Ports, "used": range.held, "types": {"tcp": range.held}, "failed_connects": range.failed_connects,
-    });
-    if let Some(limit) = range.limit {
-        // A connect fails only when every port is taken, whoever has it.
-        (evidence["used"], evidence["limit"]) =
-            (if range.is_failing { limit } else { range.held }.into(), limit.into());
+pub fn companion(grown: &Grown) -> CompanionEvidence {
+    CompanionEvidence {
+        descriptor_type: TypeName(grown.kind),
+        count: grown.count,
+        gained: grown.gained,
+        targets: targets(&grown.targets),
     }
-    evidence
+}
+
+pub fn grown_evidence(grown: &Grown) -> Evidence {
+    Evidence {
+        descriptor_type: Some(TypeName(grown.kind)),
+        count: Some(grown.count),
+        gained: Some(grown.gained),
+        targets: Some(targets(&grown.targets)),
+        ..Evidence::default()
+    }
+}
+
+pub fn full_process_evidence(full: &FullProcess) -> Evidence {
+    Evidence {
+        resource: Some(Resource::Fds),
+        used: Some(full.used),
+        limit: Some(full.limit),
+        types: Some(named_types(full.types)),
+        targets: Some(targets(&full.targets)),
+        exits: Some(full.exits),
+        ..Evidence::default()
+    }
+}
+
+pub fn full_range_evidence(range: &FullRange) -> Evidence {
+    Evidence {
+        resource: Some(Resource::Ports),
+        // A connect fails only when every port is taken, whoever has it.
+        used: Some(range.limit.filter(|_| range.is_failing).unwrap_or(range.held)),
+        limit: range.limit.map(u64::from),
+        types: Some([(TypeName(DescriptorType::Tcp), range.held)].into()),
+        failed_connects: Some(range.failed_connects),
+        ..Evidence::default()
+    }
 }

@@ -1,7 +1,6 @@
-//! The words and the JSON for where leaked sockets come from.
+//! The words and the evidence for where leaked sockets come from.
 
-use serde_json::{Map, Value, json};
-
+use super::evidence::{Evidence, OpenerEvidence, ProfileEvidence};
 use crate::{
     findings::origins::{Profile, Provenance, Role, Unknown},
     symbols::Frame,
@@ -19,23 +18,28 @@ pub fn sentence(sockets: u64, traced: u64, role: Role, frame: &Frame) -> String 
     format!("{sockets} of {traced} were {verb} at {}", frame.brief())
 }
 
-/// The keys that it adds to the evidence.
-pub fn evidence(provenance: &Provenance) -> Map<String, Value> {
-    let mut evidence = Map::new();
-    evidence.insert("leaked".into(), profile(&provenance.leaked));
-    evidence.extend(provenance.closed.as_ref().map(|closed| ("closed".into(), profile(closed))));
-    evidence.insert("traced".into(), provenance.traced.into());
-    match &provenance.origins {
-        Ok(origins) => evidence.insert("origins".into(), json!(origins)),
-        Err(unknown) => evidence.insert("origin_unknown".into(), why(unknown).into()),
-    };
-    evidence
+/// The fields that it adds to the evidence.
+pub fn evidence(provenance: &Provenance) -> Evidence {
+    Evidence {
+        leaked: Some(profile(&provenance.leaked)),
+        closed: provenance.closed.as_ref().map(profile),
+        traced: Some(provenance.traced),
+        origins: provenance.origins.as_ref().ok().cloned(),
+        origin_unknown: provenance.origins.as_ref().err().map(why),
+        ..Evidence::default()
+    }
 }
 
-fn profile(Profile { sockets, sent, received, threads }: &Profile) -> Value {
-    let threads: Vec<_> =
-        threads.iter().map(|(thread, sockets)| json!({"thread": thread, "sockets": sockets})).collect();
-    json!({"sockets": sockets, "sent_bytes": sent, "received_bytes": received, "threads": threads})
+fn profile(Profile { sockets, sent, received, threads }: &Profile) -> ProfileEvidence {
+    let threads = threads
+        .iter()
+        .map(|(thread, sockets)| OpenerEvidence { thread: thread.to_string(), sockets: *sockets });
+    ProfileEvidence {
+        sockets: *sockets,
+        sent_bytes: *sent,
+        received_bytes: *received,
+        threads: threads.collect(),
+    }
 }
 
 fn why(unknown: &Unknown) -> String {

@@ -1,15 +1,16 @@
 //! Processes with their descriptors by type, and what those lead to.
 
 use ratatui::text::Span;
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::{
     groups::{Scope, place_cells},
     style,
     table::{Column, Table},
 };
-use crate::{naming::Owner, report::ProcessDetail, snapshot::Process};
+use crate::{
+    report::{ProcessDetail, evidence::TargetEvidence},
+    snapshot::Process,
+};
 
 const COLUMNS: [Column; 8] = [
     Column::name("POD"),
@@ -56,12 +57,12 @@ pub fn types(process: &Process) -> String {
 }
 
 /// A list of `evidence.targets`, less those that only repeat their type.
-pub fn targets(list: &Value) -> Option<String> {
-    let target = |target: &Value| {
-        let [name, kind] = ["target", "type"].map(|key| target[key].as_str().unwrap_or_default());
-        let peer = Owner::deserialize(target).map(|peer| format!(", served by {peer}")).unwrap_or_default();
-        format!("{name} ({} {kind}{peer})", target["count"])
+pub fn targets(list: &[TargetEvidence]) -> Option<String> {
+    let words = |TargetEvidence { target, count, descriptor_type, peer }: &TargetEvidence| {
+        let peer = peer.as_ref().map(|peer| format!(", served by {peer}")).unwrap_or_default();
+        format!("{target} ({count} {}{peer})", descriptor_type.0.as_str())
     };
-    let named: Vec<_> = list.as_array()?.iter().filter(|it| it["target"] != it["type"]).map(target).collect();
+    let named: Vec<_> =
+        list.iter().filter(|it| it.target != it.descriptor_type.0.as_str()).map(words).collect();
     (!named.is_empty()).then(|| named.join(", "))
 }

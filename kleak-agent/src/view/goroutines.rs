@@ -1,7 +1,6 @@
 //! Go processes and their groups of goroutines.
 
 use ratatui::text::Span;
-use serde::Deserialize;
 
 use super::{
     document::{Block, Section, StackLine, captioned},
@@ -11,7 +10,7 @@ use super::{
     table::{Column, Table, nonzero},
 };
 use crate::{
-    report::{FindingDetail, GoDetail, GoGroupDetail, GroupEvidence},
+    report::{FindingDetail, GoDetail, GoGroupDetail},
     symbols::Frame,
     text,
 };
@@ -23,12 +22,7 @@ const NOTABLE_GROWTH: u32 = 20;
 
 /// The growth of a finding's largest group, and the stacks. They outlive the process.
 pub fn evidence_sections(detail: &FindingDetail) -> Vec<Section> {
-    let groups = detail
-        .finding
-        .evidence
-        .get("groups")
-        .and_then(|groups| Vec::<GroupEvidence>::deserialize(groups).ok());
-    let groups = groups.unwrap_or_default();
+    let groups = detail.finding.evidence.goroutine_groups();
     let mut sections = Vec::new();
     if let Some(largest) = groups.first() {
         let chart = Plot::of_finding(detail, style::LEAK).map(Block::Plot);

@@ -8,7 +8,9 @@ use crate::{
     control::{Explained, Versions},
     history::Point,
     naming::Owner,
-    report::{Finding, GoDetail, GroupSummary, Note, ProcessDetail, timestamp, types_json},
+    report::{
+        Finding, GoDetail, GroupSummary, Note, ProcessDetail, evidence::TypeName, named_types, timestamp,
+    },
     snapshot::{Direction, Endpoint, Socket, SocketState},
 };
 
@@ -147,7 +149,7 @@ struct Process<'a> {
     pid: u32,
     descriptors: u32,
     descriptor_limit: u64,
-    types: serde_json::Map<String, serde_json::Value>,
+    types: BTreeMap<TypeName, u32>,
 }
 
 impl<'a> Process<'a> {
@@ -157,7 +159,7 @@ impl<'a> Process<'a> {
             pid: process.id.pid,
             descriptors: process.descriptors,
             descriptor_limit: process.descriptor_limit,
-            types: types_json(process.types),
+            types: named_types(process.types),
         }
     }
 }

@@ -51,7 +51,7 @@ pub struct LeftOpen {
     pub kind: FindingKind,
     /// Where they come from, in the keys of a finding's evidence, and in a sentence if the origin is known.
     #[serde(flatten)]
-    pub provenance: serde_json::Map<String, serde_json::Value>,
+    pub provenance: report::Evidence,
     #[serde(skip)]
     pub origin: Option<String>,
 }
@@ -212,7 +212,7 @@ impl Tracker {
                 stranded,
                 is_leak: stranded >= STRANDED_FOR_A_LEAK,
                 kind,
-                provenance: provenance.iter().flat_map(report::origins::evidence).collect(),
+                provenance: provenance.as_ref().map(report::origins::evidence).unwrap_or_default(),
                 origin: provenance.as_ref().and_then(report::origins::headline),
             })
         };

@@ -275,8 +275,8 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
 }
 
 /// 0 for a finding that is not about what is held, whose latest state therefore counts.
-fn sockets(finding: &Finding) -> u64 {
-    ["sockets", "count"].into_iter().find_map(|key| finding.evidence.get(key)?.as_u64()).unwrap_or(0)
+fn sockets(finding: &Finding) -> u32 {
+    finding.evidence.sockets.or(finding.evidence.count).or(finding.evidence.threads).unwrap_or(0)
 }
 
 #[cfg(test)]

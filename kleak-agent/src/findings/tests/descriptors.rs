@@ -98,7 +98,10 @@ fn a_steady_leak_is_found_in_time_with_its_type_target_and_pace() {
         finding.summary.contains("UDP sockets (10.0.0.9:8125), never closed, growing by 3"),
         "{finding:?}"
     );
-    assert_eq!((&finding.evidence["type"], &finding.evidence["count"]), (&"udp".into(), &180.into()));
+    assert_eq!(
+        (&finding.evidence.json()["type"], &finding.evidence.json()["count"]),
+        (&"udp".into(), &180.into())
+    );
     assert!(is_near(&finding, "growth_per_hour", 180.0, 0.05));
     assert!((finding.exhaustion_seconds.unwrap() / (841.0 / 30.0 * 600.0) - 1.0).abs() < 0.05, "{finding:?}");
 }
@@ -117,7 +120,7 @@ fn the_target_that_grows_leads_and_not_the_largest() {
             Some("/etc/app.conf"),
         )]
     });
-    let targets = &outcome.reports(FindingKind::Descriptors, 2.5).evidence["targets"];
+    let targets = &outcome.reports(FindingKind::Descriptors, 2.5).evidence.json()["targets"];
     assert_eq!(*targets, serde_json::json!([{"target": "/etc/app.conf", "count": 160, "type": "file"}]));
     assert!(!outcome.story().contains("app.conf"), "a path is in a summary: {}", outcome.story());
 }
@@ -129,7 +132,7 @@ fn types_that_leak_together_are_one_finding() {
     });
     let finding = outcome.reports(FindingKind::Descriptors, 2.5);
     assert_eq!(
-        (&finding.evidence["type"], &finding.evidence["along_with"][0]["type"]),
+        (&finding.evidence.json()["type"], &finding.evidence.json()["along_with"][0]["type"]),
         (&"epoll".into(), &"eventfd".into())
     );
 }

@@ -118,7 +118,7 @@ fn inbound_doubling_is_a_symptom_that_names_the_client() {
     let finding =
         Scene::new().watches(0.0..7.5, (1, 2), 1.0..1.0, client).run(7.5).reports(Kind::Doubling, 6.02);
     assert_eq!(finding.class, Class::Symptom);
-    assert_eq!(finding.evidence["top_clients"][0]["sockets"], 128);
+    assert_eq!(finding.evidence.json()["top_clients"][0]["sockets"], 128);
 }
 
 #[test]

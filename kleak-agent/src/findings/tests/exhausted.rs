@@ -15,7 +15,7 @@ fn filled(pid: u32, start: f64, descriptors: f64) -> Holder {
 fn the_first_look_at_a_full_process_says_what_fills_it() {
     let finding = run(0, |_| vec![filled(1, -9.0, 256.0)]).reports(Exhausted, 0.0);
     assert_eq!(finding.summary, "256 of 256 descriptors in use: 253 UDP sockets (10.0.0.9:53)");
-    assert_eq!(finding.evidence["types"], serde_json::json!({"udp": 253, "file": 3}));
+    assert_eq!(finding.evidence.json()["types"], serde_json::json!({"udp": 253, "file": 3}));
     assert_eq!(finding.exhaustion_seconds, Some(0.0));
 }
 

@@ -106,7 +106,7 @@ fn an_inbound_leak_is_a_symptom_after_six_windows_and_lists_the_clients() {
     let finding = outcome.reports(Kind::Abandoned, 8.0);
     assert!(outcome.changes[0].0 >= 6.0, "{}", outcome.story());
     assert_eq!((finding.class, &*finding.destination), (Class::Symptom, ":8080"));
-    assert_eq!(finding.evidence["top_clients"][0]["address"], "10.0.0.1");
+    assert_eq!(finding.evidence.json()["top_clients"][0]["address"], "10.0.0.1");
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_hundred_stale_ended_connections_that_do_not_grow_are_a_note_except_to_one_l
         let outcome = pool().run(20.0);
         outcome.is_silent();
         assert_eq!(outcome.detector.notes()[0].kind, kind);
-        assert_eq!(pool().scanned(1.0).reports(kind, 1.0).evidence["one_look"], true);
+        assert_eq!(pool().scanned(1.0).reports(kind, 1.0).evidence.json()["one_look"], true);
     }
 }
 
@@ -145,7 +145,10 @@ fn close_wait_says_that_the_eof_was_read_only_where_that_is_certain() {
         let leak = Connection { states: &[(0.0, CloseWait)], fin_consumed_from, ..HELD };
         let finding = Scene::new().steady(0.0..2.99, 30.0, leak).run(4.0).reports(Kind::CloseWait, 2.5);
         assert!(finding.summary.ends_with(words), "{finding:?}");
-        assert_eq!([&finding.evidence["eof_read"], &finding.evidence["eof_unread"]], [read, unread]);
+        assert_eq!(
+            [&finding.evidence.json()["eof_read"], &finding.evidence.json()["eof_unread"]],
+            [read, unread]
+        );
     }
 }
 
@@ -165,7 +168,7 @@ fn a_leak_whose_sockets_change_state_is_one_finding_that_keeps_its_kind() {
 
     let slower = Connection { states: &[(2.0, CloseWait), (4.0, Dead)], ..HELD };
     let finding = Scene::new().steady(0.0..12.0, 50.0, slower).run(12.0).reports(Kind::Abandoned, 2.5);
-    assert!(finding.evidence["states"]["dead"].as_u64().unwrap() > 390, "{finding:?}");
+    assert!(finding.evidence.json()["states"]["dead"].as_u64().unwrap() > 390, "{finding:?}");
     assert!(finding.summary.contains("most are now dead"), "{finding:?}");
 }
 
@@ -173,7 +176,7 @@ fn a_leak_whose_sockets_change_state_is_one_finding_that_keeps_its_kind() {
 fn twenty_stale_sockets_with_a_kilobyte_unread_are_a_leak() {
     let unread = Connection { unread: 1024, ..HELD };
     let finding = Scene::new().burst(0.0, 20, unread).run(3.0).reports(Kind::Unread, 0.6);
-    assert_eq!(finding.evidence["unread_bytes"], 20 * 1024);
+    assert_eq!(finding.evidence.json()["unread_bytes"], 20 * 1024);
     Scene::new()
         .burst(0.0, 19, unread)
         .burst(0.0, 200, Connection { unread: 500, ..HELD })
@@ -228,7 +231,7 @@ fn an_agent_that_starts_in_the_middle_of_a_leak_holds_it_as_a_note_until_it_has_
 fn one_look_says_so_and_claims_no_rate() {
     let finding = Scene::new().steady(0.0..9.0, 70.0, HELD).scanned(2.0).reports(Kind::Abandoned, 2.0);
     assert!(finding.summary.contains("one look") && finding.exhaustion_seconds.is_none(), "{finding:?}");
-    assert!(!finding.evidence.contains_key("growth_per_hour"));
+    assert!(finding.evidence.growth_per_hour.is_none());
 }
 
 #[test]

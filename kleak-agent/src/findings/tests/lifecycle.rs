@@ -79,7 +79,7 @@ fn the_evidence_outlives_the_pod() {
     let explanation = outcome.detector.explain(&pod).unwrap();
     assert_eq!(outcome.detector.explain(&Target::Pid(PID)).as_ref(), Some(&explanation));
     let (detail, []) = (&explanation.findings[0], &explanation.groups[..]) else { panic!("{explanation:?}") };
-    assert_eq!(detail.finding.evidence["sockets"], 90);
+    assert_eq!(detail.finding.evidence.json()["sockets"], 90);
     assert_eq!((detail.samples.len(), detail.processes[0].descriptors), (5, 90));
     let peak = detail.history.iter().max_by_key(|point| point.count).unwrap();
     assert!(peak.count == 90 && (peak.seconds_ago - 3600.0).abs() < 30.0, "{peak:?}");
@@ -169,7 +169,7 @@ fn growth_that_has_stopped_stays_open_while_it_is_held_and_claims_no_growth() {
     for (scene, kind, deadline) in [(piled, Kind::Abandoned, 2.5), (doubled, Kind::Doubling, 6.1)] {
         let finding = scene.run(60.0).reports(kind, deadline);
         assert!(!finding.summary.contains("growing") && finding.exhaustion_seconds.is_none(), "{finding:?}");
-        assert!(!finding.evidence.contains_key("growth_per_hour"));
+        assert!(finding.evidence.growth_per_hour.is_none());
     }
 }
 
@@ -213,13 +213,13 @@ fn a_storm_is_put_down_to_its_present_cause() {
     let finding =
         scene.each_second(3.0..5.0, 10.0, &[Event::SentUnreadData]).run(5.0).reports(Kind::ResetStorm, 0.6);
     assert!(
-        finding.summary.ends_with("it closes with data unread") && finding.evidence["refused"] == 0,
+        finding.summary.ends_with("it closes with data unread") && finding.evidence.json()["refused"] == 0,
         "{finding:?}"
     );
 
     let scene = Scene::new().short(8).each_second(0.0..3.0, 900.0, &[Event::Opened, Event::ClosedFirst]);
     let finding = scene.each_second(3.0..5.0, 400.0, &[Event::Opened]).run(5.0).reports(Kind::Churn, 0.6);
-    assert_eq!(finding.evidence["closes_first"], false);
+    assert_eq!(finding.evidence.json()["closes_first"], false);
 }
 
 #[test]
@@ -255,5 +255,5 @@ fn a_new_agent_reports_what_one_look_suggests_only_of_a_process_that_is_exhauste
     stopped(Scene::new().roomy()).is_silent();
     let outcome = stopped(Scene::new());
     assert_eq!((outcome.kinds(), outcome.changes.len()), (vec![Kind::Abandoned, Kind::Exhausted], 2));
-    assert_eq!(outcome.detector.findings()[0].evidence["one_look"], true);
+    assert_eq!(outcome.detector.findings()[0].evidence.json()["one_look"], true);
 }

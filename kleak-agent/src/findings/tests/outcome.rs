@@ -81,6 +81,6 @@ impl Outcome {
 
 /// Whether a number of the evidence is within `tolerance`, a share, of `expected`.
 pub fn is_near(finding: &Finding, name: &str, expected: f64, tolerance: f64) -> bool {
-    let value = finding.evidence.get(name).and_then(serde_json::Value::as_f64);
+    let value = finding.evidence.json()[name].as_f64();
     value.is_some_and(|value| (value / expected - 1.0).abs() <= tolerance)
 }

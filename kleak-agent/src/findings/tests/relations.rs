@@ -116,7 +116,10 @@ fn a_server_whose_busy_clients_use_up_its_descriptors_has_a_symptom() {
 fn unread_responses_on_sockets_that_pile_up_are_evidence_and_no_second_finding() {
     let unread = Connection { unread: 2048, ..HELD };
     let finding = Scene::new().steady(0.0..6.0, 30.0, unread).run(6.0).reports(Kind::Abandoned, 2.5);
-    assert_eq!(finding.evidence["unread_bytes"], 2048 * finding.evidence["unused"].as_u64().unwrap());
+    assert_eq!(
+        finding.evidence.json()["unread_bytes"],
+        2048 * finding.evidence.json()["unused"].as_u64().unwrap()
+    );
     // A slow leak reaches twenty before it is a trend, and keeps the name that it was reported by.
     let finding =
         Scene::new().sampled(20).steady(0.0..30.0, 3.0, unread).run(30.0).reports(Kind::Unread, 8.0);
@@ -131,7 +134,10 @@ fn leaks_to_two_destinations_are_one_finding_that_lists_both() {
         Connection { peer: Peer::Port(81), ..HELD },
     );
     let finding = scene.sampled(20).run(9.0).reports(Kind::Abandoned, 2.5);
-    assert_eq!((&*finding.destination, &finding.evidence["destinations"]), ("10.0.0.1:443", &2.into()));
+    assert_eq!(
+        (&*finding.destination, &finding.evidence.json()["destinations"]),
+        ("10.0.0.1:443", &2.into())
+    );
     assert!(finding.summary.contains("to several destinations"), "{finding:?}");
 }
 
@@ -206,7 +212,7 @@ fn evidence_names_the_process_at_the_other_end_also_behind_a_cluster_ip() {
         |socket: Socket| Socket { local: Peer::Address(9).endpoint(), network: 2, ..socket };
     let finding = two_pods(&[], behind_a_service, &[]).reports(Kind::Abandoned, 2.5);
     assert!(finding.summary.contains("to postgres in shop/db-0 on :443"), "{finding:?}");
-    let peer = &finding.evidence["top_destinations"][0];
+    let peer = &finding.evidence.json()["top_destinations"][0];
     assert_eq!([&peer["pod"], &peer["process"], &peer["address"]], ["db-0", "postgres", "10.0.0.1:443"]);
 }
 

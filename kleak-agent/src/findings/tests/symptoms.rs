@@ -93,7 +93,7 @@ fn one_burst_during_a_long_gap_between_censuses_is_no_rate() {
 fn data_unacknowledged_for_half_a_window_is_stalled() {
     let scene = Scene::new().burst(0.0, 50, HELD).burst(0.0, 1, Connection { unanswered_from: 1.0, ..HELD });
     let outcome = scene.run(3.0);
-    assert_eq!(outcome.reports(Kind::Stalled, 1.55).evidence["sockets"], 1);
+    assert_eq!(outcome.reports(Kind::Stalled, 1.55).evidence.json()["sockets"], 1);
     assert!(outcome.changes[0].0 >= 1.49, "{}", outcome.story());
 }
 
@@ -128,7 +128,7 @@ fn three_hundred_connections_a_second_are_churn() {
             &[Event::Opened, Event::Closed, Event::ClosedFirst],
         )
     };
-    assert_eq!(scene(300.0).run(1.0).reports(Kind::Churn, 0.6).evidence["closes_first"], true);
+    assert_eq!(scene(300.0).run(1.0).reports(Kind::Churn, 0.6).evidence.json()["closes_first"], true);
     scene(280.0).run(1.0).is_silent();
 }
 

@@ -2,16 +2,11 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use serde::Deserialize;
-use serde_json::Value;
-
-use super::{origins, sockets};
+use super::{evidence, origins, sockets};
 use crate::{
     findings::{FindingKind, limits::Resource},
-    naming::Owner,
-    report::{Finding, FindingDetail},
+    report::{Evidence, Finding, FindingDetail},
     view::{
-        descriptors::targets,
         document::{Block, Section, captioned},
         findings::status,
         goroutines,
@@ -38,9 +33,11 @@ fn evidence_sections(detail: &FindingDetail) -> Vec<Section> {
     }
     let finding = &detail.finding;
     let chart = Plot::of_finding(detail, style::of_class(finding.class)).map(Block::Plot);
+    if finding.evidence.threads.is_some() {
+        return vec![captioned("Threads", chart)];
+    }
     if finding.destination.is_empty() {
-        let of_type =
-            finding.evidence.get("type").and_then(Value::as_str).map(|name| format!(" of type {name}"));
+        let of_type = finding.evidence.descriptor_type.map(|name| format!(" of type {}", name.0.as_str()));
         return vec![captioned(format!("Descriptors{}", of_type.unwrap_or_default()), chart)];
     }
     // A rate has no sockets behind it, and the few that are held say nothing about it.
@@ -48,8 +45,8 @@ fn evidence_sections(detail: &FindingDetail) -> Vec<Section> {
         return Vec::new();
     }
     // The plot is of all the addresses on a port, which may be more than the one that the finding goes by.
-    let is_spread = finding.evidence.get("destinations").and_then(Value::as_u64) > Some(1)
-        && finding.destination.parse::<SocketAddr>().is_ok();
+    let is_spread =
+        finding.evidence.destinations > Some(1) && finding.destination.parse::<SocketAddr>().is_ok();
     let caption = format!(
         "Sockets held{}",
         if is_spread { String::new() } else { prose::place(&finding.direction, &finding.destination) }
@@ -83,39 +80,13 @@ fn facts(detail: &FindingDetail, now: Duration, scope: Scope) -> Section {
     if let Some(status) = status(finding, now) {
         add("Status", &status);
     }
-    if let Some(headroom) = headroom(detail).filter(|_| finding.kind != FindingKind::Goroutines) {
+    // The descriptor limit is beside the point where another limit is the one that is hit.
+    let Evidence { goroutines, threads, waiting, resource, .. } = finding.evidence;
+    let uses_descriptors = goroutines.or(threads).or(waiting).is_none() && resource != Some(Resource::Server);
+    if let Some(headroom) = headroom(detail).filter(|_| uses_descriptors) {
         add("Headroom", &headroom);
     }
-    if let Some(evidence) = evidence(finding) {
-        add("Evidence", &evidence);
-    }
-    for (label, key) in [("Clients", "top_clients"), ("Peers", "top_destinations")] {
-        if let Some(peers) = finding.evidence.get(key).and_then(Value::as_array) {
-            let peer = |peer: &Value| {
-                let address = peer["address"].as_str().unwrap_or_default().to_owned();
-                format!(
-                    "{} ({})",
-                    Owner::deserialize(peer).map_or(address, |holder| holder.to_string()),
-                    peer["sockets"]
-                )
-            };
-            add(label, &peers.iter().map(peer).collect::<Vec<_>>().join(", "));
-        }
-    }
-    if let Some(targets) = finding.evidence.get("targets").and_then(targets) {
-        add("Targets", &targets);
-    }
-    for companion in finding.evidence.get("along_with").and_then(Value::as_array).into_iter().flatten() {
-        let place = targets(&companion["targets"]).map(|targets| format!(": {targets}")).unwrap_or_default();
-        add(
-            "With",
-            &format!(
-                "{} more of type {}{place}",
-                companion["gained"],
-                companion["type"].as_str().unwrap_or_default()
-            ),
-        );
-    }
+    blocks.extend(evidence::fields(&finding.evidence));
     blocks.extend(origins::clues(&finding.evidence, &finding.owner.process));
     blocks
 }
@@ -141,27 +112,6 @@ fn headroom(detail: &FindingDetail) -> Option<String> {
         _ if detail.finding.cleared.is_some() => format!("{used} when last seen"),
         _ => used,
     })
-}
-
-/// Every count in the evidence, whatever the rule, under the name of its JSON key.
-fn evidence(finding: &Finding) -> Option<String> {
-    let mut items = Vec::new();
-    let [states, types] = ["states", "types"].map(|key| finding.evidence.get(key).and_then(Value::as_object));
-    items.extend(finding.evidence.get("type").and_then(Value::as_str).map(|name| format!("type: {name}")));
-    items.extend(states.or(types).into_iter().flatten().map(|(name, count)| format!("{name}: {count}")));
-    for (key, value) in &finding.evidence {
-        let Some(number) = value.as_f64().filter(|&it| it != 0.0 && !(key == "sockets" && states.is_some()))
-        else {
-            continue;
-        };
-        let (name, value) = match key.strip_suffix("_seconds") {
-            Some(name) => (name, prose::seconds(number)),
-            None if number >= 10.0 => (key.as_str(), format!("{number:.0}")),
-            None => (key.as_str(), ((number * 10.0).round() / 10.0).to_string()),
-        };
-        items.push(format!("{}: {value}", name.replace('_', " ")));
-    }
-    (!items.is_empty()).then(|| items.join(", "))
 }
 
 fn advice(finding: &Finding) -> Section {

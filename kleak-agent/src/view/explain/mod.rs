@@ -1,5 +1,6 @@
 //! All that is known of one pod or process, the verdict first.
 
+mod evidence;
 mod finding;
 mod node;
 pub mod origins;

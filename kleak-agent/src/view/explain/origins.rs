@@ -1,11 +1,8 @@
 //! Where leaked sockets come from, as the evidence has it.
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
-
 use crate::{
-    findings::origins::Role,
-    report,
+    findings::origins::Origin,
+    report::{self, Evidence, evidence::ProfileEvidence},
     symbols::Frame,
     text,
     view::document::{Block, Section, StackLine, captioned},
@@ -14,35 +11,26 @@ use crate::{
 const MAX_STACKS: usize = 3;
 
 /// Each origin with its stack, the blamed frame marked.
-pub fn stacks(evidence: &Map<String, Value>) -> Vec<Section> {
-    let stack = |origin: &Value| {
-        let (blamed, frames) =
-            (Frame::deserialize(origin).ok()?, Vec::<Frame>::deserialize(&origin["stack"]).ok()?);
-        let (sockets, traced) = (origin["sockets"].as_u64()?, evidence.get("traced")?.as_u64()?);
+pub fn stacks(evidence: &Evidence) -> Vec<Section> {
+    let traced = evidence.traced.unwrap_or_default();
+    let stack = |origin: &Origin| {
         let caption =
-            report::origins::sentence(sockets, traced, Role::deserialize(&origin["role"]).ok()?, &blamed);
-        let line = |frame: Frame| {
-            StackLine::frame(format!("{}  {}", frame.function, frame.position()), frame == blamed)
+            report::origins::sentence(origin.sockets.into(), traced.into(), origin.role, &origin.frame);
+        let line = |frame: &Frame| {
+            StackLine::frame(format!("{}  {}", frame.function, frame.position()), *frame == origin.frame)
         };
-        Some(captioned(caption, Some(Block::Stack(frames.into_iter().map(line).collect()))))
+        captioned(caption, Some(Block::Stack(origin.stack.iter().map(line).collect())))
     };
-    evidence
-        .get("origins")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten()
-        .take(MAX_STACKS)
-        .filter_map(stack)
-        .collect()
+    evidence.origins.iter().flatten().take(MAX_STACKS).map(stack).collect()
 }
 
 /// What the leaked sockets were like, beside those that were closed, and what to do without an origin.
-pub fn clues(evidence: &Map<String, Value>, process: &str) -> Section {
+pub fn clues(evidence: &Evidence, process: &str) -> Section {
     let mut blocks = Vec::new();
-    for (label, key) in [("Leaked", "leaked"), ("Closed", "closed")] {
-        blocks.extend(evidence.get(key).map(|it| Block::Field(label, profile(it))));
+    for (label, sockets) in [("Leaked", &evidence.leaked), ("Closed", &evidence.closed)] {
+        blocks.extend(sockets.as_ref().map(|it| Block::Field(label, profile(it))));
     }
-    if let Some(why) = evidence.get("origin_unknown").and_then(Value::as_str) {
+    if let Some(why) = &evidence.origin_unknown {
         blocks.push(Block::Field(
             "Origin",
             format!("unknown: {}", advice_without_stacks(process).unwrap_or(why)),
@@ -51,18 +39,14 @@ pub fn clues(evidence: &Map<String, Value>, process: &str) -> Section {
     blocks
 }
 
-fn profile(profile: &Value) -> String {
-    let number = |key: &str| profile[key].as_u64().unwrap_or(0);
-    let threads = profile["threads"].as_array().into_iter().flatten();
-    let threads: Vec<_> = threads
-        .map(|it| format!("{} ({})", it["thread"].as_str().unwrap_or_default(), it["sockets"]))
-        .collect();
+fn profile(ProfileEvidence { sockets, sent_bytes, received_bytes, threads }: &ProfileEvidence) -> String {
+    let threads: Vec<_> = threads.iter().map(|it| format!("{} ({})", it.thread, it.sockets)).collect();
     let opened =
         if threads.is_empty() { String::new() } else { format!("; opened by thread {}", threads.join(", ")) };
-    let (sent, received) = (text::counted(number("sent_bytes"), "byte"), number("received_bytes"));
     format!(
-        "{}, each of which typically sent {sent} and received {received}{opened}",
-        text::counted(number("sockets"), "connection")
+        "{}, each of which typically sent {} and received {received_bytes}{opened}",
+        text::counted(*sockets, "connection"),
+        text::counted(*sent_bytes, "byte")
     )
 }
 

@@ -26,7 +26,8 @@ fn leak() -> Explained {
     let frame = json!({"function": "main.audit", "file": "shop/audit.go", "line": 41});
     let origin = json!({"function": "main.audit", "file": "shop/audit.go", "line": 41, "sockets": 214,
         "role": "last_used", "stack": [frame]});
-    finding.evidence.extend([("origins".into(), json!([origin])), ("traced".into(), json!(218))]);
+    finding.evidence.origins = Some(vec![serde_json::from_value(origin).unwrap()]);
+    finding.evidence.traced = Some(218);
     explained
 }
 

@@ -78,16 +78,12 @@ fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
         .iter()
         .filter_map(|it| Some((it, outcome.opened().find(|(_, found)| is_expected(it, found))?)))
     {
-        let (kind, target) =
-            (finding.evidence.get("type"), finding.evidence.get("targets").map(|it| &it[0]["target"]));
+        let kind = finding.evidence.descriptor_type.map(|name| name.0.as_str());
+        let target = finding.evidence.targets.iter().flatten().next().map(|it| &it.target);
         if expected.descriptor_type.as_ref().is_some_and(|wanted| kind.is_none_or(|kind| kind != wanted)) {
             faults.push(format!("the type is {kind:?}"));
         }
-        if expected
-            .target
-            .as_ref()
-            .is_some_and(|wanted| !target.and_then(|it| it.as_str()).is_some_and(|it| it.contains(wanted)))
-        {
+        if expected.target.as_ref().is_some_and(|wanted| !target.is_some_and(|it| it.contains(wanted))) {
             faults.push(format!("the target is {target:?}"));
         }
     }
@@ -156,7 +152,7 @@ fn recycled_workers_keep_their_rate_also_when_they_close_their_sockets_on_the_wa
         let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
         detector.evaluate(observation);
         let findings = detector.findings();
-        let per_hour = findings.iter().filter_map(|it| it.evidence.get("growth_per_hour")?.as_f64());
+        let per_hour = findings.iter().filter_map(|it| it.evidence.growth_per_hour);
         rates.extend(per_hour.map(|rate| rate * settings.window.as_secs_f64() / 3600.0));
     });
     // The scene makes 80 requests a window, and each leaks a connection.

@@ -54,7 +54,7 @@ fn the_finding_names_the_function_its_caller_and_its_creator() {
          started by wait.(*Group).Start"
     );
     assert_eq!((&*finding.direction, &*finding.destination, &finding.pids[..]), ("", "", &[7][..]));
-    let group = &finding.evidence["groups"][0];
+    let group = &finding.evidence.json()["groups"][0];
     assert!((group["growth_per_minute"].as_f64().unwrap() - 6.0).abs() < 0.6);
     assert_eq!(group["blocked_in"], LISTENER);
     assert_eq!(group["created_by"], "k8s.io/wait.(*Group).Start");
@@ -184,7 +184,7 @@ fn a_filling_server_delays_a_leak_but_not_one_of_stuck_senders() {
             moment
         });
         assert!(outcome.opened_once() <= deadline, "{wait_reason}");
-        assert_eq!(outcome.detector.findings()[0].evidence["groups"].as_array().unwrap().len(), 1);
+        assert_eq!(outcome.detector.findings()[0].evidence.json()["groups"].as_array().unwrap().len(), 1);
     }
 }
 
@@ -260,7 +260,7 @@ fn the_finding_outlasts_failed_readings_and_ends_with_its_process() {
     let (when, finding) = &outcome.cleared[0];
     assert!((5.0..5.1).contains(when));
     assert_eq!(finding.cleared.as_ref().unwrap().reason, ClearReason::ProcessExited);
-    assert_eq!(finding.evidence["groups"][0]["blocked_in"], LISTENER);
+    assert_eq!(finding.evidence.json()["groups"][0]["blocked_in"], LISTENER);
     assert!(outcome.detector.go_processes(None).is_empty());
 }
 
