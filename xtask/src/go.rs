@@ -98,6 +98,7 @@ pub fn tool(release: &str, name: &str) -> Result<Command> {
     let toolchain = toolchain(release)?;
     // Debian 12 has spdystream 0.2.0, the release with the leak.
     tools::apt(&[
+        "golang-github-docker-go-events-dev",
         "golang-github-docker-spdystream-dev",
         "golang-github-lib-pq-dev",
         "golang-golang-x-sync-dev",

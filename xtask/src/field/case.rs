@@ -87,8 +87,10 @@ pub struct Play {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Process {
-    /// Its `NAMESPACE/POD`. Without one it runs out of the agent's scope.
+    /// Its `NAMESPACE/POD`. With neither this nor `unit`, it runs out of the agent's scope.
     pub pod: Option<String>,
+    /// The systemd unit of a process on the host, such as `rsyslog.service`. The case names it in place of a pod.
+    pub unit: Option<String>,
     /// Its container, if not `app`.
     pub container: Option<String>,
     /// Words quoted as in a shell, with placeholders.
@@ -174,12 +176,19 @@ impl Case {
     fn check(&self) -> Result<()> {
         ensure!(!self.about.is_empty(), "`about` is missing");
         ensure!(self.play.is_none() || self.cluster.is_none(), "it has both `play` and `cluster`");
+        for process in self.play.iter().flat_map(|play| &play.processes) {
+            ensure!(process.pod.is_none() || process.unit.is_none(), "a process has both `pod` and `unit`");
+        }
         let expected = || self.leaks.iter().chain(&self.symptoms);
         ensure!(expected().all(|finding| !finding.kinds.is_empty()), "a finding has no kinds");
         for pod in expected().map(|finding| &finding.pod).chain(&self.unjudged).chain([&self.subject]) {
-            ensure!(pod.contains('/'), "the pod `{pod}` is not NAMESPACE/POD");
+            ensure!(
+                pod.contains('/') || pod.ends_with(".service"),
+                "`{pod}` is neither NAMESPACE/POD nor NAME.service"
+            );
             if let Some(play) = &self.play {
-                let mut pods = play.processes.iter().filter_map(|process| process.pod.as_deref());
+                let mut pods =
+                    play.processes.iter().filter_map(|it| it.pod.as_deref().or(it.unit.as_deref()));
                 let named = |name: &str| pod.starts_with(name.split("{copy}").next().unwrap_or(name));
                 ensure!(pods.any(named), "no process runs in {pod}");
             }

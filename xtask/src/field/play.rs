@@ -146,11 +146,16 @@ impl<'a> Scene<'a> {
     fn start(&mut self, process: &Process, placeholders: &Placeholders) -> Result<()> {
         let words = placeholders.words(&process.run)?;
         let (program, arguments) = words.split_first().context("a command line is empty")?;
-        let place = match &process.pod {
-            Some(pod) => {
+        let service;
+        let place = match (&process.pod, &process.unit) {
+            (Some(pod), _) => {
                 self.container(&placeholders.fill(pod)?, process.container.as_deref().unwrap_or("app"))?
             }
-            None => &self.outside,
+            (None, Some(unit)) => {
+                service = self.lab.unit(&self.network, unit)?;
+                &service
+            }
+            (None, None) => &self.outside,
         };
         let mut command = place.command(program)?;
         // The user's environment may name a proxy, or change a library's defaults.

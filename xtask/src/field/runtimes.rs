@@ -17,11 +17,15 @@ use crate::{
 };
 
 /// What the Node drivers can require.
-const NPM: &[&str] = &["ioredis@5.9.2", "pg@8.23.1", "ws@8.23.4"];
+const NPM: &[&str] = &["ioredis@5.9.2", "mongodb@6.22.0", "pg@8.23.1", "ws@8.23.4"];
 
 /// What the Java drivers can import: Debian's package, and its jar in `/usr/share/java`.
 const JARS: &[(&str, &str)] = &[
     ("libhikaricp-java", "HikariCP"),
+    ("libnetty-java", "netty-buffer"),
+    ("libnetty-java", "netty-common"),
+    ("libnetty-java", "netty-resolver"),
+    ("libnetty-java", "netty-transport"),
     ("libpostgresql-jdbc-java", "postgresql"),
     ("libslf4j-java", "slf4j-api"),
     ("libslf4j-java", "slf4j-nop"),

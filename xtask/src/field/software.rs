@@ -17,12 +17,15 @@ const PYPI: &[&str] = &[
     "datadog==0.56.0",
     "gunicorn==27.0.1",
     "httpx==0.29.0",
+    "ipykernel==7.4.0",
+    "jupyter-server==2.21.3",
     "paho-mqtt==2.2.0",
     "psycopg[binary]==3.3.11",
     "psycopg-pool==3.3.4",
     "pymemcache==4.0.0",
     "redis==8.2.1",
     "requests==2.34.2",
+    "setproctitle==1.3.8",
     "sqlalchemy==2.1.10",
     "supervisor==4.3.0",
     "urllib3==2.8.1",
@@ -31,16 +34,20 @@ const PYPI: &[&str] = &[
 /// A placeholder, the Debian 12 package that has the program, and its path there. The archive keeps only the last
 /// revision of a package, so the pin ends at the upstream release.
 const DEBIAN: &[(&str, &str, &str)] = &[
+    ("etcd", "etcd-server=3.4.23-*", "usr/bin/etcd"),
     ("haproxy", "haproxy=2.6.12-*", "usr/sbin/haproxy"),
     ("initdb", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/initdb"),
     ("memcached", "memcached=1.6.18-*", "usr/bin/memcached"),
     ("mosquitto", "mosquitto=2.0.11-*", "usr/sbin/mosquitto"),
+    ("mosquitto_sub", "mosquitto-clients=2.0.11-*", "usr/bin/mosquitto_sub"),
     ("nginx", "nginx=1.22.1-*", "usr/sbin/nginx"),
     ("nginx_stream", "libnginx-mod-stream=1.22.1-*", "usr/lib/nginx/modules/ngx_stream_module.so"),
     ("pgbouncer", "pgbouncer=1.18.0-*", "usr/sbin/pgbouncer"),
     ("postgres", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/postgres"),
     ("prometheus", "prometheus=2.42.0*", "usr/bin/prometheus"),
     ("redis", "redis-server=5:7.0.15-* redis-tools=5:7.0.15-*", "usr/bin/redis-server"),
+    ("rsyslog", "rsyslog=8.2302.0-*", "usr/sbin/rsyslogd"),
+    ("rsyslog_lib", "rsyslog=8.2302.0-*", "usr/lib"),
     ("socat", "socat=1.7.4.4-*", "usr/bin/socat"),
 ];
 
@@ -48,6 +55,8 @@ const DEBIAN: &[(&str, &str, &str)] = &[
 pub fn variable(name: &str) -> Result<Option<String>> {
     let path = if name == "python" {
         environment()?.join("bin/python3")
+    } else if name == "mongod" {
+        tools::conda("mongodb-8.0.23", &["mongodb=8.0.23"])?.join("bin/mongod")
     } else if let Some((_, packages, path)) = DEBIAN.iter().find(|(placeholder, ..)| *placeholder == name) {
         debian(packages)?.join(path)
     } else {

@@ -99,11 +99,12 @@ impl Lab {
 
     /// A place for host processes: in scope, and in no pod.
     pub fn host(&self, network: &Network) -> Result<Pod> {
-        Pod::new(
-            self.cgroup().join(format!("system.slice/unit-{}.service", fastrand::u32(..))),
-            None,
-            network.clone(),
-        )
+        self.unit(network, &format!("unit-{}.service", fastrand::u32(..)))
+    }
+
+    /// The same in the systemd unit of this name, such as `rsyslog.service`.
+    pub fn unit(&self, network: &Network, name: &str) -> Result<Pod> {
+        Pod::new(self.cgroup().join("system.slice").join(name), None, network.clone())
     }
 
     /// A place for peers that the agent is not to see.
