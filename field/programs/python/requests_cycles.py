@@ -11,6 +11,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("url")
 parser.add_argument("--jobs", type=int, required=True, help="to a window")
 parser.add_argument("--forget", action="store_true", help="keep a quarter of the clients")
+parser.add_argument("--threads", action="store_true", help="do not wait for the last job")
 options = parser.parse_args()
 
 WINDOWS_PER_COLLECTION = 3
@@ -23,6 +24,9 @@ class Client:
         self.session = requests.Session()
         self.session.hooks["response"].append(self.check)
 
+    def call(self) -> None:
+        self.session.get(options.url, timeout=2 * pace.WINDOW)
+
     def check(self, response: requests.Response, **_settings: object) -> None:
         response.raise_for_status()
 
@@ -34,7 +38,10 @@ pace.ready()
 for number, due in enumerate(pace.steady(options.jobs), 1):
     pace.until(due)
     client = Client()
-    client.session.get(options.url, timeout=pace.WINDOW)
+    if options.threads:
+        pace.thread(client.call)
+    else:
+        client.call()
     if options.forget and number % 4 == 0:
         audited.append(client)
     if number % (options.jobs * WINDOWS_PER_COLLECTION) == 0:

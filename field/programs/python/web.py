@@ -45,6 +45,19 @@ async def video(request: web.Request) -> web.StreamResponse:
     return response
 
 
+async def events(request: web.Request) -> web.StreamResponse:
+    """Server-sent events, on average `every` seconds apart."""
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    with contextlib.suppress(ConnectionError):
+        while True:
+            await response.write(
+                f"data: {dice.randbytes(dice.randint(50, 250)).hex()}\n\n".encode()
+            )
+            await asyncio.sleep(float(request.query["every"]) * dice.uniform(0.5, 1.5))
+    return response
+
+
 async def chat(request: web.Request) -> web.WebSocketResponse:
     """Answers each message, and each ping."""
     websocket = web.WebSocketResponse()
@@ -55,7 +68,7 @@ async def chat(request: web.Request) -> web.WebSocketResponse:
 
 
 application = web.Application()
-for handler in (item, export, metrics, video, chat):
+for handler in (item, export, metrics, video, events, chat):
     application.router.add_get(f"/{handler.__name__}", handler)
 web.run_app(
     application,

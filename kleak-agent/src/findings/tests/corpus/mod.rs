@@ -41,8 +41,10 @@ fn replay(case: &Case) -> Outcome {
     outcome.unwrap()
 }
 
+/// The name that a case has for a finding's owner: its `NAMESPACE/POD`, or the unit of a host process.
 fn pod(finding: &Finding) -> String {
-    format!("{}/{}", finding.owner.namespace, finding.owner.pod)
+    let owner = &finding.owner;
+    if owner.pod.is_empty() { owner.unit.clone() } else { format!("{}/{}", owner.namespace, owner.pod) }
 }
 
 fn is_expected(expected: &Expected, finding: &Finding) -> bool {
