@@ -6,13 +6,16 @@ mod files;
 mod goroutines;
 mod limit;
 mod million;
+mod neighbour;
 mod node;
+mod peers;
 mod populate;
 mod report;
 mod rules;
 mod services;
 mod stacks;
 mod state;
+mod threads;
 
 use anyhow::{Context, Result, ensure};
 
@@ -28,6 +31,12 @@ pub enum Part {
     Census,
     /// 1,000,000 sockets in 128 MiB
     Million,
+    /// One pass over a process with 100 dead peers, and with 1,000
+    Peers,
+    /// Small leaks beside a pod with 32,000 idle peers, and with 320,000
+    Neighbour,
+    /// One pass over a process of 1,000 threads, and of 10,000
+    Threads,
     /// Memory under 60,000 Services and endless answers
     Services,
     /// One pass over 1,000,000 open files, and memory
@@ -72,6 +81,9 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Churn => churn::run(&lab()?, &mut report)?,
             Part::Census => census::run(lab, &mut report)?,
             Part::Million => million::run(lab, &mut report)?,
+            Part::Peers => peers::run(lab, &mut report)?,
+            Part::Neighbour => neighbour::run(lab, &mut report)?,
+            Part::Threads => threads::run(lab, &mut report)?,
             Part::Services => services::run(&lab()?, &mut report)?,
             Part::Files => files::run(lab, &mut report)?,
             Part::Goroutines => goroutines::run(&lab()?, &mut report)?,

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     io::{self, Read},
-    net::{Shutdown, SocketAddr},
+    net::{Shutdown, SocketAddr, SocketAddrV4},
     os::fd::OwnedFd,
     path::PathBuf,
     time::Duration,
@@ -36,6 +36,8 @@ pub enum Step {
     Connect { set: String, to: SocketAddr, count: usize, wait: bool },
     /// Connects `count` sockets of an unusual kind into `set`.
     ConnectSpecial { set: String, to: SocketAddr, count: u16, kind: Special },
+    /// Makes one [`Special::Repaired`] connection to each of `peers` addresses, from `first` on, into `set`.
+    ConnectToEach { set: String, first: SocketAddrV4, peers: u16 },
     /// Connects to its own listener `count` times, at `spread` loopback addresses in turn.
     /// Both ends go into `set`; without one, each connection is closed at once.
     Loop { set: Option<String>, count: u32, spread: u32 },
@@ -56,6 +58,8 @@ pub enum Step {
     ShortLived { name: String, count: usize },
     /// Connects once from a thread with another name, into `set`.
     ConnectFromThread { set: String, to: SocketAddr },
+    /// Starts `count` threads that do nothing. It must not fork afterwards.
+    Threads { count: usize },
     /// Starts `threads` that do nothing, answers, and ends only its main thread.
     LeaveToThreads { threads: usize },
     /// Exits without closing anything, and without an answer.
@@ -169,6 +173,13 @@ impl Sets {
                     self.set(&set).push(kind.connect(to, number)?);
                 }
             }
+            Step::ConnectToEach { set, first, peers } => {
+                for peer in 0..u32::from(peers) {
+                    let to = SocketAddrV4::new((first.ip().to_bits() + peer).into(), first.port());
+                    let number = self.sockets.values().map(Vec::len).sum::<usize>().try_into()?;
+                    self.set(&set).push(Special::Repaired.connect(to.into(), number)?);
+                }
+            }
             Step::Loop { set, count, spread } => {
                 let port = port(self.listener()?)?;
                 for index in 0..count {
@@ -207,6 +218,11 @@ impl Sets {
                         self.listener()?.accept()?;
                     }
                 });
+            }
+            Step::Threads { count } => {
+                for _ in 0..count {
+                    std::thread::Builder::new().stack_size(64 << 10).spawn(|| fork::rest())?;
+                }
             }
             Step::LeaveToThreads { threads } => fork::leave_to_threads(threads),
             Step::Reap { pid } => drop(fork::reap(pid, true)?),
