@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build --file deploy/Dockerfile --tag REGISTRY/kleak:0.2.0 .
+# From the root of the checkout: docker build --file deploy/Dockerfile --tag REGISTRY/kleak:VERSION .
 # `cargo xtask image` makes the same image without a container engine.
 
 FROM rust:1.95-bookworm AS build

@@ -70,6 +70,17 @@ pub fn release(architecture: Architecture) -> Result<PathBuf> {
     executables(&mut build, ["kleak"]).map(|[kleak]| kleak)
 }
 
+/// The [`release`] for each of these processors, once each, in their order.
+pub fn releases(architectures: &[Architecture]) -> Result<Vec<(Architecture, PathBuf)>> {
+    let mut binaries: Vec<(Architecture, PathBuf)> = Vec::new();
+    for &architecture in architectures {
+        if binaries.iter().all(|(built, _)| *built != architecture) {
+            binaries.push((architecture, release(architecture)?));
+        }
+    }
+    Ok(binaries)
+}
+
 /// The `kleak` whose cost is measured: the one that `LAB_KLEAK` names, or else this machine's [`release`].
 pub fn measured() -> Result<PathBuf> {
     given().map_or_else(|| release(Architecture::HOST), Ok)

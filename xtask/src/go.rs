@@ -21,6 +21,8 @@ pub const OLDEST: &str = "1.18";
 pub const NEWEST: &str = "1.27";
 /// The one before it, which is the newest that conda-forge has.
 pub const PREVIOUS: &str = "1.26";
+/// The releases that the tests try.
+pub const RELEASES: [&str; 4] = [OLDEST, "1.21", PREVIOUS, NEWEST];
 
 /// How a program is compiled and linked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -35,12 +35,7 @@ pub fn run(tag: &str, wanted: &[Architecture]) -> Result<()> {
         name.split_once(':').is_some_and(|(name, version)| !name.is_empty() && !version.is_empty()),
         "write the image's name as REGISTRY/NAME:VERSION, not {tag:?}"
     );
-    let mut binaries: Vec<(Architecture, PathBuf)> = Vec::new();
-    for &architecture in if wanted.is_empty() { &[Architecture::HOST] } else { wanted } {
-        if binaries.iter().all(|(built, _)| *built != architecture) {
-            binaries.push((architecture, build::release(architecture)?));
-        }
-    }
+    let binaries = build::releases(if wanted.is_empty() { &[Architecture::HOST] } else { wanted })?;
     let archive = kleak(&binaries, tag)?;
     let (size, archive) = (archive.metadata()?.len() as f64 / 1e6, archive.display());
     println!("{tag} is in {archive} ({size:.1} MB). Any one of these delivers it:");
@@ -155,7 +150,8 @@ fn path(descriptor: &Value) -> String {
     format!("blobs/{}", descriptor["digest"].as_str().unwrap_or_default().replace(':', "/"))
 }
 
-fn tar(folder: &Path, archive: &Path) -> Result<()> {
+/// Packs what `folder` holds. The same files give the same bytes, whoever owns them and whenever they were made.
+pub fn tar(folder: &Path, archive: &Path) -> Result<()> {
     let mut names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
     names.sort();
     Command::new("tar")

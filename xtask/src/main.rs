@@ -5,9 +5,11 @@ use std::{ffi::OsString, path::PathBuf};
 use clap::Parser;
 use xtask::{
     architecture::Architecture,
-    bench, cluster, demo, deploy, e2e, ebpf, field, image,
+    bench, cluster, demo, deploy,
+    dist::Dist,
+    e2e, ebpf, field, image,
     lab::Janitor,
-    licences, lint, package, run, soak, test,
+    licences, lint, package, prefetch, run, soak, test,
     vm::{self, Kernel},
     workload::Workload,
 };
@@ -67,8 +69,10 @@ enum Task {
     Field(field::Field),
     #[command(hide = true)]
     FieldOnNode(field::cluster::OnNode),
-    /// Check dependencies, shell scripts, Go programs, test suites and the drivers of the corpus
+    /// Check dependencies, shell scripts, workflows, Go programs, test suites and the drivers of the corpus
     Lint,
+    /// Install, side by side, what the checks of CI need
+    Prefetch,
     /// Make the crates' archives, and try a kleak built from them alone
     Package,
     #[command(hide = true)]
@@ -82,6 +86,8 @@ enum Task {
         #[arg(long, value_delimiter = ',')]
         arch: Vec<Architecture>,
     },
+    /// Make the files of a release: archives for both processors, the image, the chart and checksums
+    Dist(Dist),
     /// Gather the licences of kleak and of everything that its static binary holds
     Licences { folder: PathBuf },
     /// Render deploy/kleak.yaml from the chart
@@ -148,9 +154,11 @@ fn main() -> anyhow::Result<()> {
         Task::Field(field) => field.run(),
         Task::FieldOnNode(on_node) => on_node.run(),
         Task::Lint => lint::run(),
+        Task::Prefetch => prefetch::run(),
         Task::Package => package::run(),
         Task::TryBinary { kleak } => package::try_binary(kleak),
         Task::Image { tag, arch } => image::run(&tag, &arch),
+        Task::Dist(dist) => dist.run(),
         Task::Licences { folder } => licences::collect(&Architecture::HOST.triple(), &folder),
         Task::Deploy { check: false } => deploy::render(),
         Task::Deploy { check: true } => deploy::check(),

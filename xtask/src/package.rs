@@ -1,16 +1,15 @@
 //! `cargo xtask package`: makes the crates' archives, and shows that they alone give a `kleak` that scans.
 
-use std::process::Command;
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
 use crate::{
     lab::Lab,
-    shell::{Run, as_root, cargo, target},
+    shell::{Run, as_root, cargo, root, target},
+    version::VERSION,
     workload::Step,
 };
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Builds from the archives outside the checkout, with stable Rust and none of our tools.
 pub fn run() -> Result<()> {
@@ -29,17 +28,33 @@ pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     for name in ["kleak-common", "kleak-agent"] {
         let archive = target().join(format!("package/{name}-{VERSION}.crate"));
-        Command::new("tar").arg("-xzf").arg(archive).current_dir(&folder).run()?;
+        // Cargo would take files with the archive's fixed date for older than its last build.
+        Command::new("tar").args(["--touch", "-xzf"]).arg(archive).current_dir(&folder).run()?;
     }
+    share_dependencies(folder.path())?;
     let common = folder.path().join(format!("kleak-common-{VERSION}"));
     cargo()
         .current_dir(folder.path().join(format!("kleak-agent-{VERSION}")))
-        .args(["build", "--config", "profile.dev.debug=false", "--config"])
+        .args(["build", "--config"])
         .arg(format!("patch.crates-io.kleak-common.path={}", serde_json::to_string(&common)?))
         .arg("--target-dir")
         .arg(target().join("unpacked"))
         .run()?;
     as_root(crate::build::xtask()?).arg("try-binary").arg(target().join("unpacked/debug/kleak")).run()
+}
+
+/// Lets a build under `folder` reuse the checkout's compiled dependencies, so that only kleak's own crates are compiled.
+/// That takes the same folder for intermediate files and the same profile, which the archives do not carry.
+fn share_dependencies(folder: &Path) -> Result<()> {
+    let workspace: toml::Table = fs::read_to_string(root().join("Cargo.toml"))?.parse()?;
+    let mut profile = workspace["profile"]["dev"].clone();
+    // One scan needs no optimised agent.
+    if let Some(packages) = profile["package"].as_table_mut() {
+        packages.remove("kleak-agent");
+    }
+    let config = serde_json::json!({"build": {"build-dir": target()}, "profile": {"dev": profile}});
+    fs::create_dir(folder.join(".cargo"))?;
+    Ok(fs::write(folder.join(".cargo/config.toml"), toml::to_string(&config)?)?)
 }
 
 /// Has `kleak` scan a pod with known sockets.

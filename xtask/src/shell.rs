@@ -99,3 +99,13 @@ pub fn eventually<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>)
         }
     }
 }
+
+/// Runs each job on a thread of its own, waits for all, and gives the first error.
+pub fn side_by_side(jobs: &[&(dyn Fn() -> Result<()> + Sync)]) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = jobs.iter().map(|job| scope.spawn(job)).collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}

@@ -1,40 +1,82 @@
 //! `cargo xtask test`, which needs only Debian's packages, and `cargo xtask compat`, which has the other tests.
 
-use anyhow::{Context, Result};
+use std::{
+    io::{self, Write},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     build, ebpf,
-    shell::{Run, as_root, cargo, target},
+    go::{self, Build},
+    shell::{Run, as_root, cargo, side_by_side, target},
     tools,
 };
+
+/// Runs the unit tests, the corpus and the tests on this kernel, or with `arguments` those that `cargo test` then picks.
+pub fn run(arguments: &[String]) -> Result<()> {
+    as_root("true")
+        .run()
+        .context("the tests load eBPF programs and make cgroups and namespaces, which takes root or sudo")?;
+    let outcome = if arguments.is_empty() { everything() } else { some(arguments) };
+    if !rustix::process::geteuid().is_root() {
+        // The tests have filled the caches as root, and the next task may use them as the user.
+        let caches =
+            ["go", "tools"].map(|name| target().join(name)).into_iter().filter(|cache| cache.exists());
+        as_root("chown").args(["--recursive", "--from=0", "--reference"]).arg(target()).args(caches).run()?;
+    }
+    outcome
+}
 
 /// Runs the tests that install releases of other programs from conda-forge or `PyPI`, and whose names contain `filter`.
 pub fn compat(filter: &str) -> Result<()> {
     run(&["--", "--ignored", "--skip", "vm_only::", filter].map(String::from))
 }
 
-/// Runs the unit tests, the corpus and the tests on this kernel. `arguments` go to `cargo test`.
-pub fn run(arguments: &[String]) -> Result<()> {
-    as_root("true")
-        .run()
-        .context("the tests load eBPF programs and make cgroups and namespaces, which takes root or sudo")?;
+/// Installs what the tests need, and builds their Go programs. A test that did so would starve the one beside it.
+pub fn install() -> Result<()> {
     // For `ss`, TPROXY, a real interpreter and a real terminal.
     tools::apt(&["iproute2", "nftables", "python3", "tmux"])?;
     tools::prometheus("promtool")?;
-    ebpf::build_if_changed()?;
+    ["parked", "leaks", "shop"]
+        .iter()
+        .try_for_each(|program| Build::new(program, go::NEWEST).path().map(drop))
+}
 
-    let mut tests = cargo();
-    tests.args(["test", "--locked", "--no-fail-fast"]).env("LAB_KLEAK", build::under_test()?);
-    // Cargo builds as the user, and runs each test binary as root.
-    let root = as_root("env");
+fn some(arguments: &[String]) -> Result<()> {
+    install()?;
+    ebpf::build_if_changed()?;
+    cargo_test(&[])?.args(arguments).run()
+}
+
+/// The lab's tests mostly wait for the agent's windows, and the unit tests only compute. So the unit tests run
+/// meanwhile, at the lowest priority, and their output comes last.
+fn everything() -> Result<()> {
+    ebpf::build_if_changed()?;
+    side_by_side(&[&install, &|| cargo().args(["build", "--locked", "--bins", "--tests"]).run()])?;
+    let mut unit = cargo_test(&["nice", "-n", "19"])?;
+    unit.arg("--lib");
+    let unit = std::thread::spawn(move || unit.output());
+    let lab = cargo_test(&[])?.args(["--test", "*"]).run();
+    let unit = unit.join().expect("waiting for a process does not panic")?;
+    io::stderr().write_all(&unit.stderr)?;
+    io::stdout().write_all(&unit.stdout)?;
+    lab.context("a test in xtask/tests failed: its output stands before that of the unit tests")?;
+    ensure!(unit.status.success(), "a unit test failed");
+    Ok(())
+}
+
+/// `cargo test`, which builds as the user and runs each test binary as root, behind the words of `wrapper`.
+fn cargo_test(wrapper: &[&str]) -> Result<Command> {
+    let mut root = as_root("env");
+    root.args(wrapper);
     let runner: Vec<_> = std::iter::once(root.get_program())
         .chain(root.get_args())
         .map(|word| word.to_string_lossy())
         .collect();
+    let mut tests = cargo();
+    tests.args(["test", "--locked", "--no-fail-fast"]).env("LAB_KLEAK", build::under_test()?);
     tests.args(["--config", &format!("target.'cfg(unix)'.runner={}", serde_json::to_string(&runner)?)]);
-    let outcome = tests.args(arguments).run();
-    // The tests have filled the caches as root, and the next task may use them as the user.
-    let caches = ["go", "tools"].map(|name| target().join(name)).into_iter().filter(|cache| cache.exists());
-    as_root("chown").args(["--recursive", "--from=0", "--reference"]).arg(target()).args(caches).run()?;
-    outcome
+    Ok(tests)
 }

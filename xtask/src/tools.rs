@@ -1,6 +1,11 @@
 //! Installs the programs that a task lacks, and says so.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::{Context, Result};
 
@@ -34,6 +39,8 @@ pub fn turn(name: &str) -> Result<fs::File> {
 /// A conda-forge environment with these packages, such as `go-nocgo=1.26`.
 pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     cached(name, |folder| {
+        // All environments share one cache of packages.
+        let _turn = turn("conda")?;
         Command::new("micromamba")
             .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
             .arg(folder)
@@ -75,9 +82,15 @@ pub fn prometheus(program: &str) -> Result<PathBuf> {
     Ok(folder.join("usr/bin").join(program))
 }
 
-/// Refreshes apt's package lists.
+/// Refreshes apt's package lists, unless this process has done so.
 pub fn apt_update() -> Result<()> {
-    apt_get(&["update"])
+    static UPDATED: Mutex<bool> = Mutex::new(false);
+    let mut updated = UPDATED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !*updated {
+        apt_get(&["update"])?;
+        *updated = true;
+    }
+    Ok(())
 }
 
 /// Tests and tasks run side by side and apt fails if it finds its lock taken, so they take turns. An install also

@@ -124,7 +124,7 @@ pub fn import(archive: &Path) -> Result<()> {
 }
 
 /// Installs what the node runs, and returns its `PATH`.
-fn install() -> Result<OsString> {
+pub fn install() -> Result<OsString> {
     tools::apt(&PACKAGES)?;
     let kubernetes = tools::conda(
         "kubernetes-1.34.3",

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     shell::{Run, root},
-    tools,
+    tools, version,
 };
 
 /// What the chart cannot create for itself.
@@ -34,8 +34,9 @@ const COPIES: [(&str, &str); 3] = [
     ("deploy/grafana/kleak.json", "files/dashboard.json"),
 ];
 
-/// Brings the chart's copies and deploy/kleak.yaml up to date.
+/// Brings the chart's version and copies and deploy/kleak.yaml up to date.
 pub fn render() -> Result<()> {
+    version::write_copies()?;
     for (source, copy) in COPIES {
         fs::write(chart().join(copy), fs::read(root().join(source))?)?;
     }
@@ -45,6 +46,7 @@ pub fn render() -> Result<()> {
 /// Checks the chart, the manifest, the alerts with their runbook, the dashboard, and the plugin's style.
 pub fn check() -> Result<()> {
     tools::apt(&["shellcheck"])?;
+    version::check()?;
     let links = Command::new("find").arg(chart()).args(["-type", "l"]).read()?;
     ensure!(links.is_empty(), "the chart has symbolic links, which Flux drops:\n{links}");
     for (source, copy) in COPIES {

@@ -72,16 +72,21 @@ impl Kernel<'_> {
 
 /// Runs the tests whose names contain a word of `filter` on each of `kernels`, side by side.
 pub fn run(architecture: Architecture, kernels: &[Kernel], filter: &str) -> Result<()> {
-    tools::apt(&[guest::emulator(architecture).0, "cpio"])?;
+    let kernels = install(architecture, kernels)?;
     let initramfs = initramfs(architecture, filter)?;
-    let kernels = kernels.iter().map(|kernel| kernel.image(architecture));
-    let kernels = kernels.collect::<Result<Vec<_>>>()?;
     let verdicts: Vec<_> = std::thread::scope(|scope| {
         let machines: Vec<_> =
             kernels.iter().map(|kernel| scope.spawn(|| boot(architecture, kernel, &initramfs))).collect();
         machines.into_iter().map(|machine| machine.join().expect("a VM's thread does not panic")).collect()
     });
     verdicts.into_iter().collect()
+}
+
+/// Installs the emulator and the guest's tools, and gives the image of each kernel.
+pub fn install(architecture: Architecture, kernels: &[Kernel]) -> Result<Vec<PathBuf>> {
+    tools::apt(&[guest::emulator(architecture).0, "cpio"])?;
+    debian::userland(architecture)?;
+    kernels.iter().map(|kernel| kernel.image(architecture)).collect()
 }
 
 fn initramfs(architecture: Architecture, filter: &str) -> Result<PathBuf> {

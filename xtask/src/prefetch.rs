@@ -1,0 +1,42 @@
+//! `cargo xtask prefetch`: installs what the checks of CI need, side by side.
+//!
+//! Each task installs what it lacks anyway. This only lets the downloads overlap with each other and with a build.
+
+use anyhow::Result;
+
+use crate::{
+    architecture::Architecture,
+    cluster, e2e,
+    go::{self, Build},
+    lint, python,
+    shell::side_by_side,
+    test, tools,
+    vm::{self, Kernel},
+};
+
+/// Waits for every install, and fails if one does.
+pub fn run() -> Result<()> {
+    let host = Architecture::HOST;
+    side_by_side(&[
+        &test::install,
+        &|| vm::install(host, &[Kernel::of_debian(host), &Kernel::NEWER].concat()).map(drop),
+        &|| cluster::install().map(drop),
+        &|| e2e::programs::install(Build::new("kubeexec", go::OLDEST)).map(drop),
+        &lint::install,
+        &other_releases,
+    ])
+}
+
+/// The releases of Go, Python and Node that `cargo xtask compat` tries.
+fn other_releases() -> Result<()> {
+    for release in go::RELEASES {
+        Build::new("parked", release).path()?;
+    }
+    for release in python::RELEASES {
+        python::interpreter(release)?;
+    }
+    for release in [python::OLDEST, python::NEWEST] {
+        python::with_libraries(release)?;
+    }
+    tools::node().map(drop)
+}

@@ -1,0 +1,3 @@
+//! Rules about the source itself. These need neither root nor the lab.
+
+mod features;
