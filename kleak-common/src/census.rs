@@ -26,7 +26,9 @@ pub struct ProcessEntry {
     /// The first and the last port of that namespace's `ip_local_port_range`.
     pub ports: [u16; 2],
     /// 1 if what it closes now counts as [`crate::Event::LeftOpen`].
-    pub is_ending: u32,
+    pub is_ending: u16,
+    /// Changes each time that it calls `exec`.
+    pub program: u16,
     /// When its visit began, in nanoseconds since boot.
     pub visited_at: u64,
 }
@@ -53,7 +55,7 @@ pub struct SocketEntry {
     /// What an outbound socket's record says that it dialled. Behind a balancer in `connect`, that is not its peer.
     pub dialled: Address,
     /// The port of `dialled`, or 0 if no record tells. It is wide so that the entry has no padding.
-    pub dialled_port: u64,
+    pub dialled_port: u32,
     /// Our port.
     pub local_port: u16,
     /// The peer's port, or 0 if nothing remembers it.
@@ -73,6 +75,14 @@ pub struct SocketEntry {
     pub waiting_ms: u32,
     /// Since the last payload that we sent.
     pub silent: u32,
+    /// 1 if the last payload each way has the same time. It is wide so that the entry has no padding.
+    pub same_tick: u32,
+    /// How much later the peer's last acknowledgement arrived than our last payload left.
+    /// Read only for `same_tick`.
+    pub acknowledged_after: i32,
+    /// The sequence numbers that the peer's latest segment took: its payload, and one for a FIN.
+    /// Read only for `same_tick`.
+    pub latest_segment: u32,
     /// The low half of the kernel's count, which includes retransmissions.
     pub bytes_sent: u32,
     /// The low half of the kernel's count, in which a FIN is one byte.

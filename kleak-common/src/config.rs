@@ -42,4 +42,6 @@ pub struct Control {
     pub share: u32,
     /// How many more records it may make.
     pub spare: u32,
+    /// How many entries the probes have made in this epoch's counter map. The agent sets it to 0.
+    pub counters: u32,
 }

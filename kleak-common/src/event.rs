@@ -44,9 +44,14 @@ pub enum Event {
     NoPort,
     /// It was closed only because its process was ending. Only `kleak check` has this counted.
     LeftOpen,
+    /// A sum of bytes, not a count: the payload that each outbound [`Self::Closed`] socket had received, up to
+    /// [`Self::MAX_BYTES_AT_CLOSE`] for each. The mean tells a server's short refusal from a real exchange.
+    BytesAtClose,
 }
 
 impl Event {
     /// How many kinds of event there are.
-    pub const COUNT: usize = Self::LeftOpen as usize + 1;
+    pub const COUNT: usize = Self::BytesAtClose as usize + 1;
+    /// The most that one socket adds to [`Self::BytesAtClose`], so that one download cannot hide many refusals.
+    pub const MAX_BYTES_AT_CLOSE: u64 = 16_384;
 }

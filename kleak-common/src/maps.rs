@@ -11,6 +11,8 @@ pub const MAX_COUNTERS: u32 = 1 << 15;
 /// A cgroup's share of [`MAX_COUNTERS`]. Past it, its processes are counted together by name;
 /// past twice this, its destinations too; past three times, everything.
 pub const COUNTERS_PER_CGROUP: u32 = MAX_COUNTERS / 8;
+/// Its share once the map is half full. A pod can have many containers, and together they must not fill the rest.
+pub const COUNTERS_PER_CGROUP_WHEN_CROWDED: u32 = 64;
 /// Cgroups with a recently active process.
 pub const MAX_CGROUPS: u32 = 1 << 14;
 
@@ -47,8 +49,15 @@ pub struct CounterKey {
     pub folded: u16,
 }
 
-/// A count for each [`Event`]. Signed, because a probe may take back what another has just counted.
-pub type Counts = [i32; Event::COUNT];
+/// What happened under one [`CounterKey`] in one interval.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Counts {
+    /// A count for each [`Event`] but the last. Signed, because a probe may take back what another has just counted.
+    pub events: [i32; Event::BytesAtClose as usize],
+    /// [`Event::BytesAtClose`], which a busy client would take past 32 bits.
+    pub bytes_at_close: u64,
+}
 
 /// Sizes the array in front of each counter map. A hash look-up for every event would be a quarter of a connection's cost.
 pub const COUNTER_SLOT_BITS: u32 = 9;

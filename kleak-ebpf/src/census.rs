@@ -230,8 +230,17 @@ fn measure(socket: Socket<Untyped>, entry: &mut SocketEntry) {
         }
         return;
     }
-    entry.silent = since(sent);
-    entry.idle = since(received).min(entry.silent);
+    // One reading of the clock serves both, so that they tell which side sent last.
+    let now = jiffies() as u32;
+    entry.silent = now.wrapping_sub(sent);
+    entry.idle = now.wrapping_sub(received).min(entry.silent);
+    if received == sent {
+        entry.same_tick = 1;
+        // `snd_wl1` is where the peer's latest segment began, and `rcv_nxt` is where it ended.
+        let began = socket.word(Field::LatestSegment);
+        entry.latest_segment = socket.word(Field::RcvNxt).wrapping_sub(began);
+        entry.acknowledged_after = socket.word(Field::LastAck).wrapping_sub(sent).cast_signed();
+    }
     entry.bytes_sent = socket.0.read::<u64>(Field::BytesSent) as u32;
     entry.bytes_received = socket.0.read::<u64>(Field::BytesReceived) as u32;
     entry.segments_sent = socket.word(Field::SegmentsSent);
@@ -322,7 +331,7 @@ fn report(
     entry.inbound = record.key.inbound as u8;
     if record.key.inbound == 0 {
         entry.peer_port = record.port as u16;
-        (entry.dialled, entry.dialled_port) = (record.key.address, record.key.port.into());
+        (entry.dialled, entry.dialled_port) = (record.key.address, record.key.port);
     }
     entry.born = record.born;
     // Into the map that the agent empties right after this census.

@@ -210,6 +210,7 @@ mod tests {
             unanswered_ms: 0,
             fin_consumed: false,
             silent_ms: 0,
+            last_word: None,
             sent: Payload { bytes: u32::MAX - 500, segments: 65_530 },
             received: Payload::default(),
             network: 1,

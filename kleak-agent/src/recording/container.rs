@@ -13,14 +13,16 @@ use zstd::stream::{
 
 /// The first line is this, the version and a newline.
 pub const SIGNATURE: &str = "kleak recording ";
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
+/// The first version that a release wrote.
+const OLDEST: u32 = 5;
 
 /// Higher levels take several times the memory, and save a few percent.
 const LEVEL: i32 = 6;
 /// The compressor looks back 4 MiB, which holds the previous census of a node with 100,000 sockets.
 const WINDOW_LOG: u32 = 22;
-/// The most bytes in a record, packed or not: a census of ten million sockets.
-const MAX_RECORD: usize = 256 << 20;
+/// The most bytes in a record, packed or not: a census of half a million sockets takes about a third of it.
+const MAX_RECORD: usize = 48 << 20;
 /// Three words come before each record: its packed length, the checksum of that, and the checksum of its bytes.
 const HEAD_BYTES: usize = 3 * size_of::<u32>();
 
@@ -66,13 +68,16 @@ impl<R: BufRead> Unpacker<R> {
         let line = String::from_utf8_lossy(&line);
         let version = line.strip_prefix(SIGNATURE).and_then(|rest| rest.strip_suffix('\n')?.parse().ok());
         let version = match version {
-            Some(known @ 1..=VERSION) => known,
+            Some(known @ OLDEST..=VERSION) => known,
             Some(newer) if newer > VERSION => {
                 bail!(
                     "it is a recording of version {newer}, and this kleak reads up to {VERSION}; use a newer kleak"
                 )
             }
-            _ => bail!("it is not a kleak recording; `kleak agent --record FILE` makes one"),
+            Some(older) => {
+                bail!("it is a recording of version {older}, and this kleak reads from {OLDEST} on")
+            }
+            None => bail!("it is not a kleak recording; `kleak agent --record FILE` makes one"),
         };
         let mut decoder = raw::Decoder::new()?;
         decoder.set_parameter(DParameter::WindowLogMax(WINDOW_LOG))?;
@@ -87,8 +92,8 @@ impl<R: BufRead> Unpacker<R> {
         let Some(head) = self.read(HEAD_BYTES)? else { return Ok(None) };
         let [length, of_length, of_packed] =
             [0, 1, 2].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
-        let is_sound = crc32fast::hash(&head[..4]) == of_length && length as usize <= MAX_RECORD;
-        ensure!(is_sound, "a record's length is wrong");
+        ensure!(crc32fast::hash(&head[..4]) == of_length, "a record's length is wrong");
+        ensure!(length as usize <= MAX_RECORD, "a record passes the limit of {} MiB", MAX_RECORD >> 20);
         let Some(packed) = self.read(length as usize)? else { return Ok(None) };
         ensure!(crc32fast::hash(&packed) == of_packed, "a record's checksum is wrong");
         self.decompress(&packed).context("a record cannot be decompressed").map(Some)
@@ -103,7 +108,7 @@ impl<R: BufRead> Unpacker<R> {
     fn decompress(&mut self, packed: &[u8]) -> Result<Vec<u8>> {
         let (mut input, mut record) = (InBuffer::around(packed), Vec::new());
         while record.len() <= MAX_RECORD {
-            record.reserve(1 << 16);
+            record.reserve_exact((record.len() / 4).max(1 << 16));
             let filled = record.len();
             self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut record, filled))?;
             // While it fills the room that it is given, it may have more to give.
@@ -111,6 +116,6 @@ impl<R: BufRead> Unpacker<R> {
                 return Ok(record);
             }
         }
-        Err(anyhow!("it is larger than {} MiB", MAX_RECORD >> 20))
+        Err(anyhow!("it passes the limit of {} MiB", MAX_RECORD >> 20))
     }
 }

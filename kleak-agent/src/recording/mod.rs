@@ -1,19 +1,21 @@
 //! Recordings: the observations of one run, in a file that replays to the same findings.
 //!
-//! `container` frames, checks and compresses records. `records` and `sockets` say what version 1 has in them, and
-//! `descriptors`, `tracing` and `sample` what later versions add. `recorder` writes them on a thread of its own, and
-//! `reader` reads them back. docs/recordings.md describes the format.
+//! `container` frames, checks and compresses records, and `record` divides each into named sections. The first record
+//! holds the `settings`, and each later one a `census`, whose parts are in `sections`. `version5` reads the same parts
+//! without their names. `recorder` writes a recording on a thread of its own, and `reader` reads it back, within the
+//! `limits`. docs/recordings.md describes the format.
 
+mod census;
 mod container;
-mod descriptors;
+mod limits;
 mod reader;
+mod record;
 mod recorder;
-mod records;
-mod sample;
-mod sockets;
+mod sections;
+mod settings;
 #[cfg(test)]
 mod tests;
-mod tracing;
+mod version5;
 
 pub use reader::Reader;
 pub use recorder::Recorder;

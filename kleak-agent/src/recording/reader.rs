@@ -2,9 +2,9 @@
 
 use std::io::BufRead;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::{container::Unpacker, descriptors::Descriptors, records, sample::Sample, tracing::Tracing};
+use super::{census, container::Unpacker, limits::within_room, settings, version5};
 use crate::{findings::Settings, observation::Observation, text::counted};
 
 pub struct Reader<R> {
@@ -23,8 +23,8 @@ impl<R: BufRead> Reader<R> {
         let mut records = Unpacker::new(input)?;
         let record = records.next_record().context(DAMAGED)?;
         let record = record.context("the recording is cut short before its first census")?;
-        let settings = postcard::from_bytes::<records::Settings>(&record).context(DAMAGED)?;
-        let settings = settings.restore().context(DAMAGED)?;
+        let read = if records.version == 5 { version5::settings } else { settings::read };
+        let settings = within_room(|| read(&record)).context(DAMAGED)?;
         Ok((Self { records, latest: Observation::default(), censuses: 0, skipped: 0 }, settings))
     }
 
@@ -42,33 +42,10 @@ impl<R: BufRead> Reader<R> {
 
     fn advance(&mut self) -> Result<bool> {
         let Some(record) = self.records.next_record()? else { return Ok(false) };
-        let mut rest = &record[..];
-        let (mut census, version): (records::Census, _) = (take(&mut rest)?, self.records.version);
-        let descriptors = (version >= 2).then(|| take::<Descriptors>(&mut rest)).transpose()?;
-        let tracing = (version >= 3).then(|| take::<Tracing>(&mut rest)).transpose()?;
-        if version >= 4 {
-            census.units = take(&mut rest)?;
-        }
-        self.skipped = self.skipped.saturating_add(census.skipped);
-        self.latest = census.restore(&self.latest)?;
-        if let Some(descriptors) = descriptors {
-            descriptors.restore(&mut self.latest)?;
-        }
-        if let Some(tracing) = tracing {
-            self.latest.tracing = tracing.restore()?;
-        }
-        if version >= 5 {
-            take::<Sample>(&mut rest)?.restore(&mut self.latest)?;
-        }
-        // No checksum covers the first line, so a version that was damaged into a lower one shows only here.
-        ensure!(rest.is_empty(), "a census has more than its version holds");
+        let read = if self.records.version == 5 { version5::census } else { census::read };
+        let (observation, skipped) = within_room(|| read(&record, &self.latest))?;
+        (self.latest, self.skipped) = (observation, self.skipped.saturating_add(skipped));
         self.censuses += 1;
         Ok(true)
     }
-}
-
-fn take<T: serde::de::DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
-    let value;
-    (value, *bytes) = postcard::take_from_bytes(bytes)?;
-    Ok(value)
 }

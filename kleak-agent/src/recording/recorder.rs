@@ -17,10 +17,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
+    census,
     container::{Packer, SIGNATURE},
-    descriptors::Descriptors,
-    records,
-    sample::Sample,
+    settings,
 };
 use crate::{findings::Settings, observation::Observation};
 
@@ -133,20 +132,13 @@ impl<W: Write> Writer<W> {
             previous: Arc::default(),
             lost: 0,
         };
-        writer.append(&postcard::to_stdvec(&records::Settings::new(settings))?)?;
+        writer.append(&settings::write(settings)?)?;
         Ok(writer)
     }
 
     /// `lost` is the number of observations that have been left out since the start.
     pub fn write(&mut self, observation: Arc<Observation>, lost: u64) -> Result<()> {
-        let census = records::Census::new(&observation, &self.previous, lost - self.lost)?;
-        let record = postcard::to_stdvec(&(
-            &census,
-            Descriptors::new(&observation),
-            super::tracing::Tracing::new(&observation.tracing),
-            &census.units,
-            Sample::new(&observation),
-        ))?;
+        let record = census::write(&observation, &self.previous, lost - self.lost)?;
         (self.previous, self.lost) = (observation, lost);
         self.append(&record)
     }

@@ -24,17 +24,13 @@ use crate::{
     observation::Observation,
     snapshot::{
         AcceptQueue, Capture, DescriptorTarget, DescriptorType, Direction, Endpoint, Event, Events, Holding,
-        Payload, Process, ProcessId, Socket, SocketState, Trace, TypeCounts,
+        Payload, Process, ProcessId, Socket, SocketState, Speaker, Trace, TypeCounts,
     },
     stacks::{Closed, Stack, Tracing},
     symbols::{Call, Frame, Reason, Unsupported},
 };
 
-/// Each was written from [`observations`] by the first release of its version, and must open in every later one.
-const VERSION_1: &[u8] = include_bytes!("version-1.kleak");
-const VERSION_2: &[u8] = include_bytes!("version-2.kleak");
-const VERSION_3: &[u8] = include_bytes!("version-3.kleak");
-const VERSION_4: &[u8] = include_bytes!("version-4.kleak");
+/// Written from [`observations`] by the release of that version. It must open in every later one.
 const VERSION_5: &[u8] = include_bytes!("version-5.kleak");
 const CENSUSES: u32 = 6;
 
@@ -73,6 +69,7 @@ fn socket(inode: u32, census: u32) -> Socket {
         unanswered_ms: value(6),
         fin_consumed: inode.is_multiple_of(3),
         silent_ms: value(7).into(),
+        last_word: [None, Some(Speaker::Us), Some(Speaker::Peer)][(inode + census) as usize % 3],
         sent: Payload { bytes: value(8), segments: value(9) },
         received: Payload { bytes: value(10), segments: value(11) },
         network: value(12),
@@ -113,15 +110,11 @@ fn tracing() -> Tracing {
 }
 
 fn observation(census: u32) -> Observation {
-    observation_in_unit(census, "db.service")
-}
-
-fn observation_in_unit(census: u32, unit: &str) -> Observation {
     let owner = Arc::new(Owner {
         namespace: "shop".into(),
         pod: "web-0".into(),
         container: "app".into(),
-        unit: unit.into(),
+        unit: "db.service".into(),
         process: "é\\n".into(),
     });
     let (id, at) = (ProcessId { pid: 7, start: 9 }, Duration::from_millis(400) * (census + 100));
@@ -191,28 +184,14 @@ fn observation_in_unit(census: u32, unit: &str) -> Observation {
 
 /// Less what an earlier version has no place for.
 fn in_version(version: u8, census: u32) -> Observation {
-    let mut observation = if version < 4 { observation_in_unit(census, "") } else { observation(census) };
-    if version < 5 {
-        observation.unfollowed.clear();
-        observation
-            .groups
-            .iter_mut()
-            .flat_map(|group| &mut group.sockets)
-            .for_each(|socket| socket.weight = 1);
-    }
-    if version < 3 {
-        observation.tracing = Tracing::default();
-    }
-    if version > 1 {
-        return observation;
-    }
-    observation.holdings.clear();
-    for (_, process) in observation.processes.values_mut() {
-        let Process { id, descriptors, descriptor_limit, .. } = *process;
-        *process = Process { id, descriptors, descriptor_limit, ..Process::default() };
-    }
-    for (_, events) in observation.groups.iter_mut().flat_map(|group| &mut group.events) {
-        (events[Event::NoPort], events[Event::LeftOpen]) = (0, 0);
+    let mut observation = observation(census);
+    if version == 5 {
+        for group in &mut observation.groups {
+            for socket in &mut group.sockets {
+                socket.last_word = (socket.idle_ms < socket.silent_ms).then_some(Speaker::Peer);
+            }
+            group.events.iter_mut().for_each(|(_, events)| events[Event::BytesAtClose] = 0);
+        }
     }
     observation
 }
@@ -246,7 +225,7 @@ fn complaint(bytes: &[u8]) -> String {
 
 #[test]
 fn every_field_is_read_as_it_was_written_by_this_release_and_in_each_version() {
-    for bytes in [&written(), VERSION_1, VERSION_2, VERSION_3, VERSION_4, VERSION_5] {
+    for bytes in [&written(), VERSION_5] {
         let reader = read(bytes).unwrap();
         assert_eq!((reader.censuses, reader.was_cut()), (CENSUSES.into(), false));
     }
@@ -258,7 +237,7 @@ fn a_recording_that_is_cut_anywhere_is_read_up_to_the_cut() {
     let counts: Vec<_> =
         (0..=bytes.len()).filter_map(|end| Some(read(&bytes[..end]).ok()?.censuses)).collect();
     let settings_end = bytes.len() + 1 - counts.len();
-    assert!(settings_end < 150 && counts.is_sorted(), "{settings_end} {counts:?}");
+    assert!(settings_end < 170 && counts.is_sorted(), "{settings_end} {counts:?}");
     assert!((0..=CENSUSES).all(|census| counts.contains(&census.into())));
     assert!(read(&bytes[..bytes.len() - 1]).unwrap().was_cut());
     assert!(complaint(&bytes[..settings_end - 1]).contains("cut short"));
@@ -269,7 +248,8 @@ fn other_files_and_newer_recordings_are_refused_by_name() {
     for other in [&b""[..], b"{\"findings\": []}\n", b"kleak recording x\n", &[0; 10_000]] {
         assert!(complaint(other).contains("not a kleak recording"));
     }
-    assert!(complaint(b"kleak recording 6\nanything").contains("version 6"));
+    assert!(complaint(b"kleak recording 7\nanything").contains("version 7"));
+    assert!(complaint(b"kleak recording 4\nanything").contains("version 4"));
 }
 
 proptest! {
@@ -277,18 +257,18 @@ proptest! {
 
     #[test]
     fn a_changed_byte_is_refused_and_nothing_wrong_is_read_before_it(at: prop::sample::Index, change in 1..=u8::MAX) {
-        let mut bytes = VERSION_3.to_vec();
+        let mut bytes = VERSION_5.to_vec();
         *at.get_mut(&mut bytes) ^= change;
         prop_assert!(read(&bytes).is_err());
     }
 
     #[test]
     fn bytes_that_are_lost_or_added_in_the_middle_are_refused(at: prop::sample::Index, lost in 0..40_usize, added: Vec<u8>) {
-        let mut bytes = VERSION_3.to_vec();
+        let mut bytes = VERSION_5.to_vec();
         // In the last record, a loss is a cut.
         let at = at.index(bytes.len() / 2);
         bytes.splice(at..at + lost, added);
-        prop_assert!(bytes == VERSION_3 || read(&bytes).is_err());
+        prop_assert!(bytes == VERSION_5 || read(&bytes).is_err());
     }
 
     /// Checksums stop accidents. A forged file gets past them, and must still not bring a replay down.
@@ -373,9 +353,9 @@ fn a_recording_ends_whole_at_its_bound() {
 fn an_earlier_recording_is_kept_and_any_other_file_is_left_alone() {
     let folder = tempfile::tempdir().unwrap();
     let (path, start) = (folder.path().join("run.kleak"), |path| Recorder::start(path, &settings()));
-    fs::write(&path, VERSION_1).unwrap();
+    fs::write(&path, VERSION_5).unwrap();
     let _first = start(&path).unwrap();
-    assert_eq!(fs::read(folder.path().join("run.kleak.old")).unwrap(), VERSION_1);
+    assert_eq!(fs::read(folder.path().join("run.kleak.old")).unwrap(), VERSION_5);
     assert!(format!("{:#}", start(&path).err().unwrap()).contains("another kleak is recording"));
 
     let notes = folder.path().join("notes");

@@ -10,9 +10,12 @@ use kleak_common::{
 use rustix::time::{ClockId, clock_getres};
 
 use super::{
-    AcceptQueue, Direction, Endpoint, Events, Item, Payload, Process, ProcessId, Socket, SocketState, Target,
-    TypeCounts,
+    AcceptQueue, Direction, Endpoint, Event, Events, Item, Payload, Process, ProcessId, Socket, SocketState,
+    Speaker, Target, TypeCounts,
 };
+
+/// A peer delays an acknowledgement by at most half a second, and the earliest keepalive leaves after a whole one.
+const ACKNOWLEDGED_WITHIN_MS: u64 = 900;
 
 /// The length of the kernel's tick, in microseconds.
 #[derive(Clone, Copy)]
@@ -86,6 +89,7 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, late_ms: u64, jiffy: J
         unanswered_ms: unanswered_ms.min(entry.waiting_ms),
         fin_consumed: entry.fin_consumed != 0,
         silent_ms: silent_ms.min(age_ms),
+        last_word: last_word(entry, jiffy),
         sent: Payload { bytes: entry.bytes_sent, segments: entry.segments_sent },
         received: Payload { bytes: entry.bytes_received, segments: entry.segments_received },
         network: entry.network,
@@ -99,6 +103,35 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, late_ms: u64, jiffy: J
     (target, socket)
 }
 
+/// Who sent the latest payload.
+fn last_word(entry: &SocketEntry, jiffy: Jiffy) -> Option<Speaker> {
+    // The handshake sets the kernel's times of the last payload too, so they mean something only after a payload.
+    match (entry.segments_sent > 0, entry.segments_received > 0) {
+        (false, false) => None,
+        (true, false) => Some(Speaker::Us),
+        (false, true) => Some(Speaker::Peer),
+        (true, true) if entry.same_tick != 0 => last_word_within_a_tick(entry, jiffy),
+        (true, true) => Some(if entry.idle < entry.silent { Speaker::Peer } else { Speaker::Us }),
+    }
+}
+
+/// Both sides sent within one tick: a request and its answer, or an answer and the next request.
+/// If we sent last, the peer's latest segment is a bare acknowledgement of that, or the peer still owes us one.
+fn last_word_within_a_tick(entry: &SocketEntry, jiffy: Jiffy) -> Option<Speaker> {
+    let is_open = entry.state == tcp::ESTABLISHED;
+    // Once a side has closed, one sequence number in either direction may be a FIN and not payload.
+    let fin = u32::from(!is_open);
+    let delay_ms = jiffy.millis(entry.acknowledged_after.max(0).cast_unsigned());
+    if entry.send_queue > fin {
+        Some(Speaker::Us)
+    } else if entry.latest_segment > fin {
+        Some(Speaker::Peer)
+    } else {
+        // The reply to a keepalive is a bare acknowledgement too, whoever sent last.
+        (is_open && delay_ms <= ACKNOWLEDGED_WITHIN_MS).then_some(Speaker::Us)
+    }
+}
+
 pub fn target(key: &CounterKey) -> Target {
     let port = u16::try_from(key.port).unwrap_or(0);
     match (key.folded, key.inbound) {
@@ -110,7 +143,12 @@ pub fn target(key: &CounterKey) -> Target {
 }
 
 pub fn events(counts: &Counts) -> Events {
-    Events(counts.map(|count| count.try_into().unwrap_or(0)))
+    let mut events = Events::default();
+    for (event, count) in events.0.iter_mut().zip(counts.events) {
+        *event = count.try_into().unwrap_or(0);
+    }
+    events[Event::BytesAtClose] = counts.bytes_at_close;
+    events
 }
 
 #[cfg(test)]

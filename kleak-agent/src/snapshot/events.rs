@@ -7,7 +7,15 @@ use serde::{Deserialize, Serialize};
 
 /// A count for each [`Event`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<u64>")]
 pub struct Events(pub [u64; Event::COUNT]);
+
+/// A state file of version 1 lacks the last kind.
+impl From<Vec<u64>> for Events {
+    fn from(counts: Vec<u64>) -> Self {
+        Self(std::array::from_fn(|index| counts.get(index).copied().unwrap_or(0)))
+    }
+}
 
 impl Index<Event> for Events {
     type Output = u64;

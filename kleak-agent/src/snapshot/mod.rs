@@ -14,6 +14,8 @@ pub use clock::now;
 pub use descriptors::{DescriptorTarget, DescriptorType, Holding, TypeCounts};
 pub use events::{Event, Events};
 pub use kleak_common::maps::Holder;
-pub use socket::{AcceptQueue, Direction, Endpoint, Payload, Process, ProcessId, Socket, SocketState};
+pub use socket::{
+    AcceptQueue, Direction, Endpoint, Payload, Process, ProcessId, Socket, SocketState, Speaker,
+};
 pub use source::{Item, Remembered, Source, Target, Usage};
 pub use trace::{Capture, Trace, thread_name};

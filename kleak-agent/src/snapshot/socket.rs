@@ -57,7 +57,6 @@ pub struct Process {
     pub descriptors: u32,
     /// The soft `RLIMIT_NOFILE`.
     pub descriptor_limit: u64,
-    /// This and all that follows is zero in a recording of version 1.
     pub types: super::TypeCounts,
     pub threads: u32,
     /// The inode number of its network namespace, and the first and last port that a connect can get there.
@@ -191,6 +190,9 @@ pub struct Socket {
     pub fin_consumed: bool,
     /// Since the last payload that this side sent.
     pub silent_ms: u64,
+    /// Who sent the latest payload. `None` if nobody has sent any, or if the kernel's state does not tell.
+    #[serde(default)]
+    pub last_word: Option<Speaker>,
     pub sent: Payload,
     pub received: Payload,
     /// The inode number of its network namespace, without which a loopback address means nothing.
@@ -198,6 +200,14 @@ pub struct Socket {
     /// How many sockets it stands for, itself included. More than 1 only where a node has too many to keep each.
     #[serde(default = "Socket::only_itself")]
     pub weight: u32,
+}
+
+/// One end of a connection, as the sender of a payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    Us,
+    Peer,
 }
 
 /// The kernel's counts for one direction of a socket. They wrap.

@@ -136,7 +136,8 @@ impl Source {
         self.epoch = ended.wrapping_add(1);
         let spare = Room::spare(self.kernel.maps.tally(Tally::Records)?);
         // The census gives the probes that are still writing to the ended epoch ample time to finish.
-        self.kernel.maps.set_control(Control { epoch: self.epoch, share: self.room.share, spare })?;
+        let control = Control { epoch: self.epoch, share: self.room.share, spare, counters: 0 };
+        self.kernel.maps.set_control(control)?;
 
         let paths = |id| self.paths.get(id);
         let now_ms = at.as_millis().try_into()?;

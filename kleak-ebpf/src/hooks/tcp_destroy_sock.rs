@@ -23,6 +23,9 @@ fn kleak_destroy(context: BtfTracePointContext) -> i32 {
     {
         if record.opened {
             counter.add(Event::Closed, 1);
+            if record.key.inbound == 0 {
+                counter.add_bytes_at_close(socket.payload_received());
+            }
             if record.we_closed_first {
                 counter.add(Event::ClosedFirst, 1);
             }

@@ -132,6 +132,12 @@ impl<O: Object> Socket<O> {
         self.has(SOCK_LINGER) && self.0.read::<u64>(Field::LingerTime) == 0
     }
 
+    /// In bytes. The kernel's own count includes the FIN.
+    #[inline(always)]
+    pub fn payload_received(self) -> u64 {
+        self.0.read::<u64>(Field::BytesReceived).saturating_sub(self.peer_has_closed().into())
+    }
+
     /// Payload not yet read, and whether the FIN has been, which takes one sequence number until then.
     #[inline(always)]
     pub fn unread(self) -> (u32, bool) {

@@ -58,12 +58,13 @@ impl Task {
         })
     }
 
-    /// Fills in its threads, and the limits that it can run into.
+    /// Fills in its threads, its program, and the limits that it can run into.
     #[inline(always)]
     pub fn measure(self, process: &mut ProcessEntry) {
         let signal = self.0.follow(Field::Signal);
         (process.descriptor_limit, process.threads) =
             (signal.read(Field::DescriptorLimit), signal.read(Field::Threads));
+        process.program = self.0.read::<u64>(Field::Execs) as u16;
         let net = Untyped::behind(Untyped::behind(self.0, Field::Namespaces), Field::NetNamespace);
         process.network = net.read(Field::NetInode);
         let [first, second]: [u32; 2] = net.read(Field::PortRange);

@@ -13,12 +13,12 @@ use aya_ebpf::{
 use kleak_common::{
     Event,
     maps::{
-        COUNTER_SLOT_BITS, COUNTERS_PER_CGROUP, CounterKey, CounterSlot, CounterSlots, Counts, MAX_COUNTERS,
-        Tally,
+        COUNTER_SLOT_BITS, COUNTERS_PER_CGROUP, COUNTERS_PER_CGROUP_WHEN_CROWDED, CounterKey, CounterSlot,
+        CounterSlots, Counts, MAX_COUNTERS, Tally,
     },
 };
 
-use super::{add, cgroups, claim, current, epoch, scatter, tally, value};
+use super::{add, cgroups, claim, control, current, epoch, scatter, tally, value};
 
 #[map]
 static COUNTERS_EVEN: HashMap<CounterKey, Counts> =
@@ -30,7 +30,7 @@ static COUNTERS_ODD: HashMap<CounterKey, Counts> = HashMap::with_max_entries(MAX
 static COUNTER_SLOTS: Array<CounterSlots> = Array::with_max_entries(2, 0);
 
 #[unsafe(no_mangle)]
-static ZERO: Counts = [0; _];
+static ZERO: Counts = Counts { events: [0; _], bytes_at_close: 0 };
 
 /// One entry of a counter map.
 pub struct Counter(&'static mut Counts);
@@ -51,19 +51,22 @@ impl Counter {
         if let Some(counts) = value(found) {
             return Some(Self(counts));
         }
-        let mut key = *key;
+        let (mut key, control) = (*key, control()?);
         let mut cgroup = cgroups::get(key.holder.cgroup);
         if let Some(cgroup) = &mut cgroup {
             // The census counts into the epoch before the probes', and must not renew the share.
             if epoch.wrapping_sub(cgroup.counted).cast_signed() > 0 {
                 (cgroup.counted, cgroup.counters) = (epoch, 0);
             }
-            fold(&mut key, cgroup.counters);
+            let is_crowded = control.counters >= MAX_COUNTERS / 2;
+            let share = if is_crowded { COUNTERS_PER_CGROUP_WHEN_CROWDED } else { COUNTERS_PER_CGROUP };
+            fold(&mut key, cgroup.counters, share);
         }
         if map.insert(&key, &ZERO, BPF_NOEXIST.into()).is_ok()
             && let Some(cgroup) = cgroup
         {
             add(&mut cgroup.counters, 1);
+            add(&mut control.counters, 1);
         }
         let counts = value(map.get_ptr_mut(&key));
         if counts.is_none() {
@@ -74,7 +77,14 @@ impl Counter {
 
     #[inline(always)]
     pub fn add(&mut self, event: Event, amount: i32) {
-        add(&mut self.0[event as usize], amount);
+        if let Some(count) = self.0.events.get_mut(event as usize) {
+            add(count, amount);
+        }
+    }
+
+    #[inline(always)]
+    pub fn add_bytes_at_close(&mut self, received: u64) {
+        add(&mut self.0.bytes_at_close, received.min(Event::MAX_BYTES_AT_CLOSE));
     }
 }
 
@@ -110,17 +120,17 @@ pub fn count(key: &CounterKey, event: Event) {
     }
 }
 
-/// Blurs the key of a cgroup that has `used` more than its share, so that it cannot crowd out the others.
+/// Blurs the key of a cgroup that has `used` more than its `share`, so that it cannot crowd out the others.
 #[inline(always)]
-fn fold(key: &mut CounterKey, used: u32) {
-    if used >= COUNTERS_PER_CGROUP {
+fn fold(key: &mut CounterKey, used: u32, share: u32) {
+    if used >= share {
         (key.holder.pid, key.holder.start) = (0, 0);
         tally(Tally::EventsFolded, 1);
     }
-    if used >= 2 * COUNTERS_PER_CGROUP {
+    if used >= 2 * share {
         (key.address, key.port, key.folded) = ([0; 4], 0, 1);
     }
-    if used >= 3 * COUNTERS_PER_CGROUP {
+    if used >= 3 * share {
         key.holder.comm = [u64::from_ne_bytes(*b"other\0\0\0"), 0];
     }
 }

@@ -8,6 +8,7 @@ pub mod record;
 pub mod records;
 pub mod tables;
 pub mod tombstones;
+pub mod traces;
 
 use aya_ebpf::{
     macros::map,

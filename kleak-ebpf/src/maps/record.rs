@@ -6,7 +6,7 @@ use kleak_common::{
     maps::{CounterKey, Holder},
 };
 
-use super::{cgroups, counters::count, endings, listeners};
+use super::{cgroups, counters::count, endings, listeners, traces};
 use crate::kernel::{Object, Socket, Task, Untyped, is_agent};
 
 /// Where a reset from the peer stands.
@@ -120,7 +120,7 @@ impl Record {
         if is_left_open {
             count(&self.key, Event::LeftOpen);
             // It is no example of a connection that the program closes.
-            crate::trace::forget(socket);
+            traces::remove(socket);
         }
     }
 }

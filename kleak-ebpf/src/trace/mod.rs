@@ -5,7 +5,7 @@ mod python;
 mod stack;
 
 use aya_ebpf::{
-    bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST},
+    bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
     macros::{btf_tracepoint, map},
     maps::HashMap,
     programs::BtfTracePointContext,
@@ -14,13 +14,13 @@ use kleak_common::{
     field::Field,
     maps::Holder,
     tcp::{CLOSE, SYN_SENT},
-    trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, MAX_TRACES, Trace, TraceEntry},
+    trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, Trace, TraceEntry},
 };
 
 use self::stack::Moment;
 use crate::{
     kernel::{Object, Output, Socket, Task, Typed, Untyped, monotonic_ms},
-    maps::{add, records, value},
+    maps::{add, records, traces, value},
 };
 
 /// Uses that are closer together than this are one exchange.
@@ -29,9 +29,6 @@ const PAUSE_MS: u32 = 20;
 /// By pid.
 #[map]
 static ARMED: HashMap<u32, Armed> = HashMap::with_max_entries(MAX_ARMED, BPF_F_NO_PREALLOC);
-/// By the address of the socket.
-#[map]
-static TRACES: HashMap<u64, Trace> = HashMap::with_max_entries(MAX_TRACES, BPF_F_NO_PREALLOC);
 #[map]
 static CLOSED: HashMap<ClosedKey, ClosedSums> = HashMap::with_max_entries(MAX_CLOSED, BPF_F_NO_PREALLOC);
 
@@ -46,16 +43,10 @@ pub fn salt(holder: &Holder) -> u32 {
     armed(holder).map_or(0, |armed| armed.salt)
 }
 
-#[inline(always)]
-pub fn forget(socket: Socket<impl Object>) {
-    // It may have none.
-    let _ = TRACES.remove(socket.id());
-}
-
 /// For the census, of a socket whose process is armed with `salt`.
 #[inline(always)]
 pub fn report(socket: Socket<Untyped>, inode: u32, salt: u32, output: Output) {
-    if let Some(trace) = value(TRACES.get_ptr_mut(socket.id())).filter(|trace| trace.salt == salt) {
+    if let Some(trace) = traces::get(socket).filter(|trace| trace.salt == salt) {
         let is_recurring = (monotonic_ms() as u32).wrapping_sub(trace.used_at) / 2 < trace.pause;
         output.write(&TraceEntry {
             kind: TraceEntry::KIND,
@@ -89,7 +80,7 @@ fn on_dial(sock: usize) -> Option<()> {
         used_at: now,
         ..Trace::default()
     };
-    TRACES.insert(socket.id(), &trace, BPF_ANY.into()).ok()
+    traces::insert(socket, &trace)
 }
 
 /// On `sock_send_length`, or before Linux 6.3 on `tcp_rcv_space_adjust`, which follows each read. Both come with a socket.
@@ -105,11 +96,11 @@ fn on_use(socket: Socket<Typed>) -> Option<()> {
     let record = records::get(socket).filter(|record| record.key.inbound == 0)?;
     let (key, port) = (&record.key, record.port as u32);
     let armed = armed(&key.holder).filter(|armed| armed.runtime != 0)?;
-    let (id, now) = (socket.id(), monotonic_ms() as u32);
-    let trace = value(TRACES.get_ptr_mut(id)).filter(|trace| trace.salt == armed.salt).or_else(|| {
+    let now = monotonic_ms() as u32;
+    let trace = traces::get(socket).filter(|trace| trace.salt == armed.salt).or_else(|| {
         let new = Trace { pid: key.holder.pid, salt: armed.salt, port, used_at: now, ..Trace::default() };
-        TRACES.insert(id, &new, BPF_ANY.into()).ok()?;
-        value(TRACES.get_ptr_mut(id))
+        traces::insert(socket, &new)?;
+        traces::get(socket)
     })?;
     let pause = now.wrapping_sub(core::mem::replace(&mut trace.used_at, now));
     trace.last_user = stack::capture(Task::current(), armed, Moment::Use { pid: trace.pid }, now);
@@ -129,10 +120,10 @@ fn kleak_end(context: BtfTracePointContext) -> i32 {
 #[inline(always)]
 fn on_end(sock: usize) -> Option<()> {
     let socket = Socket::from_hook(sock)?;
-    let trace = *value(TRACES.get_ptr_mut(socket.id()))?;
-    TRACES.remove(socket.id()).ok()?;
+    let trace = *traces::get(socket)?;
+    traces::remove(socket)?;
     let sent: u64 = socket.0.read(Field::BytesSent);
-    let received = socket.0.read::<u64>(Field::BytesReceived).saturating_sub(socket.peer_has_closed().into());
+    let received = socket.payload_received();
     let sizes = [sent, received].map(|bytes| (u64::BITS - bytes.leading_zeros()) as u16);
     let key =
         ClosedKey { pid: trace.pid, opener: trace.opener, thread: trace.thread, port: trace.port, sizes };

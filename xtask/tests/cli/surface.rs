@@ -23,7 +23,7 @@ fn the_keys_of_the_json_are_those_listed() -> Result<()> {
         }
     }
 
-    let recording = root().join("kleak-agent/src/recording/version-1.kleak").display().to_string();
+    let recording = root().join("kleak-agent/src/recording/version-5.kleak").display().to_string();
     found.extend(
         keys("findings", &lab.json(&["replay", &recording])?).into_iter().filter(|key| !key.contains("[]")),
     );

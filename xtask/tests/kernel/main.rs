@@ -6,6 +6,7 @@ mod attribution;
 mod corners;
 mod descriptors;
 mod events;
+mod exchanges;
 mod exhausted;
 mod privileges;
 mod scene;

@@ -192,6 +192,7 @@ impl Connection {
             unanswered_ms: ago(self.born + self.unanswered_from) as u32,
             fin_consumed: age >= self.fin_consumed_from,
             silent_ms: ago(used),
+            last_word: None,
             sent: payload,
             received: payload,
             network: 1,

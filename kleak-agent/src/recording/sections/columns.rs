@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     naming::Group,
+    recording::limits::List,
     snapshot::{Endpoint, Payload, Socket, SocketState},
 };
 
@@ -21,7 +22,7 @@ const LONGEST_MS: u64 = 1 << 48;
 type Row = [u64; COLUMNS];
 
 /// Each holds one varint for each socket.
-pub type Columns = [Vec<u8>; COLUMNS];
+pub type Columns = [List<u8>; COLUMNS];
 
 /// The order of the states in a recording.
 const STATES: [SocketState; 5] = [
@@ -33,14 +34,14 @@ const STATES: [SocketState; 5] = [
 ];
 
 pub fn encode(groups: &[Group], previous: &[Group]) -> Result<Columns> {
-    let (mut columns, mut bases) = (Columns::default(), Bases::new(previous));
+    let (mut columns, mut bases) = (<[Vec<u8>; COLUMNS]>::default(), Bases::new(previous));
     for row in groups.iter().flat_map(|group| &group.sockets).map(row) {
         for ((column, value), base) in columns.iter_mut().zip(row).zip(bases.of(row[0])) {
             postcard::to_io(&value.wrapping_sub(base).cast_signed(), column)?;
         }
         bases.above = row;
     }
-    Ok(columns)
+    Ok(columns.map(List))
 }
 
 /// Reads what [`encode`] wrote, one socket after the other.
@@ -51,7 +52,7 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(columns: &'a Columns, previous: &'a [Group]) -> Self {
-        Self { columns: columns.each_ref().map(Vec::as_slice), bases: Bases::new(previous) }
+        Self { columns: columns.each_ref().map(|column| column.0.as_slice()), bases: Bases::new(previous) }
     }
 
     pub fn socket(&mut self) -> Result<Socket> {
@@ -129,6 +130,7 @@ fn socket(row: Row) -> Result<Socket> {
         age_ms,
         idle_ms,
         silent_ms,
+        last_word: None,
         unanswered_ms: unanswered_ms.try_into()?,
         unread: unread.try_into()?,
         unacknowledged: unacknowledged.try_into()?,

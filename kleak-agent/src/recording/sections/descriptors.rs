@@ -1,25 +1,26 @@
-//! What version 2 adds to each census, after all that version 1 has. The rules of [`super::records`] hold here too.
+//! The descriptors of each process by type, what those lead to, and the local ports that it can use.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::{Reading, Section, Writing};
 use crate::{
     observation::Observation,
+    recording::limits::{List, Name},
     snapshot::{DescriptorTarget, DescriptorType, Event, Holding, TypeCounts},
-    text::plain,
 };
 
 /// The order of the types in a recording.
 const TYPES: [DescriptorType; 14] = DescriptorType::ALL;
-/// The events that version 1 lacks.
+/// The events that `connections` lacks.
 const EVENTS: [Event; 2] = [Event::NoPort, Event::LeftOpen];
 
 #[derive(Serialize, Deserialize)]
 pub struct Descriptors {
-    processes: Vec<Process>,
-    holdings: Vec<StoredHolding>,
+    processes: List<Process>,
+    holdings: List<StoredHolding>,
     /// For each entry in the events of each group, in their order.
-    events: Vec<[u32; EVENTS.len()]>,
+    events: List<[u32; EVENTS.len()]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,11 +40,13 @@ struct StoredHolding {
     surplus: u32,
     unused: u32,
     /// Name, count, whether it is of the surplus, and the pid at its other end.
-    targets: Vec<(String, u32, bool, Option<u32>)>,
+    targets: List<(Name, u32, bool, Option<u32>)>,
 }
 
-impl Descriptors {
-    pub fn new(observation: &Observation) -> Self {
+impl Section for Descriptors {
+    const NAME: &str = "descriptors";
+
+    fn new(observation: &Observation, _: &mut Writing) -> Result<Self> {
         let process = |(_, it): &(_, crate::snapshot::Process)| Process {
             pid: it.id.pid,
             threads: it.threads,
@@ -53,7 +56,7 @@ impl Descriptors {
         };
         let mut processes: Vec<_> = observation.processes.values().map(process).collect();
         processes.sort_unstable_by_key(|process| process.pid);
-        let target = |it: &DescriptorTarget| (it.name.to_string(), it.count, it.is_surplus, it.peer);
+        let target = |it: &DescriptorTarget| (Name::new(&it.name), it.count, it.is_surplus, it.peer);
         let holding = |it: &Holding| StoredHolding {
             pid: it.pid,
             kind: TYPES.iter().take_while(|kind| **kind != it.kind).count(),
@@ -62,17 +65,16 @@ impl Descriptors {
             targets: it.targets.iter().map(target).collect(),
         };
         let events = observation.groups.iter().flat_map(|group| &group.events);
-        Self {
-            processes,
+        Ok(Self {
+            processes: List(processes),
             holdings: observation.holdings.iter().map(holding).collect(),
             events: events
                 .map(|(_, counts)| EVENTS.map(|event| counts[event].try_into().unwrap_or(u32::MAX)))
                 .collect(),
-        }
+        })
     }
 
-    /// Adds itself to what version 1 has of the same census.
-    pub fn restore(self, observation: &mut Observation) -> Result<()> {
+    fn restore(self, observation: &mut Observation, _: &Reading) -> Result<()> {
         for stored in self.processes {
             let (_, process) = observation.processes.get_mut(&stored.pid).context("a process is missing")?;
             let sum: u64 = stored.types.into_iter().map(u64::from).sum();
@@ -83,8 +85,8 @@ impl Descriptors {
             TYPES.into_iter().zip(stored.types).for_each(|(kind, count)| process.types[kind] = count);
         }
         for StoredHolding { pid, kind, surplus, unused, targets } in self.holdings {
-            let target = |(name, count, is_surplus, peer): (String, _, _, _)| DescriptorTarget {
-                name: plain(name.as_bytes()).into(),
+            let target = |(name, count, is_surplus, peer): (Name, _, _, _)| DescriptorTarget {
+                name: name.shared(),
                 count,
                 is_surplus,
                 peer,

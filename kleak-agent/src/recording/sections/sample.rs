@@ -1,9 +1,10 @@
-//! What a census says of its sample, from version 5 on. On most nodes both lists are empty.
+//! How the sockets were sampled. On most nodes both lists are empty.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::observation::Observation;
+use super::{Reading, Section, Writing};
+use crate::{observation::Observation, recording::limits::List};
 
 /// No machine has the memory for more, and sums of counts stay far from overflowing.
 const MAX_SOCKETS: u64 = 1 << 26;
@@ -11,23 +12,25 @@ const MAX_SOCKETS: u64 = 1 << 26;
 #[derive(Serialize, Deserialize)]
 pub struct Sample {
     /// For each socket in turn, how many others it stands for. The zeros at the end are left out.
-    others: Vec<u32>,
-    unfollowed: Vec<u32>,
+    others: List<u32>,
+    unfollowed: List<u32>,
 }
 
-impl Sample {
-    pub fn new(observation: &Observation) -> Self {
+impl Section for Sample {
+    const NAME: &str = "sample";
+
+    fn new(observation: &Observation, _: &mut Writing) -> Result<Self> {
         let sockets = observation.groups.iter().flat_map(|group| &group.sockets);
         let mut others: Vec<_> = sockets.map(|socket| socket.weight - 1).collect();
         while others.pop_if(|count| *count == 0).is_some() {}
-        Self { others, unfollowed: observation.unfollowed.clone() }
+        Ok(Self { others: List(others), unfollowed: List(observation.unfollowed.clone()) })
     }
 
-    pub fn restore(self, observation: &mut Observation) -> Result<()> {
-        ensure!(self.others.iter().copied().map(u64::from).sum::<u64>() < MAX_SOCKETS, "too many sockets");
+    fn restore(self, observation: &mut Observation, _: &Reading) -> Result<()> {
+        ensure!(self.others.0.iter().copied().map(u64::from).sum::<u64>() < MAX_SOCKETS, "too many sockets");
         let sockets = observation.groups.iter_mut().flat_map(|group| &mut group.sockets);
         sockets.zip(self.others).for_each(|(socket, others)| socket.weight = 1 + others);
-        observation.unfollowed = self.unfollowed;
+        observation.unfollowed = self.unfollowed.0;
         Ok(())
     }
 }

@@ -1,52 +1,56 @@
-//! What version 3 adds to each census, after all that version 2 has. The rules of [`super::records`] hold here too.
+//! The origins of the sockets of armed processes.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::records::{StoredUnsupported, plain};
+use super::{Reading, Section, Writing, unsupported::StoredUnsupported};
 use crate::{
+    observation::Observation,
+    recording::limits::{List, Name},
     snapshot::Trace,
     stacks::{self, Closed, Stack},
     symbols::{Call, Frame},
 };
 
 /// Function, file and line, and whether it is the program's own.
-type StoredCall = (String, String, u32, bool);
+type StoredCall = (Name, Name, u32, bool);
 
 /// A capture is 0 for none, 1 if it was skipped, 2 if it failed, and else the id of a stack.
 #[derive(Serialize, Deserialize)]
 pub struct Tracing {
     has_stacks: bool,
     /// Inode, pid, opener and last user, the thread, and whether its use recurs.
-    sockets: Vec<([u32; 4], Option<String>, bool)>,
+    sockets: List<([u32; 4], Option<Name>, bool)>,
     /// Id and pid.
-    stacks: Vec<([u32; 2], Vec<StoredCall>)>,
+    stacks: List<([u32; 2], List<StoredCall>)>,
     /// Pid, opener, count, bytes sent and received; the port, and the thread.
-    closed: Vec<([u32; 5], u16, Option<String>)>,
+    closed: List<([u32; 5], u16, Option<Name>)>,
     /// Pid, and why its stacks cannot be read.
-    armed: Vec<(u32, Option<StoredUnsupported>)>,
+    armed: List<(u32, Option<StoredUnsupported>)>,
 }
 
-impl Tracing {
-    pub fn new(tracing: &stacks::Tracing) -> Self {
+impl Section for Tracing {
+    const NAME: &str = "tracing";
+
+    fn new(Observation { tracing, .. }: &Observation, _: &mut Writing) -> Result<Self> {
         let socket = |it: &Trace| {
             (
                 [it.inode, it.pid, it.opener.into(), it.last_user.into()],
-                it.thread.as_deref().map(String::from),
+                it.thread.as_deref().map(Name::new),
                 it.is_recurring,
             )
         };
         let call = |Call { frame, is_own }: &Call| {
-            (frame.function.to_string(), frame.file.to_string(), frame.line, *is_own)
+            (Name::new(&frame.function), Name::new(&frame.file), frame.line, *is_own)
         };
         let closed = |it: &Closed| {
             (
                 [it.pid, it.opener.into(), it.count, it.sent, it.received],
                 it.port,
-                it.thread.as_deref().map(String::from),
+                it.thread.as_deref().map(Name::new),
             )
         };
-        Self {
+        Ok(Self {
             has_stacks: tracing.has_stacks,
             sockets: tracing.sockets.iter().map(socket).collect(),
             stacks: tracing
@@ -60,41 +64,39 @@ impl Tracing {
                 .iter()
                 .map(|(pid, it)| (*pid, it.as_ref().map(StoredUnsupported::new)))
                 .collect(),
-        }
+        })
     }
 
-    pub fn restore(self) -> Result<stacks::Tracing> {
+    fn restore(self, observation: &mut Observation, _: &Reading) -> Result<()> {
         let socket =
-            |([inode, pid, opener, last_user], thread, is_recurring): ([u32; 4], Option<String>, bool)| {
-                Trace {
-                    inode,
-                    pid,
-                    opener: opener.into(),
-                    last_user: last_user.into(),
-                    thread: thread.as_deref().map(plain),
-                    is_recurring,
-                }
+            |([inode, pid, opener, last_user], thread, is_recurring): ([u32; 4], Option<Name>, bool)| Trace {
+                inode,
+                pid,
+                opener: opener.into(),
+                last_user: last_user.into(),
+                thread: thread.map(Name::shared),
+                is_recurring,
             };
         let call = |(function, file, line, is_own): StoredCall| Call {
-            frame: Frame { function: plain(&function), file: plain(&file), line },
+            frame: Frame { function: function.0.into(), file: file.0.into(), line },
             is_own,
         };
-        let stack = |([id, pid], calls): ([u32; 2], Vec<_>)| Stack {
+        let stack = |([id, pid], calls): ([u32; 2], List<_>)| Stack {
             id,
             pid,
             calls: calls.into_iter().map(call).collect(),
         };
         let closed =
-            |([pid, opener, count, sent, received], port, thread): ([u32; 5], u16, Option<String>)| Closed {
+            |([pid, opener, count, sent, received], port, thread): ([u32; 5], u16, Option<Name>)| Closed {
                 pid,
                 port,
                 opener: opener.into(),
-                thread: thread.as_deref().map(plain),
+                thread: thread.map(Name::shared),
                 count,
                 sent,
                 received,
             };
-        Ok(stacks::Tracing {
+        observation.tracing = stacks::Tracing {
             has_stacks: self.has_stacks,
             sockets: self.sockets.into_iter().map(socket).collect(),
             stacks: self.stacks.into_iter().map(stack).collect(),
@@ -104,6 +106,7 @@ impl Tracing {
                 .into_iter()
                 .map(|(pid, it)| Ok((pid, it.map(StoredUnsupported::restore).transpose()?)))
                 .collect::<Result<_>>()?,
-        })
+        };
+        Ok(())
     }
 }

@@ -111,7 +111,7 @@ fn every_kind_has_the_same_classes() -> Result<()> {
 fn agent(selector: &str) -> Result<String> {
     Command::new(build::under_test()?)
         .arg("replay")
-        .arg(root().join("kleak-agent/src/recording/version-1.kleak"))
+        .arg(root().join("kleak-agent/src/recording/version-5.kleak"))
         .env("KLEAK_IGNORE", selector)
         .read()
 }
