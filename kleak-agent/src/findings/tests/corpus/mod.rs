@@ -5,6 +5,7 @@
 mod mixtures;
 mod restarts;
 mod sampled;
+mod stories;
 
 use std::{fs::File, io::BufReader};
 
