@@ -1,7 +1,7 @@
 //! kleak tells which pod is leaking connections, sockets or files, to where, and how fast.
 //!
 //! Data moves one way, through one module per stage:
-//! `kernel` → `snapshot` → `naming` → `observation` → `history` → `findings` → `report` → `export`, `control` and `cluster`.
+//! `kernel` → `snapshot` → `naming` → `observation` → `kinds` → `findings` → `report` → `export`, `control` and `cluster`.
 //! A `recording` holds observations, and can stand in for the stages before them. The `state` outlasts a restart.
 //! The command line is the interface; this library only holds its entry point.
 
@@ -12,14 +12,17 @@ mod export;
 mod fair;
 mod findings;
 mod goroutines;
-mod history;
+mod growth;
 mod kernel;
+mod kinds;
 mod logging;
 mod monitor;
 mod naming;
 mod observation;
+mod origins;
 mod recording;
 mod report;
+mod selectors;
 mod snapshot;
 mod stacks;
 mod state;

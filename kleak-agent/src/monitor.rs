@@ -16,8 +16,9 @@ use crate::{
     export::{GoroutineSeries, Metrics, PassReport},
     findings::{self, Detector},
     goroutines::Worker,
-    history::UNUSED_AFTER,
+    growth::UNUSED_AFTER,
     kernel::{Extras, Probe, ProbeStatus},
+    kinds::goroutines::rule::is_crowd,
     naming::{Named, Namer, SampleSize, Sampler},
     observation::Observation,
     recording::Recorder,
@@ -152,7 +153,7 @@ impl Monitor {
     pub fn look(&mut self) -> Result<(Arc<Observation>, Vec<Change>)> {
         let (began, census) = (Instant::now(), self.census()?);
         let goroutines = match &mut self.goroutines {
-            Some(worker) if self.one_look => worker.look(census.at, &census.processes, findings::is_crowd),
+            Some(worker) if self.one_look => worker.look(census.at, &census.processes, is_crowd),
             Some(worker) => worker.exchange(census.at, &census.processes),
             None => None,
         };
@@ -209,7 +210,7 @@ impl Monitor {
         }
         let with_finding = detector.groups_with_findings().collect();
         let goroutines = GoroutineSeries::new(
-            &detector.goroutines,
+            &detector.kinds.goroutines,
             observation.at.saturating_sub(detector.settings().window),
         );
         PassReport { observation, findings, muted, with_finding, goroutines, usage, armed, began }

@@ -83,11 +83,11 @@ pub struct Stacks {
 pub struct Ignore {
     /// Mute findings, as in namespace=kube-system,pod=etcd-*,kind=churn; repeat it, or separate selectors with ";"
     #[arg(long, value_name = "SELECTOR")]
-    ignore: Vec<List<findings::Selector, ';'>>,
+    ignore: Vec<List<crate::selectors::selector::Selector, ';'>>,
 }
 
 impl Ignore {
-    pub fn selectors(&self) -> Vec<findings::Selector> {
+    pub fn selectors(&self) -> Vec<crate::selectors::selector::Selector> {
         List::join(&self.ignore)
     }
 }

@@ -14,9 +14,10 @@ use super::{
     publisher::Source,
 };
 use crate::{
-    findings::{Class, FindingKind, pods::Annotation},
+    findings::{Class, FindingKind},
     naming::Owner,
     report::{self, Finding, timestamp},
+    selectors::pods::Annotation,
 };
 
 const PURPOSE: &str = "posting Events";

@@ -4,8 +4,9 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    findings::{Class, FindingKind, StoredFinding, candidate::About, pods::Workload},
+    findings::{Class, FindingKind, StoredFinding, candidate::About},
     naming::Owner,
+    selectors::pods::Workload,
 };
 
 /// Leaves room for a kind and a checksum in the 253 bytes of an object's name.

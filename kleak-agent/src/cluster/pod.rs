@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::{
-    findings::pods::{Annotation, Pod, cron_job, static_name},
+    selectors::{
+        pod_names::{cron_job, static_name},
+        pods::{Annotation, Pod},
+    },
     text::plain,
 };
 

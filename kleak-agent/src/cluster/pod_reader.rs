@@ -15,7 +15,7 @@ use super::{
     calls,
     pod::PodObject,
 };
-use crate::findings::pods::Pod;
+use crate::selectors::pods::Pod;
 
 const PURPOSE: &str = "reading pods";
 

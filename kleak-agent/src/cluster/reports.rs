@@ -25,7 +25,7 @@ use super::{
     publisher::Source,
 };
 use crate::{
-    findings::pods::Workload,
+    selectors::pods::Workload,
     text::{parse_timestamp, plain},
 };
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use prometheus::proto::MetricType;
 
 use crate::{
-    history::millis,
+    growth::millis,
     naming::Group,
     snapshot::{Event, Events, SocketState},
 };

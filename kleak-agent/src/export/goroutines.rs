@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
 use super::family::{family, owner_labels};
-use crate::{findings::Goroutines, naming::Owner, symbols::Reason};
+use crate::{kinds::goroutines::rule::Goroutines, naming::Owner, symbols::Reason};
 
 /// The largest groups of each process name. Those in a finding come on top.
 const GROUPS_PER_OWNER: usize = 5;

@@ -46,7 +46,7 @@ fn scrape(name: &str) -> String {
         findings,
         muted: [(("shop".into(), FindingKind::Churn), 1)].into(),
         with_finding: FxHashSet::default(),
-        goroutines: GoroutineSeries::new(&detector.goroutines, Duration::ZERO),
+        goroutines: GoroutineSeries::new(&detector.kinds.goroutines, Duration::ZERO),
         usage: Usage { maps: vec![("sockets", 1, 2)], dropped: Vec::new() },
         armed: 0,
         began: Instant::now(),

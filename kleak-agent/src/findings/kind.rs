@@ -93,3 +93,17 @@ impl FindingKind {
         }
     }
 }
+
+/// Why a finding has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClearReason {
+    Recovered,
+    ProcessExited,
+    /// Another finding took its place, such as a `doubling`.
+    Replaced,
+    /// Its process could no longer be read, so nobody knows what became of it.
+    Unobserved,
+    /// Descriptors that were reported only for heading to the limit have stopped short of it.
+    LevelledOff,
+}

@@ -1,30 +1,18 @@
 //! From observations to findings. docs/detection.md has the model.
 //!
-//! The `rules` propose candidates, `relate` explains one by another, and the `store` opens, keeps and clears
-//! findings. All of that is typed; [`crate::report`] puts it into words and JSON.
+//! The [`crate::kinds`] propose candidates, `relate` explains one by another, and the `store` opens, keeps and clears
+//! findings. The `detector` runs those three at each census.
 
 pub mod candidate;
 mod detector;
-mod kind;
-pub mod limits;
-pub mod origins;
-mod other_ends;
-mod pod_names;
-pub mod pods;
+pub mod kind;
 mod relate;
-mod rules;
-mod selector;
-mod settings;
-pub mod sockets;
-mod store;
-mod suspects;
+pub mod settings;
+pub mod store;
 #[cfg(test)]
 pub mod tests;
-mod unmatchable;
 
 pub use detector::Detector;
-pub use kind::{Class, FindingKind};
-pub use rules::goroutines::{Goroutines, is_crowd};
-pub use selector::{Labels, Selector};
+pub use kind::{Class, ClearReason, FindingKind};
 pub use settings::Settings;
-pub use store::{ClearReason, FindingStore, StoredFinding};
+pub use store::{FindingStore, StoredFinding};

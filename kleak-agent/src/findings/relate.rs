@@ -3,32 +3,34 @@
 use std::sync::Arc;
 
 use super::{
-    candidate::{About, Candidate, Evidence, Proposals, Reason, RuleState, Slot},
-    kind::FindingKind,
+    candidate::{About, Candidate, Proposals, Reason, Slot},
+    kind::{ClearReason, FindingKind},
     settings::Settings,
-    sockets::dominates,
-    store::{ClearReason, FindingStore, is_muted},
+    store::{FindingStore, is_muted},
 };
 use crate::{
-    history::Side,
+    kinds::{
+        connections::{evidence::Unread, history::Side, summary::dominates},
+        seen::Seen,
+    },
     naming::{Destination, Owner},
-    snapshot::{DescriptorType, SocketState},
+    observation::Observation,
+    snapshot::{DescriptorType, Direction, SocketState},
 };
 
-/// Drops or demotes the candidates that others account for. Returns the open findings that another replaces.
+/// Drops or demotes the candidates that others account for, and ends the open findings that another replaces.
 pub fn relate(
     proposals: &mut Proposals,
     store: &FindingStore,
     settings: &Settings,
-    relays: impl Fn(&Owner) -> bool,
-) -> Vec<(Arc<Owner>, Slot, ClearReason)> {
+    observation: &Observation,
+) {
     let mut candidates = std::mem::take(&mut proposals.candidates);
     // A sum that one destination dominates goes by that name, and may come beside that destination's own.
     // Of the two the smaller stays, since the sum also counts other destinations.
     candidates.sort_by(|a, b| (&a.about.owner, &a.slot, a.size).cmp(&(&b.about.owner, &b.slot, b.size)));
     candidates.dedup_by(|a, b| a.about.owner == b.about.owner && a.slot == b.slot);
 
-    let mut replaced = Vec::new();
     for of_owner in candidates.chunk_by(|a, b| a.about.owner == b.about.owner) {
         let owner = &of_owner[0].about.owner;
         let is_open = |candidate: &Candidate| store.get(owner, &candidate.slot).is_some();
@@ -37,21 +39,26 @@ pub fn relate(
                 .get(owner, &candidate.slot)
                 .map_or_else(|| is_muted(candidate, settings, &store.pods), |open| open.muted)
         };
+        // An owner can have a symptom at each of thousands of destinations. Those never account for each other, so
+        // they are compared only with the few candidates that are about more than one.
+        let is_local = |it: &Candidate| matches!(&it.slot, Slot::Symptom(.., to) if !to.is_sum());
+        let (all, general): (Vec<_>, Vec<_>) =
+            (of_owner.iter().collect(), of_owner.iter().filter(|it| !is_local(it)).collect());
         for candidate in of_owner {
-            let is_covered = of_owner.iter().any(|other| {
+            let is_covered = if is_local(candidate) { &general } else { &all }.iter().any(|other| {
                 (muted(candidate) || !muted(other))
                     && accounts_for(other, is_open(other), candidate, is_open(candidate))
             });
             if is_covered {
-                replaced.push((owner.clone(), candidate.slot.clone(), ClearReason::Replaced));
+                proposals.ended.insert((owner.clone(), candidate.slot.clone()), ClearReason::Replaced);
             } else if let Some(holder) =
-                held_open_by(candidate).filter(|_| !is_open(candidate) && relays(owner))
+                held_open_by(candidate).filter(|_| !is_open(candidate) && relays(observation, owner))
             {
-                // The first remark on a group is the one that is kept.
-                proposals.remarks.insert(0, candidate.clone().demoted(Reason::HeldBy(holder.clone())));
+                // The first note on a group is the one that is kept.
+                proposals.notes.insert(0, candidate.clone().demoted(Reason::HeldBy(holder.clone())));
             } else {
                 // Unread responses that came first keep their name, and take the pace of the growth that followed.
-                let growth = of_owner
+                let growth = general
                     .iter()
                     .find(|pile| matches!(candidate.slot, Slot::Unread { .. }) && holds_unread(pile));
                 let pace = candidate.pace.or(growth.and_then(|pile| pile.pace));
@@ -60,13 +67,20 @@ pub fn relate(
         }
     }
     // Descriptors that leak along with sockets are part of that finding, and need no note.
-    proposals.remarks.retain(|remark| {
-        let Reason::Descriptors(kind, _) = remark.reason else { return true };
-        !proposals.candidates.iter().any(|it| it.about.owner == remark.about.owner && brings(it, kind))
+    proposals.notes.retain(|note| {
+        let Reason::Descriptors(kind, _) = note.reason else { return true };
+        !proposals.candidates.iter().any(|it| it.about.owner == note.about.owner && brings(it, kind))
     });
-    proposals.remarks.sort_by(|a, b| subject(&a.about).cmp(&subject(&b.about)));
-    proposals.remarks.dedup_by(|a, b| subject(&a.about) == subject(&b.about));
-    replaced
+    proposals.notes.sort_by(|a, b| subject(&a.about).cmp(&subject(&b.about)));
+    proposals.notes.dedup_by(|a, b| subject(&a.about) == subject(&b.about));
+}
+
+/// Whether the owner has connections in both directions, as a relay does.
+fn relays(observation: &Observation, owner: &Owner) -> bool {
+    let has = |direction| {
+        observation.groups.iter().any(|it| *it.key.owner == *owner && it.key.direction == direction)
+    };
+    has(Direction::Inbound) && has(Direction::Outbound)
 }
 
 /// A group has one note, and a whole process one of each kind.
@@ -81,12 +95,12 @@ fn brings(candidate: &Candidate, kind: DescriptorType) -> bool {
 /// Whether `first` says all that `second` would. Of two that are equally good, the one that is open stays.
 fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, second_is_open: bool) -> bool {
     match (&first.slot, &second.slot) {
-        (Slot::Doubling { side: doubling, .. }, Slot::Pile { side, .. }) => match &second.state {
-            RuleState::Pile(pile) => pile.places.iter().all(|place| first.covers(*side, place)),
-            _ => doubling == side,
+        (Slot::Doubling { side: doubling, .. }, Slot::Pile { side, .. }) => match second.evidence.pile() {
+            Some(pile) => pile.members.places.iter().all(|place| first.covers(*side, place)),
+            None => doubling == side,
         },
         (Slot::Pile { .. } | Slot::Doubling { .. }, Slot::Descriptors) => {
-            matches!(&second.evidence, Evidence::Descriptors { grown, is_near_limit: true } if brings(first, grown.kind))
+            matches!(&second.evidence, Seen::DescriptorPile(pile) if pile.episode.members.is_near_limit && brings(first, pile.grown.kind))
         }
         (Slot::Pile { .. }, Slot::Unread { .. }) => !second_is_open && holds_unread_of(first, second),
         (Slot::Unread { .. }, Slot::Pile { .. }) => {
@@ -108,13 +122,13 @@ fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, seco
 
 fn holds_unread(pile: &Candidate) -> bool {
     matches!(pile.slot, Slot::Pile { side: Side::Outbound, .. })
-        && matches!(&pile.evidence, Evidence::Pile(pile) if pile.unread_bytes > 0)
+        && matches!(&pile.evidence, Seen::Pile(pile) if pile.unread_bytes > 0)
 }
 
 /// Whether most of the unread responses lie on the sockets of the pile.
 fn holds_unread_of(pile: &Candidate, unread: &Candidate) -> bool {
     match (&pile.evidence, &unread.evidence) {
-        (Evidence::Pile(on_pile), Evidence::Unread { bytes }) => {
+        (Seen::Pile(on_pile), Seen::Unread(Unread { bytes })) => {
             holds_unread(pile) && on_pile.unread_bytes * 2 > *bytes
         }
         _ => false,

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use super::{
-    pod_names::guess_workload,
-    selector::{Labels, Selector},
+use crate::{
+    naming::Owner,
+    selectors::{
+        pod_names::guess_workload,
+        selector::{Labels, Selector},
+    },
 };
-use crate::naming::Owner;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {

@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     candidate::{About, Candidate, Slot},
-    kind::Class,
-    limits::Forecast,
-    pods::{Pods, Workload},
+    kind::{Class, ClearReason},
     settings::Settings,
 };
 use crate::{
-    history::{Clock, Point, Windows},
+    growth::{Clock, Point, Windows},
+    kinds::{context::OpenFindings, limits::evidence::Forecast},
     naming::Owner,
     observation::Observation,
+    selectors::pods::{Pods, Workload},
     snapshot::Process,
 };
 
@@ -29,43 +29,29 @@ const MAX_CLEARED: usize = 200;
 /// Open findings of one kind in one process. More, say one for each of 6,000 dead peers, tell nothing new.
 const MAX_ALIKE: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ClearReason {
-    Recovered,
-    ProcessExited,
-    /// Another finding took its place, such as a `doubling`.
-    Replaced,
-    /// Its process could no longer be read, so nobody knows what became of it.
-    Unobserved,
-    /// Descriptors that were reported only for heading to the limit have stopped short of it.
-    LevelledOff,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredFinding {
     /// As it opened. Alerts and Events go by this, so it never changes.
     pub about: About,
     pub muted: bool,
     /// Whether a selector matched `about` at the latest census. A pile can also be muted socket by socket.
-    #[serde(default)]
-    is_selected: bool,
-    #[serde(default)]
+    pub is_selected: bool,
     pub workload: Workload,
     /// Since the Unix epoch.
     pub opened_at: Duration,
-    /// The rule's latest account; once it has cleared, the one at its height.
-    pub account: Account,
+    /// Once the finding has cleared, this is how it stood at its peak.
+    pub latest: Snapshot,
     /// The plot that came with the latest candidate, and when that was, since boot.
     pub history: Vec<Point>,
     pub confirmed_at: Duration,
     pub cleared: Option<(Duration, ClearReason)>,
-    /// The account at its largest, once it has shrunk.
-    height: Option<Box<Account>>,
+    /// How it stood at its largest, once it has shrunk.
+    pub peak: Option<Box<Snapshot>>,
 }
 
+/// A finding at one census.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Account {
+pub struct Snapshot {
     pub candidate: Candidate,
     /// The blamed processes, as they were last seen.
     pub processes: Vec<Process>,
@@ -74,17 +60,15 @@ pub struct Account {
 /// The open findings by owner and slot, and the last cleared ones.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct FindingStore {
-    open: BTreeMap<Arc<Owner>, BTreeMap<Slot, StoredFinding>>,
+    pub open: BTreeMap<Arc<Owner>, BTreeMap<Slot, StoredFinding>>,
     /// Newest first.
-    cleared: VecDeque<StoredFinding>,
+    pub cleared: VecDeque<StoredFinding>,
     /// How often a census found no room for a finding that is not muted.
     #[serde(skip)]
     pub refused: u64,
     /// Stored with the findings, so that an annotation still mutes after a restart while the API server is down.
-    #[serde(default)]
     pub pods: Pods,
     /// The findings, as they opened, that nobody has been told of because their pod has yet to be read.
-    #[serde(default)]
     pub held: Vec<StoredFinding>,
 }
 
@@ -114,7 +98,7 @@ impl FindingStore {
             let mut moves = Vec::new();
             for (slot, finding) in &mut *findings {
                 // A finding can outlive its pod, and a StatefulSet's next pod has the same name but maybe another image.
-                let is_alive = finding.account.processes.iter().any(|process| observation.lives(process.id));
+                let is_alive = finding.latest.processes.iter().any(|process| observation.lives(process.id));
                 if finding.workload.kind.is_empty() || is_alive && self.pods.of(owner).is_some() {
                     finding.workload = self.pods.workload(settings, owner);
                 }
@@ -128,16 +112,16 @@ impl FindingStore {
             let moving: Vec<_> = moves.iter().filter_map(|slot| findings.remove(slot)).collect();
             for mut finding in moving {
                 if let Slot::Doubling { muted, .. } | Slot::Pile { muted, .. } | Slot::Unread { muted } =
-                    &mut finding.account.candidate.slot
+                    &mut finding.latest.candidate.slot
                 {
                     *muted = finding.muted;
                 }
-                if findings.contains_key(&finding.account.candidate.slot) {
+                if findings.contains_key(&finding.latest.candidate.slot) {
                     // The finding that is there already takes over its sockets.
                     finding = finding.clear(observation.wall, ClearReason::Replaced);
                     self.cleared.push_front(finding.clone());
                 } else {
-                    findings.insert(finding.account.candidate.slot.clone(), finding.clone());
+                    findings.insert(finding.latest.candidate.slot.clone(), finding.clone());
                 }
                 changes.push(finding);
             }
@@ -151,7 +135,7 @@ impl FindingStore {
         &mut self,
         (clock, observation, settings): (&Clock, &Observation, &Settings),
         candidates: Vec<Candidate>,
-        ended: &[(Arc<Owner>, Slot, ClearReason)],
+        ended: &BTreeMap<(Arc<Owner>, Slot), ClearReason>,
     ) -> Vec<StoredFinding> {
         let mut opened = Vec::new();
         for candidate in candidates {
@@ -169,15 +153,14 @@ impl FindingStore {
                 continue;
             }
             let finding = StoredFinding::open(observation, candidate, settings, &self.pods);
-            findings.insert(finding.account.candidate.slot.clone(), finding.clone());
+            findings.insert(finding.latest.candidate.slot.clone(), finding.clone());
             opened.push(finding);
         }
 
         let mut changes = Vec::new();
         self.open.retain(|owner, findings| {
             findings.retain(|slot, finding| {
-                let given =
-                    ended.iter().find(|(of, at, _)| of == owner && at == slot).map(|(.., reason)| *reason);
+                let given = ended.get(&(owner.clone(), slot.clone())).copied();
                 let reason = given.or_else(|| finding.ending(clock, observation));
                 changes.extend(reason.map(|reason| finding.clone().clear(observation.wall, reason)));
                 reason.is_none()
@@ -190,6 +173,17 @@ impl FindingStore {
         self.cleared.truncate(MAX_CLEARED);
         changes.extend(opened);
         changes
+    }
+}
+
+impl OpenFindings for FindingStore {
+    fn in_slot(&self, owner: &Owner, slot: &Slot) -> Option<&Candidate> {
+        self.get(owner, slot).map(|finding| &finding.latest.candidate)
+    }
+
+    fn each(&self, owner: Option<&Owner>) -> Vec<(&About, &Candidate)> {
+        let findings: Vec<_> = owner.map_or_else(|| self.open().collect(), |owner| self.of(owner).collect());
+        findings.into_iter().map(|finding| (&finding.about, &finding.latest.candidate)).collect()
     }
 }
 
@@ -210,32 +204,35 @@ impl StoredFinding {
             opened_at: observation.wall,
             history: std::mem::take(&mut candidate.history),
             confirmed_at: observation.at,
-            account: Account { processes: live(observation, &candidate), candidate },
+            latest: Snapshot { processes: live(observation, &candidate), candidate },
             cleared: None,
-            height: None,
+            peak: None,
         }
     }
 
     fn confirm(&mut self, observation: &Observation, mut candidate: Candidate) {
-        self.height.take_if(|height| candidate.size >= height.candidate.size);
-        if self.height.is_none() && candidate.size < self.account.candidate.size {
-            self.height = Some(Box::new(self.account.clone()));
+        self.peak.take_if(|peak| candidate.size >= peak.candidate.size);
+        if self.peak.is_none() && candidate.size < self.latest.candidate.size {
+            self.peak = Some(Box::new(self.latest.clone()));
         }
         // A rate outlasts the process that caused it, and a finding the release of its sockets.
         let processes = live(observation, &candidate);
         if !processes.is_empty() {
-            self.account.processes = processes;
+            self.latest.processes = processes;
         }
         if candidate.pids.is_empty() {
-            candidate.pids = std::mem::take(&mut self.account.candidate.pids);
+            candidate.pids = std::mem::take(&mut self.latest.candidate.pids);
         }
-        (self.history, self.confirmed_at) = (std::mem::take(&mut candidate.history), observation.at);
-        self.account.candidate = candidate;
+        if !candidate.history.is_empty() {
+            self.history = std::mem::take(&mut candidate.history);
+        }
+        self.confirmed_at = observation.at;
+        self.latest.candidate = candidate;
     }
 
     /// Why it clears now, if it does.
     fn ending(&self, clock: &Clock, observation: &Observation) -> Option<ClearReason> {
-        let Account { candidate, processes } = &self.account;
+        let Snapshot { candidate, processes } = &self.latest;
         let has_exited =
             !processes.is_empty() && !processes.iter().any(|process| observation.lives(process.id));
         let silence = clock.since(self.confirmed_at);
@@ -259,12 +256,11 @@ impl StoredFinding {
     }
 
     fn clear(mut self, wall: Duration, reason: ClearReason) -> Self {
-        // A few more or fewer do not make the older account the better one.
-        let is_higher = |height: &Account| {
-            self.account.candidate.size < height.candidate.size - height.candidate.size / 16
-        };
-        if let Some(height) = self.height.take().filter(|height| is_higher(height)) {
-            self.account = *height;
+        // A few more or fewer do not make the older snapshot the better one.
+        let is_higher =
+            |peak: &Snapshot| self.latest.candidate.size < peak.candidate.size - peak.candidate.size / 16;
+        if let Some(peak) = self.peak.take().filter(|peak| is_higher(peak)) {
+            self.latest = *peak;
         }
         Self { cleared: Some((wall, reason)), ..self }
     }
@@ -275,12 +271,12 @@ impl StoredFinding {
     }
 
     pub fn forecast(&self) -> Forecast {
-        if self.cleared.is_some() { Forecast::default() } else { self.account.candidate.forecast }
+        if self.cleared.is_some() { Forecast::default() } else { self.latest.candidate.forecast }
     }
 
     /// Muted ones last, leaks before symptoms, then the nearest to a limit, then the largest.
     pub fn rank(&self) -> (bool, Class, Duration, std::cmp::Reverse<u32>) {
-        let size = std::cmp::Reverse(self.account.candidate.size);
+        let size = std::cmp::Reverse(self.latest.candidate.size);
         (
             self.muted,
             self.about.class(),

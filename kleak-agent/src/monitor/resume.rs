@@ -5,7 +5,7 @@ use std::{path::Path, sync::PoisonError, time::Duration};
 use super::Monitor;
 use crate::{
     goroutines::Worker,
-    history::Windows,
+    growth::Windows,
     observation::Observation,
     state::{History, Saved, Sources, StateFile},
     text::counted,
@@ -50,7 +50,7 @@ impl Monitor {
         });
         detector.store = findings;
         if self.goroutines.is_none() {
-            detector.goroutines.stop();
+            detector.kinds.goroutines.stop();
         }
         let open = counted(detector.store.open().count(), "open finding");
         tracing::info!("resuming from {}, with {open}", path.display());

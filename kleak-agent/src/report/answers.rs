@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::finding::{Finding, Note};
 use crate::{
     findings::FindingKind,
-    history::Point,
+    growth::Point,
     naming::Owner,
     snapshot::{AcceptQueue, Direction, Events, Process, Socket, SocketState},
     symbols::{Frame, Unsupported},

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use crate::{
-    findings::{limits::Resource, origins::Origin},
+    kinds::limits::evidence::Resource,
     naming::Owner,
+    origins::attribution::Origin,
     snapshot::{DescriptorType, SocketState},
     symbols::Frame,
 };

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::Evidence;
 use crate::{
-    findings::{Class, ClearReason, FindingKind, limits::Resource},
+    findings::{Class, ClearReason, FindingKind},
+    kinds::limits::evidence::Resource,
     naming::Owner,
 };
 
@@ -44,15 +45,6 @@ pub struct Finding {
     pub muted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cleared: Option<Cleared>,
-}
-
-/// What `explain` tells about a finding, beyond its evidence.
-pub struct Advice {
-    /// What is happening, in a sentence.
-    pub meaning: &'static str,
-    /// What usually brings it about, the likeliest first.
-    pub causes: &'static [&'static str],
-    pub next_step: &'static str,
 }
 
 /// Growth or a level that is explained, or cannot be judged yet. It accuses nobody.

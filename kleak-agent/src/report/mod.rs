@@ -3,12 +3,9 @@
 mod advice;
 mod answers;
 mod describe;
-mod descriptor_advice;
 pub mod evidence;
 mod finding;
 mod gather;
-mod limits;
-pub mod origins;
 mod queries;
 mod subject;
 #[cfg(test)]
@@ -18,5 +15,4 @@ pub use answers::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSumm
 pub use describe::{changes, finding, timestamp};
 pub use evidence::Evidence;
 pub use finding::{Change, Finding, Note};
-pub use limits::named_types;
 pub use queries::urgency;

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     findings::{Detector, StoredFinding},
-    history::{Point, Tally, Track, Windows, nearest},
+    growth::{Point, Windows, nearest},
+    kinds::symptoms::{tally::Tally, track::Track},
     naming::{GroupKey, Owner},
     observation::Observation,
     snapshot::{Events, Process},
@@ -41,9 +42,9 @@ impl Detector {
 
     /// Growth first, and then the largest.
     pub fn notes(&self) -> Vec<Note> {
-        let mut remarks: Vec<_> = self.remarks.iter().collect();
-        remarks.sort_by_key(|remark| Reverse((remark.is_growing, remark.count)));
-        remarks.into_iter().map(describe::note).collect()
+        let mut notes: Vec<_> = self.notes.iter().collect();
+        notes.sort_by_key(|note| Reverse((note.is_growing, note.count)));
+        notes.into_iter().map(describe::note).collect()
     }
 
     /// The groups that the findings of [`Self::findings`] name.
@@ -123,11 +124,9 @@ impl Detector {
             detail.processes.retain(|process| subject.has_pid(process.id.pid));
             detail
         });
-        let remarks =
-            self.remarks.iter().filter(|remark| subject.is_among(&remark.about.owner, &remark.pids));
+        let notes = self.notes.iter().filter(|note| subject.is_among(&note.about.owner, &note.pids));
         let of_namesakes = self.store.open().filter_map(|it| subject.part(it).note(|| self.describe(it)));
-        let (findings, notes) =
-            (findings.collect(), remarks.map(describe::note).chain(of_namesakes).collect());
+        let (findings, notes) = (findings.collect(), notes.map(describe::note).chain(of_namesakes).collect());
         Some(Explanation { processes, groups, findings, notes, goroutines: self.go_processes(Some(target)) })
             .filter(|known| *known != Explanation::default())
     }
@@ -141,13 +140,13 @@ impl Detector {
         let ago = |time| self.clock.now.saturating_sub(time).as_secs_f32();
         let shifted =
             |point: &Point| Point { seconds_ago: point.seconds_ago + ago(stored.confirmed_at), ..*point };
-        let candidate = &stored.account.candidate;
+        let candidate = &stored.latest.candidate;
         FindingDetail {
             finding: self.describe(stored),
             history: stored.history.iter().map(shifted).collect(),
             rising_since: candidate.onset.map(ago),
             samples: candidate.sockets.as_ref().map(|sockets| sockets.samples.clone()).unwrap_or_default(),
-            processes: stored.account.processes.clone(),
+            processes: stored.latest.processes.clone(),
         }
     }
 
@@ -167,7 +166,7 @@ impl Detector {
     }
 
     fn listed(&self) -> impl Iterator<Item = (&GroupKey, &Track)> {
-        self.tracks.iter().filter(|(key, track)| {
+        self.kinds.symptoms.iter().filter(|(key, track)| {
             (!key.destination.is_sum() && track.absent < LISTED_FOR) || self.about(key).next().is_some()
         })
     }
@@ -208,7 +207,7 @@ impl Detector {
 
     /// The Go processes of `target`, or all. Those with the most goroutines come first.
     pub fn go_processes(&self, target: Option<&Target>) -> Vec<GoDetail> {
-        let processes = self.goroutines.history.iter();
+        let processes = self.kinds.goroutines.history.iter();
         let subject = target.map(|target| Subject::new(target, self));
         let chosen =
             processes.filter(|(id, process)| subject.as_ref().is_none_or(|it| it.is(&process.owner, **id)));
@@ -217,7 +216,7 @@ impl Detector {
             let mut ranked: Vec<_> = current
                 .map(|(site, track)| {
                     (
-                        self.goroutines.is_leaking(*id, site),
+                        self.kinds.goroutines.is_leaking(*id, site),
                         track.population.floor.risen(&(0.0..GROWN_WITHIN)),
                         site,
                         track,

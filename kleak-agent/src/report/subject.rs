@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     findings::{Detector, StoredFinding},
-    history::{Clock, MAX_PIDS, Track},
+    growth::Clock,
+    kinds::symptoms::track::{MAX_PIDS, Track},
     naming::Owner,
     snapshot::ProcessId,
 };
@@ -54,7 +55,7 @@ impl<'a> Subject<'a> {
         }
         let findings = detector.store.open().chain(detector.store.cleared());
         let last =
-            findings.filter(|it| it.account.candidate.pids.contains(&pid)).max_by_key(|it| it.confirmed_at);
+            findings.filter(|it| it.latest.candidate.pids.contains(&pid)).max_by_key(|it| it.confirmed_at);
         let (owner, id) = (last.map(|it| &*it.about.owner), last.and_then(|it| blamed(it, pid)));
         Self::Process(Latest { pid, owner, id, is_live: false })
     }
@@ -88,7 +89,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn part(&self, finding: &StoredFinding) -> Part {
-        let (owner, candidate) = (&finding.about.owner, &finding.account.candidate);
+        let (owner, candidate) = (&finding.about.owner, &finding.latest.candidate);
         if !self.is_among(owner, &candidate.pids) {
             let is_unknown = finding.cleared.is_none() && self.may_be_left_out(owner, &candidate.pids);
             return if is_unknown { Part::Unknown } else { Part::None };
@@ -134,7 +135,7 @@ impl Part {
 
 /// The process that had this pid when the finding blamed it, if it was seen alive.
 fn blamed(finding: &StoredFinding, pid: u32) -> Option<ProcessId> {
-    finding.account.processes.iter().map(|process| process.id).find(|id| id.pid == pid)
+    finding.latest.processes.iter().map(|process| process.id).find(|id| id.pid == pid)
 }
 
 fn place(owner: &Owner) -> [&str; 4] {
@@ -225,7 +226,7 @@ mod tests {
 
         let (owner, mut heir) = {
             let finding = detector.store.cleared().next().unwrap();
-            (finding.about.owner.clone(), finding.account.processes[0])
+            (finding.about.owner.clone(), finding.latest.processes[0])
         };
         heir.id.start = u32::try_from(detector.clock.now.as_millis() / 10).unwrap() - 100;
         detector.processes.push((owner, heir));

@@ -6,12 +6,12 @@ use serde_json::json;
 use xtask::surface::{compare, keys};
 
 use crate::{
-    findings::{
-        ClearReason, Detector,
-        candidate::Evidence,
-        origins::{Origin, Profile, Provenance, Role},
-        tests::corpus,
+    findings::{ClearReason, Detector, tests::corpus},
+    kinds::{
+        seen::Seen,
+        symptoms::evidence::{AcceptBacklog, Churn, Stalled},
     },
+    origins::attribution::{Origin, Profile, Provenance, Role},
     symbols::Frame,
 };
 
@@ -30,19 +30,19 @@ fn the_keys_of_a_finding_are_those_listed() {
     let profile = Profile { threads: vec![("main".into(), 1)], ..Profile::default() };
     let provenance =
         Provenance { traced: 1, origins: Ok(vec![origin]), leaked: profile.clone(), closed: Some(profile) };
-    stored.account.candidate.provenance = Some(Box::new(provenance));
+    stored.latest.candidate.provenance = Some(Box::new(provenance));
 
-    let mut pile = stored.account.candidate.evidence.clone();
-    let Evidence::Pile(seen) = &mut pile else { panic!("{pile:?}") };
+    let mut pile = stored.latest.candidate.evidence.clone();
+    let Seen::Pile(seen) = &mut pile else { panic!("{pile:?}") };
     seen.one_look = true;
     let mut found = BTreeSet::new();
     for evidence in [
         pile,
-        Evidence::Churn { per_second: 1.0, closes_first: true },
-        Evidence::Stalled { wait: Duration::ZERO, unacknowledged_bytes: None },
-        Evidence::AcceptQueue { queued: 1, backlog: 1 },
+        Churn { per_second: 1.0, closes_first: true }.into(),
+        Stalled { wait: Duration::ZERO, unacknowledged_bytes: None }.into(),
+        AcceptBacklog { queued: 1, backlog: 1 }.into(),
     ] {
-        stored.account.candidate.evidence = evidence;
+        stored.latest.candidate.evidence = evidence;
         found.extend(keys("finding", &json!(super::finding(&stored, "worker-1"))));
     }
     compare("finding.txt", &found).unwrap();

@@ -94,10 +94,11 @@ pub(super) fn load(path: &Path, header: &Header) -> Result<Option<Saved>> {
         return Ok(None);
     }
     let (mut input, name) = (BufReader::new(File::open(path)?), path.display());
-    let read = format::unpack_header(&mut input).and_then(|found| match void_because(&found, header) {
-        Some(reason) => Ok(Err(reason)),
-        None => format::unpack_rest(&mut input).map(Ok),
-    });
+    let read =
+        format::unpack_header(&mut input).and_then(|(version, found)| match void_because(&found, header) {
+            Some(reason) => Ok(Err(reason)),
+            None => format::unpack_rest(version, &mut input).map(Ok),
+        });
     match read {
         Ok(Ok(saved)) => {
             if saved.history.is_none() {

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::version_1;
 use crate::{
     findings::{Detector, FindingStore},
     goroutines::Followed,
@@ -19,7 +20,7 @@ use crate::{
 };
 
 const SIGNATURE: &str = "kleak state ";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The fastest of the usual levels, since packing takes the census's thread. Most bytes are repeated field names.
 const LEVEL: i32 = 1;
 
@@ -74,12 +75,15 @@ fn pack_part(bytes: &mut Vec<u8>, part: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
-pub fn unpack_header(input: &mut impl BufRead) -> Result<Header> {
+/// The version, and the header.
+pub fn unpack_header(input: &mut impl BufRead) -> Result<(u32, Header)> {
     let mut line = Vec::new();
     input.take(SIGNATURE.len() as u64 + 10).read_until(b'\n', &mut line)?;
     let line = String::from_utf8_lossy(&line);
     match line.strip_prefix(SIGNATURE).and_then(|rest| rest.strip_suffix('\n')?.parse().ok()) {
-        Some(1..=VERSION) => unpack_part(input)?.context("it is cut short at its start"),
+        Some(version @ 1..=VERSION) => {
+            Ok((version, unpack_part(input)?.context("it is cut short at its start")?))
+        }
         Some(newer) if newer > VERSION => {
             bail!("it is of version {newer}, and this kleak reads up to {VERSION}")
         }
@@ -88,9 +92,17 @@ pub fn unpack_header(input: &mut impl BufRead) -> Result<Header> {
 }
 
 /// What follows the header.
-pub fn unpack_rest(input: &mut impl BufRead) -> Result<Saved> {
-    let findings = unpack_part(input)?.context("it is cut short within its findings")?;
-    Ok(Saved { findings, history: unpack_part(input)? })
+pub fn unpack_rest(version: u32, input: &mut impl BufRead) -> Result<Saved> {
+    const CUT: &str = "it is cut short within its findings";
+    if version == VERSION {
+        return Ok(Saved { findings: unpack_part(input)?.context(CUT)?, history: unpack_part(input)? });
+    }
+    let findings = unpack_part::<version_1::FindingStore>(input)?.context(CUT)?.try_into()?;
+    let history = unpack_part::<History<version_1::Detector>>(input)?;
+    Ok(Saved {
+        findings,
+        history: history.map(|it| History { detector: it.detector.into(), sources: it.sources }),
+    })
 }
 
 /// `None` if the input ends before the part does.

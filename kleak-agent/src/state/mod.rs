@@ -7,6 +7,7 @@ mod file;
 mod format;
 #[cfg(test)]
 pub mod tests;
+mod version_1;
 
 pub use file::StateFile;
 pub use format::{History, Saved, Sources};

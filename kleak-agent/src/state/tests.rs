@@ -36,8 +36,9 @@ pub fn packed(detector: &Detector) -> Vec<u8> {
 }
 
 fn unpacked(mut bytes: &[u8]) -> anyhow::Result<Saved> {
-    assert_eq!(format::unpack_header(&mut bytes)?, header());
-    format::unpack_rest(&mut bytes)
+    let (version, found) = format::unpack_header(&mut bytes)?;
+    assert_eq!(found, header());
+    format::unpack_rest(version, &mut bytes)
 }
 
 /// The detector of the run after the one that [`packed`] these bytes.
@@ -95,7 +96,7 @@ fn a_damaged_newer_or_foreign_file_is_refused_by_name_and_kept() {
     *damaged.last_mut().unwrap() ^= 1;
     let others: [(&[u8], _); 3] = [
         (&damaged, "damaged"),
-        (b"kleak state 2\nanything", "version 2"),
+        (b"kleak state 3\nanything", "version 3"),
         (b"root:x:0:0\n", "no state file"),
     ];
     for (bytes, complaint) in others {

@@ -10,7 +10,7 @@ use super::{
     table::{Column, Table, nonzero},
 };
 use crate::{
-    history::RESETS,
+    kinds::symptoms::track::RESETS,
     naming::Owner,
     report::{Finding, GroupSummary, Note},
     snapshot::{Direction, Event, Events, SocketState},

@@ -10,7 +10,7 @@ use super::{
     prose::{self, WIDEST},
     style,
 };
-use crate::{history::Point, report::FindingDetail};
+use crate::{growth::Point, report::FindingDetail};
 
 const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// The heights that one character can show.

@@ -6,11 +6,10 @@ use serde::Serialize;
 
 use crate::{
     control::{Explained, Versions},
-    history::Point,
+    growth::Point,
+    kinds::descriptors::words::named_types,
     naming::Owner,
-    report::{
-        Finding, GoDetail, GroupSummary, Note, ProcessDetail, evidence::TypeName, named_types, timestamp,
-    },
+    report::{Finding, GoDetail, GroupSummary, Note, ProcessDetail, evidence::TypeName, timestamp},
     snapshot::{Direction, Endpoint, Socket, SocketState},
 };
 

@@ -9,15 +9,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::{
-    findings::{
-        FindingKind, Labels, Settings,
-        origins::{self, Provenance},
-        sockets::most_common,
-    },
-    history::TraceHistory,
+    findings::{FindingKind, Settings},
+    kinds::connections::summary::most_common,
     naming::{Destination, GroupKey, Owner},
     observation::Observation,
+    origins::{self, attribution::Provenance, traces::TraceHistory},
     report,
+    selectors::selector::Labels,
     snapshot::{Direction, Event, ProcessId, Socket, SocketState, Trace},
 };
 
@@ -196,7 +194,7 @@ impl Tracker {
             let labels = Labels { owner: &key.owner, kind, group: Some((key.direction, &key.destination)) };
             let sample: Vec<_> = look.sample.iter().map(|(socket, trace)| (socket, trace.as_ref())).collect();
             let provenance = (key.direction == Direction::Outbound && !sample.is_empty()).then(|| {
-                let provenance = origins::provenance(&self.traces, &sample);
+                let provenance = origins::attribution::provenance(&self.traces, &sample);
                 // What a runtime closes on its way out is among those that were closed.
                 Provenance {
                     closed: provenance.closed.filter(|_| !connections.closes_silently),
@@ -212,8 +210,8 @@ impl Tracker {
                 stranded,
                 is_leak: stranded >= STRANDED_FOR_A_LEAK,
                 kind,
-                provenance: provenance.as_ref().map(report::origins::evidence).unwrap_or_default(),
-                origin: provenance.as_ref().and_then(report::origins::headline),
+                provenance: provenance.as_ref().map(origins::words::evidence).unwrap_or_default(),
+                origin: provenance.as_ref().and_then(origins::words::headline),
             })
         };
         let mut entries: Vec<_> = self.places.iter().filter_map(entry).collect();

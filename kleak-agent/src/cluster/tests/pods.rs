@@ -8,7 +8,7 @@ use super::{
     objects::Objects,
     server::until,
 };
-use crate::{cluster::pod::PodObject, findings::pods::Pod, report::Finding};
+use crate::{cluster::pod::PodObject, report::Finding, selectors::pods::Pod};
 
 fn facts(finding: &Finding) -> [&str; 3] {
     [&finding.workload, &finding.workload_kind, &finding.image].map(String::as_str)

@@ -12,11 +12,11 @@ use crate::{
     cluster::listing::Entry,
     findings::{
         candidate::About,
-        pods::Workload,
         tests::scene::{Peer, owner},
     },
     naming::{Destination, Owner},
     report::Finding,
+    selectors::pods::Workload,
     snapshot::Direction,
     text::parse_timestamp,
 };

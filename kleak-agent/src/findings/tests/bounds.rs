@@ -7,7 +7,8 @@ use fastrand::Rng;
 use super::scene::{Connection, HELD, Peer, owner, settings};
 use crate::{
     findings::{Detector, FindingKind},
-    history::{Series, Track},
+    growth::Series,
+    kinds::symptoms::track::Track,
     naming::Group,
     observation::Observation,
     snapshot::{Event, Events, ProcessId, Socket},
@@ -60,7 +61,7 @@ fn noisy_pods_hide_neither_another_pods_leak_nor_their_own() {
         detector.findings().into_iter().map(|finding| (finding.owner.pod, finding.kind)).collect();
     found.sort();
     assert_eq!(found, ["noisy-0", "quiet"].map(|pod| (pod.to_owned(), FindingKind::Abandoned)));
-    assert_eq!(detector.tracks.iter().count(), 2200);
+    assert_eq!(detector.kinds.symptoms.iter().count(), 2200);
     assert_eq!(detector.dropped()[0], ("history", 0));
 }
 
@@ -86,7 +87,7 @@ fn the_history_of_a_restless_group_leaves_room_for_all_groups_in_eight_mebibytes
             ..group("busy", HELD, now, births.iter().copied())
         }]
     });
-    let total: usize = detector.tracks.iter().map(|(_, track)| bytes(track)).sum();
+    let total: usize = detector.kinds.symptoms.iter().map(|(_, track)| bytes(track)).sum();
     assert!(total * 2200 <= 8 << 20, "{total} bytes for one group");
 }
 
@@ -113,7 +114,7 @@ fn pods_that_come_and_go_leave_only_the_last_two_hundred_findings() {
             .collect()
     });
     assert_eq!(
-        (detector.all().len(), detector.findings().len(), detector.tracks.iter().count()),
+        (detector.all().len(), detector.findings().len(), detector.kinds.symptoms.iter().count()),
         (200, 0, 0)
     );
     assert_eq!(detector.all()[0].owner.pod, "job-27.9375");

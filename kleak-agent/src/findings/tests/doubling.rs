@@ -59,7 +59,7 @@ fn the_recorded_informer_is_doubling_at_every_period() {
 #[test]
 fn steps_of_any_factor_are_doubling() {
     for (factor, steps) in [(1.3_f32, 17), (1.5, 11), (2.5, 5), (3.0, 4), (4.0, 4)] {
-        let count = |step| crate::history::nearest(factor.powi(step));
+        let count = |step| crate::growth::nearest(factor.powi(step));
         let counts = (0..=steps).map(|step| (f64::from(step) * 0.5, count(step)));
         let end = f64::from(steps) * 0.5 + 0.02;
         doubles(&Scene::new().following(counts, WATCH).run(end), 0.5 / f64::from(factor).log2(), end);
@@ -102,7 +102,7 @@ fn doubling_is_found_by_an_agent_that_starts_late() {
 #[test]
 fn doubling_replaces_abandoned() {
     let counts = (0..800)
-        .map(|step| (f64::from(step) / 40.0, crate::history::nearest(20.0 * (step as f32 / 160.0).exp2())));
+        .map(|step| (f64::from(step) / 40.0, crate::growth::nearest(20.0 * (step as f32 / 160.0).exp2())));
     let outcome = Scene::new().sampled(20).following(counts, HELD).run(20.0);
     doubles(&outcome, 4.0, 20.0);
     let [_, (_, Change::Cleared(replaced)), _] = &outcome.changes[..] else { panic!("{}", outcome.story()) };

@@ -5,12 +5,13 @@ use super::{
     scene::{Connection, HELD, PINGED, Peer, Scene},
 };
 use crate::{
-    findings::{
-        Detector, FindingKind, Labels, Settings,
+    findings::{Detector, FindingKind, Settings},
+    naming::Owner,
+    selectors::{
         pod_names::guess_workload,
         pods::{Annotation, Pod},
+        selector::Labels,
     },
-    naming::Owner,
     snapshot::SocketState,
 };
 

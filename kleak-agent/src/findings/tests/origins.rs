@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::scene::{Connection, HELD, PID, Scene, WORKING};
 use crate::{
-    findings::origins::{Role, Unknown, provenance},
-    history::TraceHistory,
     observation::Observation,
+    origins::{
+        attribution::{Role, Unknown, provenance},
+        traces::TraceHistory,
+    },
     snapshot::{Capture, Trace},
     stacks::{Closed, Stack, Tracing},
     symbols::{Call, Frame},

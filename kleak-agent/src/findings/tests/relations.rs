@@ -9,10 +9,9 @@ use super::{
 use crate::{
     findings::{
         Class, Detector, FindingKind as Kind,
-        candidate::{About, Candidate, Evidence, Slot},
-        other_ends,
-        sockets::Sockets,
+        candidate::{About, Candidate, Slot},
     },
+    kinds::connections::{evidence::Unread, other_ends, summary::Sockets},
     naming::{Group, GroupKey},
     observation::Observation,
     snapshot::{
@@ -237,7 +236,7 @@ fn a_sample_that_lacks_the_other_end_names_the_one_owner_with_sampled_sockets_be
             let own = group("ours", our_peer, Socket { weight: 9, ..ours(40_000) });
             let GroupKey { owner, direction, destination } = own.key.clone();
             let about = About { owner, group: Some((direction, destination)), kind: Kind::Unread };
-            let candidate = Candidate::new(Slot::Unread { muted: false }, about, Evidence::Released);
+            let candidate = Candidate::new(Slot::Unread { muted: false }, about, Unread { bytes: 0 });
             let mut candidates = [candidate.holding(Sockets::of(direction, own.sockets.iter()), Vec::new())];
             let groups =
                 others.iter().map(|(pod, socket)| group(pod, their_peer, *socket)).chain([own]).collect();

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     findings::{ClearReason, Detector, FindingKind as Kind},
-    history::Tally,
+    kinds::symptoms::tally::Tally,
     naming::{Group, SampleSize, Sampler},
     observation::Observation,
     snapshot::SocketState::CloseWait,

@@ -2,8 +2,9 @@
 
 use super::scene::owner;
 use crate::{
-    findings::{FindingKind, Selector, selector::Labels},
+    findings::FindingKind,
     naming::Destination,
+    selectors::selector::{Labels, Selector},
     snapshot::Direction,
 };
 

@@ -4,7 +4,8 @@ use std::{net::SocketAddr, time::Duration};
 
 use super::{evidence, origins, sockets};
 use crate::{
-    findings::{FindingKind, limits::Resource},
+    findings::FindingKind,
+    kinds::limits::evidence::Resource,
     report::{Evidence, Finding, FindingDetail},
     view::{
         document::{Block, Section, captioned},

@@ -1,8 +1,8 @@
 //! Where leaked sockets come from, as the evidence has it.
 
 use crate::{
-    findings::origins::Origin,
-    report::{self, Evidence, evidence::ProfileEvidence},
+    origins::{self, attribution::Origin},
+    report::{Evidence, evidence::ProfileEvidence},
     symbols::Frame,
     text,
     view::document::{Block, Section, StackLine, captioned},
@@ -15,7 +15,7 @@ pub fn stacks(evidence: &Evidence) -> Vec<Section> {
     let traced = evidence.traced.unwrap_or_default();
     let stack = |origin: &Origin| {
         let caption =
-            report::origins::sentence(origin.sockets.into(), traced.into(), origin.role, &origin.frame);
+            origins::words::sentence(origin.sockets.into(), traced.into(), origin.role, &origin.frame);
         let line = |frame: &Frame| {
             StackLine::frame(format!("{}  {}", frame.function, frame.position()), *frame == origin.frame)
         };

@@ -66,7 +66,7 @@ fn the_page_and_the_json_have_the_time_of_the_census_and_the_versions() {
 #[test]
 fn the_plot_is_drawn_from_zero_with_each_count_for_as_long_as_it_held() {
     let points = [(400.0, 10), (200.0, 10), (100.0, 45), (0.0, 20)];
-    let history = points.map(|(seconds_ago, count)| crate::history::Point { seconds_ago, count });
+    let history = points.map(|(seconds_ago, count)| crate::growth::Point { seconds_ago, count });
     let figure = svg::figure(&crate::view::plot::Plot::new(&history, f32::INFINITY, style::LEAK).unwrap());
     // Heights count down from the top, 46.
     assert!(figure.contains(r#"d="M0 46V36h400V1h200V26h200V46""#), "{figure}");

@@ -13,7 +13,8 @@ use xtask::field::{Case, Expected};
 
 use super::outcome::Outcome;
 use crate::{
-    findings::{Class, Detector, Settings, limits::Resource},
+    findings::{Class, Detector, Settings},
+    kinds::limits::evidence::Resource,
     observation::Observation,
     recording::Reader,
     report::{Change, Finding},

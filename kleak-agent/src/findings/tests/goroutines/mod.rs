@@ -274,7 +274,7 @@ fn thousands_of_lone_goroutines_leave_room_for_a_leak() {
         ..Moment::default()
     });
     outcome.opened_once();
-    assert_eq!(outcome.detector.goroutines.history.iter().next().unwrap().1.groups.len(), 2049);
+    assert_eq!(outcome.detector.kinds.goroutines.history.iter().next().unwrap().1.groups.len(), 2049);
 }
 
 #[test]

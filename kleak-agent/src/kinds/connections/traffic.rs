@@ -1,0 +1,86 @@
+//! Tells a socket's requests from its pings, by the kernel's counts of bytes and segments.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    growth::{Clock, Windows},
+    snapshot::{Direction, Payload, Socket},
+};
+
+/// A ping of HTTP/2, SPDY, a websocket, MQTT or Redis fits in this many bytes, inside TLS too. A request with headers does not.
+const PING_BYTES: u32 = 64;
+/// Pings come no faster than this in a window: one in two seconds by default. Faster, small segments are requests too.
+const PINGS_PER_WINDOW: f32 = 300.0;
+/// How many segments a socket may run ahead of that pace, since pings and their answers bunch up.
+const PING_SLACK: f32 = 30.0;
+/// An answer follows its request within this long: 6 seconds by default.
+const ANSWER_WITHIN: Windows = 0.01;
+/// An answer takes one segment, and one more for each time this many bytes, the least that a network carries in one.
+const FULL_SEGMENT: u32 = 1200;
+/// How many answers in a row outweigh any amount of data that came unasked.
+const MAX_UNASKED: u8 = 3;
+
+/// The counts of one socket at the last census, and what has been learned from the earlier ones.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Traffic {
+    sent: Payload,
+    received: Payload,
+    /// How many segments it is ahead of the pace of pings.
+    excess: u8,
+    /// Goes up for unsolicited data and down for an answer. Answers count only at 0.
+    unasked: u8,
+}
+
+impl Traffic {
+    pub fn new(socket: &Socket) -> Self {
+        Self { sent: socket.sent, received: socket.received, ..Self::default() }
+    }
+
+    /// Takes in the next census, and says whether the client has sent more than pings since the last.
+    pub fn has_requests(&mut self, socket: &Socket, direction: Direction, clock: &Clock) -> bool {
+        let sent = since(std::mem::replace(&mut self.sent, socket.sent), socket.sent);
+        let received = since(std::mem::replace(&mut self.received, socket.received), socket.received);
+        if direction == Direction::Inbound {
+            return self.outruns_pings(received, clock) || exceeds_pings(received);
+        }
+        let is_answered = self.is_answered(socket, sent, received, clock);
+        self.outruns_pings(sent, clock) || exceeds_pings(sent) || is_answered
+    }
+
+    fn outruns_pings(&mut self, requests: Payload, clock: &Clock) -> bool {
+        let excess = f32::from(self.excess) + requests.segments as f32 - PINGS_PER_WINDOW * clock.step();
+        #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is clamped")]
+        let kept = excess.clamp(0.0, PING_SLACK) as u8;
+        self.excess = kept;
+        excess > PING_SLACK
+    }
+
+    /// Whether what it has sent drew more than pongs.
+    ///
+    /// A prepared statement or a cache lookup is no larger than a ping, but its answer is. A subscriber that pings
+    /// also gets large messages, but more of them than it asked for, and at other times.
+    fn is_answered(&mut self, socket: &Socket, sent: Payload, received: Payload, clock: &Clock) -> bool {
+        if !exceeds_pings(received) {
+            return false;
+        }
+        let is_prompt = clock.windows_in(socket.silent_ms.saturating_sub(socket.idle_ms)) <= ANSWER_WITHIN;
+        let most_segments = sent.segments.saturating_add(received.bytes / FULL_SEGMENT);
+        let is_asked_for = sent.segments > 0 && is_prompt && received.segments <= most_segments;
+        let is_answered = is_asked_for && self.unasked == 0;
+        self.unasked =
+            if is_asked_for { self.unasked.saturating_sub(1) } else { (self.unasked + 1).min(MAX_UNASKED) };
+        is_answered
+    }
+}
+
+/// The kernel's counts wrap.
+fn since(before: Payload, now: Payload) -> Payload {
+    Payload {
+        bytes: now.bytes.wrapping_sub(before.bytes),
+        segments: now.segments.wrapping_sub(before.segments),
+    }
+}
+
+fn exceeds_pings(payload: Payload) -> bool {
+    payload.bytes > payload.segments.saturating_mul(PING_BYTES)
+}

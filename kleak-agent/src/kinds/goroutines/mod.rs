@@ -1,0 +1,7 @@
+//! Goroutines that pile up, or stay blocked in one send.
+
+pub mod advice;
+pub mod evidence;
+pub mod history;
+pub mod rule;
+pub mod words;
