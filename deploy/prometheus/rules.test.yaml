@@ -61,7 +61,7 @@ tests:
         values: 60x15
       - series: kleak_finding_exhaustion_seconds{node="a", namespace="shop", pod="dialler", direction="outbound", destination="db/pg:5432", kind="abandoned", resource="fds"}
         values: 600x15
-      - series: kleak_finding{node="a", namespace="db", pod="cache-0", kind="exhausted", class="symptom"}
+      - series: kleak_finding{node="a", namespace="db", pod="cache", kind="exhausted", class="symptom"}
         values: 1x15
     alert_rule_test:
       - alertname: KleakDescriptorExhaustionNear
@@ -89,6 +89,37 @@ tests:
                 1 pod of db/cache: exhausted.
               runbook_url: docs/runbook.md#kleakdescriptorsnearlimit
 
+  - name: a full server names who leaks, and a drained pool where it leads
+    interval: 1m
+    input_series:
+      - series: kleak_finding{node="a", namespace="shop", pod="victim", direction="outbound", destination="db/pg:5432", kind="exhausted", class="symptom"}
+        values: 1x5
+      - series: kleak_finding_exhaustion_seconds{node="a", namespace="shop", pod="victim", direction="outbound", destination="db/pg:5432", kind="exhausted", resource="server"}
+        values: 0x5
+      - series: kleak_finding{node="b", namespace="ads", pod="culprit", direction="outbound", destination="db/pg:5432", kind="close_wait", class="leak"}
+        values: 1x5
+      - series: kleak_finding{node="a", namespace="shop", pod="web", direction="outbound", destination="shop/api:80", kind="drained", class="leak"}
+        values: 1x5
+    alert_rule_test:
+      - alertname: KleakServerFull
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: db, destination: "db/pg:5432"}
+            exp_annotations:
+              summary: The server at db/pg:5432 is full, and turns away 1 client.
+              description: |
+                ads/culprit leaks connections to it.
+              runbook_url: docs/runbook.md#kleakserverfull
+      - alertname: KleakPoolDrained
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, workload: web}
+            exp_annotations:
+              summary: web has a pool with no connection left to lend in 1 pod.
+              description: |
+                1 pod of shop/web: drained to shop/api:80.
+              runbook_url: docs/runbook.md#kleakpooldrained
+
   - name: trouble at a Service lists its clients, and trouble at a server its port
     interval: 1m
     input_series:
@@ -96,7 +127,7 @@ tests:
         values: 1x20
       - series: kleak_finding{node="b", namespace="ads", pod="y", direction="outbound", destination="db/pg:5432", kind="unanswered", class="symptom"}
         values: 1x20
-      - series: kleak_finding{node="a", namespace="shop", pod="web-0", direction="inbound", destination=":80", kind="accept_queue", class="symptom"}
+      - series: kleak_finding{node="a", namespace="shop", pod="web", direction="inbound", destination=":80", kind="accept_queue", class="symptom"}
         values: 1x20
     alert_rule_test:
       - alertname: KleakConnectionTrouble

@@ -27,7 +27,11 @@ const SERIES_IN_A_POD: u32 = 4;
 /// A bad day: so many workloads leak toward a limit in all their 20 replicas, and as many others have a symptom.
 const LEAKING: u32 = 25;
 
-/// The rules look back five minutes, which is ten of the chart's scrapes.
+/// One pod in so many has stranded sockets, as do all that leak.
+const STRANDED_IN: u32 = 4;
+
+/// The rules read the last five minutes, which is ten of the chart's scrapes, and stranded sockets at two earlier times.
+const EARLIER: [Duration; 2] = [Duration::from_mins(31), Duration::from_mins(21)];
 const SCRAPES: u32 = 10;
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -71,13 +75,13 @@ pub fn run(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// Answers ten scrapes with the last five minutes. Samples that carry their own time do not go stale afterwards.
+/// Answers each scrape with one moment of that history. Samples that carry their own time do not go stale afterwards.
 fn serve_history(agents: TcpListener) -> Result<()> {
     agents.set_nonblocking(true)?;
     let fleet = fleet()?;
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?;
-    for back in (0..SCRAPES).rev() {
-        let time = now.saturating_sub(SCRAPE_INTERVAL * back).as_millis();
+    for ago in EARLIER.into_iter().chain((0..SCRAPES).rev().map(|back| SCRAPE_INTERVAL * back)) {
+        let time = now.saturating_sub(ago).as_millis();
         let body = fleet.replace('\n', &format!(" {time}\n"));
         let (mut scrape, _) = eventually(PATIENCE, || agents.accept().context("Prometheus does not scrape"))?;
         let mut request = BufReader::new(&scrape).lines();
@@ -122,6 +126,10 @@ fn fleet() -> Result<String> {
             writeln!(text, r#"kleak_resets_received_total{{{},outcome="refused"}} 3"#, group("apiserver"))?;
         }
         let group = group(&format!("db/pg:{workload}"));
+        let is_stranding = workload < LEAKING || workload.is_multiple_of(STRANDED_IN);
+        if is_stranding {
+            writeln!(text, "kleak_stranded_sockets{{{group}}} 3")?;
+        }
         if workload < LEAKING {
             writeln!(text, r#"kleak_finding{{{group},kind="abandoned",class="leak"}} 1"#)?;
             writeln!(
@@ -130,7 +138,7 @@ fn fleet() -> Result<String> {
             )?;
         } else if workload < 2 * LEAKING {
             writeln!(text, r#"kleak_finding{{{group},kind="reset_storm",class="symptom"}} 1"#)?;
-        } else {
+        } else if !is_stranding {
             continue;
         }
         let owner =

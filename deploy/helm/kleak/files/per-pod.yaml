@@ -5,14 +5,16 @@ groups:
     rules:
       - alert: KleakConnectionsDoubling
         expr: |
-          max by (cluster, node, unit, namespace, pod, container, process, destination) (
-            kleak_finding{class="leak", kind="doubling"}
-          ) == 1
+          label_replace(
+            max by (cluster, node, unit, namespace, pod, container, process, destination) (
+              kleak_finding{class="leak", kind="doubling"}
+            ) == 1,
+            "namespace", "kleak", "namespace", ""
+          )
         for: 1m
         keep_firing_for: 5m
         labels: &warning
           severity: warning
-          namespace: &namespace '{{ or $labels.namespace "kleak" }}'
         annotations:
           summary: A process's connections keep doubling.
           description: >-
@@ -20,23 +22,36 @@ groups:
             holds connections to {{ $labels.destination }} whose number keeps doubling.
           runbook_url: docs/runbook.md#kleakconnectionsdoubling
 
+      # Replicas that leak only in sum have no process to blame, so their alert stays with the workload.
       - alert: KleakConnectionLeak
         expr: |
-          max by (cluster, node, unit, namespace, pod, container, process, direction, destination, kind) (
-            kleak_finding{class="leak", kind!~"doubling|goroutines"}
-          ) == 1
+          label_replace(
+            max by (cluster, node, unit, namespace, pod, container, process, direction, destination, kind) (
+              kleak_finding{class="leak", kind!~"doubling|goroutines|drained"}
+            ) == 1
+            or group by (cluster, namespace, workload, direction, destination, kind) (
+              workload:kleak_finding:held{kind="stranded"}
+              unless on (cluster, namespace, workload, destination) workload:kleak_finding:held{class="leak", kind!="stranded"}
+            ),
+            "namespace", "kleak", "namespace", ""
+          )
         for: 1m
         keep_firing_for: 5m
         labels: *warning
         annotations:
-          summary: A process is leaking {{ if $labels.direction }}connections{{ else }}descriptors{{ end }}.
+          summary: A process is leaking {{ if $labels.direction }}connections{{ else if eq $labels.kind "threads" }}threads{{ else }}descriptors{{ end }}.
           description: >-
-            {{ $labels.process }} {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.node }}{{ end }}
-            leaks {{ if $labels.direction }}{{ $labels.direction }} connections to {{ $labels.destination }} ({{ $labels.kind }}){{ else }}descriptors{{ end }}.
+            {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else -}}
+            {{ $labels.process }} {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.node }}{{ end }}{{ end }}
+            leaks {{ if $labels.direction }}{{ $labels.direction }} connections to {{ $labels.destination }} ({{ $labels.kind }}){{ else if eq $labels.kind "threads" }}threads{{ else }}descriptors{{ end }}.
           runbook_url: docs/runbook.md#kleakconnectionleak
 
       - alert: KleakGoroutineLeak
-        expr: max by (cluster, node, unit, namespace, pod, container, process) (kleak_finding{kind="goroutines"}) == 1
+        expr: |
+          label_replace(
+            max by (cluster, node, unit, namespace, pod, container, process) (kleak_finding{kind="goroutines"}) == 1,
+            "namespace", "kleak", "namespace", ""
+          )
         for: 1m
         keep_firing_for: 5m
         labels: *warning
@@ -47,19 +62,28 @@ groups:
             piles up goroutines that are blocked in one place.
           runbook_url: docs/runbook.md#kleakgoroutineleak
 
+      # As in rules.yaml, it must be so now, in the scrape before, and a minute ago.
       - alert: KleakDescriptorExhaustionNear
         expr: |
-          min by (cluster, node, unit, namespace, pod, container, process) (
-            kleak_finding_exhaustion_seconds == 0
-            or (kleak_finding_exhaustion_seconds < 1800 and ignoring (resource, class) kleak_finding{class="leak"})
+          label_replace(
+            min by (cluster, node, unit, namespace, pod, container, process) (
+              kleak_finding_exhaustion_seconds{resource!="server"} < 1800
+              and (
+                kleak_finding_exhaustion_seconds == 0
+                and idelta(kleak_finding_exhaustion_seconds[6m]) == 0
+                and last_over_time(kleak_finding_exhaustion_seconds[5m] offset 1m) == 0
+                or kleak_finding_exhaustion_seconds - idelta(kleak_finding_exhaustion_seconds[6m]) < 1800
+                and last_over_time(kleak_finding_exhaustion_seconds[5m] offset 1m) < 1800
+                and ignoring (resource, class) kleak_finding{class="leak"}
+              )
+            ),
+            "namespace", "kleak", "namespace", ""
           )
-        for: 2m
         keep_firing_for: 5m
         labels:
           severity: critical
-          namespace: *namespace
         annotations:
-          summary: A process is running out of file descriptors or ports.
+          summary: A process is running out of file descriptors, ports or threads.
           description: >-
             {{ $labels.process }} {{ if $labels.pod }}in {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}on {{ $labels.node }}{{ end }}
             {{ if eq $value 0.0 }}has reached a limit{{ else }}will reach a limit in {{ $value | humanizeDuration }}{{ end }}.
@@ -68,10 +92,13 @@ groups:
       # At the limit, or leaking toward it, the alert above speaks.
       - alert: KleakDescriptorsNearLimit
         expr: |
-          max by (cluster, node, unit, namespace, pod, container, process) (kleak_finding{kind="exhausted", direction=""}) == 1
-          unless on (cluster, node, unit, namespace, pod, container, process) (
-            kleak_finding_exhaustion_seconds == 0
-            or (kleak_finding_exhaustion_seconds < 1800 and ignoring (resource, class) kleak_finding{class="leak"})
+          label_replace(
+            max by (cluster, node, unit, namespace, pod, container, process) (kleak_finding{kind="exhausted", direction=""}) == 1
+            unless on (cluster, node, unit, namespace, pod, container, process) (
+              kleak_finding_exhaustion_seconds{resource!="server"} == 0
+              or (kleak_finding_exhaustion_seconds{resource!="server"} < 1800 and ignoring (resource, class) kleak_finding{class="leak"})
+            ),
+            "namespace", "kleak", "namespace", ""
           )
         for: 10m
         keep_firing_for: 5m

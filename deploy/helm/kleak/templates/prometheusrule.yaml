@@ -4,7 +4,7 @@
 {{ $root.Files.Get (last .)
   | required (printf "the chart's %s is missing or empty" (last .))
   | replace "docs/runbook.md" $root.Values.prometheusRule.runbookUrl
-  | replace `$labels.namespace "kleak"` (printf "$labels.namespace %q" $root.Release.Namespace) }}
+  | replace `"namespace", "kleak",` (printf `"namespace", %q,` $root.Release.Namespace) }}
 {{- end }}
 
 {{- if .Values.prometheusRule.enabled }}

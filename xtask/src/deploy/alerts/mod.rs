@@ -1,5 +1,7 @@
 //! Tries the alerts with promtool, as they come and as the chart renders them.
 
+mod outages;
+mod replicas;
 pub mod scene;
 pub mod scenes;
 
@@ -22,9 +24,18 @@ pub fn check() -> Result<()> {
     promtool(&["test", "rules", "rules.test.yaml"])?;
     every_alert_has_a_runbook_section_and_a_test()?;
 
-    scene::play(&rendered("kleak", "")?, scenes::by_workload())?;
+    let rules = rendered("kleak", "")?;
+    scene::play(
+        &rules,
+        scenes::by_workload().into_iter().chain(outages::scenes()).chain(replicas::scenes()),
+    )?;
+    scene::play(&without_staleness(&rules), outages::without_staleness())?;
     let per_pod = rendered("monitoring", "prometheusRule.perPod=true,prometheusRule.ruleLabels.team=sre")?;
-    scene::play(&per_pod, scenes::by_pod())?;
+    scene::play(&per_pod, scenes::by_pod().into_iter().chain([replicas::by_pod()]))?;
+    scene::play(&without_staleness(&per_pod), [outages::single_samples().without_staleness()])?;
+    for rules in [&rules, &per_pod] {
+        no_label_is_a_template(rules)?;
+    }
 
     let error = rendered("kleak", "prometheusRule.ruleLabels.namespace=ops").err();
     ensure!(
@@ -42,6 +53,44 @@ fn rendered(namespace: &str, values: &str) -> Result<String> {
         .arg(chart())
         .read()?;
     Ok(object.split_once("\nspec:\n").context("the PrometheusRule has no spec")?.1.into())
+}
+
+/// Models Google's Prometheus, where the result of a recording rule stays visible for five minutes. promtool would mark
+/// it as stale at once, so each rule here reads the last five minutes instead.
+fn without_staleness(rules: &str) -> String {
+    let records = rules.lines().filter_map(|line| line.split_once("record: ")).map(|(_, name)| name);
+    records.fold(rules.to_owned(), |rules, name| {
+        let mut pieces = rules.split(name);
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let matchers = piece.find('}').filter(|_| piece.starts_with('{')).map_or(0, |end| end + 1);
+            let (matchers, rest) = piece.split_at(matchers);
+            // Its definition, a range of it, and a longer name stay as they are.
+            if text.ends_with("record: ") || rest.starts_with(['[', '_']) {
+                text.extend([name, piece]);
+            } else {
+                text.extend(["last_over_time(", name, matchers, "[5m])", rest]);
+            }
+        }
+        text
+    })
+}
+
+/// From version 2.53 until a fix of March 2026, Prometheus does not restore such an alert's `for` after a restart.
+fn no_label_is_a_template(rules: &str) -> Result<()> {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let lines: Vec<_> = rules.lines().collect();
+    let mut labels = lines.iter().enumerate().filter(|(_, line)| line.trim() == "labels:").peekable();
+    ensure!(labels.peek().is_some(), "the rules have no labels");
+    for (index, heading) in labels {
+        let mut own = lines[index + 1..].iter().take_while(|line| indent(line) > indent(heading));
+        let template = own.find(|line| line.contains("{{"));
+        ensure!(
+            template.is_none(),
+            "a restart of Prometheus would lose the alert with the label {template:?}"
+        );
+    }
+    Ok(())
 }
 
 fn every_alert_has_a_runbook_section_and_a_test() -> Result<()> {

@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use crate::{shell::Run, tools};
 
-/// How long every scene lasts, in minutes.
+/// How long a scene lasts unless it says otherwise, in minutes.
 pub const END: u32 = 40;
+
+const CRITICAL: [&str; 3] = ["KleakServerFull", "KleakPoolDrained", "KleakDescriptorExhaustionNear"];
 
 /// A container or a host process, as one agent reports it.
 #[derive(Clone)]
@@ -18,18 +20,17 @@ pub struct Owner {
     /// Those that `kleak_workload_info` has too.
     container: String,
     process: String,
-    /// The rest of `kleak_workload_info`, if the agent exports that.
+    /// The rest of `kleak_workload_info`, which a host process lacks.
     workload: Option<String>,
 }
 
 impl Owner {
-    /// The container `app` of `NAMESPACE/POD`, under an agent that does not export workloads.
+    /// The container `app` of `NAMESPACE/POD`, whose workload the agent takes to be its name less any ordinal.
     pub fn pod(name: &str, node: &str) -> Self {
         let (namespace, pod) = name.split_once('/').unwrap_or(("default", name));
-        Self {
-            container: format!(r#"namespace="{namespace}", pod="{pod}", container="app","#),
-            ..Self::host(node, "", "app")
-        }
+        let container = format!(r#"namespace="{namespace}", pod="{pod}", container="app","#);
+        let set = pod.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+        Self { container, ..Self::host(node, "", "app") }.of("", set.map_or(pod, |(set, _)| set), "")
     }
 
     pub fn host(node: &str, unit: &str, process: &str) -> Self {
@@ -81,6 +82,8 @@ impl Finding {
 
 pub struct Scene {
     name: &'static str,
+    end: u32,
+    has_staleness: bool,
     series: BTreeMap<String, BTreeMap<u32, f64>>,
     alerts: Vec<(String, Range<u32>)>,
     answers: Vec<Value>,
@@ -89,7 +92,24 @@ pub struct Scene {
 
 impl Scene {
     pub fn new(name: &'static str) -> Self {
-        Self { name, series: BTreeMap::new(), alerts: Vec::new(), answers: Vec::new(), texts: Vec::new() }
+        Self {
+            name,
+            end: END,
+            has_staleness: true,
+            series: BTreeMap::new(),
+            alerts: Vec::new(),
+            answers: Vec::new(),
+            texts: Vec::new(),
+        }
+    }
+
+    pub fn lasting(self, minutes: u32) -> Self {
+        Self { end: minutes, ..self }
+    }
+
+    /// A series that ends is not marked as stale, so its last sample stays visible for five minutes.
+    pub fn without_staleness(self) -> Self {
+        Self { has_staleness: false, ..self }
     }
 
     /// A series has a value in these minutes. In the first minute without one it goes stale, as after a scrape.
@@ -98,13 +118,29 @@ impl Scene {
         self
     }
 
-    pub fn open(mut self, owner: &Owner, finding: Finding, minutes: Range<u32>) -> Self {
-        if let Some(workload) = &owner.workload {
-            let info = format!("kleak_workload_info{{{}, {} {workload}}}", owner.target(), owner.container);
-            self = self.series(&info, minutes.clone(), |_| 1.0);
-        }
+    fn with_workload(self, owner: &Owner, minutes: Range<u32>) -> Self {
+        let Some(workload) = &owner.workload else { return self };
+        let info = format!("kleak_workload_info{{{}, {} {workload}}}", owner.target(), owner.container);
+        self.series(&info, minutes, |_| 1.0)
+    }
+
+    pub fn open(self, owner: &Owner, finding: Finding, minutes: Range<u32>) -> Self {
         let labels = format!(r#"class="{}", {}"#, finding.0, finding.labels());
-        self.series(&owner.series("kleak_finding", &labels), minutes, |_| 1.0)
+        self.with_workload(owner, minutes.clone()).series(
+            &owner.series("kleak_finding", &labels),
+            minutes,
+            |_| 1.0,
+        )
+    }
+
+    /// It holds so many stranded sockets in each minute. The agent exports no series while that is zero.
+    pub fn stranded(self, owner: &Owner, to: &str, minutes: Range<u32>, count: impl Fn(u32) -> u32) -> Self {
+        let name =
+            owner.series("kleak_stranded_sockets", &format!(r#"direction="outbound", destination="{to}""#));
+        minutes.filter(|minute| count(*minute) > 0).fold(self, |scene, minute| {
+            let now = minute..minute + 1;
+            scene.with_workload(owner, now.clone()).series(&name, now, |_| count(minute).into())
+        })
     }
 
     /// An open finding has so many seconds left of a resource.
@@ -116,7 +152,7 @@ impl Scene {
 
     /// An alert with exactly these labels fires in these minutes. Nothing that is not named so may ever fire.
     pub fn fires(mut self, alert: &str, labels: &str, minutes: Range<u32>) -> Self {
-        let severity = if alert == "KleakDescriptorExhaustionNear" { "critical" } else { "warning" };
+        let severity = if CRITICAL.contains(&alert) { "critical" } else { "warning" };
         self.alerts.push((
             format!(r#"ALERTS{{alertname="{alert}", alertstate="firing", severity="{severity}", {labels}}}"#),
             minutes,
@@ -160,7 +196,7 @@ impl Scene {
 
     fn into_test(mut self) -> Value {
         let alerts = std::mem::take(&mut self.alerts);
-        for minute in 0..END {
+        for minute in 0..self.end {
             let firing = alerts.iter().filter(|(_, minutes)| minutes.contains(&minute));
             let firing: Vec<_> = firing.map(|(labels, _)| (labels.as_str(), 1.0)).collect();
             self = self.answers(minute, r#"ALERTS{alertstate="firing"}"#, &firing);
@@ -168,10 +204,12 @@ impl Scene {
         let input = self.series.iter().map(|(name, values)| {
             let value = |minute: u32| match values.get(&minute) {
                 Some(value) => value.to_string(),
-                None if minute > 0 && values.contains_key(&(minute - 1)) => "stale".into(),
+                None if self.has_staleness && minute > 0 && values.contains_key(&(minute - 1)) => {
+                    "stale".into()
+                }
                 None => "_".into(),
             };
-            json!({"series": name, "values": (0..END).map(value).collect::<Vec<_>>().join(" ")})
+            json!({"series": name, "values": (0..self.end).map(value).collect::<Vec<_>>().join(" ")})
         });
         json!({
             "name": self.name,

@@ -5,21 +5,21 @@ use serde_json::json;
 use super::scene::{END, Finding, Owner, Scene};
 
 const DOUBLING: &str = "KleakConnectionsDoubling";
-const LEAK: &str = "KleakConnectionLeak";
+pub const LEAK: &str = "KleakConnectionLeak";
 const GOROUTINE_LEAK: &str = "KleakGoroutineLeak";
-const CRITICAL: &str = "KleakDescriptorExhaustionNear";
+pub const CRITICAL: &str = "KleakDescriptorExhaustionNear";
 const NEAR_LIMIT: &str = "KleakDescriptorsNearLimit";
-const TROUBLE: &str = "KleakConnectionTrouble";
+pub const TROUBLE: &str = "KleakConnectionTrouble";
 
 pub const ABANDONED: Finding = Finding("leak", "abandoned", "db/pg:5432");
 const DOUBLES: Finding = Finding("leak", "doubling", "apiserver");
 const GOROUTINES: Finding = Finding("leak", "goroutines", "");
-const EXHAUSTED: Finding = Finding("symptom", "exhausted", "");
-const RESETS: Finding = Finding("symptom", "reset_storm", "db/pg:5432");
-const QUEUE: Finding = Finding("symptom", "accept_queue", ":8080");
-const CLIENTS_PILE_UP: Finding = Finding("symptom", "abandoned", ":5432");
+pub const EXHAUSTED: Finding = Finding("symptom", "exhausted", "");
+pub const RESETS: Finding = Finding("symptom", "reset_storm", "db/pg:5432");
+pub const QUEUE: Finding = Finding("symptom", "accept_queue", ":8080");
+pub const CLIENTS_PILE_UP: Finding = Finding("symptom", "abandoned", ":5432");
 
-const CART: &str = r#"namespace="shop", workload="cart""#;
+pub const CART: &str = r#"namespace="shop", workload="cart""#;
 
 /// A replica of the Deployment `shop/cart`, on a node of its own.
 pub fn cart(version: u32, replica: u32) -> Owner {
@@ -77,7 +77,7 @@ fn replicas() -> Vec<Scene> {
     vec![
         crowd
             .fires(LEAK, CART, 1..END)
-            .fires(CRITICAL, CART, 17..END)
+            .fires(CRITICAL, CART, 16..END)
             .says(20, LEAK, &warning, "cart leaks connections or other descriptors in 200 pods.", all)
             .says(
                 20,
@@ -122,7 +122,7 @@ fn replicas() -> Vec<Scene> {
             .near(&cart(1, 1), ABANDONED, (900.0, "fds"), 0..20)
             .series(&socket_count(&cart(2, 0)), 18..END, |_| 10.0)
             .fires(LEAK, CART, 1..25)
-            .fires(CRITICAL, CART, 2..25),
+            .fires(CRITICAL, CART, 1..25),
     ]
 }
 
@@ -140,7 +140,7 @@ fn gaps() -> Vec<Scene> {
     let all_go_on = |scene: Scene| {
         scene
             .fires(LEAK, CART, 1..END)
-            .fires(CRITICAL, CART, 2..END)
+            .fires(CRITICAL, CART, 1..END)
             .fires(DOUBLING, r#"namespace="ops", workload="prober""#, 1..END)
             .fires(GOROUTINE_LEAK, r#"namespace="ops", workload="checker""#, 1..END)
             .fires(NEAR_LIMIT, r#"namespace="ops", workload="cache""#, 10..END)
@@ -216,7 +216,7 @@ fn causes() -> Vec<Scene> {
         .open(&cart(1, 4), Finding("symptom", "reset_storm", "apiserver"), 0..END)
         .open(&postgres, CLIENTS_PILE_UP, 0..END)
         .fires(LEAK, CART, 1..END)
-        .fires(CRITICAL, CART, 2..END),
+        .fires(CRITICAL, CART, 1..END),
         Scene::new("doubling is the only warning for it, also at the API server and over a missed scrape")
             .open(&cart(1, 0), DOUBLES, 0..20)
             .open(&cart(1, 0), DOUBLES, 23..END)
@@ -237,7 +237,7 @@ fn causes() -> Vec<Scene> {
         scattered
             .zip(0..)
             .fold(Scene::new("a description stops at ten lines"), |scene, (finding, replica)| {
-                scene.open(&Owner::pod(&cart_pod(1, replica), "a"), finding, 0..END)
+                scene.open(&cart(1, replica).of("", "cart", ""), finding, 0..END)
             })
             .fires(LEAK, CART, 1..END)
             .says(
@@ -260,12 +260,12 @@ fn limits() -> Vec<Scene> {
             .open(&cart(1, 0), ABANDONED, 6..20)
             .near(&cart(1, 0), ABANDONED, (1799.0, "ports"), 20..END)
             .fires(LEAK, CART, 1..END)
-            .fires(CRITICAL, CART, 22..END),
+            .fires(CRITICAL, CART, 21..END),
         Scene::new("a symptom is critical only at the limit, whatever its forecast")
             .near(&postgres, CLIENTS_PILE_UP, (300.0, "fds"), 0..30)
             .near(&postgres, CLIENTS_PILE_UP, (0.0, "fds"), 30..END)
             .fires(TROUBLE, pg, 10..END)
-            .fires(CRITICAL, pg, 32..END),
+            .fires(CRITICAL, pg, 31..END),
         Scene::new("a process near its limit is one warning, with whatever else it suffers")
             .open(&postgres, EXHAUSTED, 0..END)
             .open(&postgres, QUEUE, 0..END)
@@ -273,20 +273,15 @@ fn limits() -> Vec<Scene> {
         Scene::new("a process at its limit is only critical")
             .near(&postgres, EXHAUSTED, (0.0, "fds"), 0..END)
             .open(&postgres, QUEUE, 0..END)
-            .fires(CRITICAL, pg, 2..END),
+            .fires(CRITICAL, pg, 1..END),
     ]
 }
 
 fn owners() -> Vec<Scene> {
-    let names = [
-        ("ops/api-v2-5b7c9d4f6-x2k4p", "api-v2"),
-        ("ops/fluent-bit-x2k4p", "fluent-bit"),
-        ("ops/kafka-12", "kafka"),
-        ("ops/backup-29471040-x2k4p", "backup"),
-        ("ops/debug-shell", "debug-shell"),
-    ];
     let in_cluster = |scene: Scene, cluster: &str| {
         let labels = format!(r#"cluster="{cluster}", class="leak", kind="descriptors""#);
+        let info = format!(r#"cluster="{cluster}", workload="cart""#);
+        let scene = scene.series(&cart(1, 0).series("kleak_workload_info", &info), 0..END, |_| 1.0);
         scene.series(&cart(1, 0).series("kleak_finding", &labels), 0..END, |_| 1.0).fires(
             LEAK,
             &format!(r#"cluster="{cluster}", {CART}"#),
@@ -297,19 +292,6 @@ fn owners() -> Vec<Scene> {
         format!(r#"namespace="kleak", node="{node}", unit="{unit}", workload="{unit}""#)
     };
     vec![
-        Scene::new("pods under an agent that exports no workload join the alert of those that have one")
-            .open(&Owner::pod(&cart_pod(1, 0), "node-0"), ABANDONED, 0..20)
-            .open(&cart(1, 0).through("new:9747"), ABANDONED, 21..END)
-            .open(&Owner::pod(&cart_pod(1, 1), "node-1"), ABANDONED, 0..END)
-            .open(&cart(1, 2), ABANDONED, 10..END)
-            .fires(LEAK, CART, 1..END),
-        names.into_iter().fold(
-            Scene::new("a pod without a workload is named after its controller"),
-            |scene, (pod, workload)| {
-                let labels = format!(r#"namespace="ops", workload="{workload}""#);
-                scene.open(&Owner::pod(pod, "a"), ABANDONED, 0..END).fires(LEAK, &labels, 1..END)
-            },
-        ),
         ["east", "west"].into_iter().fold(Scene::new("namesakes in two clusters are two alerts"), in_cluster),
         Scene::new("host processes go by node and unit, or by name where they have no unit")
             .near(&Owner::host("a", "kafka.service", "java"), ABANDONED, (60.0, "fds"), 0..END)
@@ -318,7 +300,7 @@ fn owners() -> Vec<Scene> {
             .open(&Owner::host("b", "kafka.service", "java"), ABANDONED, 0..END)
             .open(&Owner::host("b", "", "statsd"), ABANDONED, 0..END)
             .open(&Owner::host("b", "", "sshd"), ABANDONED, 0..END)
-            .fires(CRITICAL, &host("a", "kafka.service"), 2..END)
+            .fires(CRITICAL, &host("a", "kafka.service"), 1..END)
             .fires(LEAK, &host("a", "kafka.service"), 1..END)
             .fires(LEAK, &host("a", "jenkins.service"), 1..END)
             .fires(LEAK, &host("b", "kafka.service"), 1..END)
@@ -379,12 +361,12 @@ pub fn by_pod() -> Vec<Scene> {
             .near(&pod("cart-5"), EXHAUSTED, (0.0, "fds"), 0..END)
             .open(&Owner::host("a", "kafka.service", "java"), ABANDONED, 0..END)
             .fires(LEAK, &format!("{}, {abandoned}", process("cart-0")), 1..END)
-            .fires(CRITICAL, &process("cart-0"), 2..END)
+            .fires(CRITICAL, &process("cart-0"), 1..END)
             .fires(LEAK, &format!("{}, {abandoned}", process("cart-1")), 1..25)
             .fires(DOUBLING, &format!(r#"{}, destination="apiserver""#, process("cart-2")), 1..END)
             .fires(GOROUTINE_LEAK, &process("cart-3"), 1..END)
             .fires(NEAR_LIMIT, &process("cart-4"), 10..END)
-            .fires(CRITICAL, &process("cart-5"), 2..END)
+            .fires(CRITICAL, &process("cart-5"), 1..END)
             .fires(LEAK, &format!("{host}, {abandoned}"), 1..END),
         Scene::new("symptoms still go by workload, and are not critical short of the limit")
             .near(&pod("cart-0"), CLIENTS_PILE_UP, (300.0, "fds"), 0..END)
