@@ -17,11 +17,16 @@ use crate::{
 };
 
 /// What the Node drivers can require.
-const NPM: &[&str] = &["ioredis@5.9.2", "mongodb@6.22.0", "pg@8.23.1", "ws@8.23.4"];
+const NPM: &[&str] = &["ioredis@5.9.2", "mongodb@6.22.0", "mysql2@3.27.0", "pg@8.23.1", "ws@8.23.4"];
 
 /// What the Java drivers can import: Debian's package, and its jar in `/usr/share/java`.
 const JARS: &[(&str, &str)] = &[
+    ("libcommons-dbcp2-java", "commons-dbcp2"),
+    ("libcommons-logging-java", "commons-logging"),
+    ("libcommons-pool2-java", "commons-pool2"),
     ("libhikaricp-java", "HikariCP"),
+    ("libhttpclient-java", "httpclient"),
+    ("libhttpcore-java", "httpcore"),
     ("libnetty-java", "netty-buffer"),
     ("libnetty-java", "netty-common"),
     ("libnetty-java", "netty-resolver"),
@@ -29,6 +34,8 @@ const JARS: &[(&str, &str)] = &[
     ("libpostgresql-jdbc-java", "postgresql"),
     ("libslf4j-java", "slf4j-api"),
     ("libslf4j-java", "slf4j-nop"),
+    ("libtomcat10-embed-java", "tomcat10-embed-core"),
+    ("libtomcat10-java", "tomcat10-annotations-api"),
 ];
 
 /// What the C drivers can link: Debian's package, and the library's name. Each links only those that it calls.

@@ -23,12 +23,14 @@ const PYPI: &[&str] = &[
     "psycopg[binary]==3.3.11",
     "psycopg-pool==3.3.4",
     "pymemcache==4.0.0",
+    "pymysql==1.2.4",
     "redis==8.2.1",
     "requests==2.34.2",
     "setproctitle==1.3.8",
     "sqlalchemy==2.1.10",
     "supervisor==4.3.0",
     "urllib3==2.8.1",
+    "waitress==3.0.2",
 ];
 
 /// A placeholder, the Debian 12 package that has the program, and its path there. The archive keeps only the last
@@ -37,6 +39,7 @@ const DEBIAN: &[(&str, &str, &str)] = &[
     ("etcd", "etcd-server=3.4.23-*", "usr/bin/etcd"),
     ("haproxy", "haproxy=2.6.12-*", "usr/sbin/haproxy"),
     ("initdb", "postgresql-15=15.*", "usr/lib/postgresql/15/bin/initdb"),
+    ("mariadb", "mariadb-server-core=1:10.11.*", "usr/sbin/mariadbd"),
     ("memcached", "memcached=1.6.18-*", "usr/bin/memcached"),
     ("mosquitto", "mosquitto=2.0.11-*", "usr/sbin/mosquitto"),
     ("mosquitto_sub", "mosquitto-clients=2.0.11-*", "usr/bin/mosquitto_sub"),
