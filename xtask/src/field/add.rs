@@ -60,8 +60,7 @@ impl Add {
             pod: subject.clone(),
             kinds: vec![kind],
             by,
-            descriptor_type: None,
-            target: None,
+            ..Expected::default()
         });
         let answer = Answer { about: &about, subject: &subject, leaks: leak.into_iter().collect() };
         fs::write(folder().join(format!("recordings/{name}.kleak")), fs::read(&recording)?)?;

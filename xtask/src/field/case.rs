@@ -35,6 +35,8 @@ pub struct Case {
     pub looks_like: Option<String>,
     /// Symptoms that must open.
     pub symptoms: Vec<Expected>,
+    /// Pods that a full server may or may not turn away, depending on which client gets a slot that has come free.
+    pub may_be_turned_away: Vec<String>,
     /// Load generators, where one process plays many users. Nothing that is said about these pods counts.
     pub unjudged: Vec<String>,
     /// Placeholders of its own. A twin changes some of its leak's.
@@ -49,7 +51,7 @@ pub struct Case {
 }
 
 /// A finding that must open.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Expected {
     /// `NAMESPACE/POD`.
@@ -58,6 +60,10 @@ pub struct Expected {
     pub kinds: Vec<String>,
     /// The deadline, in windows from the recording's first census.
     pub by: f64,
+    /// The right class, where the kind can be either a `leak` or a `symptom`.
+    pub class: Option<String>,
+    /// The right `evidence.resource` of an `exhausted` finding, such as `server`.
+    pub resource: Option<String>,
     /// The right `evidence.type`, such as `udp` or `file`.
     #[serde(rename = "type")]
     pub descriptor_type: Option<String>,
@@ -181,7 +187,8 @@ impl Case {
         }
         let expected = || self.leaks.iter().chain(&self.symptoms);
         ensure!(expected().all(|finding| !finding.kinds.is_empty()), "a finding has no kinds");
-        for pod in expected().map(|finding| &finding.pod).chain(&self.unjudged).chain([&self.subject]) {
+        let others = self.unjudged.iter().chain(&self.may_be_turned_away).chain([&self.subject]);
+        for pod in expected().map(|finding| &finding.pod).chain(others) {
             ensure!(
                 pod.contains('/') || pod.ends_with(".service"),
                 "`{pod}` is neither NAMESPACE/POD nor NAME.service"

@@ -49,8 +49,34 @@ fn pod(finding: &Finding) -> String {
     if owner.pod.is_empty() { owner.unit.clone() } else { format!("{}/{}", owner.namespace, owner.pod) }
 }
 
+/// Whether the finding's JSON has this text at `pointer`.
+fn says(finding: &Finding, pointer: &str, text: &str) -> bool {
+    serde_json::to_value(finding).unwrap().pointer(pointer).is_some_and(|value| value == text)
+}
+
 fn is_expected(expected: &Expected, finding: &Finding) -> bool {
-    pod(finding) == expected.pod && expected.kinds.iter().any(|kind| kind == finding.kind.as_str())
+    pod(finding) == expected.pod
+        && expected.kinds.iter().any(|kind| kind == finding.kind.as_str())
+        && expected.class.as_ref().is_none_or(|class| says(finding, "/class", class))
+        && expected.resource.as_ref().is_none_or(|resource| says(finding, "/evidence/resource", resource))
+}
+
+/// Whether a case gives no ground for this finding.
+///
+/// A leak must always be listed. Most symptoms need not be, but a drained pool and a full server raise critical
+/// alerts, so they must be listed too unless the pod leaks.
+fn is_false_alarm(case: &Case, finding: &Finding) -> bool {
+    let pod = pod(finding);
+    let is_among = |listed: &[Expected]| listed.iter().any(|expected| is_expected(expected, finding));
+    if case.unjudged.contains(&pod) {
+        return false;
+    }
+    if finding.class == Class::Leak {
+        return !is_among(&case.leaks);
+    }
+    let is_outage = says(finding, "/kind", "drained")
+        || says(finding, "/evidence/resource", "server") && !case.may_be_turned_away.contains(&pod);
+    is_outage && !is_among(&case.symptoms) && case.leaks.iter().all(|leak| leak.pod != pod)
 }
 
 /// All that is wrong with what kleak said about a case.
@@ -91,10 +117,7 @@ fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
             faults.push(format!("the target is {target:?}"));
         }
     }
-    let leaks =
-        outcome.opened().filter(|(_, it)| it.class == Class::Leak && !case.unjudged.contains(&pod(it)));
-    let false_alarms =
-        leaks.filter(|(_, finding)| !case.leaks.iter().any(|expected| is_expected(expected, finding)));
+    let false_alarms = outcome.opened().filter(|(_, finding)| is_false_alarm(case, finding));
     faults.extend(false_alarms.map(|(at, finding)| format!("false alarm at {at:.2} W on {}", pod(finding))));
     faults
 }
