@@ -21,10 +21,12 @@ function pg() {
     max: Number(SIZE),
     min: Number(SPARES ?? 0),
     connectionTimeoutMillis: 1000 * Number(WAIT ?? 0),
-    // The default of 10 seconds would be a sixtieth of the default window, which is too short to scale.
+    // The default of 10 seconds is a sixtieth of the default window. Scaled, it would be shorter than one census.
     idleTimeoutMillis: windowMs / 10,
   });
+  // An error event with no listener would end the process. The pool listens only to its idle clients.
   pool.on("error", (error) => console.error(error.message));
+  pool.on("connect", (client) => client.on("error", (error) => console.error(error.message)));
   const query = "SELECT id, customer_id, reference, placed_at, pg_sleep($1) FROM orders WHERE id = $2";
   return async (order, seconds) => {
     const client = await pool.connect();
