@@ -48,7 +48,7 @@ def psycopg_pool() -> LookUp:
 
 def pymysql_connections() -> LookUp:
     """No pool: each request has a connection of its own."""
-    import pymysql
+    import pymysql  # type: ignore[import-untyped]
 
     def look_up(borrowed: ExitStack, order: int, seconds: float) -> bool:
         connection = pymysql.connect(host=HOST, port=int(PORT), user="app", ssl_disabled=True)
@@ -102,7 +102,8 @@ def urllib3_pool() -> LookUp:
 
     def look_up(borrowed: ExitStack, order: int, seconds: float) -> bool:
         path = f"/item?wait={seconds}" if order else "/missing"
-        response = pool.urlopen("GET", path, preload_content=False, pool_timeout=WAIT)
+        # urllib3 declares whole seconds, but hands the timeout to a queue, which takes fractions.
+        response = pool.urlopen("GET", path, preload_content=False, pool_timeout=WAIT)  # type: ignore[arg-type]
         borrowed.callback(response.drain_conn)
         return bool(response.status == 200)
 
