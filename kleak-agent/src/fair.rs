@@ -1,5 +1,9 @@
 //! Sharing out a bounded room, so that those who want little lose nothing to those who want much.
 
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
 /// The most that anybody gets of `room` if each gets what it wants, up to that. `u32::MAX` if all fit.
 pub fn share(wanted: &mut [u32], mut room: u32) -> u32 {
     wanted.sort_unstable();
@@ -13,6 +17,38 @@ pub fn share(wanted: &mut [u32], mut room: u32) -> u32 {
     u32::MAX
 }
 
+/// What each claim gets of `room`, which is shared out among their keys first, and then among the claims of each key.
+pub fn allowances<K: Hash + Eq>(claims: &[(K, u32)], room: u32) -> Vec<u32> {
+    let mut by_key = FxHashMap::<&K, Vec<u32>>::default();
+    for (key, wanted) in claims {
+        by_key.entry(key).or_default().push(*wanted);
+    }
+    let mut totals: Vec<_> =
+        by_key.values().map(|all| all.iter().copied().fold(0, u32::saturating_add)).collect();
+    let per_key = share(&mut totals, room);
+    let most: FxHashMap<_, _> =
+        by_key.into_iter().map(|(key, mut all)| (key, share(&mut all, per_key))).collect();
+    claims.iter().map(|(key, wanted)| most[key].min(*wanted)).collect()
+}
+
+/// Keeps at most `room` items: the first ones of each key, up to that key's share.
+pub fn keep_first<T, K: Hash + Eq>(items: &mut Vec<T>, room: u32, key: impl Fn(&T) -> K) {
+    if items.len() <= room as usize {
+        return;
+    }
+    let mut counts = FxHashMap::<K, u32>::default();
+    for item in &*items {
+        *counts.entry(key(item)).or_default() += 1;
+    }
+    let most = share(&mut counts.drain().map(|(_, count)| count).collect::<Vec<_>>(), room).max(1);
+    items.retain(|item| {
+        let count = counts.entry(key(item)).or_default();
+        *count += 1;
+        *count <= most
+    });
+    items.truncate(room as usize);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -23,5 +59,13 @@ mod tests {
         assert_eq!(share(&mut [500, 10], 510), u32::MAX);
         assert_eq!(share(&mut [500, 10], 509), 499);
         assert_eq!(share(&mut [], 0), u32::MAX);
+    }
+
+    #[test]
+    fn a_key_gains_nothing_by_making_many_claims() {
+        assert_eq!(allowances(&[('a', 900), ('b', 900), ('b', 900), ('b', 20)], 1000), [500, 240, 240, 20]);
+        let mut items = vec!["a1", "a2", "a3", "a4", "a5", "b1"];
+        keep_first(&mut items, 4, |item| item.as_bytes()[0]);
+        assert_eq!(items, ["a1", "a2", "a3", "b1"]);
     }
 }

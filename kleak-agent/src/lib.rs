@@ -29,6 +29,7 @@ mod state;
 mod symbols;
 mod table;
 mod text;
+mod threads;
 mod view;
 
 /// Runs the `kleak` command with this process's arguments.

@@ -25,6 +25,7 @@ use crate::{
     report::{self, Change},
     snapshot::{self, Source, Usage},
     stacks::Tracer,
+    threads,
 };
 
 /// What to watch, and how to judge it.
@@ -48,6 +49,7 @@ pub struct Monitor {
     cluster: Cluster,
     reporter: Reporter,
     goroutines: Option<Worker>,
+    threads: threads::Watcher,
     tracer: Tracer,
     is_check: bool,
     one_look: bool,
@@ -85,6 +87,7 @@ impl Monitor {
         Ok(Self {
             recorder,
             goroutines: settings.goroutines.then(|| Worker::start(in_use_for)).transpose()?,
+            threads: threads::Watcher::new(in_use_for),
             tracer: Tracer::start(traces, stacks, settings.cgroup.filter(|_| is_check))?,
             is_check,
             one_look,
@@ -127,6 +130,7 @@ impl Monitor {
         let (Named { groups, processes, unfollowed }, (holdings, traces)) =
             self.namer.observe(at, &|peer| names.get(peer), |visit| self.source.take(at, visit))?;
         self.source.follow(at, groups.iter().flat_map(|group| &group.sockets));
+        let threads = self.threads.look(at, &processes, |pids, visit| self.source.threads(pids, visit))?;
         Ok(Observation {
             at,
             wall,
@@ -134,6 +138,7 @@ impl Monitor {
             unfollowed,
             processes,
             holdings,
+            threads,
             tracing: self.tracer.complete(traces),
             goroutines: None,
         })
@@ -195,6 +200,7 @@ impl Monitor {
         began: Instant,
     ) -> PassReport<'a> {
         usage.dropped.push(("destinations", self.namer.folded()));
+        usage.dropped.push(("threads_unwatched", self.threads.unwatched()));
         usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
         usage.dropped.extend(self.saving.as_ref().map(|saving| ("state", saving.file.lost)));
         usage.dropped.extend(detector.dropped());

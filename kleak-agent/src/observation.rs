@@ -7,6 +7,7 @@ use crate::{
     naming::{Group, Processes},
     snapshot::{Holding, ProcessId},
     stacks::Tracing,
+    threads::ProcessThreads,
 };
 
 /// Everything in scope at one moment. It holds tens of thousands of sockets, so it is not kept for long.
@@ -23,6 +24,8 @@ pub struct Observation {
     pub processes: Processes,
     /// Of the descriptors that are no TCP connection, by pid.
     pub holdings: Vec<Holding>,
+    /// Of the processes whose number of threads has risen, by pid.
+    pub threads: Vec<ProcessThreads>,
     pub tracing: Tracing,
     /// With `--goroutines`, the reader's pass, if one has finished since the previous observation.
     pub goroutines: Option<goroutines::Pass>,

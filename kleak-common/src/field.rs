@@ -12,8 +12,8 @@ pub struct Member {
     pub path: &'static str,
     /// In bytes; 0 where only the address matters.
     pub size: usize,
-    /// Some kernels lack it: those built without IPv6 or MPTCP, with Unix sockets as a module, or for the other
-    /// architecture. Its offset is then 0.
+    /// Some kernels lack it: those built without IPv6, MPTCP, the accounting of I/O or the `pids` controller, with
+    /// Unix sockets as a module, or for the other architecture. Its offset is then 0.
     pub optional: bool,
 }
 
@@ -111,6 +111,10 @@ fields! {
     Comm = "task_struct" "comm" 16,
     Execs = "task_struct" "self_exec_id" 8,
     StartTime = "task_struct" "start_boottime" 8,
+    CpuTime = "task_struct" "se.sum_exec_runtime" 8,
+    Sleeps = "task_struct" "nvcsw" 8,
+    BytesRead = "task_struct" "ioac.rchar" 8 optional,
+    BytesWritten = "task_struct" "ioac.wchar" 8 optional,
     ThreadPid = "task_struct" "thread_pid" 8,
     Files = "task_struct" "files" 8,
     FileTable = "files_struct" "fdt" 8,
@@ -154,6 +158,10 @@ fields! {
     CgroupNode = "cgroup" "kn" 8,
     CgroupParent = "cgroup" "self.parent" 8,
     StateCgroup = "cgroup_subsys_state" "cgroup" 8,
+    StateParent = "cgroup_subsys_state" "parent" 8,
+    PidsState = "css_set" "subsys[pids_cgrp_id]" 8 optional,
+    PidsCurrent = "pids_cgroup" "counter" 8 optional,
+    PidsMax = "pids_cgroup" "limit" 8 optional,
     NodeId = "kernfs_node" "id" 8,
     NodeName = "kernfs_node" "name" 8,
 }

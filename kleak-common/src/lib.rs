@@ -12,6 +12,7 @@ mod event;
 pub mod field;
 pub mod maps;
 pub mod tcp;
+pub mod thread;
 pub mod trace;
 
 pub use event::Event;

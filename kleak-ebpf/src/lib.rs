@@ -27,6 +27,7 @@ mod maps;
 mod names;
 mod outcome;
 mod read_ahead;
+mod threads;
 mod trace;
 
 #[unsafe(link_section = "license")]

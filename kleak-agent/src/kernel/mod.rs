@@ -7,6 +7,7 @@ mod object;
 mod probe;
 pub mod requirements;
 mod sys;
+mod threads;
 mod trace;
 
 use std::{

@@ -11,6 +11,7 @@ use aya::{
 use super::{btf::Layout, requirements};
 
 pub const CENSUS: &str = "kleak_census";
+pub const THREADS: &str = "kleak_threads";
 
 /// A source of data in the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +86,10 @@ impl Probe {
             Self::ResetReceived => tracepoint("kleak_reset_in", "tcp_receive_reset"),
             Self::ResetSent => tracepoint("kleak_reset_out", "tcp_send_reset"),
             Self::State => tracepoint("kleak_state", "inet_sock_set_state"),
-            Self::Census => Ok(program::<Iter>(programs, CENSUS)?.load("task_file", btf)?),
+            Self::Census => {
+                program::<Iter>(programs, CENSUS)?.load("task_file", btf)?;
+                Ok(program::<Iter>(programs, THREADS)?.load("task", btf)?)
+            }
             Self::TcpClose => fentry(programs, btf, "kleak_close", "tcp_close"),
             Self::ResetTimeWait if layout.traces_time_wait_resets => Ok(()),
             Self::ResetTimeWait => {

@@ -24,6 +24,13 @@ pub struct Owner {
     pub process: String,
 }
 
+impl Owner {
+    /// Its pod, or on the host its unit. What is bounded for the node is shared out among these first.
+    pub fn tenant(&self) -> [&str; 3] {
+        [&self.namespace, &self.pod, &self.unit]
+    }
+}
+
 /// Every stage looks owners up at every census, and each field that is hashed costs a wait for memory.
 impl Hash for Owner {
     fn hash<H: Hasher>(&self, state: &mut H) {

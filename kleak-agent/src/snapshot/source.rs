@@ -8,7 +8,9 @@ use kleak_common::{
     config::Control,
     maps::{COUNTER_SLOT_BITS, MAX_CGROUPS, MAX_COUNTERS, MAX_RECORDS, Tally},
     tcp,
+    thread::ThreadEntry,
 };
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -190,6 +192,11 @@ impl Source {
             self.cgroups = self.paths.sweep(self.epoch, SWEEP_EVERY);
         }
         Ok((self.descriptors.end_census(), traces))
+    }
+
+    /// Shows `visit` each thread of the processes `pids`.
+    pub fn threads(&mut self, pids: &FxHashSet<u32>, visit: impl FnMut(&ThreadEntry)) -> Result<()> {
+        self.kernel.threads(pids, visit)
     }
 
     pub fn usage(&self) -> Result<Usage> {
