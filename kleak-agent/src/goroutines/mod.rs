@@ -1,4 +1,4 @@
-//! Counts and groups the goroutines of unmodified Go processes, from outside and without pausing them.
+//! Counts and groups the goroutines of unmodified Go processes, from outside and without stopping them.
 //!
 //! [`crate::symbols::go`] learns from an executable where its runtime keeps things. `walk` follows that through a
 //! process's memory, and `reader` does so for each process in scope, on the thread that `worker` runs.

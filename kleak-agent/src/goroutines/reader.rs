@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Census, Pass, Reading,
     turnover::{Marks, Turnover, fair_share},
-    walk::Walk,
+    walk::{MAX_GOROUTINES, Walk},
 };
 use crate::{
     naming::Owner,
@@ -20,7 +20,8 @@ use crate::{
 };
 
 /// Goroutines followed from pass to pass on the whole node, at 16 bytes each. The rest are only counted.
-const MAX_MARKS: u32 = 250_000;
+/// The room is shared out among pods first, and then among the processes of each.
+const MAX_MARKS: usize = 250_000;
 /// Executables remembered although no process runs them, for the sake of cron jobs and probes.
 const MAX_IDLE_EXECUTABLES: usize = 64;
 /// All caches of names together. Past it, an executable's names are looked up again in each pass.
@@ -28,6 +29,16 @@ const MAX_CACHED_BYTES: usize = 4 << 20;
 
 /// The goroutines that are followed. The state file's copy shares them until the next pass changes them.
 pub type Followed = FxHashMap<ProcessId, (Run, Arc<Marks>)>;
+
+type Listed = (ProcessId, Arc<Owner>);
+
+/// The pod that is being read, and its shares of the reader's bounds.
+struct Pod<'a> {
+    members: &'a [Listed],
+    marks: usize,
+    /// How many more goroutines may be read in this pass.
+    goroutines: u64,
+}
 
 struct Executable {
     /// `None` if it is not Go.
@@ -41,31 +52,47 @@ pub struct Reader {
     resumed_for: Duration,
     executables: FxHashMap<FileId, Executable>,
     pub marks: Followed,
+    /// [`MAX_MARKS`], unless a test has lowered it.
+    pub(super) room: usize,
 }
 
 impl Reader {
     /// A goroutine counts in [`super::Group::resumed`] for `resumed_for` after it has run.
     pub fn new(resumed_for: Duration) -> Self {
-        Self { resumed_for, executables: FxHashMap::default(), marks: FxHashMap::default() }
+        Self { resumed_for, executables: FxHashMap::default(), marks: FxHashMap::default(), room: MAX_MARKS }
     }
 
-    pub fn pass(&mut self, at: Duration, mut processes: Vec<(ProcessId, Arc<Owner>)>) -> Pass {
-        processes.sort_unstable_by_key(|(process, _)| *process);
-        self.marks.retain(|process, _| processes.binary_search_by_key(process, |(id, _)| *id).is_ok());
-        let readings = processes
-            .into_iter()
-            .filter_map(|(process, owner)| {
-                Some(Reading { process, owner, census: self.read(at, process).transpose()? })
-            })
-            .collect();
+    pub fn pass(&mut self, at: Duration, mut processes: Vec<Listed>) -> Pass {
+        let listed: FxHashSet<_> = processes.iter().map(|(process, _)| *process).collect();
+        self.marks.retain(|process, _| listed.contains(process));
+        processes.sort_unstable_by(|(a, of_a), (b, of_b)| (of_a.tenant(), a).cmp(&(of_b.tenant(), b)));
+        let pods: Vec<_> = processes.chunk_by(|(_, a), (_, b)| a.tenant() == b.tenant()).collect();
+        let mut wanted: Vec<usize> = pods.iter().map(|pod| self.wanted(pod).sum()).collect();
+        let mut readings = Vec::new();
+        for (index, members) in pods.into_iter().enumerate() {
+            wanted[index] = 0;
+            let marks = fair_share(self.room, wanted.iter().copied().filter(|wanted| *wanted > 0));
+            let mut pod = Pod { members, marks, goroutines: MAX_GOROUTINES };
+            for (process, owner) in members.iter().cloned() {
+                let census = self.read(at, process, &mut pod).transpose();
+                readings.extend(census.map(|census| Reading { process, owner, census }));
+            }
+            wanted[index] = self.wanted(members).sum();
+        }
+        readings.sort_unstable_by_key(|reading| reading.process);
         if self.executables.values().filter(|known| known.last_used != at).count() > MAX_IDLE_EXECUTABLES {
             self.executables.retain(|_, known| known.last_used == at);
         }
         Pass { at, readings, is_only_look: false }
     }
 
+    /// The room for marks that each Go process among `processes` wanted when it was last read.
+    fn wanted<'a>(&self, processes: impl IntoIterator<Item = &'a Listed>) -> impl Iterator<Item = usize> {
+        processes.into_iter().filter_map(|(process, _)| Some(self.marks.get(process)?.1.wanted()))
+    }
+
     /// `None` for a process that is not Go, or not there any more.
-    fn read(&mut self, at: Duration, process: ProcessId) -> Result<Option<Census>> {
+    fn read(&mut self, at: Duration, process: ProcessId, pod: &mut Pod) -> Result<Option<Census>> {
         let Some(file) = FileId::of_executable(process)? else { return Ok(None) };
         // Most processes cost this one system call.
         if let Some(known) = self.executables.get_mut(&file) {
@@ -75,11 +102,13 @@ impl Reader {
             }
         }
         let Some(run) = Run::of(process) else { return Ok(None) };
-        run.read(|memory| guarded(|| self.read_run(at, run, memory))).unwrap_or(Ok(None))
+        run.read(|memory| guarded(|| self.read_run(at, run, memory, pod))).unwrap_or(Ok(None))
     }
 
-    fn read_run(&mut self, at: Duration, run: Run, memory: &Live) -> Result<Option<Census>> {
+    fn read_run(&mut self, at: Duration, run: Run, memory: &Live, pod: &mut Pod) -> Result<Option<Census>> {
         let Some((file, id)) = run.open()? else { return Ok(None) };
+        let siblings = pod.members.iter().filter(|(process, _)| *process != run.process);
+        let allowance = fair_share(pod.marks, self.wanted(siblings));
         let cached: usize = self.executables.values().map(|known| known.names.bytes()).sum();
         let known = self.executables.entry(id).or_insert_with(|| Executable {
             binary: Binary::parse(&file).map(|binary| binary.map(Box::new)),
@@ -89,14 +118,13 @@ impl Reader {
         let Some(binary) = known.binary.as_ref().map_err(Clone::clone)? else { return Ok(None) };
         let cached_by_others = cached - known.names.bytes();
 
-        let others = self.marks.iter().filter(|(process, _)| **process != run.process);
-        let allowance = fair_share(MAX_MARKS, others.map(|(_, (_, marks))| marks.wanted()));
         let (marked_run, marks) = self.marks.entry(run.process).or_insert_with(|| (run, Arc::default()));
         if *marked_run != run {
             (*marked_run, *marks) = (run, Arc::default());
         }
         let walk = Walk {
             memory,
+            room: &mut pod.goroutines,
             binary,
             bias: binary.elf.bias(run.code_start),
             symbols: binary.symbols(&file, &mut known.names),

@@ -74,14 +74,14 @@ impl Marks {
     }
 }
 
-/// The most that one process may take of `room`, beside `others` that want so much each.
+/// The most that one pod or process may take of `room`, beside `others` that want so much each.
 ///
 /// Those that want less than an equal share get it all, and the rest divide what is left.
-pub fn fair_share(room: u32, others: impl IntoIterator<Item = usize>) -> usize {
-    let others = others.into_iter().map(|wanted| u32::try_from(wanted).unwrap_or(u32::MAX));
-    // This process has yet to be read, so it counts as wanting everything.
-    let mut wanted: Vec<_> = others.chain([u32::MAX]).collect();
-    fair::share(&mut wanted, room).max(1) as usize
+pub fn fair_share(room: usize, others: impl IntoIterator<Item = usize>) -> usize {
+    let narrow = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+    // This one has yet to be read, so it counts as wanting everything.
+    let mut wanted: Vec<_> = others.into_iter().map(narrow).chain([u32::MAX]).collect();
+    fair::share(&mut wanted, narrow(room)).max(1) as usize
 }
 
 /// Compares one pass with the marks, and brings them up to date.

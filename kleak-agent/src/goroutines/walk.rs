@@ -13,9 +13,10 @@ use crate::symbols::{
     go::{Binary, Layout, Role, Symbols},
 };
 
-/// Their stacks alone would take 8 GiB, and a pass several seconds.
-const MAX_GOROUTINES: u64 = 4_000_000;
-/// Goroutines per system call: enough to hide its cost, and few enough that their stacks take 1 MiB at most.
+/// The most that are read of one pod in one pass, so that it cannot hold up the reading of the others for long.
+/// Their stacks alone would take 8 GiB.
+pub const MAX_GOROUTINES: u64 = 4_000_000;
+/// Goroutines that are read together. Their stacks take 1 MiB at most.
 const BATCH: usize = 256;
 /// The innermost part of a stack that is read. It reaches the caller of a read through TLS and HTTP.
 const STACK_BYTES: usize = 4096;
@@ -87,6 +88,8 @@ impl Goroutine {
 /// One reading of one process.
 pub struct Walk<'a, M> {
     pub memory: &'a M,
+    /// What its pod has left of [`MAX_GOROUTINES`].
+    pub room: &'a mut u64,
     pub binary: &'a Binary,
     /// What the loader added to the executable's addresses.
     pub bias: u64,
@@ -100,11 +103,9 @@ impl<M: Memory> Walk<'_, M> {
         if length == 0 {
             return Ok(None);
         }
-        if length > MAX_GOROUTINES {
-            return Err(
-                Reason::TooLarge.because(format!("it has had over {MAX_GOROUTINES} goroutines at once"))
-            );
-        }
+        *self.room = self.room.checked_sub(length).ok_or_else(|| {
+            Reason::TooLarge.because(format!("its pod has had over {MAX_GOROUTINES} goroutines at once"))
+        })?;
         let length = at_most(length, usize::MAX);
         let (mut tally, mut buffer, mut pcs) = (Tally::default(), Vec::new(), Vec::new());
         turnover.reserve(length);

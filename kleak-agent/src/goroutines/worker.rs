@@ -14,6 +14,7 @@ use super::{
     reader::{Followed, Reader},
 };
 use crate::{
+    kernel::take_short_turns,
     naming::{Owner, Processes},
     snapshot::ProcessId,
     symbols::check_privilege,
@@ -45,6 +46,7 @@ impl Worker {
     pub fn start(resumed_for: Duration) -> Result<Self> {
         check_privilege("--goroutines")?;
         Self::spawn(move || {
+            take_short_turns();
             let mut reader = Reader::new(resumed_for);
             move |(at, processes, earlier): Request| {
                 reader.marks.extend(earlier.into_iter().flatten());

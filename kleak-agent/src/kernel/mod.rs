@@ -28,7 +28,7 @@ use kleak_common::{
 pub use maps::{CgroupPaths, Maps};
 pub use probe::{Probe, ProbeStatus};
 use sys::Plain;
-pub use sys::{release_free_memory, tune_allocator};
+pub use sys::{release_free_memory, take_short_turns, tune_allocator};
 pub use trace::TraceMaps;
 use trace::TracePrograms;
 

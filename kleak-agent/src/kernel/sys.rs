@@ -41,6 +41,26 @@ pub fn release_free_memory() {
     }
 }
 
+/// Asks the scheduler to give the calling thread its share of the processor in the shortest turns that it offers.
+///
+/// A thread that is preempted then runs again sooner, which matters if it holds a lock of another process. It gets no
+/// more time in all. Kernels before Linux 6.12 ignore the request.
+pub fn take_short_turns() {
+    const SHORTEST_TURN_NS: u64 = 100_000;
+    // SAFETY: any bytes are a valid `sched_attr`, and the kernel reads or writes no more than the size given.
+    let has_failed = unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of::<libc::sched_attr>(), 0) != 0
+            || {
+                attributes.sched_runtime = SHORTEST_TURN_NS;
+                libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) != 0
+            }
+    };
+    if has_failed {
+        tracing::debug!("cannot ask the scheduler for short turns: {}", io::Error::last_os_error());
+    }
+}
+
 /// Removes every entry of a hash map, and shows each to `visit`.
 pub fn drain<K: Pod, V: Pod>(
     map: &aya::maps::HashMap<aya::maps::MapData, Plain<K>, Plain<V>>,

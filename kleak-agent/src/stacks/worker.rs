@@ -20,7 +20,7 @@ use super::{
     program::{Executables, Program},
 };
 use crate::{
-    kernel::TraceMaps,
+    kernel::{TraceMaps, take_short_turns},
     snapshot::{self, Capture, ProcessId, Trace, thread_name},
     symbols::{Run, check_privilege, guarded},
 };
@@ -55,6 +55,7 @@ impl Tracer {
         let ((requests, inbox), unreported) = (mpsc::sync_channel(4), Arc::<Mutex<Tracing>>::default());
         let shared = unreported.clone();
         let work = move || {
+            take_short_turns();
             let (armed, executables) = (BTreeMap::new(), Executables::default());
             Worker { maps, has_stacks: stacks, armed, executables, salt: 0, unreported: shared }
                 .run(&inbox, cgroup.as_deref());

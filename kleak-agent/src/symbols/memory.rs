@@ -1,6 +1,11 @@
 //! Reads another process's memory.
 
-use std::{cell::Cell, io::IoSliceMut};
+use std::{
+    cell::Cell,
+    io::IoSliceMut,
+    thread,
+    time::{Duration, Instant},
+};
 
 use nix::{
     errno::Errno,
@@ -12,6 +17,12 @@ use super::{
     bytes::at_most,
     unsupported::{Reason, Result},
 };
+
+/// The most spans in one system call, which then takes about 15 µs.
+const SPANS_PER_CALL: usize = 16;
+/// The reader sleeps before a call if it has been running for this long. Any sleep will do, however short.
+const LONGEST_RUN: Duration = Duration::from_micros(30);
+const REST: Duration = Duration::from_micros(1);
 
 /// A stretch of a process's address space.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +53,7 @@ pub fn cover(addresses: &[u64], size: usize) -> (Vec<Span>, Vec<usize>) {
 }
 
 pub trait Memory {
-    /// Fills `buffer` with the spans, one after the other. There are at most 1,024 (`IOV_MAX`).
+    /// Fills `buffer` with the spans, one after the other.
     fn fill(&self, spans: &[Span], buffer: &mut [u8]) -> Result<()>;
 
     /// The spans, one after the other, in `buffer`, which keeps its allocation for the next call.
@@ -64,30 +75,42 @@ pub trait Memory {
 ///
 /// `process_vm_readv` takes many spans in one call. Unlike `/proc/PID/mem`, which belongs to the process's
 /// user, it needs no capability besides `CAP_SYS_PTRACE`.
+///
+/// While it finds a span's pages, the kernel holds the read side of the process's memory-map lock. If the reader is
+/// preempted just then, the process's `mmap` calls wait until the reader runs again. With a small CPU request on a busy
+/// node, that is hundreds of times as long as the reader had been running. So the reader makes small calls and gives up
+/// the processor between them, and then does its waiting outside the lock. See also [`crate::kernel::take_short_turns`].
 pub struct Live {
     pid: Pid,
     was_absent: Cell<bool>,
+    rested_at: Cell<Option<Instant>>,
 }
 
 impl Live {
     pub fn new(pid: u32) -> Self {
-        Self { pid: Pid::from_raw(pid.cast_signed()), was_absent: Cell::new(false) }
+        Self {
+            pid: Pid::from_raw(pid.cast_signed()),
+            was_absent: Cell::new(false),
+            rested_at: Cell::new(None),
+        }
     }
 
     /// Whether a read has found no process, or one without memory, behind the pid.
     pub fn was_absent(&self) -> bool {
         self.was_absent.get()
     }
-}
 
-impl Memory for Live {
-    fn fill(&self, spans: &[Span], buffer: &mut [u8]) -> Result<()> {
+    fn call(&self, spans: &[Span], buffer: &mut [u8]) -> Result<()> {
         let remote = spans.iter().map(|span| RemoteIoVec {
             base: usize::try_from(span.start).unwrap_or(usize::MAX),
             len: span.length,
         });
-        let length = buffer.len();
-        match process_vm_readv(self.pid, &mut [IoSliceMut::new(buffer)], &remote.collect::<Vec<_>>()) {
+        let (remote, length): (Vec<_>, _) = (remote.collect(), buffer.len());
+        if self.rested_at.get().is_none_or(|at| at.elapsed() >= LONGEST_RUN) {
+            thread::sleep(REST);
+            self.rested_at.set(Some(Instant::now()));
+        }
+        match process_vm_readv(self.pid, &mut [IoSliceMut::new(buffer)], &remote) {
             Ok(read) if read == length => Ok(()),
             Ok(_) => Err(Reason::Memory.because("a pointer leads outside its memory")),
             Err(errno) => {
@@ -95,6 +118,17 @@ impl Memory for Live {
                 Err(Reason::Memory.io("read its memory", &errno.into()))
             }
         }
+    }
+}
+
+impl Memory for Live {
+    fn fill(&self, spans: &[Span], mut buffer: &mut [u8]) -> Result<()> {
+        for spans in spans.chunks(SPANS_PER_CALL) {
+            let part;
+            (part, buffer) = buffer.split_at_mut(spans.iter().map(|span| span.length).sum());
+            self.call(spans, part)?;
+        }
+        Ok(())
     }
 }
 

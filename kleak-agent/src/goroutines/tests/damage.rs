@@ -13,7 +13,7 @@ use super::*;
 use crate::{
     goroutines::{
         turnover::{Marks, Turnover},
-        walk::Walk,
+        walk::{MAX_GOROUTINES, Walk},
     },
     symbols::{
         Live, Memory, READS, Reason, Span,
@@ -33,8 +33,8 @@ fn walk(
     code_start: u64,
     memory: &impl Memory,
 ) -> Result<Option<Census>, Unsupported> {
-    let marks = &mut Marks::default();
-    Walk { memory, binary, bias: binary.elf.bias(code_start), symbols: binary.symbols(file, cache) }
+    let (marks, room) = (&mut Marks::default(), &mut { MAX_GOROUTINES });
+    Walk { memory, room, binary, bias: binary.elf.bias(code_start), symbols: binary.symbols(file, cache) }
         .census(&mut Turnover::new(marks, 1000, Duration::ZERO, Duration::ZERO))
 }
 

@@ -3,6 +3,7 @@
 mod builds;
 mod damage;
 mod lifetime;
+mod neighbours;
 
 use std::{process::Command, time::Duration};
 
