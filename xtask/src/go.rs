@@ -144,7 +144,9 @@ pub fn lint() -> Result<()> {
     ensure!(unformatted.is_empty(), "gofmt would change these under xtask/go/src:\n{unformatted}");
     // Each with a release that needs no extra compiling of its standard library: the tests use it, or it comes compiled.
     tool(NEWEST, "go")?.args(["vet", "./kit/...", "./leaks", "./parked"]).env("CGO_ENABLED", "1").run()?;
-    tool(OLDEST, "go")?.args(["vet", "./field/...", "./kubeexec", "./network", "./rpc", "./shop"]).run()
+    tool(OLDEST, "go")?
+        .args(["vet", "./field/...", "./kubeexec", "./network", "./rpc", "./shop", "./streams/..."])
+        .run()
 }
 
 /// A running program, which is killed when this is dropped. It also ends by itself if we die.

@@ -36,6 +36,27 @@ pub struct Census {
     pub total: u32,
     /// The largest groups, largest first.
     pub groups: Vec<Group>,
+    pub streams: Streams,
+}
+
+/// The open streams of a process's HTTP/2 and gRPC connections.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Streams {
+    /// Those that its clients hold open. A stream ends when its client cancels it, even if its handler goes on.
+    pub served: u32,
+    /// Those that it holds open itself, as a client.
+    pub opened: u32,
+    /// The connections that have the most, most first.
+    pub connections: Vec<StreamConnection>,
+}
+
+/// One connection that has open streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamConnection {
+    /// Its socket's descriptor, if the way there is known.
+    pub fd: Option<u32>,
+    pub is_served: bool,
+    pub streams: u32,
 }
 
 /// Goroutines that have the same creator and wait in the same place.

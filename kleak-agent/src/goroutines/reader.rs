@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Census, Pass, Reading,
+    streams::{Connections, Counter},
     turnover::{Marks, Turnover, fair_share},
     walk::{MAX_GOROUTINES, Walk},
 };
@@ -13,8 +14,8 @@ use crate::{
     naming::Owner,
     snapshot::ProcessId,
     symbols::{
-        FileId, Live, Result, Run,
-        go::{Binary, Cache},
+        FileId, Image, Live, Result, Run,
+        go::{Binary, Cache, Http2},
         guarded,
     },
 };
@@ -22,6 +23,9 @@ use crate::{
 /// Goroutines followed from pass to pass on the whole node, at 16 bytes each. The rest are only counted.
 /// The room is shared out among pods first, and then among the processes of each.
 const MAX_MARKS: usize = 250_000;
+/// A served connection has at least this many goroutines, so a server whose goroutines are all followed
+/// also has room for all its connections.
+const GOROUTINES_PER_CONNECTION: usize = 2;
 /// Executables remembered although no process runs them, for the sake of cron jobs and probes.
 const MAX_IDLE_EXECUTABLES: usize = 64;
 /// All caches of names together. Past it, an executable's names are looked up again in each pass.
@@ -44,6 +48,8 @@ struct Executable {
     /// `None` if it is not Go.
     binary: Result<Option<Box<Binary>>>,
     names: Cache,
+    /// Looked for when the first process that runs it is read.
+    http2: Option<Http2>,
     last_used: Duration,
 }
 
@@ -52,6 +58,7 @@ pub struct Reader {
     resumed_for: Duration,
     executables: FxHashMap<FileId, Executable>,
     pub marks: Followed,
+    connections: FxHashMap<Run, Connections>,
     /// [`MAX_MARKS`], unless a test has lowered it.
     pub(super) room: usize,
 }
@@ -59,12 +66,20 @@ pub struct Reader {
 impl Reader {
     /// A goroutine counts in [`super::Group::resumed`] for `resumed_for` after it has run.
     pub fn new(resumed_for: Duration) -> Self {
-        Self { resumed_for, executables: FxHashMap::default(), marks: FxHashMap::default(), room: MAX_MARKS }
+        Self {
+            resumed_for,
+            executables: FxHashMap::default(),
+            marks: FxHashMap::default(),
+            connections: FxHashMap::default(),
+            room: MAX_MARKS,
+        }
     }
 
     pub fn pass(&mut self, at: Duration, mut processes: Vec<Listed>) -> Pass {
         let listed: FxHashSet<_> = processes.iter().map(|(process, _)| *process).collect();
         self.marks.retain(|process, _| listed.contains(process));
+        self.connections
+            .retain(|run, _| self.marks.get(&run.process).is_some_and(|(marked, _)| marked == run));
         processes.sort_unstable_by(|(a, of_a), (b, of_b)| (of_a.tenant(), a).cmp(&(of_b.tenant(), b)));
         let pods: Vec<_> = processes.chunk_by(|(_, a), (_, b)| a.tenant() == b.tenant()).collect();
         let mut wanted: Vec<usize> = pods.iter().map(|pod| self.wanted(pod).sum()).collect();
@@ -113,6 +128,7 @@ impl Reader {
         let known = self.executables.entry(id).or_insert_with(|| Executable {
             binary: Binary::parse(&file).map(|binary| binary.map(Box::new)),
             names: Cache::default(),
+            http2: None,
             last_used: at,
         });
         let Some(binary) = known.binary.as_ref().map_err(Clone::clone)? else { return Ok(None) };
@@ -122,7 +138,13 @@ impl Reader {
         if *marked_run != run {
             (*marked_run, *marks) = (run, Arc::default());
         }
+        let http2 = known.http2.get_or_insert_with(|| {
+            let found = Http2::find(binary, &Image::new(&file, &binary.elf));
+            found.inspect_err(|error| tracing::debug!("no streams are counted: {error}")).unwrap_or_default()
+        });
+        let connections = self.connections.entry(run).or_default();
         let walk = Walk {
+            streams: Counter::new(http2, connections, allowance.div_ceil(GOROUTINES_PER_CONNECTION)),
             memory,
             room: &mut pod.goroutines,
             binary,

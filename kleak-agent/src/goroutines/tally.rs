@@ -117,7 +117,7 @@ impl Tally {
             group.ages.sort_unstable();
             group.departed.sort_unstable();
         }
-        Ok(Census { total, groups })
+        Ok(Census { total, groups, ..Census::default() })
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::{
     Census,
+    streams::Counter,
     tally::{Place, Tally, Wait},
     turnover::{Sighting, Turnover},
 };
@@ -94,6 +95,7 @@ pub struct Walk<'a, M> {
     /// What the loader added to the executable's addresses.
     pub bias: u64,
     pub symbols: Symbols<'a>,
+    pub streams: Counter<'a>,
 }
 
 impl<M: Memory> Walk<'_, M> {
@@ -125,7 +127,8 @@ impl<M: Memory> Walk<'_, M> {
             }
         }
         let census = tally.finish(&mut self.symbols, &self.binary.wait_reasons, turnover)?;
-        Ok((census.total > 0).then_some(census))
+        let streams = self.streams.finish((self.binary, &self.symbols.image, self.bias), self.memory);
+        Ok((census.total > 0).then_some(Census { streams, ..census }))
     }
 
     fn batch(&self, first: usize, count: usize, buffer: &mut Vec<u8>) -> Result<Vec<Option<Goroutine>>> {
@@ -158,10 +161,11 @@ impl<M: Memory> Walk<'_, M> {
         if start.is_system {
             return Ok(None);
         }
+        self.streams.see_goroutine(goroutine.id);
         let place = Place {
             creator_pc: goroutine.creator_pc.wrapping_sub(self.bias),
             wait: goroutine.wait,
-            pc: self.unwind(goroutine.pc, stack, pcs)?.unwrap_or(start.pc),
+            pc: self.unwind(goroutine, stack, pcs)?.unwrap_or(start.pc),
         };
         Ok(Some(Sighting { id: goroutine.id, runs: goroutine.runs, place: tally.add(place, pcs)? }))
     }
@@ -170,9 +174,9 @@ impl<M: Memory> Walk<'_, M> {
     ///
     /// It goes by the frame sizes in the function table, because no frame pointer is saved for a system call
     /// before Go 1.23.
-    fn unwind(&mut self, mut pc: u64, stack: &[u8], pcs: &mut Vec<u64>) -> Result<Option<u64>> {
+    fn unwind(&mut self, goroutine: &Goroutine, stack: &[u8], pcs: &mut Vec<u64>) -> Result<Option<u64>> {
         pcs.clear();
-        let (mut offset, mut innermost_own, mut outermost) = (0, None, None);
+        let (mut pc, mut offset, mut innermost_own, mut outermost) = (goroutine.pc, 0, None, None);
         while !stack.is_empty() && pcs.len() < MAX_FRAMES {
             pc = pc.wrapping_sub(self.bias);
             let Some(location) = self.symbols.location(pc)? else { break };
@@ -186,6 +190,8 @@ impl<M: Memory> Walk<'_, M> {
                 Role::Program => innermost_own = innermost_own.or(Some(pc)),
             }
             let Some(size) = location.frame_size.map(|size| at_most(size.into(), STACK_BYTES)) else { break };
+            // On both architectures, a function's arguments start one word above its frame.
+            self.streams.see_frame(goroutine.id, pc, stack.get(offset + size + 8..).unwrap_or_default());
             // x86-64's call pushes the return address above the frame; arm64's prologue saves it at the bottom.
             let (saved, next) = match self.binary.architecture {
                 Architecture::X86_64 => (offset + size, offset + size + 8),

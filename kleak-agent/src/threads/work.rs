@@ -14,7 +14,7 @@ const IDLE_WAKE_UP: Duration = Duration::from_micros(500);
 const IDLE_BYTES: u64 = 16;
 /// Idle loops wake between every 100 ms (Netty's timer wheel) and every 3 s (the JDK's HTTP client). A thread that wakes
 /// far more often or more rarely than that is being given tasks, however small.
-const IDLE_PERIODS: std::ops::Range<Duration> = Duration::from_millis(40)..Duration::from_secs(5);
+const IDLE_PERIODS: std::ops::Range<Duration> = Duration::from_millis(40)..Duration::from_secs(4);
 
 /// The times of two censuses in a row.
 #[derive(Clone, Copy)]

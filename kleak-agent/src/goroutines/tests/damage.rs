@@ -12,13 +12,14 @@ use xtask::go::{Link, NEWEST, OLDEST};
 use super::*;
 use crate::{
     goroutines::{
+        streams::{Connections, Counter},
         turnover::{Marks, Turnover},
         walk::{MAX_GOROUTINES, Walk},
     },
     symbols::{
         Live, Memory, READS, Reason, Span,
         damage::{hostile_word, runner},
-        go::{Binary, Cache},
+        go::{Binary, Cache, Http2},
     },
 };
 
@@ -34,8 +35,16 @@ fn walk(
     memory: &impl Memory,
 ) -> Result<Option<Census>, Unsupported> {
     let (marks, room) = (&mut Marks::default(), &mut { MAX_GOROUTINES });
-    Walk { memory, room, binary, bias: binary.elf.bias(code_start), symbols: binary.symbols(file, cache) }
-        .census(&mut Turnover::new(marks, 1000, Duration::ZERO, Duration::ZERO))
+    let (http2, connections) = (&mut Http2::default(), &mut Connections::default());
+    Walk {
+        streams: Counter::new(http2, connections, 1000),
+        memory,
+        room,
+        binary,
+        bias: binary.elf.bias(code_start),
+        symbols: binary.symbols(file, cache),
+    }
+    .census(&mut Turnover::new(marks, 1000, Duration::ZERO, Duration::ZERO))
 }
 
 /// A running program, and a copy of its executable to damage.

@@ -4,6 +4,7 @@ mod builds;
 mod damage;
 mod lifetime;
 mod neighbours;
+mod streams;
 
 use std::{process::Command, time::Duration};
 

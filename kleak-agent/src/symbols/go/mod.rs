@@ -4,6 +4,7 @@
 
 mod code;
 mod functions;
+mod http2;
 mod module;
 mod names;
 mod role;
@@ -15,6 +16,7 @@ mod version;
 use std::fs::File;
 
 use functions::{Call, Functions};
+pub use http2::Http2;
 pub use names::{Cache, Symbols};
 pub use role::Role;
 pub use runtime::GoroutineList;

@@ -10,8 +10,15 @@ use crate::symbols::{
 /// `runtime.g` has about 60 fields in under 500 bytes.
 const MAX_FIELDS: u64 = 128;
 const MAX_SIZE: usize = 1024;
-/// `abi.Struct`, in the low five bits of a type's kind.
+/// The values of `abi.Kind`, which is in the low five bits of a type's byte at [`KIND`].
+const KIND: usize = 23;
+const KIND_INTERFACE: u8 = 20;
+const KIND_POINTER: u8 = 22;
 const KIND_STRUCT: u8 = 25;
+/// The structure that holds a socket's descriptor, and the types of the members through which a wrapper leads there.
+/// The executable spells the name of a type and of the pointer to it alike.
+const SOCKET: &[u8] = b"*net.netFD";
+const WRAPPED: [&[u8]; 5] = [b"*net.Conn", b"*tls.Conn", b"*net.TCPConn", b"*net.conn", SOCKET];
 
 /// Offsets in `runtime.g`. Each field ends within `size`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +40,8 @@ pub struct Layout {
     pub runs: usize,
     pub creator_pc: usize,
     pub start_pc: usize,
+    /// See [`Struct::shift_of_offsets`].
+    pub(super) shift: u32,
 }
 
 impl Layout {
@@ -57,11 +66,64 @@ impl Layout {
             creator_pc: offset(&["gopc"])?,
             start_pc: offset(&["startpc"])?,
             size,
+            shift,
         };
         if size > at_most(g.size, MAX_SIZE) {
             return Err(Reason::Binary.because("a field lies outside runtime.g"));
         }
         Ok(layout)
+    }
+}
+
+/// Where a field lies in its structure, and the address of its type's description.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Member {
+    pub offset: u64,
+    pub of_type: u64,
+}
+
+/// How a type leads on toward a socket's descriptor.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Shape {
+    Interface,
+    Pointer {
+        to: u64,
+    },
+    /// A structure that holds a connection, as `tls.Conn` does.
+    Wrapper {
+        inner: Member,
+        is_one_word: bool,
+    },
+    /// With the offset of its descriptor.
+    Socket {
+        descriptor: u64,
+    },
+    Other,
+}
+
+impl Shape {
+    pub fn read(image: &Image, module: &Module, at: u64, shift: u32) -> Result<Self> {
+        if !module.types.contains(&at) {
+            return Ok(Self::Other);
+        }
+        let record = image.record::<56>(at)?;
+        let structure = match record[KIND] & 31 {
+            KIND_INTERFACE => return Ok(Self::Interface),
+            KIND_POINTER => return Ok(Self::Pointer { to: record.word(6) }),
+            KIND_STRUCT => Struct::read(image, module, at)?,
+            _ => return Ok(Self::Other),
+        };
+        if structure.name == SOCKET {
+            let descriptor = structure.offset(image, module, &["pfd", "Sysfd"], shift)? as u64;
+            return Ok(Self::Socket { descriptor });
+        }
+        for field in &structure.fields {
+            let name = type_name(image, module, &image.array::<48>(field.of_type)?)?;
+            if WRAPPED.contains(&&name[..]) {
+                return Ok(Self::Wrapper { inner: field.member(shift), is_one_word: structure.size == 8 });
+            }
+        }
+        Ok(Self::Other)
     }
 }
 
@@ -76,6 +138,12 @@ struct Field {
     name: Vec<u8>,
     of_type: u64,
     offset: u64,
+}
+
+impl Field {
+    fn member(&self, shift: u32) -> Member {
+        Member { offset: self.offset >> shift, of_type: self.of_type }
+    }
 }
 
 impl Struct {
@@ -108,10 +176,14 @@ impl Struct {
         Ok(at_most(field.offset >> shift, MAX_SIZE) + within)
     }
 
+    pub fn member(&self, name: &str, shift: u32) -> Result<Member> {
+        Ok(self.field(name)?.member(shift))
+    }
+
     fn read(image: &Image, module: &Module, at: u64) -> Result<Self> {
         let record = image.record::<72>(at)?;
         let (first_field, count) = (address(record.word(7))?, record.word(8));
-        if record[23] & 31 != KIND_STRUCT || count > MAX_FIELDS {
+        if record[KIND] & 31 != KIND_STRUCT || count > MAX_FIELDS {
             return Err(Reason::Binary.because("a type of the runtime is not the expected struct"));
         }
         let fields = (0..count).map(|index| {
@@ -119,7 +191,7 @@ impl Struct {
             Ok(Field { name: name(image, field.word(0))?, of_type: field.word(1), offset: field.word(2) })
         });
         Ok(Self {
-            name: name(image, module.types.start + u64::from(record.u32_at(40)))?,
+            name: type_name(image, module, &record)?,
             size: record.word(0),
             fields: fields.collect::<Result<_>>()?,
         })
@@ -131,6 +203,11 @@ impl Struct {
             Reason::Binary.because(format!("a structure of its runtime lacks the field {name}"))
         })
     }
+}
+
+/// `record` is the start of a type's description.
+fn type_name(image: &Image, module: &Module, record: &[u8]) -> Result<Vec<u8>> {
+    name(image, module.types.start + u64::from(record.u32_at(40)))
 }
 
 /// `abi.Name`: flags, a length and the text. The names of interest have a length of one byte.
