@@ -82,7 +82,7 @@ impl Reader {
             .retain(|run, _| self.marks.get(&run.process).is_some_and(|(marked, _)| marked == run));
         processes.sort_unstable_by(|(a, of_a), (b, of_b)| (of_a.tenant(), a).cmp(&(of_b.tenant(), b)));
         let pods: Vec<_> = processes.chunk_by(|(_, a), (_, b)| a.tenant() == b.tenant()).collect();
-        let mut wanted: Vec<usize> = pods.iter().map(|pod| self.wanted(pod).sum()).collect();
+        let mut wanted: Vec<usize> = pods.iter().map(|pod| self.wanted(*pod).sum()).collect();
         let mut readings = Vec::new();
         for (index, members) in pods.into_iter().enumerate() {
             wanted[index] = 0;

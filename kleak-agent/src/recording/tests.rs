@@ -28,6 +28,7 @@ use crate::{
     },
     stacks::{Closed, Stack, Tracing},
     symbols::{Call, Frame, Reason, Unsupported},
+    threads::{PidsLimit, ProcessThreads, ThreadGroup},
 };
 
 /// Written from [`observations`] by the release of that version. It must open in every later one.
@@ -153,7 +154,7 @@ fn observation(census: u32) -> Observation {
         departed: vec![cohort(5, 2)],
     };
     let results = [
-        Ok(Census { total: 31, groups: vec![parked] }),
+        Ok(Census { total: 31, groups: vec![parked], streams: streams() }),
         Err(Unsupported { reason: Reason::GoVersion, detail: "go1.4".into() }),
     ];
     let readings = results.map(|census| Reading { process: id, owner: owner.clone(), census }).into();
@@ -177,15 +178,30 @@ fn observation(census: u32) -> Observation {
         unfollowed: vec![census, 900],
         processes: [(7, (owner.clone(), process))].into_iter().collect(),
         holdings: DescriptorType::ALL.map(holding).into(),
+        threads: threads(),
         tracing: tracing(),
         goroutines: census.is_multiple_of(2).then_some(Pass { at, readings, is_only_look: false }),
     }
+}
+
+fn streams() -> goroutines::Streams {
+    let connection = |fd, is_served, streams| goroutines::StreamConnection { fd, is_served, streams };
+    let connections = vec![connection(Some(5), true, 20), connection(None, false, 3)];
+    goroutines::Streams { served: 21, opened: 4, connections }
+}
+
+fn threads() -> Vec<ProcessThreads> {
+    let groups = vec![ThreadGroup { name: "pool-#".into(), count: 9, idle: 6, is_one_pool: true }];
+    vec![ProcessThreads { pid: 7, groups, limit: Some(PidsLimit { current: 12, max: 100 }) }]
 }
 
 /// Less what an earlier version has no place for.
 fn in_version(version: u8, census: u32) -> Observation {
     let mut observation = observation(census);
     if version == 5 {
+        observation.threads.clear();
+        let readings = observation.goroutines.iter_mut().flat_map(|pass| &mut pass.readings);
+        readings.flat_map(|it| &mut it.census).for_each(|it| it.streams = goroutines::Streams::default());
         for group in &mut observation.groups {
             for socket in &mut group.sockets {
                 socket.last_word = (socket.idle_ms < socket.silent_ms).then_some(Speaker::Peer);

@@ -96,7 +96,8 @@ impl Tally {
 
 /// The first number that stands between two hyphens. In a name of the form `pool-3-thread-12`, it is the pool's.
 fn pool_number(name: &[u8]) -> Option<u32> {
-    let mut parts = name.split(|byte| *byte == 0).next()?.split(|byte| *byte == b'-').skip(1);
+    let mut parts = name.split(|byte| *byte == 0).next()?.split(|byte| *byte == b'-');
+    parts.next();
     parts.next_back();
     parts.find_map(|part| str::from_utf8(part).ok()?.parse().ok())
 }

@@ -25,6 +25,7 @@ pub fn sample_of(whole: &Observation, sampler: &mut Sampler) -> Observation {
         unfollowed,
         processes: whole.processes.clone(),
         holdings: whole.holdings.clone(),
+        threads: whole.threads.clone(),
         tracing: whole.tracing.clone(),
         goroutines: whole.goroutines.clone(),
         ..*whole

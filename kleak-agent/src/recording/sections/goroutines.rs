@@ -88,7 +88,11 @@ impl Process {
                     counts.chain([total]).map(u64::from).sum::<u64>() <= MAX_GOROUTINES,
                     "too many goroutines"
                 );
-                Ok(goroutines::Census { total, groups: groups.into_iter().map(Group::restore).collect() })
+                Ok(goroutines::Census {
+                    total,
+                    groups: groups.into_iter().map(Group::restore).collect(),
+                    ..Default::default()
+                })
             }
             Err(unsupported) => Err(unsupported.restore()?),
         };

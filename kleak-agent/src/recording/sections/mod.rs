@@ -12,6 +12,8 @@ mod exchanges;
 mod goroutines;
 mod processes;
 mod sample;
+mod streams;
+mod threads;
 mod tracing;
 mod unsupported;
 
@@ -36,6 +38,8 @@ pub const SECTIONS: &[Entry] = &[
     Entry::of::<Sample>(),
     Entry::of::<Descriptors>(),
     Entry::of::<Goroutines>(),
+    Entry::of::<streams::Streams>(),
+    Entry::of::<threads::Threads>(),
     Entry::of::<Tracing>(),
 ];
 

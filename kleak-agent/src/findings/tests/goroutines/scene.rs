@@ -156,7 +156,11 @@ fn observe(now: f32, owner: &Arc<Owner>, mut moment: Moment) -> Observation {
         observation.groups.push(group);
     }
     moment.groups.retain(|group| group.count > 0);
-    let census = Census { total: moment.groups.iter().map(|group| group.count).sum(), groups: moment.groups };
+    let census = Census {
+        total: moment.groups.iter().map(|group| group.count).sum(),
+        groups: moment.groups,
+        ..Census::default()
+    };
     let reading = Reading {
         process: PROCESS,
         owner: Arc::clone(owner),
