@@ -93,7 +93,9 @@ pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candida
         Reason::OldOnesLeave => "others that were unused for as long have been closed or used again".into(),
         Reason::Moved => "they have moved here from other destinations, and the total does not grow".into(),
         Reason::MoreClients => "it is the clients that multiply, and each holds only a few".into(),
-        Reason::FollowsConnections => "they grow with the connections that the process serves".into(),
+        Reason::FollowsConnections => {
+            "they grow with the connections that the process serves, or with their streams".into()
+        }
         Reason::TooEarly => "too early to tell: they have not been seen to pile up for long enough".into(),
         Reason::NotGrowing => "their number does not grow, as with an idle or a drained pool".into(),
     };

@@ -322,7 +322,12 @@ impl Evidence {
                     sign: sign.migrate(),
                     per_second,
                 };
-                goroutines::LeakingGroups { total, groups: groups.into_iter().map(group).collect() }.into()
+                goroutines::LeakingGroups {
+                    total,
+                    groups: groups.into_iter().map(group).collect(),
+                    streams: Vec::new(),
+                }
+                .into()
             }
             (Self::Descriptors { grown }, RuleState::Descriptors(state)) => state.migrate(grown),
             (Self::DescriptorsReleased(kind), RuleState::Descriptors(state)) => {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{goroutines::Group, growth::Episode, snapshot::ProcessId};
+use crate::{goroutines::Group, growth::Episode, naming::Destination, snapshot::ProcessId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LeakingGroups {
@@ -10,6 +10,8 @@ pub struct LeakingGroups {
     pub total: u32,
     /// Largest first.
     pub groups: Vec<LeakingGroup>,
+    /// The open streams that the largest group may be waiting on, by destination, most first.
+    pub streams: Vec<(Destination, u32)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

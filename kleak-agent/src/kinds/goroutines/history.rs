@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::streams::StreamTrack;
 use crate::{
     goroutines::{Census, Group, Pass, Site},
     growth::{Clock, Population},
@@ -47,6 +48,8 @@ pub struct GoProcess {
     /// The same, of the latest pass that gave a count.
     pub counted_at: Option<Duration>,
     pub groups: FxHashMap<Site, GroupTrack>,
+    #[serde(default)]
+    pub streams: StreamTrack,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,6 +80,7 @@ impl GoHistory {
                 read_at: pass.at,
                 counted_at: None,
                 groups: FxHashMap::default(),
+                streams: StreamTrack::default(),
             });
             (process.owner, process.read_at) = (Arc::clone(&reading.owner), pass.at);
             process.total = reading.census.as_ref().map(|census| census.total).map_err(Clone::clone);
@@ -94,6 +98,10 @@ impl GoHistory {
         self.processes.retain(|_, process| process.read_at == pass.at);
     }
 
+    pub fn get(&self, id: ProcessId) -> Option<&GoProcess> {
+        self.processes.get(&id)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&ProcessId, &GoProcess)> {
         self.processes.iter()
     }
@@ -108,6 +116,7 @@ impl GoProcess {
         room: &mut usize,
         is_leaking: &dyn Fn(&Site) -> bool,
     ) -> u64 {
+        self.streams.record(clock.step(), &census.streams);
         let mut refused = 0;
         for group in &census.groups {
             if self.groups.contains_key(&group.site) {

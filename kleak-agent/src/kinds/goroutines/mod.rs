@@ -4,4 +4,5 @@ pub mod advice;
 pub mod evidence;
 pub mod history;
 pub mod rule;
+pub mod streams;
 pub mod words;

@@ -1,7 +1,7 @@
 //! Goroutines that pile up: a group that grows by the growth rule, or a crowd that is stuck in a channel send.
 //!
 //! A leaked listener or ticker still wakes, so running is no sign of use. A goroutine is stranded by its age alone,
-//! and explained by the connections that it serves.
+//! and explained by the connections or the streams that it serves.
 
 use std::{
     cmp::Reverse,
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     evidence::{GoroutineSign, LeakingGroup, LeakingGroups},
     history::{GoHistory, GroupTrack},
+    streams::StreamTrack,
 };
 use crate::{
     findings::{
@@ -126,7 +127,11 @@ impl Goroutines {
                 if let GoroutineSign::Growth(episode) = groups[0].sign { Some(episode.onset) } else { None };
             let pids: BTreeSet<_> = groups.iter().map(|it| it.process.pid).collect();
             let size = groups.iter().map(|it| it.group.count).sum();
-            let candidate = Candidate::new(Slot::Goroutines, about(owner), LeakingGroups { total, groups });
+            let LeakingGroup { process: id, group, .. } = &groups[0];
+            let streams =
+                self.history.get(*id).map(|it| it.streams.behind(group.count, id.pid, context.observation));
+            let seen = LeakingGroups { total, groups, streams: streams.unwrap_or_default() };
+            let candidate = Candidate::new(Slot::Goroutines, about(owner), seen);
             proposals.candidates.push(Candidate { onset, history, ..candidate.blaming(size, pids) });
         }
     }
@@ -144,7 +149,7 @@ impl Goroutines {
                 let old = earlier.get(id).and_then(|sites| sites.get(site)).copied().unwrap_or_default();
                 // No smaller group can begin to leak.
                 if old.sign.is_some() || track.count() >= SLOW_GAIN {
-                    let view = GoroutineView::new(clock, track, served);
+                    let view = GoroutineView::new(clock, track, served, &process.streams);
                     self.states
                         .entry(*id)
                         .or_default()
@@ -161,12 +166,18 @@ struct GoroutineView<'a> {
     track: &'a GroupTrack,
     ages: Ages,
     served: Option<&'a OwnerHistory>,
+    streams: &'a StreamTrack,
 }
 
 impl<'a> GoroutineView<'a> {
-    fn new(clock: &'a Clock, track: &'a GroupTrack, served: Option<&'a OwnerHistory>) -> Self {
+    fn new(
+        clock: &'a Clock,
+        track: &'a GroupTrack,
+        served: Option<&'a OwnerHistory>,
+        streams: &'a StreamTrack,
+    ) -> Self {
         let ages = track.latest.ages.iter().map(|cohort| (clock.windows(cohort.age), cohort.count)).collect();
-        Self { clock, track, ages, served }
+        Self { clock, track, ages, served, streams }
     }
 
     fn floor(&self) -> &Floor {
@@ -199,7 +210,7 @@ impl<'a> GoroutineView<'a> {
 
 impl Growing for GoroutineView<'_> {
     type Members = u32;
-    /// The only one is that they follow the process's connections.
+    /// The only one is that they follow the process's connections, or its clients' streams.
     type Excuse = ();
 
     fn patiences(&self) -> impl Iterator<Item = Windows> {
@@ -224,7 +235,9 @@ impl Growing for GoroutineView<'_> {
             grown.saturating_mul(CLIENTS_PER_GOROUTINE) >= clients || &*group.site.wait_reason == "IO wait";
         let connections = outbound + if follows_clients { clients } else { 0 };
         // An idle connection's goroutines read or receive. They do not rest in a send.
-        (stuck(group) <= group.count / 2 && grown <= connections.saturating_mul(PER_CONNECTION)).then_some(())
+        let is_served = grown <= connections.saturating_mul(PER_CONNECTION)
+            || self.streams.explains(stretch, grown, self.track.count());
+        (stuck(group) <= group.count / 2 && is_served).then_some(())
     }
 
     fn began(&self, growth: &Growth) -> Windows {

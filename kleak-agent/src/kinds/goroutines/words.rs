@@ -4,7 +4,8 @@ use super::evidence::{GoroutineSign, LeakingGroup, LeakingGroups};
 use crate::{
     goroutines::SECOND_LOOK,
     kinds::words::{Wording, Words, rounded},
-    report::evidence::{Evidence, GroupEvidence, Groups},
+    naming::Destination,
+    report::evidence::{Evidence, GroupEvidence, Groups, StreamEvidence},
     text::{self, counted, rate},
 };
 
@@ -16,11 +17,26 @@ impl Words for LeakingGroups {
     fn summary(&self, _: &Wording) -> String {
         let more = self.groups.len().checked_sub(GROUPS_IN_SUMMARY).filter(|more| *more > 0);
         let clauses = self.groups.iter().take(GROUPS_IN_SUMMARY).map(clause);
-        clauses.chain(more.map(|more| counted(more, "more group"))).collect::<Vec<_>>().join("; ")
+        let streams = self.streams.first().and_then(|(destination, count)| {
+            let place = if matches!(destination, Destination::Port(_)) { "on" } else { "to" };
+            let is_known = *destination != Destination::Unknown;
+            is_known.then(|| format!("{} {place} {destination}", counted(*count, "open stream")))
+        });
+        clauses
+            .chain(more.map(|more| counted(more, "more group")))
+            .chain(streams)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     fn evidence(&self, _: u32) -> Evidence {
+        let stream = |(to, streams): &(Destination, u32)| StreamEvidence {
+            destination: to.to_string(),
+            streams: *streams,
+        };
+        let streams: Vec<_> = self.streams.iter().take(GROUPS_IN_EVIDENCE).map(stream).collect();
         Evidence {
+            streams: (!streams.is_empty()).then_some(streams),
             goroutines: Some(self.total),
             groups: Some(Groups::Goroutines(
                 self.groups.iter().take(GROUPS_IN_EVIDENCE).map(group).collect(),

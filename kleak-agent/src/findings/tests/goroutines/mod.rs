@@ -1,6 +1,7 @@
 //! The rule on simulated history.
 
 mod scene;
+mod streams;
 
 use scene::{FOR_EVER, Lives, Moment, Outcome, STEP, play};
 

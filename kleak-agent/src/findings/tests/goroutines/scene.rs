@@ -7,7 +7,7 @@ use crate::{
         Detector, FindingKind,
         tests::scene::{Connection, HELD, settings},
     },
-    goroutines::{Census, Cohort, Group, Pass, Reading, Site},
+    goroutines::{Census, Cohort, Group, Pass, Reading, Site, Streams},
     naming::{self, Owner},
     observation::Observation,
     report::{self, Change, Finding},
@@ -90,6 +90,7 @@ pub struct Moment {
     pub connections: Vec<Vec<(u32, Connection)>>,
     /// The outbound connections are the other ends of the inbound ones.
     pub talks_to_itself: bool,
+    pub streams: Streams,
     pub unsupported: Option<Unsupported>,
     pub has_exited: bool,
     pub is_only_look: bool,
@@ -159,7 +160,7 @@ fn observe(now: f32, owner: &Arc<Owner>, mut moment: Moment) -> Observation {
     let census = Census {
         total: moment.groups.iter().map(|group| group.count).sum(),
         groups: moment.groups,
-        ..Census::default()
+        streams: moment.streams,
     };
     let reading = Reading {
         process: PROCESS,
