@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     goroutines,
     naming::{Group, Processes},
-    snapshot::{Holding, ProcessId},
+    snapshot::{Holding, Process, ProcessId},
     stacks::Tracing,
     threads::ProcessThreads,
 };
@@ -35,6 +35,13 @@ impl Observation {
     /// Whether the absence of a socket that the previous observation had says nothing of its fate.
     pub fn has_unfollowed(&self, inode: u32) -> bool {
         self.unfollowed.binary_search(&inode).is_ok()
+    }
+
+    /// A process's threads, less those that are known to be idle and do not wait for their turn in one pool.
+    pub fn needed_threads(&self, process: &Process) -> u32 {
+        let visited = self.threads.binary_search_by_key(&process.id.pid, |it| it.pid).ok();
+        let groups = visited.into_iter().flat_map(|index| &self.threads[index].groups);
+        groups.filter(|it| !it.is_one_pool).fold(process.threads, |rest, it| rest.saturating_sub(it.idle))
     }
 
     /// Whether that very process still runs, and not another with its pid.

@@ -204,6 +204,7 @@ impl Events {
                 let finding = finding.await?;
                 let reason = match (finding.class, finding.kind) {
                     (_, FindingKind::Goroutines) => "GoroutineLeak",
+                    (_, FindingKind::Threads) => "ThreadLeak",
                     (Class::Leak, _) => "ConnectionLeak",
                     (Class::Symptom, _) => "ConnectionTrouble",
                 };

@@ -1,4 +1,4 @@
-//! The metrics of every descriptor, by process name and type.
+//! The metrics of every descriptor, by process name and type, and of every thread.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,6 +14,7 @@ use crate::{
 struct Row {
     types: TypeCounts,
     ratio: Option<f64>,
+    threads: u32,
 }
 
 /// The series of one pass.
@@ -25,13 +26,16 @@ pub struct DescriptorSeries {
 }
 
 impl Row {
-    fn add(&mut self, types: &TypeCounts, ratio: Option<f64>) {
-        self.types.add(types);
-        self.ratio = self.ratio.into_iter().chain(ratio).reduce(f64::max);
+    fn add(&mut self, other: &Self) {
+        self.types.add(&other.types);
+        self.threads = self.threads.saturating_add(other.threads);
+        self.ratio = self.ratio.into_iter().chain(other.ratio).reduce(f64::max);
     }
 
     fn series(&self) -> usize {
-        self.types.0.iter().filter(|count| **count > 0).count() + usize::from(self.ratio.is_some())
+        self.types.0.iter().filter(|count| **count > 0).count()
+            + usize::from(self.ratio.is_some())
+            + usize::from(self.threads > 0)
     }
 }
 
@@ -40,7 +44,8 @@ impl DescriptorSeries {
     pub fn new(processes: &Processes, budget: usize) -> Self {
         let mut rows = BTreeMap::<_, Row>::new();
         for (owner, process) in processes.values() {
-            rows.entry(owner.clone()).or_default().add(&process.types, process.usage_ratio());
+            let row = Row { types: process.types, ratio: process.usage_ratio(), threads: process.threads };
+            rows.entry(owner.clone()).or_default().add(&row);
         }
         if rows.values().map(Row::series).sum::<usize>() <= budget {
             return Self { rows, cut: 0 };
@@ -51,25 +56,28 @@ impl DescriptorSeries {
         });
         let (mut series, other) =
             (Self::default(), Arc::new(Owner { process: "other".into(), ..Owner::default() }));
-        let mut room = budget.saturating_sub(DescriptorType::ALL.len() + 1);
+        let mut room = budget.saturating_sub(DescriptorType::ALL.len() + 2);
         for (mut owner, row) in ranked {
             if let Some(left) = room.checked_sub(row.series()) {
                 room = left;
             } else {
                 (owner, series.cut) = (other.clone(), series.cut + row.series());
             }
-            series.rows.entry(owner).or_default().add(&row.types, row.ratio);
+            series.rows.entry(owner).or_default().add(&row);
         }
         series
     }
 
-    pub fn families(&self) -> [MetricFamily; 2] {
+    pub fn families(&self) -> [MetricFamily; 3] {
         let counts = self.rows.iter().flat_map(|(owner, row)| {
             let labels = |kind: DescriptorType| [owner_labels(owner), vec![("type", kind.as_str())]].concat();
             row.types.ranked().into_iter().map(move |(kind, count)| (labels(kind), f64::from(count)))
         });
         let ratios = self.rows.iter().filter_map(|(owner, row)| Some((owner_labels(owner), row.ratio?)));
+        let threaded = self.rows.iter().filter(|(_, row)| row.threads > 0);
+        let threads = threaded.map(|(owner, row)| (owner_labels(owner), f64::from(row.threads)));
         [
+            family("kleak_threads", "Live threads.", GAUGE, threads),
             family("kleak_descriptors", "Open descriptors, by type.", GAUGE, counts),
             family(
                 "kleak_descriptor_usage_ratio",
@@ -100,6 +108,6 @@ mod tests {
         assert!(series.families().iter().map(|family| family.get_metric().len()).sum::<usize>() <= 41);
         let total: u32 = series.rows.values().map(|row| row.types[DescriptorType::File]).sum();
         assert_eq!(total, processes.values().map(|(_, it)| it.descriptors).sum::<u32>());
-        assert!(series.rows.keys().any(|owner| owner.process == "p0") && series.cut == 174);
+        assert!(series.rows.keys().any(|owner| owner.process == "p0") && series.cut == 176);
     }
 }

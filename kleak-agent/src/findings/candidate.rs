@@ -16,6 +16,7 @@ use crate::{
         limits::evidence::Forecast,
         seen::Seen,
         symptoms::track::MAX_PIDS,
+        threads,
     },
     naming::{Destination, GroupKey, Owner},
     origins::attribution::Provenance,
@@ -71,6 +72,7 @@ pub enum Slot {
         muted: bool,
     },
     Goroutines,
+    Threads,
     Descriptors,
     /// Of descriptors. That of ports is a symptom of one destination.
     Exhausted,
@@ -110,6 +112,7 @@ pub enum Reason {
     TooEarly,
     NotGrowing,
     Descriptors(DescriptorType, Excuse),
+    Threads(threads::evidence::Excuse),
 }
 
 impl About {

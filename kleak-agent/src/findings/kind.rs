@@ -57,6 +57,7 @@ kinds! {
     Goroutines = "goroutines",
     Descriptors = "descriptors",
     Exhausted = "exhausted",
+    Threads = "threads",
 }
 
 impl FindingKind {
@@ -72,6 +73,7 @@ impl FindingKind {
             | Self::HalfClosed
             | Self::Unread
             | Self::Goroutines
+            | Self::Threads
             | Self::Descriptors => Class::Leak,
             Self::WriteAfterFin
             | Self::ResetStorm

@@ -12,6 +12,7 @@ use crate::{
     kinds::{
         connections::{evidence::Unread, history::Side, summary::dominates},
         seen::Seen,
+        threads,
     },
     naming::{Destination, Owner},
     observation::Observation,
@@ -102,6 +103,14 @@ fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, seco
         (Slot::Pile { .. } | Slot::Doubling { .. }, Slot::Descriptors) => {
             matches!(&second.evidence, Seen::DescriptorPile(pile) if pile.episode.members.is_near_limit && brings(first, pile.grown.kind))
         }
+        (Slot::Threads, Slot::Descriptors) => {
+            threads::rule::speaks_for(first, first_is_open, second, second_is_open) == Some(true)
+        }
+        (Slot::Descriptors, Slot::Threads) => {
+            threads::rule::speaks_for(second, second_is_open, first, first_is_open) == Some(false)
+        }
+        // A goroutine that blocks in a system call keeps a thread.
+        (Slot::Goroutines, Slot::Threads) => !second_is_open,
         (Slot::Pile { .. }, Slot::Unread { .. }) => !second_is_open && holds_unread_of(first, second),
         (Slot::Unread { .. }, Slot::Pile { .. }) => {
             first_is_open && !second_is_open && holds_unread_of(second, first)

@@ -9,6 +9,7 @@ pub mod goroutines;
 pub mod limits;
 pub mod seen;
 pub mod symptoms;
+pub mod threads;
 pub mod words;
 
 use rustc_hash::FxHashSet;
@@ -23,6 +24,7 @@ use crate::{
         descriptors::history::DescriptorHistory,
         goroutines::rule::Goroutines,
         symptoms::tracks::{Present, Tracks},
+        threads::history::ThreadHistory,
     },
     naming::Owner,
 };
@@ -35,6 +37,7 @@ pub struct Kinds {
     pub connections: SocketHistory,
     pub descriptors: DescriptorHistory,
     pub goroutines: Goroutines,
+    pub threads: ThreadHistory,
 }
 
 impl Kinds {
@@ -54,6 +57,8 @@ impl Kinds {
         self.goroutines.evaluate(context, &self.connections, &mut proposals);
         self.descriptors.record(clock.step(), observation);
         descriptors::rule::evaluate(context, &self.descriptors, &mut proposals);
+        self.threads.record(clock, observation);
+        threads::rule::evaluate(context, &mut self.threads, &self.descriptors, &mut proposals);
         proposals.candidates.extend(limits::exhausted::descriptors(context));
         proposals.candidates.extend(limits::exhausted::ports(context));
 

@@ -8,6 +8,7 @@ use super::{
     goroutines::evidence::LeakingGroups,
     limits::evidence::{FullProcess, FullRange},
     symptoms::evidence::{AcceptBacklog, Churn, ResetStorm, Stalled, Unanswered, WriteAfterFin},
+    threads::evidence::IdleThreads,
     words::Words,
 };
 use crate::growth::Episode;
@@ -39,6 +40,7 @@ seen! {
     Pile, Released, Filling, Doubling, Unread,
     DescriptorPile,
     LeakingGroups,
+    IdleThreads,
     WriteAfterFin, ResetStorm, Churn, Stalled, AcceptBacklog, Unanswered,
     FullProcess, FullRange,
 }

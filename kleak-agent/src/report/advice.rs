@@ -3,7 +3,7 @@
 use super::finding::Finding;
 use crate::{
     findings::FindingKind,
-    kinds::{connections, descriptors, goroutines, limits, symptoms, words::Advice},
+    kinds::{connections, descriptors, goroutines, limits, symptoms, threads, words::Advice},
     snapshot::DescriptorType,
 };
 
@@ -23,6 +23,7 @@ impl Finding {
             FindingKind::Unanswered => symptoms::advice::UNANSWERED,
             FindingKind::Churn => symptoms::advice::CHURN,
             FindingKind::Goroutines => goroutines::advice::GOROUTINES,
+            FindingKind::Threads => threads::advice::THREADS,
             FindingKind::Descriptors => descriptors::advice::of_type(
                 self.evidence.descriptor_type.map_or(DescriptorType::Other, |name| name.0),
             ),

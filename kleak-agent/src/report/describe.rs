@@ -13,7 +13,7 @@ use crate::{
     },
     kinds::{
         connections::summary::{Sockets, dominates},
-        descriptors, limits,
+        descriptors, limits, threads,
         words::Wording,
     },
     naming::{Destination, Owner},
@@ -67,6 +67,7 @@ pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
 pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candidate::Note) -> Note {
     let noun = match about.kind {
         FindingKind::Goroutines => "goroutine",
+        FindingKind::Threads => "thread",
         _ if *is_growing => "connection",
         FindingKind::Abandoned => "unused connection",
         _ => "ended connection",
@@ -83,6 +84,7 @@ pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candida
     };
     let reason = match reason {
         Reason::Descriptors(_, excuse) => descriptors::words::excuse(*excuse).into(),
+        Reason::Threads(excuse) => threads::words::excuse(*excuse).into(),
         Reason::InUse => "they are in use, so their number follows the load".into(),
         Reason::Relayed if is_inbound => "its outbound connections grow with them, as a proxy's do".into(),
         Reason::Relayed => "its inbound connections grow with them, as a proxy's do".into(),

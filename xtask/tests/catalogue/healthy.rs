@@ -108,6 +108,11 @@ crate::rows! {
             .showing("kleak_resets_received_total", ("outcome", "error"), 200)
     }
 
+    fn more_and_more_event_loops_that_all_work_are_healthy() -> Row {
+        let acts = [xtask::workload::play::Act::StartLoop { works: true }, Close];
+        Row::healthy(server().calls(0.0..3.0 * W, 120, &acts)).showing("kleak_threads", ("process", "client"), 121)
+    }
+
     fn a_slow_reader_is_healthy() -> Row {
         let pair = Pair::serving(SERVER, &[]).calls(0.0..1.0, 3, &[Fill, Wait(0.5), Fill]);
         Row::healthy(pair).showing("kleak_stale_sockets", ("state", "established"), 3)

@@ -6,7 +6,9 @@ use xtask::{
     demo::incidents,
     lab::Pair,
     workload::play::{
-        Act::{Abort, Attend, AwaitData, AwaitEnd, Bequeath, Close, Ping, Read, Shutdown, Wait, Write},
+        Act::{
+            Abort, Attend, AwaitData, AwaitEnd, Bequeath, Close, Ping, Read, Shutdown, StartLoop, Wait, Write,
+        },
         Manner,
     },
 };
@@ -20,6 +22,15 @@ use crate::{
 const SPAN: std::ops::Range<f64> = 0.0..3.0 * W;
 
 crate::rows! {
+    fn an_idle_event_loop_for_each_attempt_is_a_leak_of_threads() -> Row {
+        let pair = Pair::serving(SERVER, &[Attend]).calls(SPAN, 120, &[StartLoop { works: false }, Close]);
+        Row::new(pair).showing("kleak_threads", ("process", "client"), 121).expect(leak("threads", "").with(|finding| {
+            let evidence = &finding["evidence"];
+            evidence["groups"] == serde_json::json!([{"name": "loop-#", "count": 120}])
+                && evidence["along_with"][0]["type"] == "epoll"
+        }))
+    }
+
     fn an_informer_that_opens_two_watches_for_each_one_is_doubling() -> Row {
         let period = |finding: &serde_json::Value| is_near(&finding["evidence"]["doubling_seconds"], W / 2.0);
         // 128, at 3.5 windows, is the first count past 64.

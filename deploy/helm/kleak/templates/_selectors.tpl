@@ -23,8 +23,8 @@ selector.rs and unmatchable.rs in kleak-agent/src/findings. `cargo xtask deploy 
       "direction" (list "outbound" "inbound")
       "class" (list "leak" "symptom")
       "kind" (list "doubling" "abandoned" "close_wait" "dead_fd" "half_closed" "write_after_fin" "reset_storm" "stalled"
-                   "unread" "accept_queue" "unanswered" "churn" "goroutines" "descriptors" "exhausted") }}
-{{- $leaks := list "doubling" "abandoned" "close_wait" "dead_fd" "half_closed" "unread" "goroutines" "descriptors" }}
+                   "unread" "accept_queue" "unanswered" "churn" "goroutines" "threads" "descriptors" "exhausted") }}
+{{- $leaks := list "doubling" "abandoned" "close_wait" "dead_fd" "half_closed" "unread" "goroutines" "threads" "descriptors" }}
 
 {{- /* Only a comma outside {a,b} ends a term. */}}
 {{- $lines := "" }}

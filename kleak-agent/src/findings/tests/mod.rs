@@ -20,4 +20,5 @@ pub mod scene;
 mod selectors;
 mod shapes;
 mod symptoms;
+mod threads;
 mod traffic;

@@ -25,7 +25,7 @@ pub struct DescriptorHistory(FxHashMap<Arc<Owner>, OwnerDescriptors>);
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct OwnerDescriptors {
     pub populations: BTreeMap<DescriptorType, DescriptorPopulation>,
-    /// Those of all its processes.
+    /// Those of all its processes, less the threads that are idle for no known reason.
     pub threads: Demand,
     pub connections: Demand,
     /// The descriptors of any type that are no surplus, and so stand for live files and peers.
@@ -41,7 +41,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    fn record(&mut self, step: Windows, count: u32) {
+    pub fn record(&mut self, step: Windows, count: u32) {
         self.now.follow(step, count);
         self.highest.follow(step, count.max(self.highest()));
     }
@@ -131,7 +131,7 @@ impl OwnerDescriptors {
     ) {
         let all = sum(processes.iter().flat_map(|it| other_types().map(|kind| it.types[kind])));
         self.distinct.follow(step, all.saturating_sub(sum(holdings.iter().map(|it| it.surplus))));
-        self.threads.record(step, sum(processes.iter().map(|it| it.threads)));
+        self.threads.record(step, sum(processes.iter().map(|it| observation.needed_threads(it))));
         self.connections.record(step, sum(processes.iter().map(|it| it.types[DescriptorType::Tcp])));
         for (kind, population) in &mut self.populations {
             population.holders.clear();

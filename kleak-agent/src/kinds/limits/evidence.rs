@@ -38,11 +38,13 @@ impl Resource {
 pub struct Forecast {
     pub fds: Option<Duration>,
     pub ports: Option<Duration>,
+    #[serde(default)]
+    pub threads: Option<Duration>,
 }
 
 impl Forecast {
     pub fn iter(self) -> impl Iterator<Item = (Duration, Resource)> {
-        [(self.fds, Resource::Fds), (self.ports, Resource::Ports)]
+        [(self.fds, Resource::Fds), (self.ports, Resource::Ports), (self.threads, Resource::Threads)]
             .into_iter()
             .filter_map(|(left, of)| Some((left?, of)))
     }

@@ -114,7 +114,7 @@ fn full_process(
     let full = FullProcess { used, limit, types, targets, exits, has_exited: false, process, until };
     let about = About { owner: owner.clone(), group: None, kind: FindingKind::Exhausted };
     Candidate {
-        forecast: Forecast { fds: gauge.is_at_limit().then_some(Duration::ZERO), ports: None },
+        forecast: Forecast { fds: gauge.is_at_limit().then_some(Duration::ZERO), ..Forecast::default() },
         history: gauge.count.points(clock),
         ..Candidate::new(Slot::Exhausted, about, full)
     }
@@ -221,6 +221,7 @@ fn full_range(context: &Context, key: &GroupKey, shortage: &Shortage) -> Option<
     let candidate = Candidate {
         forecast: Forecast {
             fds: None,
+            threads: None,
             ports: (is_failing || gauge.is_some_and(Gauge::is_at_limit)).then_some(Duration::ZERO),
         },
         ..Candidate::new(slot, about, range)

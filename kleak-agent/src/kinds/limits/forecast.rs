@@ -19,9 +19,13 @@ pub fn add(context: &Context, candidate: &mut Candidate) {
     {
         return;
     }
+    // Threads use up descriptors only if they hold some.
+    if candidate.slot == Slot::Threads && candidate.companions.is_empty() {
+        return;
+    }
     let age = candidate.onset.map_or(f32::INFINITY, |onset| context.clock.since(onset));
     let leak = Leak { context, candidate, age };
-    candidate.forecast = Forecast { fds: leak.descriptors(), ports: leak.ports() };
+    candidate.forecast = Forecast { fds: leak.descriptors(), ports: leak.ports(), ..candidate.forecast };
 }
 
 struct Leak<'a> {

@@ -40,6 +40,11 @@ pub enum Act {
     Deafen,
     /// Leaves the descriptor to a new child process, `sleep`.
     Bequeath,
+    /// Starts a thread, `loop-N`, that waits in a selector of its own and wakes once a second. It never ends.
+    StartLoop {
+        /// Whether it writes a line each time.
+        works: bool,
+    },
     /// Closes it.
     Close,
     /// Closes it with a reset.

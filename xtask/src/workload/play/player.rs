@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
-    io::{self, ErrorKind, Read},
+    io::{self, ErrorKind, Read, Write},
     mem::MaybeUninit,
     net::{Shutdown, SocketAddr},
     os::fd::OwnedFd,
@@ -178,6 +178,7 @@ impl Stage {
                 Act::Fill => while socket.send_with_flags(&vec![0; 1 << 16], libc::MSG_DONTWAIT).is_ok() {},
                 Act::Shutdown => socket.shutdown(Shutdown::Write)?,
                 Act::Deafen => deafen(socket)?,
+                Act::StartLoop { works } => start_loop(id, works)?,
                 Act::Bequeath => {
                     let descriptor = OwnedFd::from(socket.try_clone()?);
                     Command::new("sleep").arg("600").stdin(descriptor).spawn()?;
@@ -191,6 +192,18 @@ impl Stage {
         }
         Ok(())
     }
+}
+
+fn start_loop(number: u64, works: bool) -> Result<()> {
+    let (poll, second) = (epoll::create(epoll::CreateFlags::CLOEXEC)?, Duration::from_secs(1).try_into()?);
+    let mut log = works.then(|| std::fs::File::create("/dev/null")).transpose()?;
+    std::thread::Builder::new().name(format!("loop-{number}")).spawn(move || {
+        loop {
+            let _ = epoll::wait(&poll, &mut [MaybeUninit::uninit(); 1], Some(&second));
+            let _ = log.as_mut().map(|log| log.write_all(&[b'.'; 100]));
+        }
+    })?;
+    Ok(())
 }
 
 /// Makes a call in a new process of this one's name, and waits for its end.
