@@ -11,7 +11,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, WaitOptions, getpid, wait};
 
-use super::{NODE, NODE_IP, import, isolation, kubectl, state};
+use super::{
+    isolation,
+    node::{NODE, NODE_IP, import, kubectl, state},
+};
 use crate::shell::{Run, eventually, root};
 
 /// The API server is a static pod, as kubeadm makes it. It runs while this file exists.

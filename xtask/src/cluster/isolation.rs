@@ -4,7 +4,10 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
 
-use super::{NODE, NODE_IP, cgroups::Hierarchy, state};
+use super::{
+    cgroups::Hierarchy,
+    node::{NODE, NODE_IP, state},
+};
 use crate::shell::Run;
 
 /// The kubelet sets these for the whole machine unless it reads the values that it wants, so it is shown files.

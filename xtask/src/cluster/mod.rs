@@ -6,6 +6,7 @@
 mod cgroups;
 mod init;
 mod isolation;
+mod node;
 mod pki;
 
 use std::{
@@ -23,6 +24,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 pub use init::{APISERVER_MANIFEST, daemon, init};
+pub use node::{NODE, NODE_IP, cgroup, import, kubectl, state};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -32,12 +34,6 @@ use crate::{
     shell::{Run, as_root, root, target},
     tools,
 };
-
-/// The node's name.
-pub const NODE: &str = "node-1";
-
-/// The node's address, in its own network.
-pub const NODE_IP: &str = "10.200.0.1";
 
 const PACKAGES: [&str; 9] = [
     "busybox-static",
@@ -50,11 +46,6 @@ const PACKAGES: [&str; 9] = [
     "openssl",
     "runc",
 ];
-
-/// The node's disk, which stays until the next start. The node sees `var/log` here as `/var/log`.
-pub fn state() -> PathBuf {
-    target().join("cluster")
-}
 
 /// Starts the node, runs `command` in it, and removes the node however that ends.
 pub fn run(command: &[OsString]) -> Result<()> {
@@ -105,22 +96,6 @@ pub fn run(command: &[OsString]) -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(100));
     }
-}
-
-/// Runs kubectl with these arguments, which are split at spaces. For use inside the node.
-pub fn kubectl(arguments: &str) -> Result<String> {
-    Command::new("kubectl").args(arguments.split_whitespace()).read()
-}
-
-/// The node's own cgroup v2 folder, above all of its pods. For use inside the node.
-pub fn cgroup() -> Result<PathBuf> {
-    let unified = cgroups::Hierarchy::all()?.into_iter().find(|it| it.controllers.is_empty());
-    Ok(unified.context("no cgroup v2")?.mount)
-}
-
-/// Makes an image archive known to the node's runtime. For use inside the node.
-pub fn import(archive: &Path) -> Result<()> {
-    Command::new("ctr").args(["--namespace", "k8s.io", "images", "import"]).arg(archive).read().map(drop)
 }
 
 /// Installs what the node runs, and returns its `PATH`.

@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{NODE, NODE_IP};
+use super::node::{NODE, NODE_IP};
 use crate::shell::Run;
 
 /// Fills `folder` with `ca.crt`, `tokens.key` and, for each component, `NAME.crt`, `NAME.key` and `NAME.conf`.

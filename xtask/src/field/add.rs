@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, process::Command};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::{Expected, folder};
+use super::case::{Expected, folder};
 use crate::{build, shell::Run};
 
 /// Its command line.

@@ -10,7 +10,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::folder;
+use crate::shell::root;
+
+/// The corpus: `field` in the checkout.
+pub fn folder() -> PathBuf {
+    root().join("field")
+}
 
 /// One scene of real software, and what kleak must say about it.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    Case,
+    case::Case,
     play::{FEWEST_CENSUSES, LONGEST_STALL},
     runtimes,
 };
@@ -97,7 +97,7 @@ impl OnNode {
         pods::offer(&self.programs)?;
         pods::start(&pods::pod("web", "exec sleep 1000d"))?;
         pods::start_stuck()?;
-        let cases = super::cases()?;
+        let cases = super::case::cases()?;
         let mut discarded = Vec::new();
         for recording in &self.recordings {
             let case =

@@ -17,10 +17,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-pub use case::{Case, Expected, Play, Process, Wait, cases};
+pub use case::{Case, Expected, Play, Process, Wait, cases, folder};
 use placeholders::Installed;
 
-use crate::{build, python, shell::root};
+use crate::{build, python};
 
 /// The command line of `cargo xtask field`.
 #[derive(clap::Args)]
@@ -127,9 +127,4 @@ pub fn lint() -> Result<()> {
     cases()?;
     python::lint(&folder().join("programs/python"))?;
     runtimes::lint()
-}
-
-/// The corpus: `field` in the checkout.
-pub fn folder() -> PathBuf {
-    root().join("field")
 }

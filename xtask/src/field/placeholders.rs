@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Case, Play, folder, runtimes, software};
+use super::{
+    case::{Case, Play, folder},
+    runtimes, software,
+};
 
 /// The paths of the programs that have been installed or built so far, by placeholder.
 #[derive(Default)]

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
 use super::{
-    Case, Play, Process, Wait,
+    case::{Case, Play, Process, Wait},
     placeholders::{Installed, Placeholders},
 };
 use crate::{

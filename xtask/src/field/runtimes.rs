@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::folder;
+use super::case::folder;
 use crate::{
     go,
     node::{eslint, npm},
