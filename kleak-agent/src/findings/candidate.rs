@@ -9,7 +9,7 @@ use crate::{
     growth::Point,
     kinds::{
         connections::{
-            history::{Place, Side},
+            place::{Place, Side},
             summary::Sockets,
         },
         descriptors::evidence::{Excuse, Grown},

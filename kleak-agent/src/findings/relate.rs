@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     kinds::{
-        connections::{evidence::Unread, history::Side, summary::dominates},
+        connections::{evidence::Unread, place::Side, summary::dominates},
         seen::Seen,
         threads,
     },

@@ -170,9 +170,25 @@ impl FindingStore {
         for finding in &changes {
             self.cleared.push_front(finding.clone());
         }
-        self.cleared.truncate(MAX_CLEARED);
+        self.forget_cleared();
         changes.extend(opened);
         changes
+    }
+
+    /// Keeps the list of cleared findings within its bound. Pods take turns, each with its newest that is left.
+    fn forget_cleared(&mut self) {
+        if self.cleared.len() <= MAX_CLEARED {
+            return;
+        }
+        let mut counts = BTreeMap::new();
+        let turns = self.cleared.iter().enumerate().map(|(index, finding)| {
+            let Owner { namespace, pod, unit, .. } = &*finding.about.owner;
+            (*counts.entry((namespace, pod, unit)).and_modify(|turn| *turn += 1).or_insert(0), index)
+        });
+        let turns: Vec<_> = turns.collect();
+        let last = *turns.clone().select_nth_unstable(MAX_CLEARED - 1).1;
+        let mut turns = turns.into_iter();
+        self.cleared.retain(|_| turns.next().is_some_and(|turn| turn <= last));
     }
 }
 

@@ -13,6 +13,8 @@ use super::{
 
 /// A released leak is watched until it would have gained this many more. At random, one at least then comes.
 const AWAITED: f32 = 8.0;
+/// A leak may pause for this long after a release, if it is known to come back or its process is held up.
+const LONGEST_LULL: Windows = 3.0;
 
 /// A population, as [`judge`] sees it. All times are ages, counted back from the present census.
 pub trait Growing {
@@ -50,6 +52,11 @@ pub trait Growing {
 
     /// How many members an open leak has gained since its release, and those members.
     fn regained(&self, open: &Episode<Self::Members>, since: Windows) -> (u32, Self::Members);
+
+    /// Whether something has slowed the process since the release, so that a leak which goes on would gain little.
+    fn is_held_up(&self, _open: &Episode<Self::Members>, _since: Windows) -> bool {
+        false
+    }
 }
 
 /// The shortest and the longest growth that show a leak.
@@ -71,6 +78,8 @@ pub struct Episode<Members> {
     pub rate: f32,
     /// When most of its members went, while it is still open whether the leak goes on.
     pub released_at: Option<Duration>,
+    /// It has gone on after a release before.
+    pub has_resumed: bool,
 }
 
 pub enum Outcome<Members, Excuse> {
@@ -88,7 +97,11 @@ impl Found {
 
 impl<Members> Episode<Members> {
     pub fn new(members: Members, onset: Duration, span: Windows, rate: f32) -> Self {
-        Self { members, onset, span, rate, released_at: None }
+        Self { members, onset, span, rate, released_at: None, has_resumed: false }
+    }
+
+    pub fn has_been_released(&self) -> bool {
+        self.released_at.is_some() || self.has_resumed
     }
 
     /// How fast it grows now, if it does. `gain` tells what a part of the past has added to `floor`.
@@ -141,6 +154,7 @@ fn renew<G: Growing>(
         span: open.map_or(span, |open| open.span.min(span)),
         rate: found.shortest.gain as f32 / span,
         released_at: None,
+        has_resumed: open.is_some_and(Episode::has_been_released),
     })
 }
 
@@ -161,8 +175,10 @@ fn last<G: Growing>(
         (population.regained(open, since), open.rate * (since - UNUSED_AFTER));
     // It has leaked before, so half of the gain that shows a new leak will do, at a quarter of its earlier rate.
     if regained >= SLOW_GAIN / 2 && regained as f32 >= expected / 4.0 {
-        return Some(Episode { members, released_at: None, ..*open });
+        return Some(Episode { members, released_at: None, has_resumed: true, ..*open });
     }
-    let may_resume = expected < AWAITED || regained as f32 >= expected / AWAITED;
+    let may_resume = expected < AWAITED
+        || regained as f32 >= expected / AWAITED
+        || since < LONGEST_LULL && (open.has_resumed || population.is_held_up(open, since));
     may_resume.then(|| Episode { released_at: Some(released_at), ..open.clone() })
 }

@@ -35,6 +35,8 @@ const STAYING: f32 = 25.0;
 
 /// A part that gains this many times as much as the others is left out of a rate.
 const POOL: f32 = 10.0;
+/// The share of a gain that is as good as all of it.
+const NEARLY_ALL: f32 = 0.9;
 
 /// A stretch that shows a leak, and what it gained.
 #[derive(Clone, Debug)]
@@ -117,7 +119,12 @@ pub fn rate(floor: &Floor, span: Windows, age: Windows, gain: impl Fn(&Stretch) 
     let known = age.min(floor.known());
     // The newest members include those that are only passing through.
     let start = if known > 2.0 * UNUSED_AFTER { UNUSED_AFTER } else { 0.0 };
-    let stretch = start..known.min(start + span.max(SLOW));
+    let whole = start..known.min(start + span.max(SLOW));
+    // Where nearly all of the gain is recent and steady, the leak began or sped up then, and the rest is not its pace.
+    let nearly_all = gain(&whole) as f32 * NEARLY_ALL;
+    let lengths = std::iter::successors(Some(whole.end - start), |length| Some(length / LADDER));
+    let mut recent = lengths.take_while(|length| *length >= UNUSED_AFTER).map(|length| start..start + length);
+    let stretch = recent.find(|it| steady(it, &gain) as f32 >= nearly_all).unwrap_or(whole);
     // Bursts are part of an uneven leak, and count. A single one that dwarfs all the rest is a pool.
     let (all, largest) = (gain(&stretch), parts(&stretch).map(|part| gain(&part)).max().unwrap_or(0));
     let rest = all.saturating_sub(largest) as f32 / f32::from(PARTS - 1);

@@ -1,11 +1,7 @@
 //! What a rule is given to judge.
 
 use super::{
-    connections::{
-        history::{OwnerView, Side},
-        stranding::Held,
-        summary,
-    },
+    connections::{held::Held, history::OwnerView, place::Side, summary},
     limits::headroom::{Gauge, Headroom},
     seen::Seen,
 };

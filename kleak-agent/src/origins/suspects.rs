@@ -2,7 +2,7 @@
 //!
 //! Only sockets that are opened or used after the arming can be named, so it must come well before a finding.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +71,7 @@ impl Suspects {
         let growing = growing.iter().filter_map(id).filter(|process| !settled.contains(process));
         for (process, has_finding) in wanted.iter().map(|it| (*it, true)).chain(growing.map(|it| (it, false)))
         {
-            self.ask(clock, process, has_finding);
+            self.ask(clock, observation, process, has_finding);
         }
         self.armed = self
             .turns
@@ -82,18 +82,29 @@ impl Suspects {
     }
 
     /// Gives a process its turn if it has rested and there is room. A process with a finding skips a suspect's
-    /// rest, and takes a suspect's place if there is no room.
-    fn ask(&mut self, clock: &Clock, process: ProcessId, has_finding: bool) {
+    /// rest, and takes a suspect's place if there is no room. So does a process of a pod that has fewer armed than another.
+    fn ask(&mut self, clock: &Clock, observation: &Observation, process: ProcessId, has_finding: bool) {
         let turn = self.turns.get(&process).copied().unwrap_or_default();
         if clock.now < turn.rests_until && (turn.has_finding || !has_finding) {
             return;
         }
         let others = self.turns.iter_mut().filter(|(id, turn)| **id != process && clock.now < turn.until);
-        let mut others: Vec<_> = others.map(|(_, turn)| turn).collect();
+        let pod = |id: &ProcessId| {
+            observation.processes.get(&id.pid).map(|(it, _)| (&it.namespace, &it.pod, &it.unit))
+        };
+        let others: Vec<_> = others.map(|(id, turn)| (pod(id), turn)).collect();
         if others.len() >= MAX_ARMED {
-            let Some(displaced) = others.iter_mut().find(|turn| has_finding && !turn.has_finding) else {
-                return;
+            let pods: Vec<_> = others.iter().map(|(pod, _)| *pod).collect();
+            let armed_in = |of| pods.iter().filter(|pod| **pod == of).count();
+            let yields = |(of, turn): &(_, &mut Turn)| {
+                has_finding && !turn.has_finding
+                    || has_finding == turn.has_finding && armed_in(*of) > armed_in(pod(&process)) + 1
             };
+            let displaced = others
+                .into_iter()
+                .filter(yields)
+                .min_by_key(|(of, turn)| (turn.has_finding, Reverse(armed_in(*of))));
+            let Some((_, displaced)) = displaced else { return };
             displaced.until = clock.now;
         }
         let stint = if has_finding { FINDING_STINT } else { STINT };

@@ -16,13 +16,12 @@ use crate::{
 const MAX_STACKS: usize = 8192;
 /// The kinds of closed connection that are kept of one process.
 const MAX_CLOSED: usize = 256;
-/// Sockets on the whole node. Each arming adds at most the kernel's 16,384.
-const MAX_SOCKETS: usize = 1 << 15;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TraceHistory {
     pub has_stacks: bool,
     /// By inode, with the segments that the socket had sent when it was last traced.
+    /// Only sockets of the sample are kept, so its bounds hold here too.
     sockets: FxHashMap<u32, (Trace, u32)>,
     stacks: FxHashMap<u32, Stack>,
     /// By pid, as is the next.
@@ -70,9 +69,7 @@ impl TraceHistory {
                 (None, Some((trace, _))) => trace,
                 (None, None) => continue,
             };
-            if self.sockets.len() < MAX_SOCKETS {
-                self.sockets.insert(socket.inode, (trace, socket.sent.segments));
-            }
+            self.sockets.insert(socket.inode, (trace, socket.sent.segments));
         }
     }
 

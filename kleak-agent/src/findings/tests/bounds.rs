@@ -143,3 +143,17 @@ fn bytes(track: &Track) -> usize {
             .map(Series::heap_bytes)
             .sum::<usize>()
 }
+
+#[test]
+fn a_pod_whose_findings_keep_clearing_leaves_another_pods_in_the_list() {
+    let detector = run(20, |now| {
+        let stalled = |pod, address| {
+            group(pod, Connection { unanswered_from: 0.0, ..to(address) }, now, [now - 1.0].into_iter())
+        };
+        let first = u32::try_from(Duration::from_secs_f64(now).as_secs()).unwrap() * 16;
+        let noisy = (first..first + 16).filter(|_| now % 1.0 < 0.1).map(|address| stalled("noisy", address));
+        noisy.chain((now < 0.1).then(|| stalled("quiet", 0))).collect()
+    });
+    let cleared: Vec<_> = detector.all().into_iter().filter(|finding| finding.cleared.is_some()).collect();
+    assert_eq!((cleared.len(), cleared[199].owner.pod.as_str()), (200, "quiet"));
+}

@@ -225,3 +225,30 @@ fn a_finding_ends_with_its_process() {
     let outcome = run(7, |now| Vec::from_iter((now < 5.0).then(|| app().with(Udp, 50.0 * now, Some("x")))));
     assert_eq!(outcome.clears(FindingKind::Descriptors, 5.0..5.1), ClearReason::ProcessExited);
 }
+
+/// Four workers that are replaced in turn after two windows. `held` gives the descriptors of one by its age.
+fn recycled(now: f64, held: impl Fn(f64) -> f64) -> Vec<Holder> {
+    let turns = (0..4).map(|behind| whole(now * 2.0) + behind);
+    let worker = |turn: u32| {
+        let start = f64::from(turn) / 2.0 - 1.5;
+        holder(100 + turn, start).with(Udp, held(now - start), Some("10.0.0.9:8125"))
+    };
+    turns.map(worker).collect()
+}
+
+#[test]
+fn a_leak_in_workers_that_are_recycled_in_turn_is_one_finding_that_stays_open() {
+    let finding = run(16, |now| recycled(now, |age| 15.0 * age)).reports(FindingKind::Descriptors, 3.5);
+    assert!(
+        finding.summary.contains("(10.0.0.9:8125)") && is_near(&finding, "growth_per_hour", 360.0, 0.15),
+        "{finding:?}"
+    );
+    assert!(finding.evidence.count.is_some_and(|count| count <= 75), "{finding:?}");
+}
+
+#[test]
+fn recycled_workers_that_each_open_their_descriptors_once_are_silent() {
+    run(16, |now| recycled(now, |_| 30.0)).is_silent();
+    run(16, |now| recycled(now, |age| (100.0 * age).min(30.0))).is_silent();
+    run(16, |now| recycled(now, |age| if age < 1.0 { 4.0 } else { 30.0 })).is_silent();
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{stranding::Held, usage::Usage};
+use super::{held::Held, usage::Usage};
 use crate::{
     growth::{Clock, Population, Windows},
     observation::Observation,

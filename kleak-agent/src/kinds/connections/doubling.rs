@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{
     evidence::Doubling,
-    history::{OwnerView, Place, Side},
-    stranding::Held,
+    held::Held,
+    history::OwnerView,
+    place::{Place, Side},
     summary::{Sockets, dominates},
 };
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
         kind::FindingKind,
     },
     growth::{
-        Clock, LASTING, Population, Series,
+        Clock, Episode, LASTING, Population, Series,
         exponential::{Fit, fit},
         nearest,
     },
@@ -64,6 +65,11 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
         return proposals
             .candidates
             .extend(lasting.and_then(|series| Some(propose(follow(clock, open, series)?, series))));
+    }
+    // A known leak that picks up speed again after a collection draws the same curve.
+    let pile = context.open_evidence(view.owner, &Slot::Pile { side, muted }).and_then(Seen::pile);
+    if pile.is_some_and(Episode::has_been_released) {
+        return;
     }
     // Ended inbound sockets are a leak by the growth rule, which a symptom must not stand in for.
     let places = populations().map(|it| Some(it.place)).chain([None]).filter(|_| side != Side::InboundEnded);

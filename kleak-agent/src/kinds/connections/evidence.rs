@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::Place;
+use super::place::Place;
 use crate::{growth::Episode, kinds::symptoms::tally::StateCounts, snapshot::SocketState};
 
 /// Sockets that are held and not used.

@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     departures::Departures,
-    stranding::{self, Held},
+    held::Held,
+    neighbours::Neighbours,
+    place::{Place, Side},
+    relaying::Flows,
+    stranding,
+    traffic::Activity,
     usage::Usage,
 };
 use crate::{
@@ -25,39 +30,6 @@ const MAX_PLACES: usize = 64;
 /// A group whose name changes stays in its place once that has this much history. A list of Services that is a few
 /// seconds late leaves none worth keeping, and then each Service is better off in a place of its own.
 const WORTH_KEEPING: Windows = 0.125;
-
-/// Where the sockets of one population lead. Bare addresses on one port are one place, since they are mostly
-/// the replicas of one service, or one name that moves.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Place {
-    Port(u16),
-    Named(Destination),
-}
-
-/// Outbound sockets are one population in any state, for a leaked socket changes state as it ages. Inbound ones are
-/// two: while a client is there it may be to blame, and once the connection has ended only the server can be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Side {
-    Outbound,
-    InboundOpen,
-    InboundEnded,
-}
-
-impl Side {
-    pub const ALL: [Self; 3] = [Self::Outbound, Self::InboundOpen, Self::InboundEnded];
-
-    pub fn direction(self) -> Direction {
-        if self == Self::Outbound { Direction::Outbound } else { Direction::Inbound }
-    }
-
-    fn of(direction: Direction, usage: &Usage) -> Self {
-        match direction {
-            Direction::Outbound => Self::Outbound,
-            Direction::Inbound if usage.ended > 0.0 => Self::InboundEnded,
-            Direction::Inbound => Self::InboundOpen,
-        }
-    }
-}
 
 /// The sockets of every owner.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -79,6 +51,7 @@ pub struct OwnerHistory {
     pub recent_clients: Series,
     /// Outbound sockets that are not stranded.
     pub unstranded: Floor,
+    pub flows: Flows,
 }
 
 /// One owner at one census.
@@ -109,9 +82,10 @@ impl SocketHistory {
             present.entry(&group.key.owner).or_default().push(group);
             self.0.entry(group.key.owner.clone()).or_default();
         }
+        let neighbours = Neighbours::new(observation);
         self.0.retain(|owner, history| {
             let mut sockets =
-                history.record(clock, observation, present.get(&**owner).map_or(&[], Vec::as_slice));
+                history.record(clock, &neighbours, present.get(&**owner).map_or(&[], Vec::as_slice));
             let populations = history.populations.iter().map(|(key, (population, _))| PopulationView {
                 side: key.0,
                 place: &key.1,
@@ -146,10 +120,12 @@ impl OwnerHistory {
         self.clients.floor.count().saturating_sub(nearest(self.recent_clients.at(0.0)))
     }
 
-    fn record<'a>(&mut self, clock: &Clock, observation: &Observation, groups: &[&'a Group]) -> Sorted<'a> {
+    fn record<'a>(&mut self, clock: &Clock, neighbours: &Neighbours, groups: &[&'a Group]) -> Sorted<'a> {
+        let observation = neighbours.observation;
         self.follow_renames(groups);
         let mut places = self.recognise(clock, groups);
-        stranding::mark(&mut places.values_mut().flatten().collect::<Vec<_>>(), clock);
+        self.flows.mark_use(&mut places, clock);
+        stranding::mark(&mut places.values_mut().flatten().collect::<Vec<_>>(), clock, neighbours);
         let earlier = std::mem::take(&mut self.usage);
         for ((side, place), (population, departures)) in &mut self.populations {
             let key = (side.direction(), place.clone());
@@ -227,13 +203,14 @@ impl OwnerHistory {
             let held = places.entry(key).or_default();
             held.reserve(group.sockets.len());
             held.extend(sockets.map(|socket| {
-                let mut usage = match known.binary_search_by_key(&socket.inode, |usage| usage.inode) {
-                    Ok(index) => known[index].update(socket, direction, clock),
-                    Err(_) => Usage::first_seen(socket, direction, clock),
-                };
+                let (mut usage, activity) =
+                    match known.binary_search_by_key(&socket.inode, |usage| usage.inode) {
+                        Ok(index) => known[index].update(socket, direction, clock),
+                        Err(_) => (Usage::first_seen(socket, direction, clock), Activity::default()),
+                    };
                 // Not only at first sight: the event of a socket that is born during a census comes with the next.
                 usage.is_own |= openers.contains(&socket.pid);
-                Held::new(socket, &group.key, usage)
+                Held::new(socket, &group.key, usage, activity)
             }));
         }
         for sockets in places.values_mut() {

@@ -8,23 +8,29 @@ pub mod departures;
 mod doubling;
 pub mod ends;
 pub mod evidence;
+pub mod held;
 pub mod history;
+pub mod neighbours;
 mod notes;
 mod one_look;
 pub mod other_ends;
 mod pile;
+pub mod place;
+pub mod relaying;
+mod rhythm;
 mod side;
-pub mod stranding;
+mod stranding;
 pub mod summary;
 mod surplus;
 mod suspicion;
-mod traffic;
+pub mod traffic;
+mod twins;
 mod unread;
 pub mod usage;
 pub mod words;
 
 use super::{
-    connections::history::{OwnerView, Side},
+    connections::{history::OwnerView, place::Side},
     context::Context,
 };
 use crate::findings::candidate::Proposals;

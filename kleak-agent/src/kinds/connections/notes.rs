@@ -1,9 +1,10 @@
 //! Growth and levels that are no leak, each with the first signal that speaks for it.
 
 use super::{
-    history::{OwnerView, PopulationView, Side},
+    held::Held,
+    history::{OwnerView, PopulationView},
     pile::commonest,
-    stranding::Held,
+    place::Side,
     summary::heaviest,
 };
 use crate::{

@@ -1,6 +1,6 @@
 //! What can be said of sockets that nobody has seen grow.
 
-use super::{history::Side, stranding::Held, surplus::Surplus};
+use super::{held::Held, place::Side, surplus::Surplus};
 use crate::{
     growth::{self, Ages, Growth, SLOW_GAIN, UNUSED_AFTER, Windows},
     kinds::context::Context,

@@ -8,10 +8,11 @@ use rustc_hash::FxHashSet;
 
 use super::{
     evidence::{Filling, Pile, PileMembers, Released},
-    history::{OwnerView, Side},
+    held::Held,
+    history::OwnerView,
     one_look,
+    place::Side,
     side::SideView,
-    stranding::Held,
     summary::Sockets,
     unread,
 };

@@ -5,21 +5,20 @@
 use std::time::Duration;
 
 use super::{
-    evidence::PileMembers,
-    history::{OwnerView, Side},
-    one_look,
-    stranding::Held,
-    summary::dominates,
+    evidence::PileMembers, held::Held, history::OwnerView, one_look, place::Side, summary::dominates,
     surplus::Surplus,
 };
 use crate::{
     findings::kind::FindingKind,
     growth::{Episode, Found, Growing, Growth, SLOW_GAIN, Stretch, UNUSED_AFTER, Windows},
     kinds::context::Context,
+    snapshot::{Socket, SocketState, Speaker},
 };
 
 /// How many sockets a finding is followed by.
 const TRACKED: u8 = 16;
+/// A peer that takes this long to answer, over half a minute by default, holds its client up.
+const SLOW_ANSWER: Windows = 0.0625;
 
 /// One side of one owner, with either the sockets that a selector mutes or the others.
 pub struct SideView<'a> {
@@ -160,6 +159,23 @@ impl Growing for SideView<'_> {
         let again = |it: &Surplus| it.stranded.within(&(0.0..oldest)).min(it.grown(&(0.0..since)));
         let members = self.tracking(&open.members, open.onset, UNUSED_AFTER, oldest);
         (self.surpluses_of(&open.members).map(again).sum(), members)
+    }
+
+    /// A process leaks one socket for each request, so it leaks slowly while its peer answers slowly.
+    fn is_held_up(&self, open: &Episode<PileMembers>, since: Windows) -> bool {
+        let clock = self.context.clock;
+        let is_slow = |socket: &Socket| {
+            let waited = if socket.last_word == Some(Speaker::Us) {
+                socket.silent_ms
+            } else {
+                socket.silent_ms.saturating_sub(socket.idle_ms)
+            };
+            socket.state == SocketState::Established
+                && clock.windows_in(socket.silent_ms) < since + UNUSED_AFTER
+                && clock.windows_in(waited) > SLOW_ANSWER
+        };
+        let mut sockets = self.surpluses_of(&open.members).flat_map(|surplus| &surplus.population.sockets);
+        self.side == Side::Outbound && sockets.any(|held| is_slow(held.socket))
     }
 }
 

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, hash::Hash, sync::Arc};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::stranding::Held;
+use super::held::Held;
 use crate::{
     kinds::symptoms::{
         tally::StateCounts,

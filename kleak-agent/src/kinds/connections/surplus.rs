@@ -1,8 +1,9 @@
 //! What one side of an owner has stranded, less what its other connections explain.
 
 use super::{
-    history::{OwnerView, PopulationView, Side},
-    stranding::Held,
+    held::Held,
+    history::{OwnerView, PopulationView},
+    place::Side,
 };
 use crate::growth::{self, Ages, Clock, Stretch, UNUSED_AFTER, Windows};
 

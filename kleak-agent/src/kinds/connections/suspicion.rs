@@ -1,10 +1,6 @@
 //! Outbound connections that have begun to grow as a leak's would. It is far too early to accuse anybody.
 
-use super::{
-    history::{OwnerView, Side},
-    stranding::Held,
-    summary::heaviest,
-};
+use super::{held::Held, history::OwnerView, place::Side, summary::heaviest};
 use crate::growth::{self, Windows};
 
 /// A steady gain of this many, of which half are stranded or have been used only once.

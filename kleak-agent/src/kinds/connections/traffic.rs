@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rhythm::Rhythm;
 use crate::{
     growth::{Clock, Windows},
     snapshot::{Direction, Payload, Socket},
@@ -29,22 +30,57 @@ pub struct Traffic {
     excess: u8,
     /// Goes up for unsolicited data and down for an answer. Answers count only at 0.
     unasked: u8,
+    /// The last large data was an answer, so more segments that are full are the rest of it.
+    is_answering: bool,
+    rhythm: Rhythm,
+}
+
+/// What has passed on a socket since the last census.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Activity {
+    pub sent: Payload,
+    pub received: Payload,
+    /// The client has sent more than pings.
+    pub has_requests: bool,
+}
+
+impl Activity {
+    /// The bytes that went from the server to the client, unless they were only pings or pongs.
+    pub fn served(&self, direction: Direction) -> u32 {
+        let payload = if direction == Direction::Outbound { self.received } else { self.sent };
+        if exceeds_pings(payload) { payload.bytes } else { 0 }
+    }
 }
 
 impl Traffic {
-    pub fn new(socket: &Socket) -> Self {
-        Self { sent: socket.sent, received: socket.received, ..Self::default() }
+    pub fn new(socket: &Socket, clock: &Clock) -> Self {
+        Self {
+            sent: socket.sent,
+            received: socket.received,
+            rhythm: Rhythm::new(socket, clock),
+            ..Self::default()
+        }
     }
 
-    /// Takes in the next census, and says whether the client has sent more than pings since the last.
-    pub fn has_requests(&mut self, socket: &Socket, direction: Direction, clock: &Clock) -> bool {
+    /// Takes in the next census.
+    pub fn update(&mut self, socket: &Socket, direction: Direction, clock: &Clock) -> Activity {
         let sent = since(std::mem::replace(&mut self.sent, socket.sent), socket.sent);
         let received = since(std::mem::replace(&mut self.received, socket.received), socket.received);
-        if direction == Direction::Inbound {
-            return self.outruns_pings(received, clock) || exceeds_pings(received);
+        let requests = if direction == Direction::Outbound { sent } else { received };
+        let mut has_requests = self.outruns_pings(requests, clock) || exceeds_pings(requests);
+        if direction == Direction::Outbound && has_requests {
+            self.rhythm = Rhythm::new(socket, clock);
         }
-        let is_answered = self.is_answered(socket, sent, received, clock);
-        self.outruns_pings(sent, clock) || exceeds_pings(sent) || is_answered
+        if direction == Direction::Outbound {
+            let is_prompt =
+                clock.windows_in(socket.silent_ms.saturating_sub(socket.idle_ms)) <= ANSWER_WITHIN;
+            let asked = sent.segments.saturating_add(self.rhythm.is_owed.into());
+            has_requests =
+                has_requests || self.rhythm.has_requests(socket, [sent, received], is_prompt, clock);
+            // Data that follows a regular ping late is more likely a broadcast than its answer.
+            has_requests |= self.is_answered(asked, received, is_prompt || !self.rhythm.is_periodic());
+        }
+        Activity { sent, received, has_requests }
     }
 
     fn outruns_pings(&mut self, requests: Payload, clock: &Clock) -> bool {
@@ -55,21 +91,20 @@ impl Traffic {
         excess > PING_SLACK
     }
 
-    /// Whether what it has sent drew more than pongs.
+    /// Whether the segments with which it has `asked` drew more than pongs.
     ///
     /// A prepared statement or a cache lookup is no larger than a ping, but its answer is. A subscriber that pings
     /// also gets large messages, but more of them than it asked for, and at other times.
-    fn is_answered(&mut self, socket: &Socket, sent: Payload, received: Payload, clock: &Clock) -> bool {
-        if !exceeds_pings(received) {
+    fn is_answered(&mut self, asked: u32, received: Payload, is_timely: bool) -> bool {
+        let full_segments = received.bytes / FULL_SEGMENT;
+        if !exceeds_pings(received) || self.is_answering && asked == 0 && received.segments <= full_segments {
             return false;
         }
-        let is_prompt = clock.windows_in(socket.silent_ms.saturating_sub(socket.idle_ms)) <= ANSWER_WITHIN;
-        let most_segments = sent.segments.saturating_add(received.bytes / FULL_SEGMENT);
-        let is_asked_for = sent.segments > 0 && is_prompt && received.segments <= most_segments;
-        let is_answered = is_asked_for && self.unasked == 0;
+        let is_asked_for = asked > 0 && is_timely && received.segments <= asked.saturating_add(full_segments);
+        self.is_answering = is_asked_for && self.unasked == 0;
         self.unasked =
             if is_asked_for { self.unasked.saturating_sub(1) } else { (self.unasked + 1).min(MAX_UNASKED) };
-        is_answered
+        self.is_answering
     }
 }
 
@@ -81,6 +116,6 @@ fn since(before: Payload, now: Payload) -> Payload {
     }
 }
 
-fn exceeds_pings(payload: Payload) -> bool {
+pub fn exceeds_pings(payload: Payload) -> bool {
     payload.bytes > payload.segments.saturating_mul(PING_BYTES)
 }

@@ -1,11 +1,6 @@
 //! Responses that are neither read nor closed.
 
-use super::{
-    evidence::Unread,
-    history::{OwnerView, Side},
-    stranding::Held,
-    summary::Sockets,
-};
+use super::{evidence::Unread, held::Held, history::OwnerView, place::Side, summary::Sockets};
 use crate::{
     findings::{
         candidate::{Candidate, Slot},

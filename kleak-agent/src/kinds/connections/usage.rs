@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::traffic::Traffic;
+use super::traffic::{Activity, Traffic};
 use crate::{
     growth::{Clock, HORIZON, UNUSED_AFTER, Windows},
     snapshot::{Direction, Socket},
@@ -59,7 +59,7 @@ impl Usage {
             weight: socket.weight,
             unused,
             ended,
-            traffic: Some(Traffic::new(socket)),
+            traffic: Some(Traffic::new(socket, clock)),
             is_reused: None,
             backlog: backlog(socket, clock),
             is_own: false,
@@ -71,15 +71,19 @@ impl Usage {
         }
     }
 
-    /// The same socket, one census later.
-    pub fn update(mut self, socket: &Socket, direction: Direction, clock: &Clock) -> Self {
+    /// The same socket one census later, and what has passed on it meanwhile.
+    pub fn update(mut self, socket: &Socket, direction: Direction, clock: &Clock) -> (Self, Activity) {
         let later = |time: Windows| (time + clock.step()).min(2.0 * HORIZON);
         let idle = clock.windows_in(socket.idle_ms);
-        let has_requests = match &mut self.traffic {
-            Some(traffic) => traffic.has_requests(socket, direction, clock),
-            None => self.unused < UNUSED_AFTER && clock.windows_in(socket.silent_ms) < clock.step(),
-        };
-        self.traffic.get_or_insert_with(|| Traffic::new(socket));
+        let activity = self.traffic.as_mut().map(|traffic| traffic.update(socket, direction, clock));
+        // Without the earlier counts, one that was in use and has just sent is taken to be so still.
+        let activity = activity.unwrap_or_else(|| {
+            self.traffic = Some(Traffic::new(socket, clock));
+            let has_requests =
+                self.unused < UNUSED_AFTER && clock.windows_in(socket.silent_ms) < clock.step();
+            Activity { has_requests, ..Activity::default() }
+        });
+        let has_requests = activity.has_requests;
         self.ended = match socket.state.has_ended() {
             true if self.ended > 0.0 => later(self.ended),
             true => f32::MIN_POSITIVE,
@@ -108,7 +112,7 @@ impl Usage {
         self.has_read_eof |=
             socket.fin_consumed && (self.awaits_eof && is_quiet || socket.received.segments == 0);
         self.awaits_eof = socket.unread == 0 && !socket.fin_consumed;
-        self
+        (self, activity)
     }
 }
 
@@ -158,7 +162,7 @@ mod tests {
                 payload.segments += u32::try_from(segments.len()).unwrap();
             }
             socket.silent_ms = lag_ms;
-            usage = usage.update(&socket, Direction::Outbound, &clock);
+            usage = usage.update(&socket, Direction::Outbound, &clock).0;
         }
         usage.unused < 0.5
     }
@@ -176,6 +180,13 @@ mod tests {
     fn an_answer_of_any_size_is_use() {
         assert!(is_used(|_| (&[40], &[65_536; 3], 5)));
         assert!(is_used(|_| (&[40], &[1448; 256], 5)));
+    }
+
+    #[test]
+    fn commands_as_small_as_pings_are_use_if_they_come_at_uneven_times() {
+        let is_due = |census: u32| [0, 1, 4, 11, 13].contains(&(census % 16));
+        assert!(is_used(|census| if is_due(census) { (&[40], &[5], 0) } else { (&[], &[], 30_000) }));
+        assert!(!is_used(|census| if census % 4 == 0 { (&[40], &[5], 0) } else { (&[], &[], 30_000) }));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, net::SocketAddrV4, ops::Range, sync::Arc};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::workers::{Holder, Workers};
 use crate::{
     growth::{Floor, Series, Windows},
     naming::Owner,
@@ -58,6 +59,7 @@ impl Demand {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DescriptorPopulation {
     pub count: Series,
+    /// This and the next include what was written off.
     pub all: Floor,
     /// See [`Holding::unused`].
     pub unused: Floor,
@@ -65,6 +67,8 @@ pub struct DescriptorPopulation {
     pub fullest: Floor,
     /// The number of processes that have any.
     pub processes: Floor,
+    #[serde(default)]
+    pub workers: Workers,
     /// How many are surplus now, used or not.
     pub surplus: u32,
     /// Each process that has any, with its count, most first.
@@ -133,22 +137,40 @@ impl OwnerDescriptors {
         self.distinct.follow(step, all.saturating_sub(sum(holdings.iter().map(|it| it.surplus))));
         self.threads.record(step, sum(processes.iter().map(|it| observation.needed_threads(it))));
         self.connections.record(step, sum(processes.iter().map(|it| it.types[DescriptorType::Tcp])));
+        let holder = |it: &&Process| {
+            (it.id.pid, Holder { unused: 0, served: it.threads.saturating_add(it.descriptors) })
+        };
+        let mut live: BTreeMap<_, _> = processes.iter().map(holder).collect();
+        for holding in holdings {
+            live.entry(holding.pid).and_modify(|it| it.served = it.served.saturating_sub(holding.surplus));
+        }
         for (kind, population) in &mut self.populations {
             population.holders.clear();
             let counts = processes.iter().map(|it| (it.id.pid, it.types[*kind]));
             population.holders.extend(counts.filter(|(_, count)| *count > 0));
             population.holders.sort_unstable_by_key(|(pid, count)| (std::cmp::Reverse(*count), *pid));
-            population.record(step, observation, holdings.iter().copied().filter(|it| it.kind == *kind));
+            live.values_mut().for_each(|holder| holder.unused = 0);
+            let holdings = holdings.iter().copied().filter(|it| it.kind == *kind);
+            holdings
+                .clone()
+                .for_each(|it| _ = live.entry(it.pid).and_modify(|holder| holder.unused = it.unused));
+            let written_off = population.workers.record(step, &live);
+            population.record(step, observation, holdings, written_off);
         }
     }
 }
 
 impl DescriptorPopulation {
+    /// The count of `all` or `unused`, less what was written off.
+    pub fn held(&self, floor: &Floor) -> u32 {
+        floor.count().saturating_sub(self.workers.written_off())
+    }
+
     /// Whether most are sockets to an IPv4 address, which only UDP has here. Those show every send, so an unused one is
     /// truly idle. Any other descriptor may be in use unseen.
     pub fn shows_all_use(&self) -> bool {
         let shown = self.targets.iter().filter(|((name, _), _)| name.parse::<SocketAddrV4>().is_ok());
-        sum(shown.map(|(_, track)| track.floor.count())) > self.all.count() / 2
+        sum(shown.map(|(_, track)| track.floor.count())) > self.held(&self.all) / 2
     }
 
     fn record<'a>(
@@ -156,15 +178,16 @@ impl DescriptorPopulation {
         step: Windows,
         observation: &Observation,
         holdings: impl Iterator<Item = &'a Holding> + Clone,
+        written_off: u32,
     ) {
         let count = sum(self.holders.iter().map(|(_, count)| *count));
         // What a target has when its population is first seen is no rise. One that comes later had none before.
         let target_step = if self.all.has_begun() { step } else { 0.0 };
         self.count.record(step, count as f32);
-        self.all.follow(step, count);
+        self.all.follow(step, count.saturating_add(written_off));
         self.fullest.follow(step, self.holders.first().map_or(0, |(_, count)| *count));
         self.processes.follow(step, self.holders.len().try_into().unwrap_or(u32::MAX));
-        self.unused.follow(step, sum(holdings.clone().map(|it| it.unused)));
+        self.unused.follow(step, sum(holdings.clone().map(|it| it.unused).chain([written_off])));
         self.surplus = sum(holdings.clone().map(|it| it.surplus));
 
         let mut present = BTreeMap::<_, (u32, Option<u32>)>::new();

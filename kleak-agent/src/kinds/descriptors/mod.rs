@@ -5,3 +5,4 @@ pub mod evidence;
 pub mod history;
 pub mod rule;
 pub mod words;
+pub mod workers;

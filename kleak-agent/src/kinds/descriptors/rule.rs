@@ -8,6 +8,7 @@ use std::{cmp::Reverse, time::Duration};
 use super::{
     evidence::{DescriptorMembers, DescriptorPile, DescriptorsTo, Excuse, Grown, MAX_TARGETS},
     history::{DescriptorHistory, DescriptorPopulation, OwnerDescriptors},
+    workers::PER_SERVED,
 };
 use crate::{
     findings::{
@@ -27,8 +28,6 @@ use crate::{
     snapshot::DescriptorType,
 };
 
-/// A new thread, connection or live file accounts for this many of each type. A relay that splices has four pipe ends for each session.
-const PER_SERVED: u32 = 4;
 /// A type leaks along with others if it has gained at least one for this many of them.
 const COMPANION: u32 = 3;
 
@@ -72,7 +71,7 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
         }
         let explained = views.filter_map(|view| Some((view.explained()?.1, view)));
         if let Some((excuse, view)) = explained.max_by_key(|(_, view)| view.population.all.count()) {
-            let (pids, count) = (view.pids(HORIZON), view.population.all.count());
+            let (pids, count) = (view.pids(HORIZON), view.population.held(&view.population.all));
             let reason = Reason::Descriptors(view.kind, excuse);
             proposals.notes.push(Note { about, pids, count, is_growing: true, reason });
         }
@@ -118,11 +117,13 @@ impl Growing for TypeView<'_> {
     }
 
     fn select(&self, found: &Found, onset: Duration) -> Option<DescriptorMembers> {
-        Some(self.members(found.is_corroborated, self.context.clock.since(onset)))
+        // Growth that was all written off, with nothing held now, has ended.
+        let is_held = self.population.held(self.floor(found.is_corroborated)) > 0;
+        is_held.then(|| self.members(found.is_corroborated, self.context.clock.since(onset)))
     }
 
     fn remaining(&self, Episode { members, .. }: &Episode<DescriptorMembers>) -> Option<DescriptorMembers> {
-        (self.floor(members.is_near_limit).count() >= members.least).then_some(*members)
+        (self.population.held(self.floor(members.is_near_limit)) >= members.least).then_some(*members)
     }
 
     fn regained(&self, open: &Episode<DescriptorMembers>, since: Windows) -> (u32, DescriptorMembers) {
@@ -196,7 +197,10 @@ impl TypeView<'_> {
     }
 
     fn members(&self, is_near_limit: bool, age: Windows) -> DescriptorMembers {
-        let least = self.floor(is_near_limit).halfway(age + self.context.clock.step());
+        let floor = self.floor(is_near_limit);
+        let (held, gained) =
+            (self.population.held(floor), floor.risen(&(0.0..age + self.context.clock.step())));
+        let least = (held - gained.min(held) / 2).max(1);
         DescriptorMembers { kind: self.kind, is_near_limit, least }
     }
 
@@ -260,12 +264,14 @@ fn grown(kind: DescriptorType, population: &DescriptorPopulation, age: Windows) 
             DescriptorsTo { kind, name: name.clone(), count: track.floor.count(), peer: track.peer.clone() },
         )
     });
-    let mut targets: Vec<_> = targets.filter(|(gained, _)| *gained > 0).collect();
-    targets.sort_by_key(|(gained, _)| Reverse(*gained));
+    // In recycled workers no target's total grows, so there the largest are listed.
+    let (count, is_recycled) = (population.held(&population.all), population.workers.written_off() > 0);
+    let mut targets: Vec<_> = targets.filter(|(gained, _)| *gained > 0 || is_recycled).collect();
+    targets.sort_by_key(|(gained, target)| Reverse(if is_recycled { target.count } else { *gained }));
     Grown {
         kind,
-        count: population.all.count(),
-        gained: population.all.risen(&(0.0..age)),
+        count,
+        gained: population.all.risen(&(0.0..age)).min(count),
         targets: targets.into_iter().take(MAX_TARGETS).map(|(_, target)| target).collect(),
     }
 }

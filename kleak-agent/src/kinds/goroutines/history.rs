@@ -1,23 +1,24 @@
 //! What is remembered of each Go process, and of each of its groups of goroutines.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::streams::StreamTrack;
 use crate::{
-    goroutines::{Census, Group, Pass, Site},
+    fair,
+    goroutines::{Group, Pass, Reading, Site},
     growth::{Clock, Population},
     naming::Owner,
     observation::Observation,
     snapshot::ProcessId,
-    symbols::Unsupported,
+    symbols::{Frame, Unsupported},
 };
 
-/// Groups with a history on the whole node, at about a kilobyte each. Half of the room is kept for those of
-/// [`NOTABLE`] size, so that a node full of programs with many lone goroutines cannot hide a leak.
-const MAX_TRACKS: usize = 4096;
+/// Groups with a history on the whole node, at about a kilobyte each. Pods share them out.
+const MAX_TRACKS: u32 = 4096;
+/// A smaller group loses nothing without a history.
 const NOTABLE: u32 = 10;
 /// A group's count is its highest in this many passes. One broadcast can wake all its goroutines just as
 /// they are read, and that must not erase a day of growth.
@@ -59,6 +60,9 @@ pub struct GroupTrack {
     pub population: Population,
     /// The latest counts, newest first.
     recent: [u32; SMOOTHING],
+    /// How many goroutines of a leaking group wait in another frame for now, as they do while their peer stalls.
+    #[serde(default)]
+    elsewhere: u32,
 }
 
 impl GoHistory {
@@ -71,8 +75,8 @@ impl GoHistory {
     }
 
     fn record_pass(&mut self, clock: &Clock, pass: &Pass, is_leaking: IsLeaking) {
-        let mut room =
-            MAX_TRACKS.saturating_sub(self.processes.values().map(|known| known.groups.len()).sum());
+        let refused = refused(pass, is_leaking);
+        self.refused += refused.iter().filter(|(_, group)| **group >= NOTABLE).count() as u64;
         for reading in &pass.readings {
             let process = self.processes.entry(reading.process).or_insert_with(|| GoProcess {
                 owner: Arc::clone(&reading.owner),
@@ -86,9 +90,11 @@ impl GoHistory {
             process.total = reading.census.as_ref().map(|census| census.total).map_err(Clone::clone);
             if let Ok(census) = &reading.census {
                 let elapsed = pass.at.saturating_sub(process.counted_at.replace(pass.at).unwrap_or(pass.at));
-                self.refused += process.record(&Clock { elapsed, ..*clock }, census, &mut room, &|site| {
-                    is_leaking(reading.process, site)
-                });
+                process.streams.record(clock.windows(elapsed), &census.streams);
+                let groups =
+                    census.groups.iter().filter(|it| !refused.contains_key(&(reading.process, &it.site)));
+                process
+                    .record(&Clock { elapsed, ..*clock }, groups, &|site| is_leaking(reading.process, site));
                 let unfollowed =
                     census.groups.iter().map(|group| group.count.saturating_sub(group.followed()));
                 self.unfollowed += u64::from(unfollowed.sum::<u32>());
@@ -107,36 +113,55 @@ impl GoHistory {
     }
 }
 
+/// The groups of a pass for which there is no room, with their sizes. A pod that wants more than its share loses its smallest.
+fn refused<'a>(pass: &'a Pass, is_leaking: IsLeaking) -> FxHashMap<(ProcessId, &'a Site), u32> {
+    let mut pods = FxHashMap::<_, Vec<(ProcessId, &Group)>>::default();
+    for Reading { process, owner, census } in &pass.readings {
+        let groups = census.iter().flat_map(|census| &census.groups).map(|group| (*process, group));
+        pods.entry((&owner.namespace, &owner.pod, &owner.unit)).or_default().extend(groups);
+    }
+    let mut wanted: Vec<_> =
+        pods.values().map(|groups| groups.len().try_into().unwrap_or(u32::MAX)).collect();
+    let share = fair::share(&mut wanted, MAX_TRACKS) as usize;
+    let losers = pods.into_values().filter(|groups| groups.len() > share).flat_map(|mut groups| {
+        groups
+            .sort_by_cached_key(|(process, group)| Reverse((is_leaking(*process, &group.site), group.count)));
+        groups.split_off(share)
+    });
+    losers.map(|(process, group)| ((process, &group.site), group.count)).collect()
+}
+
 impl GoProcess {
-    /// Gives the number of notable groups that found no room.
-    fn record(
+    fn record<'a>(
         &mut self,
         clock: &Clock,
-        census: &Census,
-        room: &mut usize,
+        groups: impl Iterator<Item = &'a Group>,
         is_leaking: &dyn Fn(&Site) -> bool,
-    ) -> u64 {
-        self.streams.record(clock.step(), &census.streams);
-        let mut refused = 0;
-        for group in &census.groups {
-            if self.groups.contains_key(&group.site) {
-                continue;
-            }
-            if *room <= if group.count < NOTABLE { MAX_TRACKS / 2 } else { 0 } {
-                refused += u64::from(group.count >= NOTABLE);
-                continue;
-            }
-            *room -= 1;
-            let track =
-                GroupTrack { latest: group.clone(), population: Population::default(), recent: [0; _] };
-            self.groups.insert(group.site.clone(), track);
+    ) {
+        let present: FxHashMap<_, _> = groups.map(|group| (&group.site, group)).collect();
+        // How many goroutines of each `go` statement have gone since the last pass, wherever they waited.
+        let mut gone = FxHashMap::<Frame, i64>::default();
+        gone.extend(
+            self.groups.keys().filter(|site| is_leaking(site)).map(|site| (site.created_by.clone(), 0)),
+        );
+        let before = self.groups.iter().map(|(site, track)| (site, i64::from(track.now())));
+        for (site, change) in
+            before.chain(present.iter().map(|(site, group)| (*site, -i64::from(group.count))))
+        {
+            gone.get_mut(&site.created_by).into_iter().for_each(|gone| *gone += change);
         }
-        let present: FxHashMap<_, _> = census.groups.iter().map(|group| (&group.site, group)).collect();
+        for (site, group) in &present {
+            if !self.groups.contains_key(site) {
+                let (latest, population) = ((*group).clone(), Population::default());
+                self.groups
+                    .insert((*site).clone(), GroupTrack { latest, population, recent: [0; _], elsewhere: 0 });
+            }
+        }
         self.groups.retain(|site, track| {
-            track.record(clock, present.get(site).copied());
-            track.count() > 0 || is_leaking(site)
+            let gone = is_leaking(site).then(|| u32::try_from(gone[&site.created_by]).unwrap_or(0));
+            track.record(clock, present.get(site).copied(), gone);
+            track.count() > 0 || gone.is_some()
         });
-        refused
     }
 }
 
@@ -146,12 +171,15 @@ impl GroupTrack {
         self.recent[0]
     }
 
-    /// The same, but for those that have woken for a moment.
+    /// The same, plus those that have woken for a moment or wait elsewhere for now.
     pub fn count(&self) -> u32 {
-        self.recent.into_iter().max().unwrap_or_default()
+        self.recent.into_iter().fold(self.now() + self.elsewhere, u32::max)
     }
 
-    fn record(&mut self, clock: &Clock, group: Option<&Group>) {
+    /// For a leaking group, `gone` is how many goroutines with its creator have ended. The others have only moved.
+    fn record(&mut self, clock: &Clock, group: Option<&Group>, gone: Option<u32>) {
+        let missing = (self.now() + self.elsewhere).saturating_sub(group.map_or(0, |group| group.count));
+        self.elsewhere = gone.map_or(0, |gone| missing.saturating_sub(gone));
         if let Some(group) = group {
             self.latest.clone_from(group);
             for cohort in &group.departed {

@@ -275,7 +275,7 @@ fn thousands_of_lone_goroutines_leave_room_for_a_leak() {
         ..Moment::default()
     });
     outcome.opened_once();
-    assert_eq!(outcome.detector.kinds.goroutines.history.iter().next().unwrap().1.groups.len(), 2049);
+    assert_eq!(outcome.detector.kinds.goroutines.history.iter().next().unwrap().1.groups.len(), 4096);
 }
 
 #[test]
@@ -291,4 +291,16 @@ fn a_process_that_can_no_longer_be_read_gets_no_finding_and_loses_the_one_it_had
     outcome.opened_once();
     assert!((3.0..3.5).contains(&outcome.cleared[0].0));
     assert_eq!(outcome.cleared[0].1.cleared.as_ref().unwrap().reason, ClearReason::Unobserved);
+}
+
+#[test]
+fn the_finding_stays_open_while_a_stalled_peer_keeps_its_goroutines_in_another_frame() {
+    let lives = leak(1, 60.0, 9.0);
+    let outcome = play(9, |now| {
+        let (function, wait_reason) =
+            if (3.0..5.0).contains(&now) { ("a.poll", "IO wait") } else { (LISTENER, "select") };
+        lives.group(now, function, wait_reason).into()
+    });
+    outcome.opened_once();
+    assert_eq!(outcome.cleared, []);
 }
