@@ -47,7 +47,7 @@ pub struct BadAnnotation {
 impl About {
     /// A leak, or a process at its limit. These get a report, and the first share of every allowance.
     pub(super) fn is_serious(&self) -> bool {
-        self.class() == Class::Leak || self.kind == FindingKind::Exhausted
+        self.class() == Class::Leak || matches!(self.kind, FindingKind::Exhausted | FindingKind::Drained)
     }
 }
 

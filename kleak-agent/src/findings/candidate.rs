@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::kind::{Class, ClearReason, FindingKind};
@@ -13,6 +14,7 @@ use crate::{
             summary::Sockets,
         },
         descriptors::evidence::{Excuse, Grown},
+        full_server::evidence::Occupant,
         limits::evidence::Forecast,
         seen::Seen,
         symptoms::track::MAX_PIDS,
@@ -54,6 +56,9 @@ pub struct About {
     /// Absent for a whole process.
     pub group: Option<(Direction, Destination)>,
     pub kind: FindingKind,
+    /// Its kind can be a leak, but this one accuses nobody.
+    #[serde(default)]
+    pub is_symptom: bool,
 }
 
 /// An owner has at most one finding in each slot, whatever its sockets' state and destination are by now.
@@ -77,6 +82,7 @@ pub enum Slot {
     /// Of descriptors. That of ports is a symptom of one destination.
     Exhausted,
     Symptom(FindingKind, Direction, Destination),
+    FullServer(Destination),
 }
 
 /// How fast the sockets behind a candidate grow.
@@ -113,9 +119,19 @@ pub enum Reason {
     NotGrowing,
     Descriptors(DescriptorType, Excuse),
     Threads(threads::evidence::Excuse),
+    /// A pool of this size has stopped using some of its connections, while it uses the others.
+    Draining(u32),
+    /// The process's requests to this destination go unanswered.
+    WaitsFor(Destination),
+    /// This server turns clients away, and these hold its connections.
+    Full(Vec<Occupant>),
 }
 
 impl About {
+    pub fn new(owner: &Arc<Owner>, group: Option<(Direction, Destination)>, kind: FindingKind) -> Self {
+        Self { owner: owner.clone(), group, kind, is_symptom: false }
+    }
+
     pub fn direction(&self) -> Option<Direction> {
         self.group.as_ref().map(|(direction, _)| *direction)
     }
@@ -132,12 +148,12 @@ impl About {
     }
 
     pub fn class(&self) -> Class {
-        self.kind.class(self.direction())
+        if self.is_symptom { Class::Symptom } else { self.kind.class(self.direction()) }
     }
 
     pub fn labels(&self) -> Labels<'_> {
         let group = self.group.as_ref().map(|(direction, destination)| (*direction, destination));
-        Labels { owner: &self.owner, kind: self.kind, group }
+        Labels { owner: &self.owner, kind: self.kind, class: self.class(), group }
     }
 }
 
@@ -198,4 +214,10 @@ pub struct Proposals {
     pub ended: BTreeMap<(Arc<Owner>, Slot), ClearReason>,
     /// The pids whose connections have begun to grow.
     pub growing: Vec<u32>,
+    /// The pids with a pool that keeps losing connections.
+    pub draining: Vec<u32>,
+    /// The groups that lead to a server which is full.
+    pub crowded: FxHashSet<GroupKey>,
+    /// The outbound groups that have stranded sockets, and how many.
+    pub stranded: Vec<(GroupKey, u32)>,
 }

@@ -17,7 +17,7 @@ use crate::{
         context::Context,
         limits::{exhausted, forecast, headroom::Headroom},
     },
-    naming::Owner,
+    naming::{GroupKey, Owner},
     observation::Observation,
     origins::{suspects::Suspects, traces::TraceHistory},
     snapshot::Process,
@@ -43,9 +43,11 @@ pub struct Detector {
     /// The agent was down between the latest census and the next.
     #[serde(skip)]
     pub has_gap: bool,
-    /// Each census gives these two anew.
+    /// Each census gives these three anew.
     #[serde(skip)]
     pub notes: Vec<Note>,
+    #[serde(skip)]
+    pub stranded: Vec<(GroupKey, u32)>,
     #[serde(skip)]
     pub processes: Vec<(Arc<Owner>, Process)>,
 }
@@ -91,14 +93,19 @@ impl Detector {
         let elapsed = if std::mem::take(&mut self.has_gap) { Duration::ZERO } else { clock.elapsed };
         let mut proposals = self.kinds.evaluate(&context, &Clock { elapsed, ..*clock });
         relate::relate(&mut proposals, store, settings, observation);
-        proposals.candidates.iter_mut().for_each(|candidate| forecast::add(&context, candidate));
+        proposals.candidates.iter_mut().for_each(|it| forecast::add(&context, &proposals.crowded, it));
 
-        let Proposals { candidates, notes, ended, growing } = proposals;
+        let Proposals { candidates, notes, ended, growing, draining, stranded, .. } = proposals;
         changes.extend(store.update((clock, observation, settings), candidates, &ended));
         let open = store.open().map(|it| (&it.latest.candidate, it.opened_at, it.muted));
-        self.suspects.update(clock, observation, open, &growing);
-        self.notes = notes;
+        self.suspects.update(clock, observation, open, (&draining, &growing));
+        (self.notes, self.stranded) = (notes, stranded);
         changes
+    }
+
+    /// The outbound groups with sockets that lie unused while their process dials that place again, and how many.
+    pub fn stranded(&self) -> impl Iterator<Item = (&GroupKey, u32)> {
+        self.stranded.iter().map(|(group, count)| (group, *count))
     }
 
     /// In how long a process will be at its descriptor limit, at its latest pace.

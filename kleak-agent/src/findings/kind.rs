@@ -58,10 +58,11 @@ kinds! {
     Descriptors = "descriptors",
     Exhausted = "exhausted",
     Threads = "threads",
+    Drained = "drained",
 }
 
 impl FindingKind {
-    /// The class of a finding in that direction, or about a whole process.
+    /// The usual class of a finding in that direction, or about a whole process.
     pub fn class(self, direction: Option<Direction>) -> Class {
         match self {
             // While its clients hold their ends, a server may be the victim.
@@ -72,6 +73,7 @@ impl FindingKind {
             | Self::DeadFd
             | Self::HalfClosed
             | Self::Unread
+            | Self::Drained
             | Self::Goroutines
             | Self::Threads
             | Self::Descriptors => Class::Leak,

@@ -1,6 +1,6 @@
 //! Sees all the candidates of one census together, so that one cause gives one finding.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     candidate::{About, Candidate, Proposals, Reason, Slot},
@@ -32,6 +32,11 @@ pub fn relate(
     candidates.sort_by(|a, b| (&a.about.owner, &a.slot, a.size).cmp(&(&b.about.owner, &b.slot, b.size)));
     candidates.dedup_by(|a, b| a.about.owner == b.about.owner && a.slot == b.slot);
 
+    let hung_servers = proposals.notes.iter().filter_map(|note| match &note.reason {
+        Reason::WaitsFor(server) => Some((note.about.owner.clone(), server.clone())),
+        _ => None,
+    });
+    let hung_servers: BTreeMap<_, _> = hung_servers.collect();
     for of_owner in candidates.chunk_by(|a, b| a.about.owner == b.about.owner) {
         let owner = &of_owner[0].about.owner;
         let is_open = |candidate: &Candidate| store.get(owner, &candidate.slot).is_some();
@@ -42,7 +47,10 @@ pub fn relate(
         };
         // An owner can have a symptom at each of thousands of destinations. Those never account for each other, so
         // they are compared only with the few candidates that are about more than one.
-        let is_local = |it: &Candidate| matches!(&it.slot, Slot::Symptom(.., to) if !to.is_sum());
+        let is_local = |it: &Candidate| match &it.slot {
+            Slot::Symptom(kind, _, to) => *kind != FindingKind::Drained && !to.is_sum(),
+            slot => matches!(slot, Slot::FullServer(_)),
+        };
         let (all, general): (Vec<_>, Vec<_>) =
             (of_owner.iter().collect(), of_owner.iter().filter(|it| !is_local(it)).collect());
         for candidate in of_owner {
@@ -52,6 +60,10 @@ pub fn relate(
             });
             if is_covered {
                 proposals.ended.insert((owner.clone(), candidate.slot.clone()), ClearReason::Replaced);
+            } else if let Some(server) =
+                hung_servers.get(owner).filter(|_| holds_ended_clients(candidate) && !is_open(candidate))
+            {
+                proposals.notes.insert(0, candidate.clone().demoted(Reason::WaitsFor(server.clone())));
             } else if let Some(holder) =
                 held_open_by(candidate).filter(|_| !is_open(candidate) && relays(observation, owner))
             {
@@ -63,7 +75,12 @@ pub fn relate(
                     .iter()
                     .find(|pile| matches!(candidate.slot, Slot::Unread { .. }) && holds_unread(pile));
                 let pace = candidate.pace.or(growth.and_then(|pile| pile.pace));
-                proposals.candidates.push(Candidate { pace, ..candidate.clone() });
+                let mut candidate = Candidate { pace, ..candidate.clone() };
+                // Where the leak is known already, the empty pool is only its outage.
+                candidate.about.is_symptom |= general
+                    .iter()
+                    .any(|leak| is_open(leak) && !muted(leak) && is_same_pool(&candidate, leak));
+                proposals.candidates.push(candidate);
             }
         }
     }
@@ -84,9 +101,11 @@ fn relays(observation: &Observation, owner: &Owner) -> bool {
     has(Direction::Inbound) && has(Direction::Outbound)
 }
 
-/// A group has one note, and a whole process one of each kind.
+/// A group has one note on its growth and one on each limit, and a whole process one of each kind.
 fn subject(about: &About) -> impl Ord {
-    (&about.owner, &about.group, about.group.is_none().then_some(about.kind))
+    let is_apart =
+        about.group.is_none() || matches!(about.kind, FindingKind::Drained | FindingKind::Exhausted);
+    (&about.owner, &about.group, is_apart.then_some(about.kind))
 }
 
 fn brings(candidate: &Candidate, kind: DescriptorType) -> bool {
@@ -95,6 +114,11 @@ fn brings(candidate: &Candidate, kind: DescriptorType) -> bool {
 
 /// Whether `first` says all that `second` would. Of two that are equally good, the one that is open stays.
 fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, second_is_open: bool) -> bool {
+    if let Seen::Drained(pool) = &first.evidence {
+        // Handlers that wait for the pool hold on to their clients' sockets.
+        return !second_is_open
+            && (holds_ended_clients(second) || pool.is_leak && is_same_pool(first, second));
+    }
     match (&first.slot, &second.slot) {
         (Slot::Doubling { side: doubling, .. }, Slot::Pile { side, .. }) => match second.evidence.pile() {
             Some(pile) => pile.members.places.iter().all(|place| first.covers(*side, place)),
@@ -127,6 +151,17 @@ fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, seco
         }
         _ => false,
     }
+}
+
+fn holds_ended_clients(candidate: &Candidate) -> bool {
+    matches!(candidate.slot, Slot::Pile { side: Side::InboundEnded, .. })
+}
+
+/// Whether `pool` is about a drained pool, and `leak` a pile or unread responses at the same destination.
+fn is_same_pool(pool: &Candidate, leak: &Candidate) -> bool {
+    pool.about.kind == FindingKind::Drained
+        && matches!(leak.slot, Slot::Pile { .. } | Slot::Unread { .. })
+        && pool.about.group == leak.about.group
 }
 
 fn holds_unread(pile: &Candidate) -> bool {

@@ -30,6 +30,16 @@ impl Ages {
         self.0.last().map_or(0, |(_, sum)| *sum)
     }
 
+    /// At how many different times the members within `span` came, if those that are closer than `apart` came together.
+    pub fn moments(&self, span: &Range<Windows>, apart: Windows) -> u32 {
+        let ages = self.0.iter().map(|(age, _)| *age).filter(|age| span.contains(age));
+        ages.fold(
+            (0, f32::NEG_INFINITY),
+            |(count, last), age| if age - last >= apart { (count + 1, age) } else { (count, last) },
+        )
+        .0
+    }
+
     /// The greatest age below `limit`, or zero.
     pub fn oldest_below(&self, limit: Windows) -> Windows {
         self.last_below(limit).0

@@ -8,7 +8,7 @@ use super::{
     clock::{Clock, Windows},
     floor::Floor,
     population::UNUSED_AFTER,
-    stretches::{self, Growth, SLOW_GAIN, Stretch},
+    stretches::{self, GAIN, Growth, PROOF, SHORTEST, SLOW_GAIN, Stretch},
 };
 
 /// A released leak is watched until it would have gained this many more. At random, one at least then comes.
@@ -32,6 +32,12 @@ pub trait Growing {
 
     /// How many members fell out of use in this part of the past, are still held, and added to the population.
     fn gain(&self, part: &Stretch) -> u32;
+
+    /// What a part of the past added, used or not, if the process is past half of a limit that it counts against.
+    /// Otherwise 0.
+    fn rise_near_limit(&self, _part: &Stretch) -> u32 {
+        0
+    }
 
     /// What explains this growth, if anything does.
     fn excuse(&self, growth: &Growth) -> Option<Self::Excuse>;
@@ -131,12 +137,33 @@ pub fn judge<G: Growing>(
         let longest = unexcused.last().unwrap_or_else(|| shortest.clone());
         Some(Found { shortest, longest, is_corroborated: false })
     });
-    let renewed =
-        grown.or_else(|| population.corroborated()).and_then(|it| renew(population, &it, open, clock));
+    let renewed = grown
+        .or_else(|| urgent(population))
+        .or_else(|| population.corroborated())
+        .and_then(|it| renew(population, &it, open, clock));
     match renewed.or_else(|| last(population, open?, clock)) {
         Some(episode) => Outcome::Leak(episode),
         None => excuse.map_or(Outcome::Quiet, Outcome::Note),
     }
+}
+
+/// Past half of a limit there is no time to see whether old members leave. It is enough that the count has risen
+/// steadily for longer than a warm-up, and that most of the new members which are old enough to tell are unused.
+fn urgent<G: Growing>(population: &G) -> Option<Found> {
+    let rise = |part: &Stretch| population.rise_near_limit(part);
+    if stretches::steady(&(0.0..SHORTEST), rise) < GAIN {
+        return None;
+    }
+    let growth =
+        |end: Windows| Growth { stretch: UNUSED_AFTER..end, gain: population.gain(&(UNUSED_AFTER..end)) };
+    let (shortest, longest) =
+        (growth(SHORTEST), growth(population.extent().clamp(SHORTEST, PROOF).next_up()));
+    let is_unused = shortest.gain >= SLOW_GAIN && shortest.gain >= rise(&shortest.stretch) / 2;
+    (is_unused && population.excuse(&shortest).is_none()).then_some(Found {
+        shortest,
+        longest,
+        is_corroborated: false,
+    })
 }
 
 /// Opens a leak that has been found growing, or brings the open one up to date.

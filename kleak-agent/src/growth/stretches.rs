@@ -20,13 +20,13 @@ const PARTS: u8 = 4;
 /// No part counts for more than this many times the poorest, so that a burst cannot lend its size to a trickle.
 const UNEVENNESS: u32 = 2;
 /// Growth that reaches into every part of this has lasted for over 0.4 windows, which is longer than a warm-up.
-const SHORTEST: Windows = 0.8;
+pub const SHORTEST: Windows = 0.8;
 /// Each stretch that is tried is this many times as long as the one before.
 const LADDER: f32 = 1.08;
 /// A stretch reaches at least this far back, by when most healthy quiet connections have shown that they leave.
-const PROOF: Windows = 2.0;
+pub const PROOF: Windows = 2.0;
 /// Garbage collectors let a few dozen sockets gather between two runs, so a leak must gain more.
-const GAIN: u32 = 45;
+pub const GAIN: u32 = 45;
 /// Over a stretch that is longer than the time between two collections, it only has to be more than chance.
 pub const SLOW: Windows = 5.0;
 pub const SLOW_GAIN: u32 = 24;

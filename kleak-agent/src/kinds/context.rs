@@ -15,7 +15,7 @@ use crate::{
     naming::{Destination, GroupKey, Owner},
     observation::Observation,
     origins::{
-        attribution::{self, Provenance},
+        attribution::{self, MIN_TRACED, Provenance},
         traces::TraceHistory,
     },
     selectors::{pods::Pods, selector::Labels},
@@ -50,7 +50,7 @@ impl Context<'_> {
     pub fn mutes(&self, kind: FindingKind, held: &Held) -> bool {
         let GroupKey { owner, direction, destination } = held.group;
         let mutes = |destination| {
-            self.pods.mutes(self.settings, &Labels { owner, kind, group: Some((*direction, destination)) })
+            self.pods.mutes(self.settings, &Labels::new(owner, kind, Some((*direction, destination))))
         };
         // A finding that opened before its address had a name keeps the address, and people mute what they see.
         let address = Destination::Address(held.socket.peer);
@@ -74,10 +74,18 @@ impl Context<'_> {
 
     /// Where leaked sockets come from, if they are outbound. Accepted ones all come from the server's one accept loop.
     pub fn provenance(&self, side: Side, leaked: &[&Held]) -> Option<Box<Provenance>> {
-        let traced =
-            || leaked.iter().map(|held| (held.socket, self.traces.trace(held.socket))).collect::<Vec<_>>();
-        (side == Side::Outbound && !leaked.is_empty())
-            .then(|| Box::new(attribution::provenance(self.traces, &traced())))
+        (side == Side::Outbound).then(|| self.attribute(leaked, MIN_TRACED))?
+    }
+
+    /// The same for the lost connections of a small pool, none of which can be an idle one.
+    pub fn provenance_of_few(&self, lost: &[&Held]) -> Option<Box<Provenance>> {
+        self.attribute(lost, 2)
+    }
+
+    fn attribute(&self, leaked: &[&Held], least: u32) -> Option<Box<Provenance>> {
+        let traced: Vec<_> =
+            leaked.iter().map(|held| (held.socket, self.traces.trace(held.socket))).collect();
+        (!leaked.is_empty()).then(|| Box::new(attribution::provenance(self.traces, &traced, least)))
     }
 
     pub fn is_stale(&self, socket: &Socket) -> bool {
@@ -88,5 +96,5 @@ impl Context<'_> {
 /// What a finding about some of an owner's sockets goes by.
 pub fn about(view: &OwnerView, side: Side, kind: FindingKind, sockets: &[&Held]) -> About {
     let group = (side.direction(), summary::destination(sockets));
-    About { owner: view.owner.clone(), group: Some(group), kind }
+    About::new(view.owner, Some(group), kind)
 }

@@ -5,6 +5,8 @@
 pub mod connections;
 pub mod context;
 pub mod descriptors;
+pub mod drained;
+pub mod full_server;
 pub mod goroutines;
 pub mod limits;
 pub mod seen;
@@ -19,9 +21,11 @@ use crate::{
     findings::candidate::Proposals,
     growth::Clock,
     kinds::{
-        connections::history::SocketHistory,
+        connections::{history::SocketHistory, replicas::Replicas},
         context::Context,
         descriptors::history::DescriptorHistory,
+        drained::history::Pools,
+        full_server::{history::Admissions, rule::FullServer},
         goroutines::rule::Goroutines,
         symptoms::tracks::{Present, Tracks},
         threads::history::ThreadHistory,
@@ -38,6 +42,10 @@ pub struct Kinds {
     pub descriptors: DescriptorHistory,
     pub goroutines: Goroutines,
     pub threads: ThreadHistory,
+    pub drained: Pools,
+    pub full_server: Admissions,
+    #[serde(skip)]
+    pub replicas: Replicas,
 }
 
 impl Kinds {
@@ -50,10 +58,16 @@ impl Kinds {
         self.symptoms.record(counted, observation, &present, |key| groups.contains(key));
         symptoms::evaluate(context, &self.symptoms, &present, &mut proposals);
 
+        self.full_server.record(counted, observation);
+        let full_servers = full_server::rule::find(context, &self.full_server);
+        let crowded = full_servers.iter().flat_map(FullServer::groups).collect();
         let has_finding = |owner: &Owner| !context.open.each(Some(owner)).is_empty();
         self.connections.record(clock, observation, has_finding, |view| {
-            connections::evaluate(context, view, &mut proposals);
+            connections::evaluate(context, view, (&crowded, &mut self.replicas), &mut proposals);
+            drained::rule::evaluate(context, view, self.drained.record(context, view), &mut proposals);
         });
+        self.replicas.judge();
+        self.drained.forget(observation);
         self.goroutines.evaluate(context, &self.connections, &mut proposals);
         self.descriptors.record(clock.step(), observation);
         descriptors::rule::evaluate(context, &self.descriptors, &mut proposals);
@@ -62,7 +76,11 @@ impl Kinds {
         proposals.candidates.extend(limits::exhausted::descriptors(context));
         proposals.candidates.extend(limits::exhausted::ports(context));
 
+        proposals.candidates.extend(full_servers.iter().flat_map(|server| server.candidates(context)));
+
         connections::other_ends::trace(observation, &mut proposals.candidates);
+        proposals.notes.splice(..0, full_servers.iter().filter_map(|server| server.note(context)));
+        proposals.crowded = crowded;
         proposals
     }
 }

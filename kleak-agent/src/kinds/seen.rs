@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     connections::evidence::{Doubling, Filling, Pile, PileMembers, Released, Unread},
     descriptors::evidence::DescriptorPile,
+    drained::evidence::Drained,
+    full_server::evidence::TurnedAway,
     goroutines::evidence::LeakingGroups,
     limits::evidence::{FullProcess, FullRange},
     symptoms::evidence::{AcceptBacklog, Churn, ResetStorm, Stalled, Unanswered, WriteAfterFin},
@@ -43,6 +45,8 @@ seen! {
     IdleThreads,
     WriteAfterFin, ResetStorm, Churn, Stalled, AcceptBacklog, Unanswered,
     FullProcess, FullRange,
+    Drained,
+    TurnedAway,
 }
 
 impl Seen {

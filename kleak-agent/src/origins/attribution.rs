@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Fewer traced sockets than this may all be a pool's idle ones.
-const MIN_TRACED: u32 = 5;
+pub const MIN_TRACED: u32 = 5;
 /// A place is an origin if at least one traced socket in this many leads there, and more than one.
 const SHARE: u32 = 10;
 /// The stack of an origin has this many frames, of which a few are the library's that it called.
@@ -109,8 +109,8 @@ impl Profile {
     }
 }
 
-/// Of these leaked outbound sockets, each with its trace if it has one.
-pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)]) -> Provenance {
+/// Where these leaked outbound sockets come from. Each comes with its trace if it has one, and at `least` so many must.
+pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)], least: u32) -> Provenance {
     let (_, pids) = most_common(leaked.iter().map(|(socket, _)| socket.pid), usize::MAX);
     let ports: FxHashSet<u16> = leaked.iter().map(|(socket, _)| socket.peer.port).collect();
     let closed = pids.iter().flat_map(|(pid, _)| history.closed(*pid)).filter(|it| ports.contains(&it.port));
@@ -119,7 +119,7 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)]) 
     let (traced, origins) = match pids.first().and_then(|(pid, _)| history.obstacle(*pid)) {
         _ if !history.has_stacks => (followed, Err(Unknown::NotAsked)),
         Some(obstacle) => (followed, Err(Unknown::Unsupported(obstacle.clone()))),
-        None => Attribution::new(history, &known, closed.clone()).origins(),
+        None => Attribution::new(history, &known, closed.clone()).origins(least),
     };
     let payload = |(socket, trace): &(&Socket, Option<&'_ Trace>)| {
         // The kernel counts a FIN as a byte.
@@ -249,7 +249,7 @@ impl<'a> Attribution<'a> {
     }
 
     /// How many sockets say anything, and what.
-    fn origins(&self) -> (u32, Result<Vec<Origin>, Unknown>) {
+    fn origins(&self, least: u32) -> (u32, Result<Vec<Origin>, Unknown>) {
         let (mut traced, mut places) = (0, BTreeMap::<(&Frame, Role), Vec<u32>>::new());
         for (role, caller) in self.leaked.iter().map(|trace| self.blame(trace)) {
             traced += u32::from(!matches!(caller, Caller::Missing));
@@ -268,7 +268,7 @@ impl<'a> Attribution<'a> {
         origins.retain(|origin| origin.sockets > 1 && origin.sockets * SHARE >= traced);
         origins.sort_by_key(|origin| Reverse(origin.sockets));
         let verdict = match () {
-            () if traced < MIN_TRACED => Err(Unknown::TooFew),
+            () if traced < least => Err(Unknown::TooFew),
             () if named * 2 <= traced => Err(Unknown::NoCaller),
             () if origins.iter().map(|origin| origin.sockets).sum::<u32>() * 2 <= traced => {
                 Err(Unknown::Spread)

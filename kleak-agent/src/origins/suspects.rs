@@ -43,13 +43,14 @@ pub struct Suspects {
 
 impl Suspects {
     /// `open` has each open finding, when it opened since the Unix epoch, and whether it is muted.
-    /// `growing` are the pids whose connections grow as a leak's would.
+    /// `draining` are the pids whose pools keep losing connections. Those have few left to trace, so they count as
+    /// having a finding. `growing` are the pids whose connections grow as a leak's would.
     pub fn update<'a>(
         &mut self,
         clock: &Clock,
         observation: &Observation,
         open: impl Iterator<Item = (&'a Candidate, Duration, bool)>,
-        growing: &[u32],
+        (draining, growing): (&[u32], &[u32]),
     ) {
         self.turns.retain(|id, _| observation.lives(*id));
         let id = |pid: &u32| observation.processes.get(pid).map(|(_, process)| process.id);
@@ -65,6 +66,7 @@ impl Suspects {
                 || provenance.traced >= if is_old { ENOUGH_IF_SLOW } else { ENOUGH };
             if is_settled { &mut settled } else { &mut wanted }.extend(pids.iter().filter_map(id));
         }
+        wanted.extend(draining.iter().filter_map(id).filter(|process| !settled.contains(process)));
         for process in settled.iter().filter(|process| !wanted.contains(process)) {
             self.turns.remove(process);
         }

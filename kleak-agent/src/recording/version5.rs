@@ -10,7 +10,11 @@ use super::{
     sections::{Connections, Descriptors, Goroutines, Processes, Reading, Sample, Section, Tracing},
     settings::Settings,
 };
-use crate::{findings, observation::Observation, snapshot::Speaker};
+use crate::{
+    findings,
+    observation::Observation,
+    snapshot::{Event, Speaker},
+};
 
 #[derive(Deserialize)]
 struct Census {
@@ -50,6 +54,10 @@ pub fn census(bytes: &[u8], previous: &Observation) -> Result<(Observation, u64)
     for socket in observation.groups.iter_mut().flat_map(|group| &mut group.sockets) {
         let peer_sent_last = socket.idle_ms < socket.silent_ms && socket.received.segments > 0;
         socket.last_word = peer_sent_last.then_some(Speaker::Peer);
+    }
+    // Nor did it store what the closed sockets had received. Zero would make each of them look turned away.
+    for (_, events) in observation.groups.iter_mut().flat_map(|group| &mut group.events) {
+        events[Event::BytesAtClose] = events[Event::Closed] * Event::MAX_BYTES_AT_CLOSE;
     }
     Ok((observation, stored.time.skipped))
 }

@@ -3,7 +3,12 @@
 use super::finding::Finding;
 use crate::{
     findings::FindingKind,
-    kinds::{connections, descriptors, goroutines, limits, symptoms, threads, words::Advice},
+    kinds::{
+        connections, descriptors, drained, full_server, goroutines,
+        limits::{self, evidence::Resource},
+        symptoms, threads,
+        words::Advice,
+    },
     snapshot::DescriptorType,
 };
 
@@ -27,6 +32,10 @@ impl Finding {
             FindingKind::Descriptors => descriptors::advice::of_type(
                 self.evidence.descriptor_type.map_or(DescriptorType::Other, |name| name.0),
             ),
+            FindingKind::Drained => drained::advice::DRAINED,
+            FindingKind::Exhausted if self.evidence.resource == Some(Resource::Server) => {
+                full_server::advice::FULL_SERVER
+            }
             FindingKind::Exhausted if self.destination.is_empty() => limits::advice::OUT_OF_DESCRIPTORS,
             FindingKind::Exhausted => limits::advice::OUT_OF_PORTS,
         }

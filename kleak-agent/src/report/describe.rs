@@ -13,7 +13,7 @@ use crate::{
     },
     kinds::{
         connections::summary::{Sockets, dominates},
-        descriptors, limits, threads,
+        descriptors, full_server, limits, threads,
         words::Wording,
     },
     naming::{Destination, Owner},
@@ -68,6 +68,8 @@ pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candida
     let noun = match about.kind {
         FindingKind::Goroutines => "goroutine",
         FindingKind::Threads => "thread",
+        FindingKind::Drained => "unanswered request",
+        FindingKind::Exhausted => "connection",
         _ if *is_growing => "connection",
         FindingKind::Abandoned => "unused connection",
         _ => "ended connection",
@@ -80,11 +82,19 @@ pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candida
     let is_inbound = about.direction() == Some(Direction::Inbound);
     let members = match reason {
         Reason::Descriptors(kind, _) => descriptors::words::descriptors(*count, *kind),
+        Reason::Draining(size) => format!("{count} of a pool of {}", counted(*size, "connection")),
         _ => counted(*count, noun),
     };
     let reason = match reason {
         Reason::Descriptors(_, excuse) => descriptors::words::excuse(*excuse).into(),
         Reason::Threads(excuse) => threads::words::excuse(*excuse).into(),
+        Reason::Draining(_) => {
+            "the pool passes them over, as if they were borrowed and never returned".into()
+        }
+        Reason::WaitsFor(server) => {
+            format!("it waits for {server}, which has stopped answering, as a locked database does")
+        }
+        Reason::Full(occupants) => full_server::evidence::occupied_by(occupants),
         Reason::InUse => "they are in use, so their number follows the load".into(),
         Reason::Relayed if is_inbound => "its outbound connections grow with them, as a proxy's do".into(),
         Reason::Relayed => "its inbound connections grow with them, as a proxy's do".into(),
@@ -99,7 +109,7 @@ pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candida
             "they grow with the connections that the process serves, or with their streams".into()
         }
         Reason::TooEarly => "too early to tell: they have not been seen to pile up for long enough".into(),
-        Reason::NotGrowing => "their number does not grow, as with an idle or a drained pool".into(),
+        Reason::NotGrowing => "their number does not grow, as with an idle pool".into(),
     };
     let (direction, destination) = group(about);
     let summary = format!("{members}{}{course}", place(about, None));

@@ -7,6 +7,7 @@ use xtask::surface::{compare, keys};
 
 use crate::{
     findings::{ClearReason, Detector, tests::corpus},
+    kinds::{drained::evidence::Drained, full_server::evidence::TurnedAway},
     kinds::{
         seen::Seen,
         symptoms::evidence::{AcceptBacklog, Churn, Stalled},
@@ -40,7 +41,18 @@ fn the_keys_of_a_finding_are_those_listed() {
         pile,
         Churn { per_second: 1.0, closes_first: true }.into(),
         Stalled { wait: Duration::ZERO, unacknowledged_bytes: None }.into(),
-        AcceptBacklog { queued: 1, backlog: 1 }.into(),
+        AcceptBacklog { queued: 1, backlog: 1, stuck_for: Some(Duration::ZERO) }.into(),
+        TurnedAway { held: 1, turned_away: 1 }.into(),
+        Drained {
+            pid: 1,
+            size: 1,
+            lost: Vec::new(),
+            is_leak: true,
+            waiting: 1,
+            longest_wait: Duration::ZERO,
+            silence: Duration::ZERO,
+        }
+        .into(),
     ] {
         stored.latest.candidate.evidence = evidence;
         found.extend(keys("finding", &json!(super::finding(&stored, "worker-1"))));

@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use super::unmatchable;
 use crate::{
-    findings::kind::FindingKind,
+    findings::kind::{Class, FindingKind},
     naming::{Destination, Owner},
     snapshot::Direction,
 };
@@ -21,6 +21,7 @@ type Workload<'a, 'b> = &'b dyn Fn() -> &'a str;
 pub struct Labels<'a> {
     pub owner: &'a Owner,
     pub kind: FindingKind,
+    pub class: Class,
     /// Absent for a finding about a whole process.
     pub group: Option<(Direction, &'a Destination)>,
 }
@@ -58,8 +59,15 @@ static FIELDS: [Field; 10] = [
         read: |it, _| it.group.map(|(_, to)| to.to_string()).unwrap_or_default().into(),
     },
     Field { name: "kind", read: |it, _| it.kind.as_str().into() },
-    Field { name: "class", read: |it, _| it.kind.class(it.group.map(|group| group.0)).as_str().into() },
+    Field { name: "class", read: |it, _| it.class.as_str().into() },
 ];
+
+impl<'a> Labels<'a> {
+    /// With the class that the kind usually has in that direction.
+    pub fn new(owner: &'a Owner, kind: FindingKind, group: Option<(Direction, &'a Destination)>) -> Self {
+        Self { owner, kind, class: kind.class(group.map(|(direction, _)| direction)), group }
+    }
+}
 
 impl Selector {
     pub fn matches<'a>(&self, labels: &Labels<'a>, workload: Workload<'a, '_>) -> bool {
@@ -92,7 +100,12 @@ impl Selector {
         let terms = self.0.iter().filter(|term| ["kind", "class", "direction"].contains(&term.field.name));
         let selector = Self(terms.cloned().collect());
         let mut findings = FindingKind::ALL.iter().flat_map(|&kind| groups.map(|group| (kind, group)));
-        findings.any(|(kind, group)| selector.matches(&Labels { owner: &owner, kind, group }, &|| ""))
+        findings.any(|(kind, group)| {
+            let labels = Labels::new(&owner, kind, group);
+            let symptom =
+                (kind == FindingKind::Drained).then_some(Labels { class: Class::Symptom, ..labels });
+            symptom.into_iter().chain([labels]).any(|labels| selector.matches(&labels, &|| ""))
+        })
     }
 }
 

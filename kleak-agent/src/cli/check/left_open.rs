@@ -191,10 +191,11 @@ impl Tracker {
                 look.stranded(sockets),
                 FindingKind::of_pile(look.state.unwrap_or(SocketState::Established)),
             );
-            let labels = Labels { owner: &key.owner, kind, group: Some((key.direction, &key.destination)) };
+            let labels = Labels::new(&key.owner, kind, Some((key.direction, &key.destination)));
             let sample: Vec<_> = look.sample.iter().map(|(socket, trace)| (socket, trace.as_ref())).collect();
             let provenance = (key.direction == Direction::Outbound && !sample.is_empty()).then(|| {
-                let provenance = origins::attribution::provenance(&self.traces, &sample);
+                let provenance =
+                    origins::attribution::provenance(&self.traces, &sample, origins::attribution::MIN_TRACED);
                 // What a runtime closes on its way out is among those that were closed.
                 Provenance {
                     closed: provenance.closed.filter(|_| !connections.closes_silently),

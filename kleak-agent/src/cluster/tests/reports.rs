@@ -91,6 +91,7 @@ async fn a_stored_report_of_version_1_is_still_read_named_alike_and_closed() {
             owner: finding.owner.into(),
             group: Some((Direction::Outbound, Destination::Address(Peer::Address(0).endpoint()))),
             kind: finding.kind,
+            is_symptom: false,
         },
         opened_at: parse_timestamp(&finding.since).unwrap(),
         workload: Workload::default(),

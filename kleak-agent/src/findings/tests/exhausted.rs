@@ -32,21 +32,22 @@ fn a_process_that_hovers_near_its_limit_has_one_finding_and_no_countdown_until_i
     );
 }
 
+/// Each life is too short for its growth to show.
 #[test]
 fn a_crash_loop_is_one_finding_that_outlives_its_last_process() {
     let lives = |now: f64| {
         let life = (1..=3)
             .map(|pid| (pid, f64::from(pid - 1) * 1.3))
-            .find(|(_, start)| (0.0..0.8).contains(&(now - start)));
-        Vec::from_iter(life.map(|(pid, start)| filled(pid, start, 3.0 + (now - start) * 320.0)))
+            .find(|(_, start)| (0.0..0.5).contains(&(now - start)));
+        Vec::from_iter(life.map(|(pid, start)| filled(pid, start, 3.0 + (now - start) * 512.0)))
     };
-    let finding = run(4, lives).reports(Exhausted, 0.8);
+    let finding = run(4, lives).reports(Exhausted, 0.5);
     assert!(
         finding.summary.ends_with("3 processes so far ended there")
             && finding.exhaustion_seconds == Some(0.0),
         "{finding:?}"
     );
-    assert_eq!(run(8, lives).clears(Exhausted, 4.4..6.0), ClearReason::ProcessExited);
+    assert_eq!(run(8, lives).clears(Exhausted, 4.1..6.0), ClearReason::ProcessExited);
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_host_process_is_muted_by_the_workload_that_its_alert_names() {
         Settings { ignore: vec!["workload={db.service,cron}".parse().unwrap()], ..Settings::default() };
     let muted = [("db.service", "java"), ("", "cron"), ("web.service", "cron")].map(|(unit, process)| {
         let owner = Owner { unit: unit.into(), process: process.into(), ..Owner::default() };
-        settings.mutes(&Labels { owner: &owner, kind: FindingKind::Exhausted, group: None })
+        settings.mutes(&Labels::new(&owner, FindingKind::Exhausted, None))
     });
     assert_eq!(muted, [true, true, false]);
 }

@@ -55,9 +55,12 @@ fn blamed(sockets: &[(u32, Capture, Capture)], closed: u32) -> Result<Vec<(u32, 
     };
     let (socket, traces): (_, Vec<_>) =
         (HELD.socket(1, 1.0, 0.0, 1000.0), sockets.iter().flat_map(trace).collect());
-    let origins =
-        provenance(&history, &traces.iter().map(|trace| (&socket, Some(trace))).collect::<Vec<_>>())
-            .origins?;
+    let origins = provenance(
+        &history,
+        &traces.iter().map(|trace| (&socket, Some(trace))).collect::<Vec<_>>(),
+        crate::origins::attribution::MIN_TRACED,
+    )
+    .origins?;
     Ok(origins.iter().map(|origin| (origin.frame.line, origin.role, origin.sockets)).collect())
 }
 

@@ -235,7 +235,8 @@ fn a_sample_that_lacks_the_other_end_names_the_one_owner_with_sampled_sockets_be
             };
             let own = group("ours", our_peer, Socket { weight: 9, ..ours(40_000) });
             let GroupKey { owner, direction, destination } = own.key.clone();
-            let about = About { owner, group: Some((direction, destination)), kind: Kind::Unread };
+            let about =
+                About { owner, group: Some((direction, destination)), kind: Kind::Unread, is_symptom: false };
             let candidate = Candidate::new(Slot::Unread { muted: false }, about, Unread { bytes: 0 });
             let mut candidates = [candidate.holding(Sockets::of(direction, own.sockets.iter()), Vec::new())];
             let groups =

@@ -11,6 +11,7 @@ use crate::{
     observation::Observation,
     snapshot::{
         AcceptQueue, Direction, Endpoint, Event, Events, Payload, Process, ProcessId, Socket, SocketState,
+        Speaker,
     },
 };
 
@@ -33,6 +34,7 @@ pub enum Peer {
 
 /// The life of one descriptor.
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Connection {
     pub born: f64,
     /// How long it is held.
@@ -58,6 +60,8 @@ pub struct Connection {
     pub fin_consumed_from: f64,
     /// From which age its data goes unanswered.
     pub unanswered_from: f64,
+    /// Its last request gets no answer.
+    pub waits: bool,
     /// The kernel had no room for its record.
     pub ageless: bool,
 }
@@ -78,6 +82,7 @@ pub const HELD: Connection = Connection {
     reads: 0.0,
     fin_consumed_from: NEVER,
     unanswered_from: NEVER,
+    waits: false,
     ageless: false,
 };
 pub const PINGED: Connection = Connection { pinged: true, ..HELD };
@@ -192,7 +197,11 @@ impl Connection {
             unanswered_ms: ago(self.born + self.unanswered_from) as u32,
             fin_consumed: age >= self.fin_consumed_from,
             silent_ms: ago(used),
-            last_word: None,
+            last_word: self.asked.then_some(if matches!(self.peer, Peer::Client(_)) == self.waits {
+                Speaker::Peer
+            } else {
+                Speaker::Us
+            }),
             sent: payload,
             received: payload,
             network: 1,

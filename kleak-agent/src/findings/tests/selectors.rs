@@ -37,8 +37,7 @@ fn a_selector_matches_when_all_its_terms_do_however_they_are_typed() {
         owner("web-0", "app"),
         Destination::Address("[fd00::1]:443".parse::<std::net::SocketAddr>().unwrap().into()),
     );
-    let finding =
-        Labels { owner: &owner, kind: FindingKind::DeadFd, group: Some((Direction::Outbound, &to)) };
+    let finding = Labels::new(&owner, FindingKind::DeadFd, Some((Direction::Outbound, &to)));
     // A recording keeps its selectors as text.
     let parse = |text: &str| text.parse::<Selector>().unwrap().to_string().parse::<Selector>().unwrap();
     for text in matching {

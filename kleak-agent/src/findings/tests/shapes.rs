@@ -171,11 +171,11 @@ fn a_server_that_is_filled_one_by_one_is_a_leak_and_one_that_is_filled_at_once_a
 }
 
 #[test]
-fn a_fixed_pool_that_drains_is_a_note() {
+fn a_fixed_pool_that_falls_idle_one_by_one_with_no_client_waiting_is_a_note() {
     let borrowed = |number, _: &mut _| Connection { used_until: f64::from(number) / 10.0, ..HELD };
     let outcome = Scene::new().sampled(20).opening(0.0..0.1, Times::Evenly(600.0), borrowed).run(9.0);
     outcome.is_silent();
-    assert!(outcome.reasons().contains("drained pool"), "{}", outcome.reasons());
+    assert!(outcome.reasons().contains("does not grow"), "{}", outcome.reasons());
 }
 
 #[test]

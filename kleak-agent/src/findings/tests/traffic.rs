@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::scene::{Connection, Happening, PID, Peer, Scene};
-use crate::snapshot::Event;
+use super::{
+    outcome::Outcome,
+    scene::{Connection, Happening, PID, Peer, Scene, owner},
+};
+use crate::{findings::Detector, observation::Observation, snapshot::Event};
 
 /// A value between two others.
 pub fn uniform(rng: &mut Rng, range: Range<f64>) -> f64 {
@@ -139,4 +142,38 @@ impl Scene {
         let times = Times::Evenly(rate * self.settings.window.as_secs_f64());
         self.happening(span, times, events, |_| (Peer::Address(0), PID))
     }
+}
+
+/// Runs these scenes until `end` on one node, each in the pod that it is named with.
+pub fn together(pods: Vec<(String, Scene)>, end: f64) -> Outcome {
+    let mut outcome = Outcome::new(Detector::new(pods[0].1.settings.clone()));
+    let mut censuses: Vec<_> = pods.into_iter().map(|(pod, scene)| (pod, scene.censuses(end))).collect();
+    loop {
+        let (mut node, mut time) = (Observation::default(), 0.0);
+        for (number, (pod, censuses)) in (1..).zip(&mut censuses) {
+            let Some((now, seen)) = censuses.next() else { return outcome };
+            (time, node.at, node.wall) = (now, seen.at, seen.wall);
+            let (owner, pid) = (owner(pod, pod.split('-').next().unwrap()), PID + number);
+            for (_, mut process) in seen.processes.into_values() {
+                process.id.pid = pid;
+                node.processes.insert(pid, (owner.clone(), process));
+            }
+            for mut group in seen.groups {
+                group.key.owner = owner.clone();
+                group.sockets.iter_mut().for_each(|socket| socket.pid = pid);
+                group.events.iter_mut().for_each(|(id, _)| id.pid = pid);
+                node.groups.push(group);
+            }
+        }
+        outcome.evaluate(time, &node);
+    }
+}
+
+/// The pods of one Deployment, each with the scene that its number gives.
+pub fn replicas(count: u32, scene: impl Fn(f64) -> Scene) -> Vec<(String, Scene)> {
+    let letters = "bcdfghjklmnpqrstvwxz".chars();
+    (0..count)
+        .zip(letters)
+        .map(|(number, it)| (format!("app-6dbdcbcbc9-x2k4{it}"), scene(number.into())))
+        .collect()
 }

@@ -4,7 +4,7 @@ use super::{traffic::Activity, usage::Usage};
 use crate::{
     growth::{UNUSED_AFTER, Windows},
     naming::GroupKey,
-    snapshot::{Direction, Socket, SocketState},
+    snapshot::{Direction, Socket, SocketState, Speaker},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,19 @@ impl<'a> Held<'a> {
 
     pub fn is_unused(&self) -> bool {
         self.usage.unused >= UNUSED_AFTER
+    }
+
+    /// An outbound socket whose server has yet to answer.
+    pub fn awaits_server(&self) -> bool {
+        !self.is_inbound() && self.usage.last_word == Some(Speaker::Us) && !self.socket.state.has_ended()
+    }
+
+    /// An inbound socket whose request the process has read and not answered. Its client may have given up since.
+    pub fn has_waiting_request(&self) -> bool {
+        self.is_inbound()
+            && self.usage.last_word == Some(Speaker::Peer)
+            && self.usage.has_request
+            && self.socket.unread == 0
     }
 
     /// An inbound socket that its client, another process, has not ended.

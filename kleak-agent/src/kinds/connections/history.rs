@@ -58,6 +58,7 @@ pub struct OwnerHistory {
 pub struct OwnerView<'a> {
     pub owner: &'a Arc<Owner>,
     pub history: &'a OwnerHistory,
+    pub groups: &'a [&'a Group],
     pub populations: Vec<PopulationView<'a>>,
 }
 
@@ -78,21 +79,23 @@ impl SocketHistory {
         mut visit: impl FnMut(&OwnerView),
     ) {
         let mut present: FxHashMap<&Owner, Vec<&Group>> = FxHashMap::default();
-        for group in observation.groups.iter().filter(|group| !group.sockets.is_empty()) {
+        for group in &observation.groups {
             present.entry(&group.key.owner).or_default().push(group);
-            self.0.entry(group.key.owner.clone()).or_default();
+            if !group.sockets.is_empty() {
+                self.0.entry(group.key.owner.clone()).or_default();
+            }
         }
         let neighbours = Neighbours::new(observation);
         self.0.retain(|owner, history| {
-            let mut sockets =
-                history.record(clock, &neighbours, present.get(&**owner).map_or(&[], Vec::as_slice));
+            let groups = present.get(&**owner).map_or(&[][..], Vec::as_slice);
+            let mut sockets = history.record(clock, &neighbours, groups);
             let populations = history.populations.iter().map(|(key, (population, _))| PopulationView {
                 side: key.0,
                 place: &key.1,
                 history: population,
                 sockets: sockets.remove(key).unwrap_or_default(),
             });
-            visit(&OwnerView { owner, history, populations: populations.collect() });
+            visit(&OwnerView { owner, history, groups, populations: populations.collect() });
             !history.populations.is_empty() || pinned(owner)
         });
         table::shrink(&mut self.0);
@@ -187,7 +190,7 @@ impl OwnerHistory {
         groups: &[&'a Group],
     ) -> BTreeMap<(Direction, Place), Vec<Held<'a>>> {
         let (mut places, mut count) = (BTreeMap::<_, Vec<Held>>::new(), self.usage.len());
-        for group in groups {
+        for group in groups.iter().filter(|group| !group.sockets.is_empty()) {
             let (direction, mut key) = (group.key.direction, self.place(&group.key));
             if !self.usage.contains_key(&key) && !places.contains_key(&key) {
                 count += 1;

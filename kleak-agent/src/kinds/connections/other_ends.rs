@@ -1,6 +1,6 @@
 //! Finds who holds the other end of a connection, where that is on this node too.
 
-use std::{cell::LazyCell, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     findings::candidate::Candidate,
-    naming::{GroupKey, Owner},
+    kinds::symptoms::track::MAX_PIDS,
+    naming::{Group, GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Endpoint, Socket},
 };
@@ -50,6 +51,25 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
         let holder = most_common(holders, 1).1.pop().filter(|(_, count)| dominates(*count, traced));
         peer.holder = holder.map(|(owner, _)| owner.clone());
     }
+}
+
+/// The inbound group on this node that has the other ends of these outbound sockets, and the pids that hold those.
+pub fn server_of<'a, 'b>(
+    observation: &'a Observation,
+    sockets: impl Iterator<Item = &'b Socket>,
+) -> Option<(&'a Group, Vec<u32>)> {
+    let by_client: FxHashMap<_, _> = sockets.map(|socket| (socket.local, socket)).collect();
+    let is_other_end =
+        |end: &&Socket| by_client.get(&end.peer).is_some_and(|socket| are_connected(socket, end));
+    let inbound = observation.groups.iter().filter(|group| group.key.direction == Direction::Inbound);
+    let server = inbound
+        .map(|group| (group.sockets.iter().filter(is_other_end).count(), group))
+        .max_by_key(|(ends, _)| *ends);
+    let (_, server) = server.filter(|(ends, _)| *ends > 0)?;
+    let pids = server.listener.map(|(pid, _)| pid).into_iter().chain(
+        most_common(server.sockets.iter().map(|it| it.pid), MAX_PIDS - 1).1.into_iter().map(|(pid, _)| pid),
+    );
+    Some((server, pids.collect::<BTreeSet<_>>().into_iter().collect()))
 }
 
 /// The ends without the client's port, and the network namespace for loopback, of which each has its own.

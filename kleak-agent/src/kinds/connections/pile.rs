@@ -9,7 +9,6 @@ use rustc_hash::FxHashSet;
 use super::{
     evidence::{Filling, Pile, PileMembers, Released},
     held::Held,
-    history::OwnerView,
     one_look,
     place::Side,
     side::SideView,
@@ -23,7 +22,7 @@ use crate::{
     },
     growth::{self, Episode, SLOW_GAIN, Stretch, UNUSED_AFTER, judge},
     kinds::{
-        context::{Context, about},
+        context::about,
         limits::{exhausted, headroom::HEADING_FOR_LIMIT},
         seen::Seen,
         symptoms::tally::StateCounts,
@@ -31,14 +30,10 @@ use crate::{
     snapshot::SocketState,
 };
 
-pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool) -> Option<Candidate> {
+pub fn evaluate(scope: &SideView) -> Option<Candidate> {
+    let &SideView { context, view, side, muted, .. } = scope;
     let open = context.open_evidence(view.owner, &Slot::Pile { side, muted });
-    let populations = view.populations.iter().filter(|population| population.side == side);
-    if open.is_none() && Held::count(populations.flat_map(|it| &it.sockets)) < SLOW_GAIN {
-        return None;
-    }
-    let scope = SideView::new(context, view, side, muted);
-    if let Some(episode) = judge(&scope, open.and_then(Seen::pile), context.clock).leak() {
+    if let Some(episode) = judge(scope, open.and_then(Seen::pile), context.clock).leak() {
         return Some(scope.followed(episode));
     }
     let sockets: Vec<_> = scope.sockets().filter(|held| scope.includes(held)).collect();

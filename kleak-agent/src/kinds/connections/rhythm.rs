@@ -4,14 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     growth::{Clock, Windows},
-    snapshot::{Payload, Socket},
+    snapshot::{Payload, Socket, Speaker},
 };
 
 /// Two gaps between sends are the same period if neither is longer than this many times the other.
 const SAME_PERIOD: f32 = 1.1;
 /// Some libraries add jitter to their pings, but never this much.
 const JITTER: f32 = 2.5;
-/// A pong echoes its ping. A command names a key, so it is longer than its `OK` by more than this many bytes.
+/// A pong is as long as its ping, give or take this many bytes.
+const ECHO_BYTES: u32 = 8;
+/// A command names a key, so it is longer than its `OK` by more than this many bytes.
 const COMMAND_BYTES: u32 = 16;
 /// An irregular send counts for two regular ones, since about half of all random gaps look regular.
 const IRREGULAR: i8 = -2;
@@ -57,8 +59,16 @@ impl Rhythm {
     ) -> bool {
         let was_owed = self.is_owed;
         let asked = sent.segments.saturating_add(was_owed.into());
-        self.is_owed = asked > received.segments;
-        self.had_late_answer |= asked > 0 && asked == received.segments && !is_prompt;
+        let size = |payload: Payload| payload.bytes.checked_div(payload.segments);
+        let sizes = size(sent).zip(size(received));
+        // The last word is ours also after we have answered the server's ping, but a pong echoes its ping.
+        let has_asked_again = sizes.is_some_and(|(sent, received)| sent.abs_diff(received) > ECHO_BYTES);
+        self.is_owed = match socket.last_word {
+            Some(Speaker::Peer) => false,
+            Some(Speaker::Us) if has_asked_again => true,
+            _ => asked > received.segments,
+        };
+        self.had_late_answer |= (1..=asked).contains(&received.segments) && (was_owed || !is_prompt);
         self.since_send += clock.step();
         if sent.segments == 0 {
             return false;
@@ -71,12 +81,10 @@ impl Rhythm {
         let is_within = |factor: f32, other: Windows| gap < other * factor && other < gap * factor;
         self.is_periodic = is_within(SAME_PERIOD, last) || is_within(SAME_PERIOD, before);
 
-        let size = |payload: Payload| payload.bytes.checked_div(payload.segments);
-        let is_command =
-            size(sent).zip(size(received)).is_some_and(|(sent, answer)| sent > answer + COMMAND_BYTES);
+        let is_command = sizes.is_some_and(|(sent, answer)| sent > answer + COMMAND_BYTES);
         // A ping is answered at once. A blocking command waits for its answer, and may time out like clockwork.
         let is_slow = std::mem::take(&mut self.had_late_answer);
-        let is_blocking = is_command && (is_slow || was_owed && self.is_owed);
+        let is_blocking = is_command && is_slow;
         if before == 0.0 {
             return is_blocking || is_command && !self.is_periodic;
         }

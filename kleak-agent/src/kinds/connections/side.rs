@@ -4,14 +4,20 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::{
-    evidence::PileMembers, held::Held, history::OwnerView, one_look, place::Side, summary::dominates,
-    surplus::Surplus,
+    evidence::PileMembers, few, held::Held, history::OwnerView, one_look, place::Side, replicas::Replicas,
+    summary::dominates, surplus::Surplus,
 };
 use crate::{
-    findings::kind::FindingKind,
+    findings::{candidate::Slot, kind::FindingKind},
     growth::{Episode, Found, Growing, Growth, SLOW_GAIN, Stretch, UNUSED_AFTER, Windows},
-    kinds::context::Context,
+    kinds::{
+        context::Context,
+        limits::headroom::{Gauge, Route},
+    },
+    naming::GroupKey,
     snapshot::{Socket, SocketState, Speaker},
 };
 
@@ -28,15 +34,52 @@ pub struct SideView<'a> {
     pub muted: bool,
     /// One for each place.
     pub surpluses: Vec<Surplus<'a>>,
+    /// The groups that lead to a full server.
+    crowded: &'a FxHashSet<GroupKey>,
+    /// Its part in a leak that shows only over all the replicas of its workload.
+    with_replicas: Option<Growth>,
 }
 
 impl<'a> SideView<'a> {
-    pub fn new(context: &'a Context<'a>, view: &'a OwnerView<'a>, side: Side, muted: bool) -> Self {
-        let mut new = Self { context, view, side, muted, surpluses: Vec::new() };
+    /// `None` where there is nothing to judge: no finding, nothing stranded, and too few sockets for any other rule.
+    pub fn new(
+        context: &'a Context<'a>,
+        view: &'a OwnerView<'a>,
+        side: Side,
+        muted: bool,
+        (crowded, replicas): (&'a FxHashSet<GroupKey>, &Replicas),
+    ) -> Option<Self> {
         let populations = view.populations.iter().filter(|population| population.side == side);
+        let sockets = populations.clone().flat_map(|it| &it.sockets);
+        if context.open.in_slot(view.owner, &Slot::Pile { side, muted }).is_none()
+            && !sockets.clone().any(|held| held.usage.is_stranded)
+            && Held::count(sockets) < SLOW_GAIN
+        {
+            return None;
+        }
+        let with_replicas = populations.clone().find_map(|it| replicas.part(view.owner, it.place));
+        let with_replicas = with_replicas.filter(|_| side == Side::Outbound && !muted);
+        let mut new = Self { context, view, side, muted, surpluses: Vec::new(), crowded, with_replicas };
         new.surpluses =
             populations.map(|it| Surplus::new(context.clock, view, it, |held| new.includes(held))).collect();
-        new
+        Some(new)
+    }
+
+    /// Whether one of its processes has used over half of its descriptors, or of its ports to some address.
+    fn is_near_limit(&self) -> bool {
+        let (headroom, owner) = (self.context.headroom, self.view.owner);
+        let fills = |held: &Held| {
+            let ports = Route::of(held.socket)
+                .and_then(|route| headroom.ports.get(&route))
+                .filter(|it| it.group.owner == *owner);
+            self.context
+                .gauge(held.socket.pid)
+                .into_iter()
+                .chain(ports.map(|it| &it.gauge))
+                .any(Gauge::is_past_half)
+        };
+        // Whatever fills half of a limit is among the newest sockets of some place.
+        self.surpluses.iter().filter_map(|it| it.population.sockets.last()).any(fills)
     }
 
     pub fn includes(&self, held: &Held) -> bool {
@@ -106,6 +149,10 @@ impl Growing for SideView<'_> {
         self.sum(|surplus| surplus.gain(part))
     }
 
+    fn rise_near_limit(&self, part: &Stretch) -> u32 {
+        if self.is_near_limit() { self.sum(|surplus| surplus.grown(part)) } else { 0 }
+    }
+
     fn excuse(&self, Growth { stretch, gain }: &Growth) -> Option<()> {
         let (total, is_open) = (&self.view.history.total(self.side).floor, self.side == Side::InboundOpen);
         let risen = total.risen(stretch).saturating_sub(self.sum(|surplus| surplus.excused(stretch)));
@@ -119,7 +166,12 @@ impl Growing for SideView<'_> {
     }
 
     fn corroborated(&self) -> Option<Found> {
-        self.surpluses.iter().find_map(one_look::confirmed).map(Found::corroborated)
+        let clock = self.context.clock;
+        let few = self.surpluses.iter().filter_map(|it| {
+            few::stuck_workers(it, clock).or_else(|| few::on_full_server(it, clock, self.crowded))
+        });
+        let small = || few.chain(self.with_replicas.clone()).find(|growth| self.excuse(growth).is_none());
+        self.surpluses.iter().find_map(one_look::confirmed).or_else(small).map(Found::corroborated)
     }
 
     fn began(&self, Growth { stretch, .. }: &Growth) -> Windows {

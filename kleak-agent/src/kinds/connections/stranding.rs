@@ -12,6 +12,9 @@ use crate::{
     snapshot::{Endpoint, Socket},
 };
 
+/// A client with a minimum pool may open a few more later, such as one that monitors the server.
+const LATE_DIALS: u32 = 4;
+
 /// Marks all the sockets of one owner.
 pub fn mark(sockets: &mut [&mut Held], clock: &Clock, neighbours: &Neighbours) {
     twins::mark(sockets);
@@ -63,13 +66,8 @@ struct Peer {
     newest: Windows,
     least_unused: Windows,
     most_unused: Windows,
-}
-
-impl Peer {
-    /// Whether a new socket was opened while an older one was unused.
-    fn has_dialled_again(&self) -> bool {
-        self.most_unused - self.newest >= UNUSED_AFTER
-    }
+    /// For a client: how many it opened while an older one was unused.
+    late_dials: u32,
 }
 
 impl Dials {
@@ -81,12 +79,21 @@ impl Dials {
             sockets.iter().filter(|held| is_needed && !(held.is_inbound() && held.socket.state.has_ended()))
         {
             let (age, unused) = (clock.windows_in(held.socket.age_ms), held.usage.unused);
-            let first = Peer { sockets: 0, newest: age, least_unused: unused, most_unused: unused };
+            let first =
+                Peer { sockets: 0, newest: age, least_unused: unused, most_unused: unused, late_dials: 0 };
             let peer = dials.peers.entry(PeerKey::of(held)).or_insert(first);
             peer.sockets += 1;
             peer.newest = peer.newest.min(age);
             (peer.least_unused, peer.most_unused) =
                 (peer.least_unused.min(unused), peer.most_unused.max(unused));
+        }
+        for held in
+            sockets.iter().filter(|held| is_needed && held.is_inbound() && !held.socket.state.has_ended())
+        {
+            dials.peers.entry(PeerKey::of(held)).and_modify(|client| {
+                let is_late = client.most_unused - clock.windows_in(held.socket.age_ms) >= UNUSED_AFTER;
+                client.late_dials += u32::from(is_late) * held.socket.weight;
+            });
         }
         for (key, peer) in &dials.peers {
             let PeerKey::Server(opener, _) = key else { continue };
@@ -101,7 +108,7 @@ impl Dials {
     /// left them all and dialled elsewhere. One socket to a peer shows neither: it may be kept for the next visit.
     fn has_passed_over(&self, held: &mut Held, neighbours: &Neighbours) -> bool {
         let peer = &self.peers[&PeerKey::of(held)];
-        let dialled_again = peer.has_dialled_again();
+        let dialled_again = peer.most_unused - peer.newest >= UNUSED_AFTER;
         let moved_on = peer.least_unused >= UNUSED_AFTER
             && self.latest[&held.opener()] < peer.least_unused.min(peer.newest);
         held.peer_unused = Some(peer.least_unused).filter(|_| !dialled_again);
@@ -113,7 +120,7 @@ impl Dials {
     /// stranded while one of that pool is in use, nor are the few that a process in the same pod opened at once.
     fn client_has_left(&self, held: &Held) -> bool {
         let client = &self.peers[&PeerKey::of(held)];
-        client.has_dialled_again()
+        client.late_dials >= LATE_DIALS
             || client.least_unused >= UNUSED_AFTER && !neighbours::is_local(held.socket)
     }
 }

@@ -4,8 +4,12 @@ use super::{
     held::Held,
     history::{OwnerView, PopulationView},
     place::Side,
+    summary::heaviest,
 };
-use crate::growth::{self, Ages, Clock, Stretch, UNUSED_AFTER, Windows};
+use crate::{
+    growth::{self, Ages, Clock, HORIZON, Stretch, UNUSED_AFTER, Windows},
+    naming::GroupKey,
+};
 
 /// A server cannot tell a silent client from a leaking one, so it waits for longer than most visits last.
 const INBOUND_PATIENCE: Windows = 4.5;
@@ -67,6 +71,20 @@ impl<'a> Surplus<'a> {
             .filter(|it| it.sockets.first().is_some_and(Held::has_live_client))
             .map(|it| it.history.floor.risen(part));
         twins.min(history.counterpart(side).floor.risen(part).max(by_port.sum()))
+    }
+
+    /// How many stranded sockets of each group have outstayed the healthy ones, and have no client to explain them.
+    pub fn unexplained_by_group(&self) -> impl Iterator<Item = (GroupKey, u32)> {
+        let is_relaying =
+            self.stranded_twins.total() > 0 && self.excused(&(0.0..HORIZON)) > self.stranded.total() / 4;
+        let counts = |held: &&Held| {
+            held.usage.is_stranded
+                && held.peer_unused.unwrap_or(held.usage.unused).min(held.usage.unused) >= self.patience
+                && !(is_relaying && held.has_twin)
+        };
+        let sockets =
+            self.population.sockets.iter().filter(counts).map(|held| (held.group, held.socket.weight));
+        heaviest(sockets, usize::MAX).1.into_iter().map(|(group, count)| (group.clone(), count))
     }
 
     /// What the population has grown by, beyond that.

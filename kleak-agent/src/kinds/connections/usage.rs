@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::traffic::{Activity, Traffic};
 use crate::{
     growth::{Clock, HORIZON, UNUSED_AFTER, Windows},
-    snapshot::{Direction, Socket},
+    snapshot::{Direction, Socket, Speaker},
 };
 
 /// The handshakes and the first request are over by this age, even on a busy machine.
@@ -28,6 +28,10 @@ pub struct Usage {
     pub ended: Windows,
     /// Absent where the counts of the previous census are not known.
     pub traffic: Option<Traffic>,
+    /// Who sent the last payload. The kernel may lose track of that later, so the last known value is kept.
+    pub last_word: Option<Speaker>,
+    /// What the client sent last was its first message, or more than a ping.
+    pub has_request: bool,
     /// Whether it has carried a request since the one that it was opened for. `None` while it is too young to tell.
     pub is_reused: Option<bool>,
     /// The backlog at the last census.
@@ -60,6 +64,8 @@ impl Usage {
             unused,
             ended,
             traffic: Some(Traffic::new(socket, clock)),
+            last_word: socket.last_word,
+            has_request: true,
             is_reused: None,
             backlog: backlog(socket, clock),
             is_own: false,
@@ -84,6 +90,16 @@ impl Usage {
             Activity { has_requests, ..Activity::default() }
         });
         let has_requests = activity.has_requests;
+        let is_unchanged = activity.sent.segments == 0 && activity.received.segments == 0;
+        self.last_word = socket.last_word.or(self.last_word.filter(|_| is_unchanged));
+        let (from_client, from_server) = if direction == Direction::Outbound {
+            (activity.sent, socket.received)
+        } else {
+            (activity.received, socket.sent)
+        };
+        if from_client.segments > 0 {
+            self.has_request = has_requests || from_server.segments == 0;
+        }
         self.ended = match socket.state.has_ended() {
             true if self.ended > 0.0 => later(self.ended),
             true => f32::MIN_POSITIVE,
@@ -161,7 +177,8 @@ mod tests {
                 payload.bytes = payload.bytes.wrapping_add(segments.iter().sum());
                 payload.segments += u32::try_from(segments.len()).unwrap();
             }
-            socket.silent_ms = lag_ms;
+            socket.silent_ms = if sent.is_empty() { socket.silent_ms + 30_000 } else { 25_000 };
+            socket.idle_ms = if sent.is_empty() { 0 } else { socket.silent_ms - lag_ms };
             usage = usage.update(&socket, Direction::Outbound, &clock).0;
         }
         usage.unused < 0.5
@@ -185,8 +202,8 @@ mod tests {
     #[test]
     fn commands_as_small_as_pings_are_use_if_they_come_at_uneven_times() {
         let is_due = |census: u32| [0, 1, 4, 11, 13].contains(&(census % 16));
-        assert!(is_used(|census| if is_due(census) { (&[40], &[5], 0) } else { (&[], &[], 30_000) }));
-        assert!(!is_used(|census| if census % 4 == 0 { (&[40], &[5], 0) } else { (&[], &[], 30_000) }));
+        assert!(is_used(|census| if is_due(census) { (&[40], &[5], 0) } else { (&[], &[], 0) }));
+        assert!(!is_used(|census| if census % 4 == 0 { (&[40], &[5], 0) } else { (&[], &[], 0) }));
     }
 
     #[test]

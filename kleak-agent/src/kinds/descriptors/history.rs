@@ -149,7 +149,9 @@ impl OwnerDescriptors {
             let counts = processes.iter().map(|it| (it.id.pid, it.types[*kind]));
             population.holders.extend(counts.filter(|(_, count)| *count > 0));
             population.holders.sort_unstable_by_key(|(pid, count)| (std::cmp::Reverse(*count), *pid));
-            live.values_mut().for_each(|holder| holder.unused = 0);
+            for holder in live.values_mut() {
+                holder.unused = 0;
+            }
             let holdings = holdings.iter().copied().filter(|it| it.kind == *kind);
             holdings
                 .clone()

@@ -21,7 +21,10 @@ use crate::{
     },
     kinds::{
         context::Context,
-        limits::{exhausted::STILL_NEAR, headroom::HEADING_FOR_LIMIT},
+        limits::{
+            exhausted::STILL_NEAR,
+            headroom::{Gauge, HEADING_FOR_LIMIT},
+        },
         seen::Seen,
         symptoms::track::MAX_PIDS,
     },
@@ -60,7 +63,7 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
             let gain = nearest(it.rate * it.span);
             (it.released_at.is_none(), open_as(view).is_some(), !it.members.is_near_limit, gain, view.kind)
         });
-        let about = About { owner: owner.clone(), group: None, kind: FindingKind::Descriptors };
+        let about = About::new(owner, None, FindingKind::Descriptors);
         if let Some((episode, view)) = leak {
             if view.has_levelled_off(&episode) {
                 proposals.ended.insert((owner.clone(), Slot::Descriptors), ClearReason::LevelledOff);
@@ -97,6 +100,11 @@ impl Growing for TypeView<'_> {
 
     fn gain(&self, part: &Stretch) -> u32 {
         self.population.all.risen(part).min(self.population.unused.risen(part)).min(self.deepened(part))
+    }
+
+    fn rise_near_limit(&self, part: &Stretch) -> u32 {
+        let gauge = self.population.holders.first().and_then(|(pid, _)| self.context.gauge(*pid));
+        if gauge.is_some_and(Gauge::is_past_half) { self.population.all.risen(part) } else { 0 }
     }
 
     fn excuse(&self, growth: &Growth) -> Option<Excuse> {

@@ -60,8 +60,11 @@ impl Workers {
                     .saturating_add(worker.closed.map_or_else(|| worker.leaked(), |(leaked, _)| leaked));
                 return false;
             };
-            worker.closed =
-                worker.closed.map(|(leaked, age)| (leaked, age + step)).filter(|(_, age)| *age < SHUTDOWN);
+            // One that opens more has gone on working.
+            worker.closed = worker
+                .closed
+                .map(|(leaked, age)| (leaked, age + step))
+                .filter(|(_, age)| *age < SHUTDOWN && holder.unused <= worker.unused.count());
             if worker.closed.is_none() && holder.unused < worker.unused.count() / 2 {
                 worker.closed = Some((worker.leaked(), 0.0));
             }

@@ -89,8 +89,7 @@ impl Goroutines {
         if let Some(pass) = &context.observation.goroutines {
             self.review(clock, sockets, pass.is_only_look);
         }
-        let about =
-            |owner: &Arc<Owner>| About { owner: owner.clone(), group: None, kind: FindingKind::Goroutines };
+        let about = |owner: &Arc<Owner>| About::new(owner, None, FindingKind::Goroutines);
         let (mut by_owner, mut unreadable) =
             (BTreeMap::<_, (u32, Vec<(LeakingGroup, &GroupTrack)>)>::new(), Vec::new());
         for (id, process) in self.history.iter() {

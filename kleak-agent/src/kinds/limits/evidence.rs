@@ -38,15 +38,21 @@ impl Resource {
 pub struct Forecast {
     pub fds: Option<Duration>,
     pub ports: Option<Duration>,
-    #[serde(default)]
     pub threads: Option<Duration>,
+    /// Nobody can read how many connections a server admits, so this is known only once it is zero.
+    pub server: Option<Duration>,
 }
 
 impl Forecast {
     pub fn iter(self) -> impl Iterator<Item = (Duration, Resource)> {
-        [(self.fds, Resource::Fds), (self.ports, Resource::Ports), (self.threads, Resource::Threads)]
-            .into_iter()
-            .filter_map(|(left, of)| Some((left?, of)))
+        [
+            (self.fds, Resource::Fds),
+            (self.ports, Resource::Ports),
+            (self.threads, Resource::Threads),
+            (self.server, Resource::Server),
+        ]
+        .into_iter()
+        .filter_map(|(left, of)| Some((left?, of)))
     }
 
     pub fn nearest(self) -> Option<(Duration, Resource)> {

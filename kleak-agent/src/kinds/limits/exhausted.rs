@@ -49,7 +49,11 @@ pub fn is_exhausted(context: &Context, owner: &Owner, mut pids: impl Iterator<It
     let mut previous = None;
     pids.any(|pid| {
         previous.replace(pid) != Some(pid) && context.gauge(pid).is_some_and(|it| it.share() >= NEAR)
-    }) || context.open.each(Some(owner)).iter().any(|(about, _)| about.kind == FindingKind::Exhausted)
+    }) || context
+        .open
+        .each(Some(owner))
+        .iter()
+        .any(|(_, open)| matches!(open.evidence, Seen::FullProcess(_) | Seen::FullRange(_)))
 }
 
 pub fn descriptors(context: &Context) -> Vec<Candidate> {
@@ -112,7 +116,7 @@ fn full_process(
     let until = is_reaching_limit.then(|| clock.now + back_off + process.id.age(clock.now).min(2 * back_off));
     let (used, limit, types, process) = (gauge.used(), gauge.limit, process.types, process.id);
     let full = FullProcess { used, limit, types, targets, exits, has_exited: false, process, until };
-    let about = About { owner: owner.clone(), group: None, kind: FindingKind::Exhausted };
+    let about = About::new(owner, None, FindingKind::Exhausted);
     Candidate {
         forecast: Forecast { fds: gauge.is_at_limit().then_some(Duration::ZERO), ..Forecast::default() },
         history: gauge.count.points(clock),
@@ -213,16 +217,12 @@ fn full_range(context: &Context, key: &GroupKey, shortage: &Shortage) -> Option<
         failed_at,
         is_failing,
     };
-    let about = About {
-        owner: key.owner.clone(),
-        group: Some((key.direction, key.destination.clone())),
-        kind: FindingKind::Exhausted,
-    };
+    let about =
+        About::new(&key.owner, Some((key.direction, key.destination.clone())), FindingKind::Exhausted);
     let candidate = Candidate {
         forecast: Forecast {
-            fds: None,
-            threads: None,
             ports: (is_failing || gauge.is_some_and(Gauge::is_at_limit)).then_some(Duration::ZERO),
+            ..Forecast::default()
         },
         ..Candidate::new(slot, about, range)
     };

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::{
     evidence::Forecast,
     headroom::{Gauge, Route},
@@ -10,12 +12,14 @@ use crate::{
     findings::candidate::{Candidate, Pace, Slot},
     growth::{self, SLOW, UNUSED_AFTER, Windows},
     kinds::context::Context,
+    naming::GroupKey,
     snapshot::Direction,
 };
 
-/// Adds the forecast to a candidate about something that piles up.
-pub fn add(context: &Context, candidate: &mut Candidate) {
-    if matches!(candidate.slot, Slot::Symptom(..) | Slot::Exhausted | Slot::Goroutines) || candidate.size == 0
+/// Adds the forecast to a candidate about something that piles up. The `crowded` groups lead to a full server.
+pub fn add(context: &Context, crowded: &FxHashSet<GroupKey>, candidate: &mut Candidate) {
+    if matches!(candidate.slot, Slot::Symptom(..) | Slot::FullServer(_) | Slot::Exhausted | Slot::Goroutines)
+        || candidate.size == 0
     {
         return;
     }
@@ -25,7 +29,12 @@ pub fn add(context: &Context, candidate: &mut Candidate) {
     }
     let age = candidate.onset.map_or(f32::INFINITY, |onset| context.clock.since(onset));
     let leak = Leak { context, candidate, age };
-    candidate.forecast = Forecast { fds: leak.descriptors(), ports: leak.ports(), ..candidate.forecast };
+    let is_stopped =
+        !crowded.is_empty() && candidate.about.group_key().is_some_and(|group| crowded.contains(&group));
+    // A leak that a full server has stopped will not reach any other limit.
+    let is_possible = |left: &Duration| !is_stopped || left.is_zero();
+    let (fds, ports) = (leak.descriptors().filter(is_possible), leak.ports().filter(is_possible));
+    candidate.forecast = Forecast { fds, ports, ..candidate.forecast };
 }
 
 struct Leak<'a> {

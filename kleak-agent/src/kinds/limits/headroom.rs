@@ -90,9 +90,13 @@ impl Gauge {
         self.free() <= (self.limit / AT_LIMIT).max(LAST_FEW) as f32
     }
 
+    pub fn is_past_half(&self) -> bool {
+        self.share() > 0.5
+    }
+
     /// Whether it is past half of its limit, and would soon reach it at `rate` more a window.
     pub fn is_heading_for_limit(&self, rate: f32) -> bool {
-        self.share() > 0.5 && self.free() < rate * HEADING_FOR_LIMIT
+        self.is_past_half() && self.free() < rate * HEADING_FOR_LIMIT
     }
 
     pub fn free(&self) -> f32 {

@@ -38,10 +38,11 @@ pub const STALLED: Advice = Advice {
 };
 
 pub const ACCEPT_QUEUE: Advice = Advice {
-    meaning: "The server does not accept connections as fast as they come, and the kernel turns new ones away.",
+    meaning: "The server does not accept connections as fast as they come. They wait, and once the queue is full \
+              the kernel turns new ones away.",
     causes: &[
         "The process is at its descriptor limit, so accept fails.",
-        "The accept loop is blocked, or every worker is busy.",
+        "Every worker is busy or blocked. A close_wait finding beside this one counts the handlers that never return.",
         "The process is throttled or stopped.",
     ],
     next_step: "Check the descriptor headroom, then take a thread dump. A longer backlog helps only with bursts.",

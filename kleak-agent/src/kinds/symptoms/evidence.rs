@@ -34,6 +34,8 @@ pub struct Stalled {
 pub struct AcceptBacklog {
     pub queued: u32,
     pub backlog: u32,
+    /// For a queue that is not full: how long the first in it has waited.
+    pub stuck_for: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -175,7 +175,9 @@ fn newcomer_weight(clock: &Clock, key: &GroupKey, groups: &[&Group], tally: &Tal
         events[Event::Opened] + events[Event::ReceivedRefused] + events[Event::ReceivedError]
     });
     let rate = events.sum::<u64>() as f32 / clock.elapsed.as_secs_f32().max(1.0);
-    let queue_full = groups.iter().any(|group| group.listener.is_some_and(|(_, queue)| queue.full));
+    let queue_full = groups.iter().any(|group| {
+        group.listener.is_some_and(|(_, queue)| queue.full || queue.waiting_ms >= clock.millis(RECENT))
+    });
     let unanswered = u64::from(tally.longest_unanswered_ms) >= clock.millis(RECENT);
     let urgent = queue_full || unanswered || is_favoured(key);
     (tally.sockets.total() + nearest(rate)).saturating_add(if urgent { URGENT } else { 0 })
@@ -185,6 +187,7 @@ fn newcomer_weight(clock: &Clock, key: &GroupKey, groups: &[&Group], tally: &Tal
 fn incumbent_weight(key: &GroupKey, track: &Track) -> u32 {
     let rate = track.opened.mean(0.0, RECENT) + track.resets.mean(0.0, RECENT);
     let urgent = track.queue_full.peak(0.0, RECENT) > 0.0
+        || track.listener.is_some_and(|(_, queue)| queue.length > 0)
         || track.tally.longest_unanswered_ms > 0
         || !track.broken_pipes.is_empty()
         || is_favoured(key);

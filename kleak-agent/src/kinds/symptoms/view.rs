@@ -38,8 +38,7 @@ impl GroupView<'_> {
     }
 
     pub fn symptom(&self, kind: FindingKind, to: Destination, evidence: impl Into<Seen>) -> Candidate {
-        let about =
-            About { owner: self.key.owner.clone(), group: Some((self.key.direction, to.clone())), kind };
+        let about = About::new(&self.key.owner, Some((self.key.direction, to.clone())), kind);
         Candidate::new(Slot::Symptom(kind, self.key.direction, to), about, evidence)
     }
 }

@@ -65,23 +65,24 @@ pub fn unanswered(view: &GroupView) -> Option<Candidate> {
     lasts.then(|| holding(view, FindingKind::Unanswered, Unanswered, waiting))
 }
 
-/// A listener whose queue stays full.
+/// A listener whose queue stays full, or that leaves a connection waiting in it, as one with no free worker does.
 pub fn accept_queue(view: &GroupView) -> Option<Candidate> {
     let ((pid, queue), full, clock) = (view.track.listener?, &view.track.queue_full, view.context.clock);
-    let lasts = if view.is_open(FindingKind::AcceptQueue) {
+    let is_open = view.is_open(FindingKind::AcceptQueue);
+    let stays_full = if is_open {
         full.mean(0.0, LASTING) >= FULL / 2.0
-    } else if clock.elapsed.is_zero() {
-        // One look cannot tell how long it has been full, but can that nothing has been accepted.
-        queue.full && queue.waiting_ms >= clock.millis(LASTING)
     } else {
         queue.full
             && full.known() >= LASTING
             && sustained(full, LASTING, FULL)
             && full.at(LASTING * 0.99) > 0.0
     };
-    let evidence = AcceptBacklog { queued: queue.length, backlog: queue.backlog };
-    lasts.then(|| {
-        view.symptom(FindingKind::AcceptQueue, view.destination(), evidence).blaming(queue.length, [pid])
+    let is_stuck =
+        queue.length > 0 && queue.waiting_ms >= clock.millis(if is_open { LASTING / 2.0 } else { LASTING });
+    (stays_full || is_stuck).then(|| {
+        let stuck_for = (!stays_full && !queue.full).then_some(Duration::from_millis(queue.waiting_ms));
+        let seen = AcceptBacklog { queued: queue.length, backlog: queue.backlog, stuck_for };
+        view.symptom(FindingKind::AcceptQueue, view.destination(), seen).blaming(queue.length, [pid])
     })
 }
 

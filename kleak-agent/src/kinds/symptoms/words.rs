@@ -81,11 +81,23 @@ impl Words for Stalled {
 
 impl Words for AcceptBacklog {
     fn summary(&self, &Wording { size, place, .. }: &Wording) -> String {
-        format!("the accept queue{place} stays full: {} not yet accepted", counted(size, "connection"))
+        let connections = counted(size, "connection");
+        match self.stuck_for {
+            Some(wait) => format!(
+                "{connections}{place} not yet accepted, the first for {}: it has stopped accepting",
+                text::duration(wait)
+            ),
+            None => format!("the accept queue{place} stays full: {connections} not yet accepted"),
+        }
     }
 
     fn evidence(&self, _: u32) -> Evidence {
-        Evidence { queued: Some(self.queued), backlog: Some(self.backlog), ..Evidence::default() }
+        Evidence {
+            queued: Some(self.queued),
+            backlog: Some(self.backlog),
+            longest_wait_seconds: self.stuck_for.map(|wait| wait.as_secs()),
+            ..Evidence::default()
+        }
     }
 }
 

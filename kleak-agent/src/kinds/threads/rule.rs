@@ -64,7 +64,7 @@ pub fn evaluate(
     proposals: &mut Proposals,
 ) {
     let clock = context.clock;
-    let about = |owner: &Arc<Owner>| About { owner: owner.clone(), group: None, kind: FindingKind::Threads };
+    let about = |owner: &Arc<Owner>| About::new(owner, None, FindingKind::Threads);
     let holds_selectors =
         |it: &&Candidate| matches!(&it.evidence, Seen::DescriptorPile(pile) if is_selector(pile.grown.kind));
     let with_selectors: Vec<_> =

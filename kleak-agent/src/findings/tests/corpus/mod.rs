@@ -13,7 +13,7 @@ use xtask::field::{Case, Expected};
 
 use super::outcome::Outcome;
 use crate::{
-    findings::{Class, Detector, Settings},
+    findings::{Class, Detector, FindingKind, Settings},
     kinds::limits::evidence::Resource,
     observation::Observation,
     recording::Reader,
@@ -61,6 +61,11 @@ fn is_expected(expected: &Expected, finding: &Finding) -> bool {
         && expected.resource.as_ref().is_none_or(|resource| says(finding, "/evidence/resource", resource))
 }
 
+/// A drained pool or a full server.
+fn is_outage(finding: &Finding) -> bool {
+    finding.kind == FindingKind::Drained || finding.evidence.resource == Some(Resource::Server)
+}
+
 /// Whether a case gives no ground for this finding.
 ///
 /// A leak must always be listed. Most symptoms need not be, but a drained pool and a full server raise critical
@@ -74,18 +79,18 @@ fn is_false_alarm(case: &Case, finding: &Finding) -> bool {
     if finding.class == Class::Leak {
         return !is_among(&case.leaks);
     }
-    let is_outage = says(finding, "/kind", "drained")
-        || says(finding, "/evidence/resource", "server") && !case.may_be_turned_away.contains(&pod);
-    is_outage && !is_among(&case.symptoms) && case.leaks.iter().all(|leak| leak.pod != pod)
+    let may_be = finding.kind == FindingKind::Exhausted && case.may_be_turned_away.contains(&pod);
+    is_outage(finding) && !may_be && !is_among(&case.symptoms) && case.leaks.iter().all(|leak| leak.pod != pod)
 }
 
 /// All that is wrong with what kleak said about a case.
 fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
     if case.looks_like.is_some() {
+        // It is a real leak, so a release that learns to find it is right too.
         let is_noted = outcome.detector.notes().iter().any(|note| case.subject.ends_with(&note.owner.pod));
-        return Vec::from_iter(
-            (!is_noted || !outcome.changes.is_empty()).then(|| "it is not only a note".into()),
-        );
+        let (own, others): (Vec<_>, Vec<_>) = outcome.opened().partition(|(_, it)| pod(it) == case.subject);
+        let is_right = (is_noted || !own.is_empty()) && others.iter().all(|(_, it)| !is_false_alarm(case, it));
+        return Vec::from_iter((!is_right).then(|| "it is neither noted nor found".into()));
     }
     let mut faults = Vec::new();
     for (expected, must_last) in
