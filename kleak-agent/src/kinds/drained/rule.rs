@@ -205,13 +205,21 @@ impl Judged<'_> {
     fn note(&self, proposals: &mut Proposals) {
         let (pid, size) = (self.view.pid, self.size());
         let mut note = |count, reason| {
-            proposals.notes.push(Note { about: self.about(), pids: vec![pid], count, is_growing: false, reason });
+            proposals.notes.push(Note {
+                about: self.about(),
+                pids: vec![pid],
+                count,
+                is_growing: false,
+                reason,
+            });
         };
         if let Some(unanswered) = self.hung() {
             return note(unanswered, Reason::WaitsFor(self.view.group.destination.clone()));
         }
         let is_many = |sockets: &[&Held]| sockets.len() * MANY >= size as usize;
-        if !is_many(&self.those(|member| member.is_passed_over && member.idle >= LOST_AFTER)) || !self.is_reusing() {
+        if !is_many(&self.those(|member| member.is_passed_over && member.idle >= LOST_AFTER))
+            || !self.is_reusing()
+        {
             return;
         }
         let lost = self.lost(LOST_AFTER);

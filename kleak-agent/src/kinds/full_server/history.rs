@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    growth::{Clock, LASTING, Series, Windows},
+    growth::{Clock, Floor, LASTING, Series, Windows},
     naming::{Destination, Group, GroupKey},
     observation::Observation,
     snapshot::{Direction, Event, Events, Socket, SocketState},
@@ -98,7 +98,18 @@ impl Client {
     fn new(network: Option<u32>) -> Self {
         let series = || Series::new(REMEMBERED, 32);
         let (held, admitted, turned_away, rejected) = (series(), series(), series(), series());
-        Self { network, held, floor: Floor::default(), old: [0; _], admitted, turned_away, rejected, greeting: None, opened_before: 0, absent: 0.0 }
+        Self {
+            network,
+            held,
+            floor: Floor::default(),
+            old: [0; _],
+            admitted,
+            turned_away,
+            rejected,
+            greeting: None,
+            opened_before: 0,
+            absent: 0.0,
+        }
     }
 
     fn record(&mut self, clock: &Clock, sockets: &[Socket], events: &Events) {
@@ -152,9 +163,12 @@ impl Client {
 
     /// Whether a connection that ended after receiving so many bytes got an error, and not what it came for.
     fn is_refusal(&self, bytes: u64, is_ended_by_server: bool) -> bool {
-        let shorter_by = |bytes_less| self.greeting.map(|greeting| u64::from(greeting).saturating_sub(bytes_less));
-        let is_error_line = (ERROR_LINE.0..=ERROR_LINE.1).contains(&bytes) && shorter_by(SHORTER_BY).is_none_or(|longest| bytes <= longest);
-        let is_inside_tls = shorter_by(INSIDE_TLS.1).is_some_and(|longest| (INSIDE_TLS.0..=longest).contains(&bytes));
+        let shorter_by =
+            |bytes_less| self.greeting.map(|greeting| u64::from(greeting).saturating_sub(bytes_less));
+        let is_error_line = (ERROR_LINE.0..=ERROR_LINE.1).contains(&bytes)
+            && shorter_by(SHORTER_BY).is_none_or(|longest| bytes <= longest);
+        let is_inside_tls =
+            shorter_by(INSIDE_TLS.1).is_some_and(|longest| (INSIDE_TLS.0..=longest).contains(&bytes));
         is_ended_by_server && bytes <= CURT || is_error_line || is_inside_tls
     }
 }

@@ -6,14 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::{
     evidence::{Occupant, TurnedAway},
-    history::{Admissions, Client, REMEMBERED},
+    history::{Admissions, Client, REMEMBERED, SPANS},
 };
 use crate::{
     findings::{
         candidate::{About, Candidate, Note, Reason, Slot},
         kind::FindingKind,
     },
-    growth::{LASTING, Series, UNUSED_AFTER, Windows, nearest},
+    growth::{self, LASTING, Series, Stretch, UNUSED_AFTER, Windows, nearest},
     kinds::{
         connections::{other_ends, summary::Sockets},
         context::Context,
@@ -107,7 +107,8 @@ fn judge_server<'a>(context: &Context, mut clients: Clients<'a>) -> Option<FullS
     let is_known = clients.iter().any(is_open);
     let risen = |part: &Stretch| clients.iter().map(|(_, it)| it.floor.risen(part)).sum::<u32>();
     let known = clients.iter().map(|(_, it)| it.floor.known()).fold(0.0, f32::max);
-    let has_filled = risen(&(LASTING..REMEMBERED)) >= FILLED_BY.0 || growth::best_gain(0.0, known, risen) >= FILLED_BY.1;
+    let has_filled =
+        risen(&(LASTING..REMEMBERED)) >= FILLED_BY.0 || growth::best_gain(0.0, known, risen) >= FILLED_BY.1;
 
     let victims = SPANS.into_iter().enumerate().find_map(|(index, span)| {
         let old: f32 = clients.iter().map(|(_, it)| it.old[index] as f32).sum();

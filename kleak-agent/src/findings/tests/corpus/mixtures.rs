@@ -146,16 +146,18 @@ fn is_alarmed(outcome: &Outcome, parts: [&Part; 2]) -> bool {
 
 /// The healthy cases that are no twins, and the leaks of sockets.
 fn parts<'a>(cases: &'a [Case], sum: &Arc<Owner>) -> (Vec<Part<'a>>, Vec<Part<'a>>) {
-    let is_pile = |leak: &Expected| !["goroutines", "descriptors", "threads", "drained"].contains(&leak.kinds[0].as_str());
+    let is_pile = |leak: &Expected| {
+        !["goroutines", "descriptors", "threads", "drained"].contains(&leak.kinds[0].as_str())
+    };
     let workload = |pod: &str| guess_workload(pod, "").to_owned();
     // Replicas that leak together are no leak one at a time.
     let is_socket_leak = |case: &Case| {
         case.looks_like.is_none()
-            && case.leaks.iter().all(|it| workload(&it.pod) != workload(&case.subject) || it.pod == case.subject)
             && case
                 .leaks
                 .iter()
-                .any(|it| it.pod == case.subject && is_pile(it))
+                .all(|it| workload(&it.pod) != workload(&case.subject) || it.pod == case.subject)
+            && case.leaks.iter().any(|it| it.pod == case.subject && is_pile(it))
     };
     let chosen: Vec<_> =
         cases.iter().filter(|it| is_socket_leak(it) || it.leaks.is_empty() && it.twin_of.is_none()).collect();
@@ -173,7 +175,8 @@ fn any_two_healthy_recordings_in_one_process_stay_quiet() {
         healthy.iter().enumerate().flat_map(|(at, a)| healthy[at..].iter().map(move |b| (a, b))).collect();
     let alarms = in_parallel(&pairs, |(a, b)| {
         let outcome = play(a, b, &sum);
-        is_alarmed(&outcome, [a, b]).then(|| format!("{} + {}\n{}", a.case.name, b.case.name, outcome.story()))
+        is_alarmed(&outcome, [a, b])
+            .then(|| format!("{} + {}\n{}", a.case.name, b.case.name, outcome.story()))
     });
     let alarms: Vec<_> = alarms.into_iter().flatten().collect();
     println!("{} of {} sums of two healthy recordings stay quiet", pairs.len() - alarms.len(), pairs.len());
@@ -184,17 +187,21 @@ fn any_two_healthy_recordings_in_one_process_stay_quiet() {
 fn a_healthy_recording_stays_quiet_as_six_replicas_that_start_one_after_the_other() {
     let (cases, sum) = (cases(), owner("sum", "app"));
     let (healthy, _) = parts(&cases, &sum);
-    let owners: Vec<_> = "bcdfgh".chars().map(|letter| owner(&format!("app-6dbdcbcbc9-x2k4{letter}"), "app")).collect();
+    let owners: Vec<_> =
+        "bcdfgh".chars().map(|letter| owner(&format!("app-6dbdcbcbc9-x2k4{letter}"), "app")).collect();
     let alarms = in_parallel(&healthy, |part| {
         let mut outcome = Outcome::new(Detector::new(settings(WINDOW)));
         for census in 0..u32::try_from(part.censuses.len()).unwrap() {
-            let mut observation = Observation { at: WINDOW * 100 + WINDOW * census / CENSUSES, ..Observation::default() };
+            let mut observation =
+                Observation { at: WINDOW * 100 + WINDOW * census / CENSUSES, ..Observation::default() };
             for (number, owner) in (0..).zip(&owners) {
                 let Some(own_census) = census.checked_sub(number * CENSUSES / 4) else { break };
-                observation.groups.extend(part.censuses[own_census as usize].iter().cloned().map(|mut group| {
-                    group.key.owner = owner.clone();
-                    group
-                }));
+                observation.groups.extend(part.censuses[own_census as usize].iter().cloned().map(
+                    |mut group| {
+                        group.key.owner = owner.clone();
+                        group
+                    },
+                ));
             }
             outcome.evaluate(f64::from(census) / f64::from(CENSUSES), &observation);
         }
@@ -233,7 +240,10 @@ fn a_leak_is_found_beside_anything_healthy_but_a_server_that_fills_up() {
         pairs.len()
     );
     // Either share may only fall.
-    assert!(late * 100 <= pairs.len() * MOST_LATE && missed.len() * 100 <= pairs.len() * MOST_MISSED, "{late} late; {missed:?}");
+    assert!(
+        late * 100 <= pairs.len() * MOST_LATE && missed.len() * 100 <= pairs.len() * MOST_MISSED,
+        "{late} late; {missed:?}"
+    );
     // A server that fills up while it leaks looks like one that keeps a connection for each user.
     missed.retain(|(_, is_excused)| !is_excused);
     assert!(missed.is_empty(), "{missed:#?}");

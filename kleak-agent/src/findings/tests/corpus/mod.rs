@@ -80,7 +80,10 @@ fn is_false_alarm(case: &Case, finding: &Finding) -> bool {
         return !is_among(&case.leaks);
     }
     let may_be = finding.kind == FindingKind::Exhausted && case.may_be_turned_away.contains(&pod);
-    is_outage(finding) && !may_be && !is_among(&case.symptoms) && case.leaks.iter().all(|leak| leak.pod != pod)
+    is_outage(finding)
+        && !may_be
+        && !is_among(&case.symptoms)
+        && case.leaks.iter().all(|leak| leak.pod != pod)
 }
 
 /// All that is wrong with what kleak said about a case.
@@ -89,7 +92,8 @@ fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
         // It is a real leak, so a release that learns to find it is right too.
         let is_noted = outcome.detector.notes().iter().any(|note| case.subject.ends_with(&note.owner.pod));
         let (own, others): (Vec<_>, Vec<_>) = outcome.opened().partition(|(_, it)| pod(it) == case.subject);
-        let is_right = (is_noted || !own.is_empty()) && others.iter().all(|(_, it)| !is_false_alarm(case, it));
+        let is_right =
+            (is_noted || !own.is_empty()) && others.iter().all(|(_, it)| !is_false_alarm(case, it));
         return Vec::from_iter((!is_right).then(|| "it is neither noted nor found".into()));
     }
     let mut faults = Vec::new();
