@@ -207,7 +207,7 @@ impl Monitor {
         usage.dropped.push(("reports", self.reporter.refused_reports()));
         usage.dropped.push(("log", crate::logging::lost_lines()));
         let (mut findings, mut muted) = (Vec::new(), BTreeMap::new());
-        for finding in Reporter::open(detector) {
+        for finding in detector.announced() {
             if finding.muted {
                 *muted.entry((finding.about.owner.namespace.clone(), finding.about.kind)).or_default() += 1;
             } else {

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use super::{
@@ -14,14 +13,10 @@ use super::{
     publisher::Publisher,
 };
 use crate::{
-    findings::{Detector, FindingStore, StoredFinding},
+    findings::{Detector, PodNews, StoredFinding},
     naming::Owner,
     observation::Observation,
 };
-
-/// A new finding is held back until its pod has been read, so that it comes with its workload, or not at all if the pod
-/// mutes it. The first census after this long lets it through in any case.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Gives the uid in the kubelet's link for an owner's pod.
 type Uids<'a> = &'a dyn Fn(&Owner) -> Option<String>;
@@ -29,7 +24,6 @@ type Uids<'a> = &'a dyn Fn(&Owner) -> Option<String>;
 pub struct Reporter {
     pods: Option<PodReader>,
     publisher: Option<Publisher>,
-    has_begun: bool,
 }
 
 impl Reporter {
@@ -39,33 +33,25 @@ impl Reporter {
             publisher: api
                 .filter(|_| settings.events || settings.reports)
                 .map(|api| Publisher::start(api, settings, detector)),
-            has_begun: false,
         }
     }
 
     /// Judges an observation with what is known of the pods. Returns the findings whose change is to be told now.
     pub fn evaluate(
-        &mut self,
+        &self,
         detector: &mut Detector,
         observation: &Observation,
         uids: Uids,
     ) -> Vec<StoredFinding> {
         let mut answers = self.pods.as_ref().map(PodReader::answers);
-        for (id, pod) in answers.iter_mut().flat_map(|answers| std::mem::take(&mut answers.pods)) {
-            detector.store.pods.set(&id.namespace, &id.name, pod);
-        }
-        if !std::mem::replace(&mut self.has_begun, true) {
-            // What the last run held back waits again, since the answer that it waited for went with that run.
-            detector.store.held.iter_mut().for_each(|held| held.confirmed_at = observation.at);
-        }
-        let changed = detector.evaluate(observation);
-        let must_wait = |finding: &StoredFinding| {
-            let Owner { namespace, pod, .. } = &*finding.about.owner;
-            observation.at < finding.confirmed_at + PATIENCE
-                && !pod.is_empty()
-                && answers.as_ref().is_some_and(|answers| answers.awaits(namespace, pod))
+        let read = answers.as_mut().map(|answers| std::mem::take(&mut answers.pods)).unwrap_or_default();
+        let news = PodNews {
+            read: read.into_iter().map(|(id, pod)| (id.namespace, id.name, pod)).collect(),
+            awaits: &|owner| {
+                answers.as_ref().is_some_and(|answers| answers.awaits(&owner.namespace, &owner.pod))
+            },
         };
-        let told = hold_back(&mut detector.store, changed, must_wait);
+        let told = detector.announce(observation, news);
 
         let wanted = wanted(detector, observation, uids);
         let bad_annotations = wanted.iter().filter_map(|(owner, ..)| {
@@ -78,7 +64,7 @@ impl Reporter {
         });
         let (at, wall, window) = (observation.at, observation.wall, detector.settings().window);
         if let Some(publisher) = &self.publisher {
-            let findings = Self::open(detector).into_iter().chain(detector.store.cleared());
+            let findings = detector.announced().into_iter().chain(detector.store.cleared());
             let entries = findings.map(|finding| Entry::new(finding, uids(&finding.about.owner))).collect();
             publisher.publish(Listing {
                 at,
@@ -88,7 +74,7 @@ impl Reporter {
                 bad_annotations: bad_annotations.collect(),
             });
         }
-        detector.store.pods.retain(|namespace, name, pod| {
+        detector.keep_pods(|namespace, name, pod| {
             wanted.iter().any(|(_, id, _)| id.namespace == namespace && id.name == name && id.fits(pod))
         });
         if let Some(reader) = &self.pods {
@@ -96,14 +82,6 @@ impl Reporter {
             reader.want(Wanted { at, window, pods });
         }
         told
-    }
-
-    /// The open findings that are not held back, worst first and muted last.
-    pub fn open(detector: &Detector) -> Vec<&StoredFinding> {
-        let mut open: Vec<_> =
-            detector.store.open().filter(|it| !detector.store.held.iter().any(|held| held.is(it))).collect();
-        open.sort_by_cached_key(|finding| finding.rank());
-        open
     }
 
     /// How often a census had a finding for which there was no room among the node's reports.
@@ -116,29 +94,6 @@ impl Reporter {
         self.pods.as_ref().is_some_and(PodReader::is_busy)
             || self.publisher.as_ref().is_some_and(Publisher::is_busy)
     }
-}
-
-fn hold_back(
-    store: &mut FindingStore,
-    mut changed: Vec<StoredFinding>,
-    must_wait: impl Fn(&StoredFinding) -> bool,
-) -> Vec<StoredFinding> {
-    // Nobody has heard of a held finding, so that it has just been muted is no change.
-    changed.retain(|it| it.cleared.is_some() || !store.held.iter().any(|held| held.is(it)));
-    let mut told = Vec::new();
-    for held in std::mem::take(&mut store.held) {
-        let open = store.of(&held.about.owner).find(|open| open.is(&held));
-        if open.is_some() && must_wait(&held) {
-            store.held.push(held);
-        } else if let Some(latest) = open.or_else(|| changed.iter().find(|cleared| cleared.is(&held))) {
-            let mut opened = latest.clone();
-            opened.cleared = None;
-            told.push(opened);
-        }
-    }
-    store.held.extend(changed.extract_if(.., |it| it.cleared.is_none() && must_wait(it)));
-    told.extend(changed);
-    told
 }
 
 /// Each pod with an open finding, muted or not, or with a suspect: an owner in it, its id, and whether a finding is serious.

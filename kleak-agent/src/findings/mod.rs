@@ -3,6 +3,7 @@
 //! The [`crate::kinds`] propose candidates, `relate` explains one by another, and the `store` opens, keeps and clears
 //! findings. The `detector` runs those three at each census.
 
+mod announcing;
 pub mod candidate;
 mod detector;
 pub mod kind;
@@ -12,6 +13,7 @@ pub mod store;
 #[cfg(test)]
 pub mod tests;
 
+pub use announcing::PodNews;
 pub use detector::Detector;
 pub use kind::{Class, ClearReason, FindingKind};
 pub use settings::Settings;

@@ -69,7 +69,7 @@ pub struct FindingStore {
     /// Stored with the findings, so that an annotation still mutes after a restart while the API server is down.
     pub pods: Pods,
     /// The findings, as they opened, that nobody has been told of because their pod has yet to be read.
-    pub held: Vec<StoredFinding>,
+    pub unannounced: Vec<StoredFinding>,
 }
 
 impl FindingStore {

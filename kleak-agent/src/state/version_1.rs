@@ -236,7 +236,7 @@ impl TryFrom<FindingStore> for findings::FindingStore {
         Ok(Self {
             open: open.into_iter().map(|(owner, it)| Ok((owner, slots(it)?))).collect::<Result<_>>()?,
             cleared: cleared.into_iter().map(StoredFinding::migrate).collect::<Result<_>>()?,
-            held: held.into_iter().map(StoredFinding::migrate).collect::<Result<_>>()?,
+            unannounced: held.into_iter().map(StoredFinding::migrate).collect::<Result<_>>()?,
             pods,
             ..Self::default()
         })

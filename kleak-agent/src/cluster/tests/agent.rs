@@ -71,7 +71,7 @@ impl Agent {
     /// What the metrics would have.
     pub fn open(&self) -> Vec<Finding> {
         let detector = self.detector.lock().unwrap();
-        Reporter::open(&detector).into_iter().map(|finding| report::finding(finding, "worker-1")).collect()
+        detector.announced().into_iter().map(|finding| report::finding(finding, "worker-1")).collect()
     }
 }
 

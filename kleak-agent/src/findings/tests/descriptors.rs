@@ -76,16 +76,20 @@ impl Holder {
     }
 }
 
+fn observe(now: f64, processes: Vec<Holder>) -> Observation {
+    let mut observation = Observation { at: WINDOW.mul_f64(100.0 + now), ..Observation::default() };
+    for Holder { process, holdings } in processes {
+        observation.processes.insert(process.id.pid, (owner("web-0", "app"), process));
+        observation.holdings.extend(holdings);
+    }
+    observation
+}
+
 pub fn run(end: u32, processes: impl Fn(f64) -> Vec<Holder>) -> Outcome {
     let mut outcome = Outcome::new(Detector::new(settings(WINDOW)));
     for census in 0..=end * CENSUSES {
         let now = f64::from(census) / f64::from(CENSUSES);
-        let mut observation = Observation { at: WINDOW.mul_f64(100.0 + now), ..Observation::default() };
-        for Holder { process, holdings } in processes(now) {
-            observation.processes.insert(process.id.pid, (owner("web-0", "app"), process));
-            observation.holdings.extend(holdings);
-        }
-        outcome.evaluate(now, &observation);
+        outcome.evaluate(now, &observe(now, processes(now)));
     }
     outcome
 }
@@ -251,4 +255,17 @@ fn recycled_workers_that_each_open_their_descriptors_once_are_silent() {
     run(16, |now| recycled(now, |_| 30.0)).is_silent();
     run(16, |now| recycled(now, |age| (100.0 * age).min(30.0))).is_silent();
     run(16, |now| recycled(now, |age| if age < 1.0 { 4.0 } else { 30.0 })).is_silent();
+}
+
+/// A state file that is cut within its history gives findings whose descriptors nobody has counted.
+#[test]
+fn a_finding_whose_history_is_lost_ends_if_its_type_has_gone() {
+    let leak = run(4, |now| vec![app().with(Udp, 50.0 * now, Some("x"))]);
+    let mut outcome =
+        Outcome::new(Detector { store: leak.detector.store, ..Detector::new(settings(WINDOW)) });
+    for census in 0..CENSUSES {
+        let now = 4.1 + f64::from(census) / f64::from(CENSUSES);
+        outcome.evaluate(now, &observe(now, vec![app().with(File, 20.0, None)]));
+    }
+    assert!(outcome.detector.findings().is_empty() && outcome.changes.len() == 1, "{}", outcome.story());
 }

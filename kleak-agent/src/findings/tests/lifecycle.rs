@@ -257,3 +257,11 @@ fn a_new_agent_reports_what_one_look_suggests_only_of_a_process_that_is_exhauste
     assert_eq!((outcome.kinds(), outcome.changes.len()), (vec![Kind::Abandoned, Kind::Exhausted], 2));
     assert_eq!(outcome.detector.findings()[0].evidence.json()["one_look"], true);
 }
+
+#[test]
+fn one_look_sees_a_leak_that_a_limit_has_stopped_also_when_a_namesake_holds_the_last_socket() {
+    let mut scene =
+        Scene::new().steady(0.0..5.1, 200.0, HELD).burst(8.9, 1, Connection { pid: PID + 1, ..HELD });
+    scene.processes.push(Life { pid: PID + 1, name: "app", span: 0.0..99.0 });
+    assert_eq!(scene.scanned(9.0).kinds(), [Kind::Abandoned, Kind::Exhausted]);
+}
