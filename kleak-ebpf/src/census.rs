@@ -62,6 +62,9 @@ struct Cursor {
     cached_until: u32,
     naming: names::Progress,
     process: ProcessEntry,
+    /// The entry that is being filled. On the stack, the verifier of Linux 6.1 would follow each combination of the
+    /// members that get written as a path of its own, and give up.
+    socket: SocketEntry,
 }
 
 #[map]
@@ -125,10 +128,10 @@ fn visit(context: &Context) -> Option<()> {
         let inode = open.inode.read::<u64>(Field::InodeNumber) as u32;
         let sock = socket.follow(Field::Sock);
         if let Some(socket) = Socket::from_descriptor(sock) {
-            let mut entry =
-                SocketEntry { kind: SocketEntry::KIND, fd: context.fd, inode, ..SocketEntry::zeroed() };
-            tcp(Socket(sock), socket, &cursor.process.holder, control, &mut entry);
-            output.write(&entry);
+            let entry = &mut cursor.socket;
+            *entry = SocketEntry { kind: SocketEntry::KIND, fd: context.fd, inode, ..SocketEntry::zeroed() };
+            tcp(Socket(sock), socket, &cursor.process.holder, control, entry);
+            output.write(entry);
             if entry.state != LISTEN {
                 if cursor.salt != 0 {
                     trace::report(socket, inode, cursor.salt, output);
