@@ -5,10 +5,13 @@
 // --stayers RATE   users a window who stay for 6 to 48 windows
 // --visitors RATE  users a window who cancel their stream within half a window
 // --grpc HEX       makes each stream a gRPC call, with this encoded message as its request
+/* global AbortController */
 "use strict";
 
+const { Buffer } = require("node:buffer");
 const { once } = require("node:events");
 const http2 = require("node:http2");
+const { URL } = require("node:url");
 const { parseArgs } = require("node:util");
 const pace = require("./pace.cjs");
 
