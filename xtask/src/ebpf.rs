@@ -145,9 +145,7 @@ impl Toolchain {
                 format!("-Clink-arg=-Wl,-rpath,{lib}"),
             ];
             rust.cargo()
-                // LLVM does the work, so optimising the linker's own code would only take minutes.
-                .args(["install", "--debug", "--config", "profile.dev.debug=false"])
-                .args(["bpf-linker", "--locked", "--no-default-features", "--version", LINKER])
+                .args(["install", "bpf-linker", "--locked", "--no-default-features", "--version", LINKER])
                 .args(["--features", &format!("llvm-{LLVM},no-llvm-linking"), "--root"])
                 .arg(folder)
                 .env_remove("RUSTC_BOOTSTRAP")

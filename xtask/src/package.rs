@@ -47,11 +47,7 @@ pub fn run() -> Result<()> {
 /// That takes the same folder for intermediate files and the same profile, which the archives do not carry.
 fn share_dependencies(folder: &Path) -> Result<()> {
     let workspace: toml::Table = fs::read_to_string(root().join("Cargo.toml"))?.parse()?;
-    let mut profile = workspace["profile"]["dev"].clone();
-    // One scan needs no optimised agent.
-    if let Some(packages) = profile["package"].as_table_mut() {
-        packages.remove("kleak-agent");
-    }
+    let profile = &workspace["profile"]["dev"];
     let config = serde_json::json!({"build": {"build-dir": target()}, "profile": {"dev": profile}});
     fs::create_dir(folder.join(".cargo"))?;
     Ok(fs::write(folder.join(".cargo/config.toml"), toml::to_string(&config)?)?)

@@ -1,8 +1,8 @@
 //! `cargo xtask test`, which needs only Debian's packages, and `cargo xtask compat`, which has the other tests.
 
 use std::{
-    io::{self, Write},
-    process::Command,
+    io::{self, BufRead, BufReader, Write},
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +13,9 @@ use crate::{
     shell::{Run, as_root, cargo, side_by_side, target},
     tools,
 };
+
+/// The arguments of `cargo test` that pick the suites in `xtask/tests`.
+const LAB: [&str; 2] = ["--test", "*"];
 
 /// Runs the unit tests, the corpus and the tests on this kernel, or with `arguments` those that `cargo test` then picks.
 pub fn run(arguments: &[String]) -> Result<()> {
@@ -47,30 +50,39 @@ pub fn install() -> Result<()> {
 fn some(arguments: &[String]) -> Result<()> {
     install()?;
     ebpf::build_if_changed()?;
-    cargo_test(&[])?.args(arguments).run()
+    cargo_test()?.args(arguments).run()
 }
 
-/// The lab's tests mostly wait for the agent's windows, and the unit tests only compute. So the unit tests run
-/// meanwhile, at the lowest priority, and their output comes last.
+/// The lab's tests mostly wait for the agent's windows, while the unit tests take minutes of processor time to compile
+/// and to run. So the unit tests go on meanwhile, at the lowest priority, and their output comes last.
 fn everything() -> Result<()> {
     ebpf::build_if_changed()?;
-    side_by_side(&[&install, &|| cargo().args(["build", "--locked", "--bins", "--tests"]).run()])?;
-    let mut unit = cargo_test(&["nice", "-n", "19"])?;
-    unit.arg("--lib");
-    let unit = std::thread::spawn(move || unit.output());
-    let lab = cargo_test(&[])?.args(["--test", "*"]).run();
+    side_by_side(&[&install, &|| cargo_test()?.args(LAB).arg("--no-run").run()])?;
+
+    let mut lab = cargo_test()?.args(LAB).stdout(Stdio::piped()).spawn()?;
+    let mut output = BufReader::new(lab.stdout.take().context("no pipe")?);
+    // Cargo locks its folder while it builds. Once a test has printed something, this Cargo is past that.
+    output.fill_buf()?;
+    let unit = std::thread::spawn(|| {
+        // On Linux a priority belongs to one thread, and the processes that it starts inherit it.
+        rustix::process::setpriority_process(None, 19)?;
+        anyhow::Ok(cargo_test()?.arg("--lib").output()?)
+    });
+    io::copy(&mut output, &mut io::stdout())?;
+    let lab = lab.wait()?;
+
+    eprintln!("waiting for the unit tests");
     let unit = unit.join().expect("waiting for a process does not panic")?;
     io::stderr().write_all(&unit.stderr)?;
     io::stdout().write_all(&unit.stdout)?;
-    lab.context("a test in xtask/tests failed: its output stands before that of the unit tests")?;
-    ensure!(unit.status.success(), "a unit test failed");
+    ensure!(lab.success(), "a test in xtask/tests failed: its output stands before that of the unit tests");
+    ensure!(unit.status.success(), "the unit tests failed");
     Ok(())
 }
 
-/// `cargo test`, which builds as the user and runs each test binary as root, behind the words of `wrapper`.
-fn cargo_test(wrapper: &[&str]) -> Result<Command> {
-    let mut root = as_root("env");
-    root.args(wrapper);
+/// `cargo test`, which builds as the user and runs each test binary as root.
+fn cargo_test() -> Result<Command> {
+    let root = as_root("env");
     let runner: Vec<_> = std::iter::once(root.get_program())
         .chain(root.get_args())
         .map(|word| word.to_string_lossy())
