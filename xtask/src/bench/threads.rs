@@ -11,6 +11,8 @@ use crate::{
 };
 
 const USUAL: usize = 1_000;
+/// The threads of the process when the agent first sees it, the main one included.
+const AT_FIRST: usize = 16;
 const SPAN: Duration = Duration::from_secs(10);
 
 pub fn run(lab: impl Fn() -> Result<Lab>, report: &mut Report) -> Result<()> {
@@ -24,11 +26,15 @@ fn measure(lab: &Lab, threads: usize) -> Result<f64> {
     let agent = lab.agent(&["--interval=500ms", "--window=8s"])?;
     let mut app = lab.pod("shop/gateway")?.puppet("app")?;
     app.listen("127.0.0.1:80")?;
-    app.take(&Step::Threads { count: threads })?;
-    let running = std::fs::read_dir(format!("/proc/{}/task", app.pid()))?.count();
-    ensure!(running == threads + 1, "of {threads} threads and the main one, {running} run");
+    // The agent visits the threads of a process only once it has seen their number rise.
+    app.take(&Step::Threads { count: AT_FIRST - 1 })?;
+    agent.fresh_metrics()?;
+    app.take(&Step::Threads { count: threads - AT_FIRST })?;
+    let metrics = agent.fresh_metrics()?;
+    let counted = metrics.count("kleak_threads", &[("process", "app")]);
+    ensure!(counted == threads as u64, "of {threads} threads kleak saw {counted}");
 
-    let censuses = agent.fresh_metrics()?.count("kleak_censuses_total", &[]);
+    let censuses = metrics.count("kleak_censuses_total", &[]);
     let before = process::cpu_time(agent.process.pid())?;
     std::thread::sleep(SPAN);
     let spent = process::cpu_time(agent.process.pid())?.saturating_sub(before);
