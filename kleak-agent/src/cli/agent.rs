@@ -43,6 +43,9 @@ struct Ending {
 
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     let settings = args.settings()?;
+    if args.dry_run {
+        return Ok(ExitCode::SUCCESS);
+    }
     // Missing privileges would otherwise first show as a refusal to make the control socket.
     requirements::enforce()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -110,6 +110,12 @@ pub struct AgentArgs {
     no_events: bool,
     #[arg(long, help = "Write no LeakReports")]
     no_reports: bool,
+    /// Tells this agent's reports from those of another agent on the same node
+    #[arg(long, value_name = "NAME", value_parser = values::label)]
+    release: Option<String>,
+    /// Check the flags and variables, and exit; needs no privileges
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     record: Record,
     #[command(flatten)]
@@ -124,6 +130,7 @@ impl AgentArgs {
         settings.cluster.pods = true;
         settings.cluster.events = !self.no_events;
         settings.cluster.reports = !self.no_reports;
+        settings.cluster.release = self.release.clone().unwrap_or_default();
         settings.stacks = self.stacks.is_on;
         settings.record.clone_from(&self.record.path);
         Ok(settings)
@@ -220,6 +227,7 @@ impl MonitorOptions {
                 pods: false,
                 events: false,
                 reports: false,
+                release: String::new(),
                 node,
             },
             cgroup: cgroup.clone(),

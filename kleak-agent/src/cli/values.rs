@@ -35,6 +35,18 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the name has no address".into())
 }
 
+/// Text that Kubernetes takes as the value of a label, at any length.
+pub fn label(text: &str) -> Result<String, String> {
+    let (text, is_plain) = (text.trim(), |it: char| it.is_ascii_alphanumeric());
+    if text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|it| is_plain(it) || "-_.".contains(it))
+    {
+        return Ok(text.into());
+    }
+    Err("it becomes a label in Kubernetes, so write letters and digits, with only `-`, `_` or `.` between them".into())
+}
+
 /// A kind of finding, in either case and with `-` or `_`.
 #[derive(Clone, Copy)]
 pub struct Kind(pub FindingKind);

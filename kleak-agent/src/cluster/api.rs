@@ -1,9 +1,9 @@
-//! The connection to the API server, and the one log line about its trouble.
+//! The connection to the API server.
 
 use std::{
     io,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -20,10 +20,12 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
     core::{Status, response::StatusDetails},
 };
-use rustc_hash::FxHashMap;
 use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
-use super::HostPort;
+use super::{
+    host_port::HostPort,
+    troubles::{News, Troubles},
+};
 use crate::text::plain;
 
 /// The server gives up on a request after a minute by default. Past that, nobody is listening.
@@ -42,14 +44,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(15);
 #[derive(Clone)]
 pub struct Api {
     client: Client,
-    /// The purposes whose last call failed.
-    troubles: Arc<Mutex<FxHashMap<&'static str, Trouble>>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Trouble {
-    Forbidden,
-    Unavailable,
+    troubles: Arc<Mutex<Troubles>>,
 }
 
 impl Api {
@@ -107,41 +102,40 @@ impl Api {
 
     /// Logs a failure, unless the same trouble has been logged and has lasted since.
     pub fn failed(&self, purpose: &'static str, error: &anyhow::Error) {
-        let forbidden = Refusal::code(error) == Some(StatusCode::FORBIDDEN);
-        let trouble = if forbidden { Trouble::Forbidden } else { Trouble::Unavailable };
-        let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
-        let outage_is_known = troubles.values().any(|&known| known == Trouble::Unavailable);
-        let cause = plain(error.root_cause().to_string().as_bytes());
-        match (troubles.insert(purpose, trouble), trouble) {
-            (Some(Trouble::Forbidden), Trouble::Forbidden) => {}
-            (_, Trouble::Forbidden) => {
-                tracing::warn!("the API server forbids {purpose}; monitoring goes on without: {cause}");
-            }
-            (_, Trouble::Unavailable) if outage_is_known => {}
-            (_, Trouble::Unavailable) => {
-                tracing::warn!(
-                    "the API server is unavailable; monitoring goes on with the last known names: {cause}"
-                );
-            }
-        }
+        let news = self.troubles().failed(purpose, Refusal::code(error));
+        log(news, purpose, &plain(error.root_cause().to_string().as_bytes()));
     }
 
     /// Logs the end of a trouble.
     pub fn succeeded(&self, purpose: &'static str) {
-        let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
-        match troubles.remove(purpose) {
-            Some(Trouble::Forbidden) => tracing::info!("the API server now allows {purpose}"),
-            Some(Trouble::Unavailable) if !troubles.values().any(|&other| other == Trouble::Unavailable) => {
-                tracing::info!("the API server is available again");
-            }
-            _ => {}
-        }
+        let news = self.troubles().succeeded(purpose);
+        log(news, purpose, "");
     }
 
     /// Forgets that a purpose found the server unavailable, when it will not try again.
     pub fn gave_up(&self, purpose: &'static str) {
-        let mut troubles = self.troubles.lock().unwrap_or_else(PoisonError::into_inner);
-        troubles.retain(|&known, &mut trouble| known != purpose || trouble == Trouble::Forbidden);
+        self.troubles().gave_up(purpose);
+    }
+
+    fn troubles(&self) -> MutexGuard<'_, Troubles> {
+        self.troubles.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn log(news: impl IntoIterator<Item = News>, purpose: &str, cause: &str) {
+    for news in news {
+        match news {
+            News::Forbidden => {
+                tracing::warn!("the API server forbids {purpose}; monitoring goes on without: {cause}");
+            }
+            News::Allowed => tracing::info!("the API server now allows {purpose}"),
+            News::Unavailable => {
+                tracing::warn!(
+                    "the API server is unavailable; monitoring goes on with the last known names: {cause}"
+                );
+            }
+            News::Available => tracing::info!("the API server is available again"),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     api::Api,
     calls,
     listing::{self, BadAnnotation, Entry, Listing},
-    publisher::Source,
+    source::Source,
 };
 use crate::{
     findings::{Class, FindingKind},
@@ -199,9 +199,12 @@ impl Events {
     async fn event(&self, topic: &Topic<'_>) -> Option<Value> {
         let (object, reason, message) = match topic {
             Topic::Finding { entry, report } => {
+                let finding = self
+                    .source
+                    .read(entry, |detector, it| Ok(report::finding(it, &detector.settings().node)))
+                    .await;
                 let finding =
-                    self.source.read(entry, |detector, it| report::finding(it, &detector.settings().node));
-                let finding = finding.await?;
+                    finding.inspect_err(|error| tracing::warn!("cannot make an Event: {error}")).ok()??;
                 let reason = match (finding.class, finding.kind) {
                     (_, FindingKind::Goroutines) => "GoroutineLeak",
                     (_, FindingKind::Threads) => "ThreadLeak",

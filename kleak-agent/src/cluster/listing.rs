@@ -73,8 +73,9 @@ impl Entry {
         name(&format!("kleak-{object}"), self.about.kind.as_str(), &self.identity(node))
     }
 
-    pub fn report_name(&self, node: &str) -> String {
-        let identity = format!("{}\n{}", self.identity(node), self.opened_at.as_secs());
+    /// Two releases may open the same finding in the same second, and each has a report of its own.
+    pub fn report_name(&self, node: &str, release: &str) -> String {
+        let identity = format!("{}\n{}{release}", self.identity(node), self.opened_at.as_secs());
         name(&self.about.owner.pod, self.about.kind.as_str(), &identity)
     }
 

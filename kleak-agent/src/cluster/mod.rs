@@ -16,14 +16,19 @@ mod objects;
 mod pod;
 mod pod_reader;
 mod publisher;
+mod redaction;
+mod report_content;
+mod report_object;
 mod reporter;
 mod reports;
+mod settings;
+mod source;
 #[cfg(test)]
 mod tests;
+mod troubles;
 mod watch;
 
 use std::{
-    path::PathBuf,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -33,6 +38,7 @@ use futures_util::future::join_all;
 pub use host_port::HostPort;
 pub use names::Names;
 pub use reporter::Reporter;
+pub use settings::Settings;
 use tokio::{runtime::Handle, sync::oneshot};
 
 use self::{
@@ -48,22 +54,6 @@ const START_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Load balancers publish their addresses with a lifetime of about a minute.
 const RESOLVE_INTERVAL: Duration = Duration::from_mins(1);
-
-/// Which cluster to ask, and for what.
-#[derive(Clone, Debug)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
-pub struct Settings {
-    /// Without one, the pod's service account is used. With neither, no cluster is contacted.
-    pub kubeconfig: Option<PathBuf>,
-    /// More addresses of the API server.
-    pub apiservers: Vec<HostPort>,
-    pub service_names: bool,
-    /// Whether to read the pod of a finding, for its workload and its annotation.
-    pub pods: bool,
-    pub events: bool,
-    pub reports: bool,
-    pub node: String,
-}
 
 /// A handle on the background tasks, for use from any thread.
 #[derive(Clone)]

@@ -1,4 +1,7 @@
 //! Reads each pod that has a finding or is about to, and again now and then, since its annotation may change.
+//!
+//! By default the agent may read no pod, and a team can grant the right in its namespace at any time without the agent being
+//! told. So a refusal is no fault. It is remembered for the whole namespace, which is asked again only a window later.
 
 use std::{
     collections::BTreeMap,
@@ -25,6 +28,9 @@ const READS_PER_WINDOW: u32 = 2;
 const CALLS_PER_WINDOW: u32 = 120;
 /// Keeps a short window, as in a test, from flooding the server.
 const SHORTEST_REFILL: Duration = Duration::from_millis(250);
+
+/// For this many windows after a namespace has refused, no finding there waits for its pod.
+const REFUSAL_WINDOWS: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodId {
@@ -55,6 +61,8 @@ struct Progress {
     asked: BTreeMap<PodId, Duration>,
     /// The answers that no census has taken yet.
     read: BTreeMap<PodId, Pod>,
+    /// When each namespace last refused a pod.
+    refused: BTreeMap<String, Duration>,
     is_failing: bool,
 }
 
@@ -62,13 +70,16 @@ struct Progress {
 pub struct Answers {
     pub pods: BTreeMap<PodId, Pod>,
     asked: Vec<PodId>,
+    refusing: Vec<String>,
     is_failing: bool,
 }
 
 impl Answers {
     /// Whether a first answer on that pod is still to come.
     pub fn awaits(&self, namespace: &str, name: &str) -> bool {
-        !self.is_failing && !self.asked.iter().any(|id| id.namespace == namespace && id.name == name)
+        !self.is_failing
+            && !self.refusing.iter().any(|it| it == namespace)
+            && !self.asked.iter().any(|id| id.namespace == namespace && id.name == name)
     }
 }
 
@@ -86,10 +97,11 @@ impl PodReader {
     }
 
     pub fn answers(&self) -> Answers {
-        let Progress { asked, read, is_failing } = &mut *lock(&self.progress);
+        let Progress { asked, read, refused, is_failing } = &mut *lock(&self.progress);
         Answers {
             pods: std::mem::take(read),
             asked: asked.keys().cloned().collect(),
+            refusing: refused.keys().cloned().collect(),
             is_failing: *is_failing,
         }
     }
@@ -101,7 +113,10 @@ impl PodReader {
     }
 
     pub fn want(&self, wanted: Wanted) {
-        lock(&self.progress).asked.retain(|id, _| wanted.pods.iter().any(|(wanted, _)| wanted == id));
+        let mut progress = lock(&self.progress);
+        progress.asked.retain(|id, _| wanted.pods.iter().any(|(wanted, _)| wanted == id));
+        progress.refused.retain(|_, at| wanted.at < *at + wanted.window * REFUSAL_WINDOWS);
+        drop(progress);
         self.wanted.send_replace(Arc::new(wanted));
     }
 }
@@ -117,7 +132,7 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
         let wanted = receiver.borrow_and_update().clone();
         let refill = (wanted.window / CALLS_PER_WINDOW).max(SHORTEST_REFILL);
         failed.retain(|id, _| wanted.pods.iter().any(|(wanted, _)| wanted == id));
-        let next = next(&wanted, &lock(&progress).asked, &failed);
+        let next = next(&wanted, &lock(&progress), &failed);
         let Some((id, _)) = next.filter(|(_, is_urgent)| allowance.take(wanted.at, refill, *is_urgent))
         else {
             if wanted.pods.is_empty() {
@@ -132,32 +147,27 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
         };
         // Any version will do, which lets the server answer from its cache.
         let path = format!("/api/v1/namespaces/{}/pods/{}?resourceVersion=0", id.namespace, id.name);
-        let pod = match calls::get::<PodObject>(&api, &path).await {
-            Ok(object) => {
-                api.succeeded(PURPOSE);
-                Some(Pod::from(object)).filter(|pod| id.fits(pod))
-            }
-            Err(error) if calls::is_transient(&error) => {
-                api.failed(PURPOSE, &error);
-                lock(&progress).is_failing = true;
-                failed.insert(id.clone(), Instant::now());
-                tokio::time::sleep(Refusal::retry_after(&error).max(backoff.next())).await;
-                continue;
-            }
-            Err(error) => {
-                // Else the pod has been deleted, or is static and has no copy there yet.
-                if calls::is_forbidden(&error) {
-                    api.failed(PURPOSE, &error);
-                }
-                api.gave_up(PURPOSE);
-                None
-            }
-        };
+        let answer = calls::get::<PodObject>(&api, &path).await;
+        if let Some(error) = answer.as_ref().err().filter(|error| calls::is_transient(error)) {
+            api.failed(PURPOSE, error);
+            lock(&progress).is_failing = true;
+            failed.insert(id.clone(), Instant::now());
+            tokio::time::sleep(Refusal::retry_after(error).max(backoff.next())).await;
+            continue;
+        }
+        api.succeeded(PURPOSE);
         backoff = Backoff::default();
         failed.remove(id);
         let mut progress = lock(&progress);
         progress.is_failing = false;
         progress.asked.insert(id.clone(), wanted.at);
+        if answer.as_ref().is_err_and(calls::is_forbidden) {
+            progress.refused.insert(id.namespace.clone(), wanted.at);
+            continue;
+        }
+        progress.refused.remove(&id.namespace);
+        // Any other error means that the pod has been deleted, or is static and has no copy on the server yet.
+        let pod = answer.ok().map(Pod::from).filter(|pod| id.fits(pod));
         progress.read.extend(pod.map(|pod| (id.clone(), pod)));
     }
 }
@@ -166,11 +176,12 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
 /// whose last call `failed` goes to the back: the server may be unable to give just that pod.
 fn next<'a>(
     wanted: &'a Wanted,
-    asked: &BTreeMap<PodId, Duration>,
+    Progress { asked, refused, .. }: &Progress,
     failed: &BTreeMap<PodId, Instant>,
 ) -> Option<(&'a PodId, bool)> {
     let is_due = |id| asked.get(id).is_none_or(|&at| wanted.at >= at + wanted.window / READS_PER_WINDOW);
-    let due = wanted.pods.iter().filter(|(id, _)| is_due(id));
+    let may_ask = |id: &PodId| refused.get(&id.namespace).is_none_or(|&at| wanted.at >= at + wanted.window);
+    let due = wanted.pods.iter().filter(|(id, _)| is_due(id) && may_ask(id));
     let (id, is_serious) = due.min_by_key(|(id, _)| (failed.get(id), asked.get(id)))?;
     Some((id, *is_serious && !asked.contains_key(id)))
 }

@@ -1,57 +1,36 @@
 //! The task that brings the cluster's Events and reports in line with each census's findings.
 
 use std::sync::{
-    Arc, Mutex, PoisonError,
+    Arc, Mutex,
     atomic::{AtomicU64, Ordering},
 };
 
 use tokio::sync::watch;
 
 use super::{
-    Settings,
     api::{Api, Refusal},
     backoff::Backoff,
     events::Events,
-    listing::{Entry, Listing},
+    listing::Listing,
     reports::Reports,
+    settings::Settings,
+    source::Source,
 };
-use crate::findings::{Detector, StoredFinding};
+use crate::findings::Detector;
 
 pub struct Publisher {
     listing: watch::Sender<Arc<Listing>>,
     refused_reports: Arc<AtomicU64>,
 }
 
-/// Where the evidence of a listed finding is fetched.
-#[derive(Clone)]
-pub struct Source(pub Arc<Mutex<Detector>>);
-
-impl Source {
-    /// `None` if the finding has since been muted or forgotten.
-    pub async fn read<T: Send + 'static>(
-        &self,
-        entry: &Entry,
-        read: fn(&Detector, &StoredFinding) -> T,
-    ) -> Option<T> {
-        let (detector, entry) = (self.0.clone(), entry.clone());
-        // A census holds the lock while it judges, and the cluster's other tasks share this thread.
-        let found = tokio::task::spawn_blocking(move || {
-            let detector = detector.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut findings = detector.store.of(&entry.about.owner).chain(detector.store.cleared());
-            findings.find(|it| entry.is(it) && !it.muted).map(|finding| read(&detector, finding))
-        });
-        found.await.ok().flatten()
-    }
-}
-
 impl Publisher {
     pub fn start(api: &Api, settings: &Settings, detector: Arc<Mutex<Detector>>) -> Self {
         let (listing, receiver) = watch::channel(Arc::default());
-        let (source, node, refused_reports) = (Source(detector), &settings.node, Arc::default());
+        let (source, node, refused_reports) = (Source::new(detector), &settings.node, Arc::default());
         let writers = Writers {
             reports: settings
                 .reports
-                .then(|| Reports::new(api.clone(), source.clone(), node, Arc::clone(&refused_reports))),
+                .then(|| Reports::new(api.clone(), source.clone(), settings, Arc::clone(&refused_reports))),
             events: settings.events.then(|| Events::new(api.clone(), source, node)),
         };
         tokio::spawn(writers.follow(receiver));

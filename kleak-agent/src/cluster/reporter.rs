@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::{
-    Settings,
     api::Api,
     listing::{BadAnnotation, Entry, Listing},
     pod_reader::{PodId, PodReader, Wanted},
     publisher::Publisher,
+    settings::Settings,
 };
 use crate::{
     findings::{Detector, PodNews, StoredFinding},

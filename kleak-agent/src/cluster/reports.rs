@@ -1,6 +1,7 @@
 //! Keeps a `LeakReport` for each serious finding of a pod, and removes it a day after the finding has cleared.
 //!
-//! The node's reports are listed once, by a label, so that those of an earlier run are kept up and removed too.
+//! The node's reports are listed once, by a label, so that those of an earlier run are kept up and removed too. The list
+//! also has those of any other release on the node, which are left alone until they expire.
 
 use std::{
     collections::BTreeMap,
@@ -13,27 +14,22 @@ use std::{
 
 use anyhow::Result;
 use hyper::StatusCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     allowance::Allowance,
     api::Api,
     calls,
-    leak_report::{self, FORMAT_VERSION},
+    leak_report::SavedReport,
     listing::{Entry, Listing},
-    publisher::Source,
+    report_content::Content,
+    report_object::{self, Key, Known, List, Object, Writer, collection},
+    settings::Settings,
+    source::Source,
 };
-use crate::{
-    selectors::pods::Workload,
-    text::{parse_timestamp, plain},
-};
+use crate::text::plain;
 
 const PURPOSE: &str = "writing LeakReports";
-
-const API_VERSION: &str = "kleak.dev/v1alpha1";
-const NODE_LABEL: &str = "kleak.dev/node";
-const LONGEST_LABEL: usize = 63;
 
 /// So that what happened overnight can be read in the morning.
 const KEPT_FOR: Duration = Duration::from_hours(24);
@@ -45,13 +41,14 @@ const MAX_REPORTS: usize = 50;
 const WRITES_PER_WINDOW: u32 = 20;
 const SHORTEST_REFILL: Duration = Duration::from_secs(2);
 
-/// A namespace and a name.
-type Key = (String, String);
+/// An open report is rewritten every window. It expires after this many, so one or two failed writes do not matter.
+const WINDOWS_TO_EXPIRY: u32 = 3;
 
 pub struct Reports {
     api: Api,
     source: Source,
     node: String,
+    release: String,
     allowance: Allowance,
     /// Absent until the node's reports have been listed.
     known: Option<BTreeMap<Key, Known>>,
@@ -66,21 +63,12 @@ pub struct Reports {
     left_out: Arc<AtomicU64>,
 }
 
-/// A report that the server has.
-#[derive(Clone)]
-struct Known {
-    /// Both since the Unix epoch.
-    updated: Duration,
-    cleared_at: Option<Duration>,
-    workload: Workload,
-}
-
 /// The variants are in the order of their urgency.
 enum Task<'a> {
     Create(&'a Entry),
     /// Its finding has cleared, or its workload has become known.
     Change(&'a Entry),
-    /// It is open, and the agent knows no such finding.
+    /// It is open, and no agent follows its finding.
     Close,
     Delete,
     Refresh(&'a Entry),
@@ -98,13 +86,13 @@ impl Task<'_> {
 }
 
 impl Reports {
-    pub fn new(api: Api, source: Source, node: &str, left_out: Arc<AtomicU64>) -> Self {
+    pub fn new(api: Api, source: Source, settings: &Settings, left_out: Arc<AtomicU64>) -> Self {
         let (allowance, refused, failed) = Default::default();
-        let node = node.into();
         Self {
             api,
             source,
-            node,
+            node: settings.node.clone(),
+            release: settings.release.clone(),
             allowance,
             known: None,
             list_refused: None,
@@ -121,8 +109,15 @@ impl Reports {
         self.known.as_ref()?.contains_key(&key).then_some(key.1)
     }
 
+    /// A report that was created without a release's name is kept up under the name that it has.
     fn key(&self, entry: &Entry) -> Key {
-        (entry.about.owner.namespace.clone(), entry.report_name(&self.node))
+        let key = |release| (entry.about.owner.namespace.clone(), entry.report_name(&self.node, release));
+        let unnamed = key("");
+        if self.known.as_ref().is_some_and(|known| known.contains_key(&unnamed)) {
+            unnamed
+        } else {
+            key(&self.release)
+        }
     }
 
     /// Does what is due, as far as the allowance goes. What is refused is tried again a window later.
@@ -136,7 +131,10 @@ impl Reports {
                 return Ok(());
             }
             match self.list(listing.wall).await {
-                Ok(known) => self.known = Some(known),
+                Ok(known) => {
+                    self.known = Some(known);
+                    self.api.succeeded(PURPOSE);
+                }
                 Err(error) => {
                     self.log_failure(error)?;
                     self.list_refused = Some(listing.at);
@@ -146,12 +144,15 @@ impl Reports {
             }
         }
         let refill = (listing.window / WRITES_PER_WINDOW).max(SHORTEST_REFILL);
+        // Many reports wait for each other's turns.
+        let count = self.known.as_ref().map_or(0, BTreeMap::len).min(MAX_REPORTS);
+        let lifetime = listing.window * WINDOWS_TO_EXPIRY + refill * u32::try_from(count)?;
         for (key, task) in self.tasks(listing) {
             let is_urgent = matches!(task, Task::Create(_) | Task::Change(_));
             if !self.allowance.take(listing.at, refill, is_urgent) {
                 break;
             }
-            match self.perform(&key, &task, listing.wall).await {
+            match self.perform(&key, &task, listing.wall, lifetime).await {
                 Ok(()) => self.api.succeeded(PURPOSE),
                 Err(error) => {
                     self.log_failure(error)
@@ -186,17 +187,17 @@ impl Reports {
 
     /// The most urgent first.
     fn tasks<'a>(&self, listing: &'a Listing) -> Vec<(Key, Task<'a>)> {
-        let is_expired =
+        let is_old =
             |cleared_at: Option<Duration>| cleared_at.is_some_and(|at| listing.wall >= at + KEPT_FOR);
         let mut unclaimed = self.known.clone().unwrap_or_default();
-        let mut by_age: Vec<_> =
-            unclaimed.iter().filter_map(|(key, it)| Some((it.cleared_at?, key.clone()))).collect();
+        let ours = unclaimed.iter().filter(|(_, it)| it.writer != Writer::Another);
+        let (mut room, mut tasks) = (MAX_REPORTS.saturating_sub(ours.clone().count()), Vec::new());
+        let mut by_age: Vec<_> = ours.filter_map(|(key, it)| Some((it.cleared_at?, key.clone()))).collect();
         by_age.sort_by(|a, b| b.cmp(a));
-        let (mut room, mut tasks) = (MAX_REPORTS.saturating_sub(unclaimed.len()), Vec::new());
         for entry in
             listing.entries.iter().filter(|it| it.about.is_serious() && !it.about.owner.pod.is_empty())
         {
-            let (key, is_unwanted) = (self.key(entry), entry.muted || is_expired(entry.cleared_at));
+            let (key, is_unwanted) = (self.key(entry), entry.muted || is_old(entry.cleared_at));
             let task = match unclaimed.remove(&key) {
                 Some(_) if is_unwanted => Task::Delete,
                 None if is_unwanted || self.refused.contains_key(&key) => continue,
@@ -234,8 +235,8 @@ impl Reports {
             tasks.push((key, task));
         }
         tasks.extend(unclaimed.into_iter().filter_map(|(key, known)| match known.cleared_at {
-            None => Some((key, Task::Close)),
-            cleared_at => is_expired(cleared_at).then_some((key, Task::Delete)),
+            None => known.is_abandoned(listing.wall).then_some((key, Task::Close)),
+            cleared_at => is_old(cleared_at).then_some((key, Task::Delete)),
         }));
         tasks.retain(|(key, _)| !self.refused.contains_key(key));
         tasks.sort_by_key(|(key, task)| {
@@ -248,24 +249,31 @@ impl Reports {
         tasks
     }
 
-    async fn perform(&mut self, key: &Key, task: &Task<'_>, wall: Duration) -> Result<()> {
+    async fn perform(
+        &mut self,
+        key: &Key,
+        task: &Task<'_>,
+        wall: Duration,
+        lifetime: Duration,
+    ) -> Result<()> {
         let path = format!("{}/{}", collection(&key.0), key.1);
+        let writer = self.known.as_ref().and_then(|known| known.get(key)).map_or(Writer::Us, |it| it.writer);
         let written = match task {
             Task::Create(entry) | Task::Change(entry) | Task::Refresh(entry) => {
-                let Some(report) = self.source.read(entry, leak_report::of).await else { return Ok(()) };
-                let report = report?;
+                let Some(content) = self.source.read(entry, Content::gather).await? else { return Ok(()) };
+                let report = content.report(lifetime).to_json()?;
                 let written = match task {
                     Task::Create(_) => self.create(key, &path, &report).await,
                     _ => calls::set(&self.api, &path, "report", &report).await,
                 };
                 written.map(|()| Some(report))
             }
-            Task::Close => self.close(&path, wall).await.map(Some),
+            Task::Close => self.close(&path, writer, wall).await.map(Some),
             Task::Delete => calls::delete(&self.api, &path).await.map(|()| None),
         };
         let known = self.known.get_or_insert_default();
         match written {
-            Ok(Some(report)) => drop(known.insert(key.clone(), Summary::deserialize(&report)?.known(wall))),
+            Ok(Some(report)) => drop(known.insert(key.clone(), Known::new(&report, writer, wall))),
             Err(error) if matches!(task, Task::Create(_)) || !calls::is(&error, StatusCode::NOT_FOUND) => {
                 return Err(error);
             }
@@ -275,22 +283,12 @@ impl Reports {
         Ok(())
     }
 
-    async fn create(&self, (namespace, name): &Key, path: &str, report: &Value) -> Result<()> {
+    async fn create(&self, key: &Key, path: &str, report: &Value) -> Result<()> {
         // Each time, because a node that registers again has a new uid, and whatever names the old one is collected.
         let node: Object =
             calls::get(&self.api, &format!("/api/v1/nodes/{}?resourceVersion=0", self.node)).await?;
-        let object = json!({
-            "apiVersion": API_VERSION,
-            "kind": "LeakReport",
-            "metadata": {
-                "namespace": namespace,
-                "name": name,
-                "labels": {NODE_LABEL: label(&self.node)},
-                "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": node.metadata.uid}],
-            },
-            "report": report,
-        });
-        match calls::create(&self.api, &collection(namespace), &object).await {
+        let object = report_object::object(key, &node.metadata, &self.release, report);
+        match calls::create(&self.api, &collection(&key.0), &object).await {
             // The name is ours, so an earlier attempt arrived after all.
             Err(error) if calls::is(&error, StatusCode::CONFLICT) => {
                 calls::set(&self.api, path, "report", report).await
@@ -299,79 +297,24 @@ impl Reports {
         }
     }
 
-    async fn close(&self, path: &str, wall: Duration) -> Result<Value> {
-        let object: Value = calls::get(&self.api, path).await?;
-        let mut report = object["report"].clone();
-        leak_report::close(&mut report, wall);
-        calls::set(&self.api, path, "report", &report).await?;
-        Ok(report)
+    /// Returns the report as it then is. Its own release may have rewritten it since we last looked.
+    async fn close(&self, path: &str, writer: Writer, wall: Duration) -> Result<Value> {
+        let Object { report, .. } = calls::get(&self.api, path).await?;
+        let abandoned =
+            SavedReport::read(&report).filter(|_| Known::new(&report, writer, wall).is_abandoned(wall));
+        let Some(mut abandoned) = abandoned else { return Ok(report) };
+        abandoned.close(wall);
+        let closed = abandoned.to_json()?;
+        calls::set(&self.api, path, "report", &closed).await?;
+        Ok(closed)
     }
 
     async fn list(&self, wall: Duration) -> Result<BTreeMap<Key, Known>> {
-        // From the server's cache. In etcd, the selector would be tried on every report of the cluster.
-        let query = format!("labelSelector={NODE_LABEL}%3D{}&resourceVersion=0", label(&self.node));
-        let list: List = calls::get(&self.api, &format!("/apis/{API_VERSION}/leakreports?{query}")).await?;
-        let known = |Object { metadata, report }| ((metadata.namespace, metadata.name), report.known(wall));
+        let list: List = calls::get(&self.api, &report_object::of_node(&self.node)).await?;
+        let known = |Object { metadata, report }| {
+            let known = Known::new(&report, metadata.writer(&self.release), wall);
+            ((metadata.namespace, metadata.name), known)
+        };
         Ok(list.items.into_iter().map(known).collect())
-    }
-}
-
-fn collection(namespace: &str) -> String {
-    format!("/apis/{API_VERSION}/namespaces/{namespace}/leakreports")
-}
-
-/// A node's name, or where that is too long for a label, its start and a checksum.
-fn label(node: &str) -> String {
-    if node.len() <= LONGEST_LABEL {
-        return node.into();
-    }
-    let checksum = format!("-{:08x}", crc32fast::hash(node.as_bytes()));
-    node[..node.floor_char_boundary(LONGEST_LABEL - checksum.len())].to_owned() + &checksum
-}
-
-#[derive(Deserialize)]
-struct List {
-    items: Vec<Object>,
-}
-
-/// A report or a node.
-#[derive(Deserialize)]
-struct Object {
-    metadata: Metadata,
-    #[serde(default)]
-    report: Summary,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    namespace: String,
-    name: String,
-    uid: String,
-}
-
-/// The fields are of any type, so that one odd report does not spoil the list.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Summary {
-    format_version: Value,
-    state: Value,
-    updated: Value,
-    finding: Value,
-}
-
-impl Summary {
-    fn known(&self, wall: Duration) -> Known {
-        let time = |value: &Value| value.as_str().and_then(parse_timestamp);
-        let updated = time(&self.updated).unwrap_or(wall);
-        // What a later release has left behind cannot be edited, so it only expires.
-        let is_open = self.state == "Open" && self.format_version == FORMAT_VERSION;
-        let [name, kind, image] = ["workload", "workload_kind", "image"]
-            .map(|key| self.finding[key].as_str().unwrap_or_default().to_owned());
-        Known {
-            updated,
-            cleared_at: (!is_open).then(|| time(&self.finding["cleared"]["at"]).unwrap_or(updated)),
-            workload: Workload { name, kind, image },
-        }
     }
 }

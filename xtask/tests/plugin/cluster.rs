@@ -172,6 +172,7 @@ pub fn report(name: &str, kind: &str, state: &str, more: &Value) -> Value {
         "kind": "LeakReport", "metadata": {"namespace": namespace, "name": format!("{pod}-{kind}")},
         "report": {
             "formatVersion": 1, "state": state, "updated": "2026-01-02T15:04:05Z", "finding": finding,
+            "expires": "2126-01-02T15:04:05Z",
             "text": format!("All about {kind} in {pod}\n  ▁▃█ \u{1b}[2J\n"),
             "explanation": {"captured_at": "2026-01-02T15:04:05Z", "findings": [finding], "groups": [], "notes": []},
         },

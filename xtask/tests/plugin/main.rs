@@ -3,6 +3,8 @@
 mod cluster;
 mod server;
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
 
 use self::cluster::{Cluster, agent, daemon_set, report};
@@ -200,6 +202,39 @@ fn reports_stand_in_for_an_agent_that_does_not_answer_unless_their_format_is_new
     assert_eq!(it.each("kind"), json!(["doubling", "exhausted"]));
     assert!(it.errors.contains("node c could not explain it"), "{}", it.errors);
     assert_eq!(it.errors.matches("left out 1 of the reports").count(), 1, "{}", it.errors);
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_report_that_no_agent_keeps_up_is_marked_as_stale_and_comes_last() {
+    let now = SystemTime::now();
+    let minutes = Duration::from_mins;
+    // Release 0.1.0 wrote no time of expiry.
+    let times = [
+        ("current", now - minutes(600), Some(now + minutes(10))),
+        ("expired", now - minutes(40), Some(now - minutes(10))),
+        ("old-and-current", now - minutes(50), None),
+        ("old-and-expired", now - minutes(70), None),
+    ];
+    let cluster = Cluster::with(times.map(|(pod, updated, expires)| {
+        let mut object = report(&format!("shop/{pod}"), "abandoned", "Open", &json!({}));
+        let keys = object["report"].as_object_mut().expect("a report");
+        let text = |time| Value::from(humantime::format_rfc3339_seconds(time).to_string());
+        keys.remove("expires");
+        keys.extend(
+            [("updated".into(), text(updated))]
+                .into_iter()
+                .chain(expires.map(|it| ("expires".into(), text(it)))),
+        );
+        object
+    }));
+    let it = cluster.plugin("findings --as shop-viewer -o json");
+    assert_eq!(it.each("pod"), json!(["old-and-current", "current", "expired", "old-and-expired"]));
+    assert_eq!(it.each("stale"), json!([null, null, true, true]));
+    assert!(it.errors.contains("stale reports of node c"), "{}", it.errors);
+    assert_eq!(cluster.plugin("findings --as shop-viewer").output.matches("[stale] ").count(), 2);
+    assert!(cluster.plugin("explain expired --as shop-viewer").output.contains("Open but stale"));
+    assert_eq!(cluster.plugin("explain expired --as shop-viewer -o json").each("stale"), json!([true]));
 }
 
 #[track_caller]

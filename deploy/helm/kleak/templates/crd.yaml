@@ -1,5 +1,5 @@
 {{- /* A template, because Helm installs what is in crds/ only with a first release, and never on an upgrade. */ -}}
-{{- $install := dig "install" true (.Values.crds | default dict) -}}
+{{- $install := .Values.crds.install -}}
 {{- if $install -}}
 {{- /* Helm refuses to take over the one of another release, which an uninstall leaves behind too. */ -}}
 {{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "leakreports.kleak.dev" -}}
@@ -40,7 +40,7 @@ spec:
         - {name: Process, type: string, jsonPath: .report.finding.process, priority: 1}
         - {name: Image, type: string, jsonPath: .report.finding.image, priority: 1}
         - {name: Node, type: string, jsonPath: .report.finding.node, priority: 1}
-        - {name: Updated, type: date, jsonPath: .report.updated, priority: 1}
+        - {name: Updated, type: date, jsonPath: .report.updated}
         - {name: Summary, type: string, jsonPath: .report.finding.summary}
       schema:
         openAPIV3Schema:
@@ -49,34 +49,6 @@ spec:
           required: [report]
           properties:
             report:
-              description: Written by the agent of the pod's node, and deleted a day after the finding has cleared.
-              type: object
-              required: [formatVersion, state, updated, finding]
-              # A later agent may write more keys than this definition knows.
-              x-kubernetes-preserve-unknown-fields: true
-              # Else the server would list every key of the evidence a second time, in managedFields.
-              x-kubernetes-map-type: atomic
-              properties:
-                formatVersion:
-                  description: Rises only when a key goes or changes its meaning.
-                  type: integer
-                  minimum: 1
-                state:
-                  type: string
-                  enum: [Open, Cleared]
-                updated:
-                  description: When it was last written. Ages in the text and in the explanation count from then.
-                  type: string
-                  format: date-time
-                finding:
-                  description: As in `kleak findings --output json`.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                text:
-                  description: What `kleak explain` prints about this finding.
-                  type: string
-                explanation:
-                  description: What `kleak explain --output json` prints about this finding.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
+              {{- /* Generated from the struct in kleak-agent/src/cluster/leak_report.rs, by its test. */}}
+              {{- .Files.Get "files/report.schema.json" | required "the chart's files/report.schema.json is missing" | fromJson | toYaml | nindent 14 }}
 {{- end }}

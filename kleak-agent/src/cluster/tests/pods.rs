@@ -186,3 +186,20 @@ async fn a_finding_that_is_held_at_a_restart_still_waits_for_its_pod_and_is_told
     assert_eq!(agent.told.iter().map(|it| (facts(it), it.muted)).collect::<Vec<_>>(), [(KNOWN, true)]);
     assert_eq!(objects.calls("POST"), 0);
 }
+
+#[tokio::test]
+async fn a_namespace_that_refuses_is_asked_once_a_window_delays_no_finding_and_can_grant_the_right_later() {
+    let objects = Objects::start();
+    objects.set_pod("web-0", None);
+    objects.state().fault = Some(("/pods/", 403));
+    let mut agent = Agent::start(&objects).await;
+    agent.see(at_limit(0..25, &pods(5))).await;
+    agent.see(at_limit([25], &pods(6))).await;
+    assert_eq!((objects.calls("/pods/"), agent.told.len()), (3, 6));
+    let text = objects.all("leakreports")[0]["report"]["text"].to_string();
+    assert!(text.contains("not read, nor is the annotation"), "{text}");
+
+    objects.state().fault = None;
+    agent.see(at_limit(26..35, &pods(6))).await;
+    assert!(agent.open().iter().any(|finding| facts(finding) == KNOWN));
+}

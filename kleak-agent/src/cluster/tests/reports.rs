@@ -1,5 +1,7 @@
 //! `LeakReport` objects.
 
+use std::{sync::Arc, time::Duration};
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -9,15 +11,16 @@ use super::{
     server::until,
 };
 use crate::{
-    cluster::listing::Entry,
+    cluster::{Settings, listing::Entry},
     findings::{
+        Detector,
         candidate::About,
-        tests::scene::{Peer, owner},
+        tests::scene::{self, Peer, owner},
     },
-    naming::{Destination, Owner},
+    naming::{Destination, Group, Owner},
     report::Finding,
     selectors::pods::Workload,
-    snapshot::Direction,
+    snapshot::{Direction, Socket},
     text::parse_timestamp,
 };
 
@@ -78,6 +81,9 @@ async fn a_stored_report_of_version_1_is_still_read_named_alike_and_closed() {
     );
     objects.state().objects.insert(path, stored.clone());
     let mut agent = Agent::start(&objects).await;
+    // It may be that of another release, until it is an hour old.
+    agent.see(using(10, [99], &[])).await;
+    assert_eq!(objects.only("leakreports"), stored);
     agent.see(using(10, [100], &[])).await;
 
     let report = &objects.only("leakreports")["report"];
@@ -85,6 +91,18 @@ async fn a_stored_report_of_version_1_is_still_read_named_alike_and_closed() {
     assert_eq!(report["explanation"]["findings"][0]["cleared"], report["finding"]["cleared"]);
     assert_eq!(Finding::deserialize(&report["finding"]).unwrap().evidence, finding.evidence);
     assert!(report["text"].as_str().unwrap().ends_with(stored["report"]["text"].as_str().unwrap()));
+    let mut restored = report.clone();
+    for key in ["state", "updated", "text"] {
+        restored[key] = stored["report"][key].clone();
+    }
+    for pointer in ["/finding", "/explanation/findings/0"] {
+        let (old, new) = (stored["report"].pointer(pointer).unwrap(), restored.pointer_mut(pointer).unwrap());
+        new.as_object_mut().unwrap().remove("cleared");
+        for key in ["exhaustion", "exhaustion_seconds"] {
+            new[key] = old[key].clone();
+        }
+    }
+    assert_eq!(restored, stored["report"], "closing changes nothing else");
 
     let entry = Entry {
         about: About {
@@ -99,7 +117,7 @@ async fn a_stored_report_of_version_1_is_still_read_named_alike_and_closed() {
         cleared_at: None,
         pod_uid: None,
     };
-    assert_eq!(entry.report_name("worker-1"), stored["metadata"]["name"]);
+    assert_eq!(entry.report_name("worker-1", ""), stored["metadata"]["name"]);
 }
 
 #[tokio::test]
@@ -235,4 +253,83 @@ async fn a_report_that_keeps_failing_holds_up_no_other() {
     let mut agent = Agent::start(&objects).await;
     agent.see(at_limit(0..4, &[broken.into(), pods(1).remove(0)])).await;
     until(|| states(&objects) == ["Open"]).await;
+}
+
+async fn of_release(objects: &Objects, release: &str) -> Agent {
+    let settings = Settings { release: release.into(), ..objects.server.settings() };
+    Agent::with(settings, Detector::new(scene::settings(Duration::from_mins(10)))).await
+}
+
+#[tokio::test]
+async fn a_second_release_leaves_the_firsts_reports_alone_until_they_expire() {
+    let objects = Objects::start();
+    let mut first = Agent::start(&objects).await;
+    first.see(at_limit(0..5, &pods(1))).await;
+    let mut second = of_release(&objects, "ops_canary").await;
+    for minute in (5..=100).step_by(5) {
+        first.see(at_limit([minute], &pods(1))).await;
+        second.see(using(10, [minute], &[])).await;
+        assert_eq!(states(&objects), ["Open"], "minute {minute}");
+    }
+    let report = objects.only("leakreports")["report"].take();
+    let [updated, expires] =
+        ["updated", "expires"].map(|key| parse_timestamp(report[key].as_str().unwrap()).unwrap());
+    assert_eq!(expires, updated + Duration::from_secs(30 * 60 + 30));
+    second.see(using(10, [135], &[])).await;
+    assert_eq!(states(&objects), ["Cleared"]);
+}
+
+#[tokio::test]
+async fn two_releases_that_open_a_finding_in_the_same_second_have_a_report_each() {
+    let objects = Objects::start();
+    for release in ["kleak_kleak", "ops_canary"] {
+        of_release(&objects, release).await.see(at_limit(0..3, &pods(1))).await;
+    }
+    assert_eq!(states(&objects), ["Open"; 2]);
+}
+
+#[tokio::test]
+async fn an_upgrade_keeps_up_a_report_that_names_no_release() {
+    let objects = Objects::start();
+    let mut agent = of_release(&objects, "").await;
+    agent.see(at_limit(0..5, &pods(1))).await;
+    agent.restart(&objects).await.see(at_limit(5..100, &pods(1))).await;
+    assert_eq!((states(&objects), objects.calls("POST /apis")), (vec![json!("Open")], 1));
+}
+
+#[tokio::test]
+async fn a_report_and_its_event_name_the_pod_at_the_other_end_only_within_their_namespace() {
+    for (namespace, is_named) in [("shop", true), ("bank", false)] {
+        let server =
+            Arc::new(Owner { namespace: namespace.into(), ..Owner::clone(&owner("vault-0", "postgres")) });
+        // The server accepts each connection of the leak.
+        let censuses = leak().map(|mut census| {
+            let dialled = census.groups.iter().flat_map(|group| &group.sockets);
+            let accepted = dialled.map(|it| Socket {
+                local: it.peer,
+                peer: it.local,
+                pid: 7,
+                inode: it.inode + 9000,
+                ..*it
+            });
+            let group = Group { sockets: accepted.collect(), ..Group::new(Peer::Client(0).key(&server)) };
+            census.groups.push(group);
+            census
+        });
+        let objects = Objects::start();
+        let mut agent = Agent::start(&objects).await;
+        agent.see(censuses).await;
+        assert!(
+            agent.open().iter().any(|it| it.summary.contains(&format!("postgres in {namespace}/vault-0")))
+        );
+        for resource in ["leakreports", "events"] {
+            let mut written = objects
+                .all(resource)
+                .into_iter()
+                .filter(|it| it["metadata"]["name"].to_string().contains("web-0"));
+            let text = written.next().unwrap().to_string();
+            assert_eq!(["vault", "postgres"].map(|name| text.contains(name)), [is_named; 2], "{text}");
+            assert!(!text.contains("bank"), "{text}");
+        }
+    }
 }

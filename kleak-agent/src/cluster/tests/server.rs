@@ -68,6 +68,7 @@ impl Server {
             events: true,
             reports: true,
             node: "worker-1".into(),
+            release: "kleak_kleak".into(),
         }
     }
 

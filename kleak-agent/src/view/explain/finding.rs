@@ -68,6 +68,10 @@ fn facts(detail: &FindingDetail, now: Duration, scope: Scope) -> Section {
     }
     add("Workload", &prose::workload(finding));
     add("Image", &finding.image);
+    // Only the pod itself tells the kind of its workload.
+    if !finding.owner.pod.is_empty() && finding.workload_kind.is_empty() {
+        add("Image", "not read, nor is the annotation kleak.dev/ignore; see the chart's agent.readPods");
+    }
 
     let pids: Vec<_> = finding.pids.iter().map(u32::to_string).collect();
     let mut holder = format!("{}, pid {}", finding.owner.process, pids.join(", "));
