@@ -7,6 +7,44 @@ metadata:
     # No lesser level admits hostPID, a hostPath volume or the BPF capability.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: kleak/templates/networkpolicy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: kleak
+  namespace: "kleak"
+  labels:
+    app.kubernetes.io/instance: kleak
+    app.kubernetes.io/name: kleak
+    app.kubernetes.io/version: 0.2.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: kleak
+      app.kubernetes.io/instance: "kleak"
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: metrics
+      from:
+        - namespaceSelector:
+            matchExpressions:
+            - key: kubernetes.io/metadata.name
+              operator: In
+              values:
+              - kleak
+              - monitoring
+              - prometheus
+              - kube-prometheus-stack
+              - observability
+              - cattle-monitoring-system
+              - openshift-monitoring
+              - openshift-user-workload-monitoring
+              - gmp-system
+              - gke-gmp-system
+              - kube-system
+
+---
 # Source: kleak/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -53,7 +91,7 @@ spec:
         - {name: Process, type: string, jsonPath: .report.finding.process, priority: 1}
         - {name: Image, type: string, jsonPath: .report.finding.image, priority: 1}
         - {name: Node, type: string, jsonPath: .report.finding.node, priority: 1}
-        - {name: Updated, type: date, jsonPath: .report.updated, priority: 1}
+        - {name: Updated, type: date, jsonPath: .report.updated}
         - {name: Summary, type: string, jsonPath: .report.finding.summary}
       schema:
         openAPIV3Schema:
@@ -62,36 +100,50 @@ spec:
           required: [report]
           properties:
             report:
-              description: Written by the agent of the pod's node, and deleted a day after the finding has cleared.
-              type: object
-              required: [formatVersion, state, updated, finding]
-              # A later agent may write more keys than this definition knows.
-              x-kubernetes-preserve-unknown-fields: true
-              # Else the server would list every key of the evidence a second time, in managedFields.
-              x-kubernetes-map-type: atomic
+              description: Written by the agent of the pod's node, and deleted a day after the finding
+                has cleared.
               properties:
-                formatVersion:
-                  description: Rises only when a key goes or changes its meaning.
-                  type: integer
-                  minimum: 1
-                state:
-                  type: string
-                  enum: [Open, Cleared]
-                updated:
-                  description: When it was last written. Ages in the text and in the explanation count from then.
-                  type: string
+                expires:
+                  description: An open report is written again before this time. Past it, no agent
+                    keeps the report up, and its state is unknown.
                   format: date-time
+                  nullable: true
+                  type: string
+                explanation:
+                  description: What `kleak explain --output json` prints about this finding.
+                  nullable: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 finding:
                   description: As in `kleak findings --output json`.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                formatVersion:
+                  description: Rises only when a key goes or changes its meaning.
+                  format: int32
+                  minimum: 1
+                  type: integer
+                state:
+                  enum:
+                  - Open
+                  - Cleared
+                  type: string
                 text:
                   description: What `kleak explain` prints about this finding.
                   type: string
-                explanation:
-                  description: What `kleak explain --output json` prints about this finding.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
+                updated:
+                  description: When it was last written. Ages in the text and in the explanation
+                    count from then.
+                  format: date-time
+                  type: string
+              required:
+              - formatVersion
+              - state
+              - updated
+              - finding
+              type: object
+              x-kubernetes-map-type: atomic
+              x-kubernetes-preserve-unknown-fields: true
 
 ---
 # Source: kleak/templates/rbac.yaml
@@ -112,10 +164,6 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
-  # The workload, image and annotation of a pod that has a finding. The agent can list none.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get]
   # A report is owned by its node, whose uid it must give.
   - apiGroups: [""]
     resources: [nodes]
@@ -142,6 +190,23 @@ rules:
   - apiGroups: [kleak.dev]
     resources: [leakreports]
     verbs: [get, list, watch]
+
+---
+# Source: kleak/templates/readpods.yaml
+# For the workload, image and annotation of a pod that has a finding. `get` also shows a pod's `env`, and cannot be limited
+# to one node, so nothing binds this role by default. `agent.readPods` does, or a team in its own namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "kleak:kleak:read-pods"
+  labels:
+    app.kubernetes.io/name: kleak
+    app.kubernetes.io/instance: "kleak"
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 
 ---
 # Source: kleak/templates/rbac.yaml
@@ -221,6 +286,8 @@ spec:
                   fieldPath: spec.nodeName
             - name: KLEAK_LISTEN
               value: "0.0.0.0:9747"
+            - name: KLEAK_RELEASE
+              value: "kleak_kleak"
             - name: KLEAK_SOCKET
               value: "/run/kleak/kleak.sock"
             - name: KLEAK_STATE
@@ -281,3 +348,70 @@ spec:
           hostPath:
             path: "/var/lib/kleak/kleak_kleak"
             type: DirectoryOrCreate
+
+---
+# Source: kleak/templates/admissionpolicy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "kleak.kleak"
+  labels:
+    app.kubernetes.io/name: kleak
+    app.kubernetes.io/instance: "kleak"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [kleak.dev]
+        apiVersions: ["*"]
+        resources: [leakreports]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [events]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: written-by-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:kleak:kleak'
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    # The object before and after the write. One of the two is null when it is created or deleted.
+    - name: versions
+      expression: "[dyn(oldObject), dyn(object)].filter(it, it != null)"
+  validations:
+    - expression: variables.node != ''
+      reason: Forbidden
+      message: a kleak agent may write only with the token of its pod, which names its node
+    # A label holds 63 characters, so that of a longer name has its first 54 and a checksum.
+    - expression: >-
+        request.resource.resource != 'leakreports' || variables.versions.all(it,
+          it.report.finding.?node.orValue('') == variables.node &&
+          it.metadata.?ownerReferences.orValue([]).map(owner, owner.kind + '/' + owner.name) == ['Node/' + variables.node] &&
+          (size(variables.node) <= 63
+            ? it.metadata.?labels[?'kleak.dev/node'].orValue('') == variables.node
+            : it.metadata.?labels[?'kleak.dev/node'].orValue('').startsWith(variables.node.substring(0, 54))))
+      reason: Forbidden
+      message: a kleak agent may write only the LeakReports of its own node
+    - expression: >-
+        request.resource.resource != 'events' || variables.versions.all(it,
+          it.?source.?component.orValue('') == 'kleak' && it.?reportingComponent.orValue('') == 'kleak' &&
+          it.?source.?host.orValue('') == variables.node && it.?reportingInstance.orValue('') == variables.node &&
+          (it.involvedObject.?kind.orValue('') == 'Pod' ||
+            it.involvedObject.?kind.orValue('') == 'Node' && it.involvedObject.?name.orValue('') == variables.node))
+      reason: Forbidden
+      message: a kleak agent may write only the Events of its own node
+---
+# Source: kleak/templates/admissionpolicy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "kleak.kleak"
+  labels:
+    app.kubernetes.io/name: kleak
+    app.kubernetes.io/instance: "kleak"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: "kleak.kleak"
+  validationActions: [Deny]

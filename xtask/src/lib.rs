@@ -20,6 +20,7 @@ pub mod node;
 pub mod package;
 pub mod prefetch;
 pub mod python;
+pub mod released;
 pub mod run;
 mod running;
 pub mod shell;

@@ -108,12 +108,14 @@ enum Task {
     },
     /// Test the image and the chart on that node, with real leaks and a real Prometheus
     E2e {
+        /// After the installation, run only the cases with one of these in their name. Some need earlier ones.
+        only: Vec<String>,
         /// Use this statically linked kleak and build none
         #[arg(long)]
         binary: Option<PathBuf>,
     },
     #[command(hide = true)]
-    E2eCases { image: PathBuf, programs: PathBuf },
+    E2eCases { image: PathBuf, programs: PathBuf, only: Vec<String> },
     /// Rebuild the committed eBPF object from kleak-ebpf
     BuildEbpf {
         /// Change nothing: lint the kernel crate, and fail if the object differs from its sources
@@ -164,8 +166,8 @@ fn main() -> anyhow::Result<()> {
         Task::Deploy { check: true } => deploy::check(),
         Task::Cluster { command } => cluster::run(&command),
         Task::ClusterInit { command } => cluster::init(&command),
-        Task::E2e { binary } => e2e::run(binary),
-        Task::E2eCases { image, programs } => e2e::cases(&image, &programs),
+        Task::E2e { binary, only } => e2e::run(binary, &only),
+        Task::E2eCases { image, programs, only } => e2e::cases(&image, &programs, &only),
         Task::BuildEbpf { check: false } => ebpf::build(),
         Task::BuildEbpf { check: true } => ebpf::check(),
         Task::Workload { name, workload } => workload.run(&name),

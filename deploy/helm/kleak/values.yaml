@@ -16,7 +16,7 @@ agent:
   interval: ""
   staleAfter: ""
   watchTimeout: ""
-  # Selectors of findings to mute, such as "namespace=kube-system,kind=dead_fd".
+  # Selectors of findings to mute, such as "namespace=kube-system,kind=dead_fd". A Job checks them before an install or upgrade.
   ignore: []
   maxSeries: null
   # A cgroup v2 folder of the node, which is then mounted read-only.
@@ -29,6 +29,9 @@ agent:
   kubeconfigSecret: ""
   # Name destinations after Services. Off, the agent may read no Service but `default/kubernetes`.
   serviceNames: true
+  # The namespaces whose pods the agents may read, for the image and the annotation kleak.dev/ignore. ["*"] is all.
+  # The token of any node can then read the whole spec of those pods, with the passwords in their `env`.
+  readPods: []
   # Post an Event on the pod of each finding.
   events: true
   # Keep a LeakReport for each leak, in its pod's namespace. With this and `events` off, the agent may write nothing.
@@ -48,6 +51,10 @@ agent:
 # The definition of LeakReport. It is left alone if another release has installed it.
 crds:
   install: true
+
+# Lets each agent write only the reports and Events of its own node. Left out before Kubernetes 1.30, which cannot enforce it.
+admissionPolicy:
+  enabled: true
 
 resources:
   requests:
@@ -101,11 +108,20 @@ dashboard:
     grafana_dashboard: "1"
   annotations: {}
 
-# Admits only `from` to the metrics port, and nobody to any other.
+# The metrics name the pods and destinations of every namespace, so only your monitoring may reach them.
 networkPolicy:
-  enabled: false
-  from:
-    - namespaceSelector: {}
-      podSelector:
-        matchLabels:
-          app.kubernetes.io/name: prometheus
+  enabled: true
+  # These namespaces are admitted, and so is kleak's own. They are where Prometheus and its kin usually run.
+  namespaces:
+    - monitoring
+    - prometheus
+    - kube-prometheus-stack
+    - observability
+    - cattle-monitoring-system
+    - openshift-monitoring
+    - openshift-user-workload-monitoring
+    - gmp-system
+    - gke-gmp-system
+    - kube-system
+  # Peers as in a NetworkPolicy, to admit in place of all those namespaces. [] admits nobody.
+  from: null

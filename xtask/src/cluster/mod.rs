@@ -35,11 +35,12 @@ use crate::{
     tools,
 };
 
-const PACKAGES: [&str; 9] = [
+const PACKAGES: [&str; 10] = [
     "busybox-static",
     "conntrack",
     "containerd",
     "containernetworking-plugins",
+    "curl",
     "etcd-server",
     "iproute2",
     "iptables",

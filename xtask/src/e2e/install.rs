@@ -2,9 +2,9 @@
 
 use std::{fs, path::Path, process::Command};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::{PATIENCE, WINDOW, agent, prometheus, released_chart};
+use super::{PATIENCE, WINDOW, agent, prometheus};
 use crate::{
     cluster::{NODE, kubectl},
     deploy,
@@ -17,21 +17,21 @@ const BPF: u32 = 39;
 /// Where the chart's defaults put the state of this release.
 pub const STATE: &str = "/var/lib/kleak/kleak_kleak/state";
 
-fn helm_upgrade(chart: &Path) -> Command {
+pub fn helm_upgrade(chart: &Path) -> Command {
     let mut helm = Command::new("helm");
     helm.args(["upgrade", "--install", "--namespace", "kleak", "kleak"]).arg(chart);
     helm
 }
 
-/// Upgrades the release, with every optional object and these further values.
+/// Upgrades the release, with every optional object, the right to read the pods of `shop`, and these further values.
 pub fn chart(values: &str) -> Result<()> {
-    with_every_object(&deploy::chart(), values)
+    with_every_object(&deploy::chart(), &format!("agent.readPods[0]=shop,{values}"))
 }
 
-fn with_every_object(chart: &Path, values: &str) -> Result<()> {
+pub fn with_every_object(chart: &Path, values: &str) -> Result<()> {
     helm_upgrade(chart)
         .args(["--set", "podMonitor.enabled=true,podMonitor.interval=500ms,prometheusRule.enabled=true"])
-        .args(["--set", "dashboard.enabled=true,networkPolicy.enabled=true"])
+        .args(["--set", "dashboard.enabled=true"])
         .args(["--set", &format!("agent.window={}s,{values}", WINDOW.as_secs())])
         .read()?;
     agent::await_rollout()
@@ -54,35 +54,16 @@ pub fn the_plain_manifest_gives_a_ready_agent() -> Result<()> {
     agent::await_rollout()?;
     agent::await_output("kleak findings", &["No findings on 1 of 1 nodes."])?;
     kubectl(
-        "--namespace kleak delete daemonsets,serviceaccounts,clusterroles,clusterrolebindings,crds \
-         --selector app.kubernetes.io/name=kleak",
-    )
-    .map(drop)
-}
-
-/// The old chart runs today's image, since no other is at hand.
-pub fn the_released_chart_upgrades_with_its_values() -> Result<()> {
-    with_every_object(&released_chart(), "agent.ignore[0]=namespace=legacy")?;
-    ensure!(kubectl("get leakreports").is_err(), "the released chart has LeakReports");
-    // The plain manifest has left its own.
-    fs::remove_file(STATE)?;
-
-    let upgrade = || {
-        let mut helm = helm_upgrade(&deploy::chart());
-        helm.arg("--reuse-values");
-        helm
-    };
-    let bad = upgrade().args(["--set", "agent.ignore[0]=ns=legacy"]).read();
-    let refusal = bad.err().context("a bad selector got in")?.to_string();
-    ensure!(refusal.contains("unknown field `ns`"), "not the selector's fault: {refusal}");
-    upgrade().read()?;
-    agent::await_rollout()?;
-    ensure!(agent::field("spec.containers[0].env")?.contains("namespace=legacy"), "the values were lost");
-    eventually(PATIENCE, || kubectl("get leakreports"))?;
-    Ok(())
+        "--namespace kleak delete daemonsets,serviceaccounts,clusterroles,clusterrolebindings,crds,networkpolicies,\
+         validatingadmissionpolicies,validatingadmissionpolicybindings --selector app.kubernetes.io/name=kleak \
+         --cascade=foreground",
+    )?;
+    // The last release is installed next, and could not read the state of this one.
+    Ok(fs::remove_file(STATE)?)
 }
 
 pub fn the_chart_gives_a_confined_agent_that_prometheus_scrapes() -> Result<()> {
+    chart("agent.logLevel=info")?;
     prometheus::start()?;
     ensure_capabilities(&[])?;
     let files = agent::process("kleak", "agent")?.join("root");
@@ -120,8 +101,7 @@ pub fn the_least_permissions_suffice_and_none_are_survived() -> Result<()> {
     agent::await_rollout()?;
     eventually(PATIENCE, || {
         let log = agent::log()?;
-        // A pod that is suspected meanwhile adds a line of its own.
-        let watches = log.lines().filter(|line| line.contains("forbids") && !line.contains("pods"));
+        let watches = log.lines().filter(|line| line.contains("forbids"));
         ensure!(watches.count() == 2, "not one line for each of the two watches:\n{log}");
         Ok(())
     })

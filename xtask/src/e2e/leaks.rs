@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{PATIENCE, WINDOW, agent, pods, prometheus};
@@ -96,7 +96,8 @@ pub fn kept_exec_handles_are_the_clients_leak_and_not_the_relays() -> Result<()>
         "PYTHONPATH=/clients/python exec python3 /programs/exec_handles.py default web {period} keep"
     );
     pods::start(&pods::pod("exec-handles", &script))?;
-    agent::await_finding(&exec_handles_leak())?;
+    let finding = agent::await_finding(&exec_handles_leak())?;
+    its_report_names_no_pod_of_another_namespace(&finding)?;
 
     // The relays grow as fast as the client does, so a finding against one would open at about the same time.
     std::thread::sleep(WINDOW / 2);
@@ -108,6 +109,24 @@ pub fn kept_exec_handles_are_the_clients_leak_and_not_the_relays() -> Result<()>
         let is_relay = finding["process"] == "kube-apiserver" || finding["process"] == "kubelet";
         ensure!(!is_relay || finding["class"] != "leak", "a relay is blamed: {finding}");
     }
+    Ok(())
+}
+
+/// The agent knows who holds the other end, which is the API server's pod.
+fn its_report_names_no_pod_of_another_namespace(finding: &Value) -> Result<()> {
+    ensure!(
+        finding.to_string().contains("kube-apiserver"),
+        "the finding does not name the other end: {finding}"
+    );
+    let report = eventually(PATIENCE, || {
+        let names = kubectl("get leakreports --output name")?;
+        let name = names.lines().find(|name| name.contains("exec-handles")).context("no report")?;
+        kubectl(&format!("get {name} --output json"))
+    })?;
+    ensure!(
+        !report.contains("kube-apiserver") && !report.contains("kube-system"),
+        "the report names it: {report}"
+    );
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! `cargo xtask e2e`: the built image and the chart on a real cluster, with real leaks and a real Prometheus.
 
+mod access;
 mod agent;
 mod events;
 mod goroutines;
@@ -10,17 +11,20 @@ mod outage;
 pub(crate) mod pods;
 pub(crate) mod programs;
 mod prometheus;
+mod release;
 mod shop;
+mod stages;
 mod upgrade;
 
 use std::{
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Result, ensure};
 
-use crate::{architecture::Architecture, build, cluster, go, image, shell::root};
+use self::stages::{Stage, stage};
+use crate::{architecture::Architecture, build, cluster, go, image, released};
 
 /// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
 const WINDOW: Duration = Duration::from_secs(30);
@@ -28,55 +32,46 @@ const WINDOW: Duration = Duration::from_secs(30);
 /// How long anything may take on a busy machine. Only a failing case waits this long.
 const PATIENCE: Duration = Duration::from_mins(3);
 
-/// Runs these functions side by side, and returns from the caller if one fails. `a => b` runs `b` after `a`.
-macro_rules! stage {
-    ($($($case:path)=>+),* $(,)?) => { side_by_side(&[$(&[$((stringify!($case), $case)),+]),*])? };
-}
+/// These leave the chart installed, with Prometheus scraping it. Every other case needs that.
+const INSTALLATION: &[Stage] = &[
+    stage![install::the_plain_manifest_gives_a_ready_agent, events::a_lasting_leak_begins],
+    stage![
+        release::the_last_release_finds_the_lasting_leak
+            => release::a_bad_selector_fails_the_upgrade_before_anything_changes
+            => release::the_upgrade_runs_the_new_binary_and_keeps_the_finding_and_its_report,
+    ],
+    stage![
+        access::the_default_token_is_refused_a_pod,
+        access::the_token_is_refused_another_nodes_report,
+        access::the_token_is_refused_the_events_of_another_node_and_of_the_kubelet,
+    ],
+    stage![install::the_chart_gives_a_confined_agent_that_prometheus_scrapes],
+];
 
-/// The chart as it was released, with its links resolved. Installations upgrade from it.
-pub fn released_chart() -> PathBuf {
-    root().join("xtask/fixtures/chart-5e9133a")
-}
-
-/// Builds everything, and runs [`cases`] in a new cluster. `binary` is a static `kleak` to use as it is.
-pub fn run(binary: Option<PathBuf>) -> Result<()> {
-    let programs = programs::install(go::Build::new("kubeexec", go::OLDEST))?;
-    programs::add_prometheus(&programs)?;
-    programs::lint()?;
-    let image = image::kleak(
-        &[(Architecture::HOST, binary.map_or_else(build::statically_linked, Ok)?)],
-        image::DEFAULT_TAG,
-    )?;
-    cluster::run(&[std::env::current_exe()?.into(), "e2e-cases".into(), image.into(), programs.into()])
-}
-
-/// Runs inside the node. The stages follow each other, because each changes what the next one sees.
-pub fn cases(image: &Path, programs: &Path) -> Result<()> {
-    cluster::import(image)?;
-    pods::offer(programs)?;
-    stage![install::the_plain_manifest_gives_a_ready_agent, events::a_lasting_leak_begins];
-    stage![install::the_released_chart_upgrades_with_its_values];
-    stage![install::the_chart_gives_a_confined_agent_that_prometheus_scrapes];
+/// The stages follow each other, because each changes what the next one sees.
+const CASES: &[Stage] = &[
     stage![
         healthy::a_sound_cluster_with_probes_and_kubectl_exec_has_no_leak,
         healthy::static_pods_host_networks_host_processes_and_services_are_named,
         healthy::a_deleted_pods_series_go => shop::a_server_is_ready_for_the_shop,
         events::the_event_of_a_lasting_leak_is_renewed_and_points_to_its_report,
-    ];
+    ],
     stage![
         leaks::the_old_informer_doubles_and_the_fixed_one_does_not,
         leaks::spdystream_writes_after_fin,
         leaks::kept_exec_handles_are_the_clients_leak_and_not_the_relays,
-        events::a_bad_annotation_mutes_nothing_and_gets_an_event,
-    ];
+        access::a_team_lets_the_agents_read_its_own_pods_and_no_others
+            => events::a_bad_annotation_mutes_nothing_and_gets_an_event,
+    ],
     // The API server leaks from here on, so the case in which it only relays has to be over.
     stage![
-        leaks::failed_execs_make_the_api_server_leak,
+        leaks::failed_execs_make_the_api_server_leak
+            => access::a_leak_in_a_pod_that_may_not_be_read_says_so_and_nothing_warns,
         shop::six_leaking_replicas_give_one_alert_with_the_deployment_and_the_image
             => upgrade::a_slow_leak_is_two_windows_old,
-    ];
-    stage![leaks::nothing_else_has_a_finding];
-    stage![upgrade::open_findings_and_their_alerts_outlast_an_upgrade];
+    ],
+    stage![leaks::nothing_else_has_a_finding],
+    stage![upgrade::open_findings_and_their_alerts_outlast_an_upgrade],
     stage![
         goroutines::counts_agree_with_the_api_servers_and_the_kubelets_own,
         goroutines::spdystreams_stranded_goroutines_are_found,
@@ -86,34 +81,39 @@ pub fn cases(image: &Path, programs: &Path) -> Result<()> {
             => upgrade::no_finding_has_had_a_second_event
             => shop::a_fixed_rollout_clears_the_alert
             => shop::view_reads_a_deleted_pods_explanation_and_nothing_of_another_namespace,
-    ];
+    ],
     stage![
         goroutines::the_agent_stayed_within_its_memory_limit,
-        prometheus::every_dashboard_query_has_an_answer,
-    ];
-    stage![outage::the_agent_works_through_an_outage_of_the_api_server];
-    stage![install::the_least_permissions_suffice_and_none_are_survived];
-    stage![install::reports_go_with_their_node];
-    Ok(())
+        prometheus::every_dashboard_query_has_an_answer
+    ],
+    stage![outage::the_agent_works_through_an_outage_of_the_api_server],
+    stage![install::the_least_permissions_suffice_and_none_are_survived],
+    stage![install::reports_go_with_their_node],
+];
+
+/// Builds everything, and runs [`cases`] in a new cluster. `binary` is a static `kleak` to use as it is.
+pub fn run(binary: Option<PathBuf>, only: &[String]) -> Result<()> {
+    for word in only.chunks(1) {
+        let mut cases = INSTALLATION.iter().chain(CASES).copied().flatten().copied().flatten();
+        ensure!(cases.any(|case| stages::is_chosen(case, word)), "no case has {:?} in its name", word[0]);
+    }
+    let programs = programs::install(go::Build::new("kubeexec", go::OLDEST))?;
+    programs::add_prometheus(&programs)?;
+    programs::lint()?;
+    let binary = binary.map_or_else(build::statically_linked, Ok)?;
+    let image = image::kleak(&[(Architecture::HOST, binary)], image::DEFAULT_TAG)?;
+    released::image()?;
+    let mut command =
+        vec![std::env::current_exe()?.into(), "e2e-cases".into(), image.into(), programs.into()];
+    command.extend(only.iter().map(Into::into));
+    cluster::run(&command)
 }
 
-type Case = (&'static str, fn() -> Result<()>);
-
-/// Prints whether each case passed. A chain ends at its first failure.
-fn side_by_side(chains: &[&[Case]]) -> Result<()> {
-    let run = |(name, case): &Case| {
-        let start = Instant::now();
-        let result = case();
-        match &result {
-            Ok(()) => println!("ok      {name} ({:.0?})", start.elapsed()),
-            Err(error) => println!("FAILED  {name}: {error:#}"),
-        }
-        result.is_ok()
-    };
-    let passed = std::thread::scope(|scope| {
-        let threads: Vec<_> = chains.iter().map(|chain| scope.spawn(move || chain.iter().all(run))).collect();
-        threads.into_iter().filter_map(|thread| thread.join().ok()).filter(|&passed| passed).count()
-    });
-    ensure!(passed == chains.len(), "a case failed. The agent's log:\n{}", agent::log().unwrap_or_default());
-    Ok(())
+/// Runs inside the node.
+pub fn cases(image: &Path, programs: &Path, only: &[String]) -> Result<()> {
+    cluster::import(image)?;
+    cluster::import(&released::image()?)?;
+    pods::offer(programs)?;
+    stages::run(INSTALLATION, &[])?;
+    stages::run(CASES, only)
 }

@@ -2,6 +2,25 @@
 {{ contains "kleak" .Release.Name | ternary .Release.Name (printf "%s-kleak" .Release.Name) }}
 {{- end }}
 
+{{/* Tells this release from any other in the cluster. */}}
+{{- define "kleak.release" -}}
+{{ .Release.Namespace }}_{{ .Release.Name }}
+{{- end }}
+
+{{- define "kleak.readPodsRole" -}}
+{{ .Release.Namespace }}:{{ include "kleak.name" . }}:read-pods
+{{- end }}
+
+{{/* Empty if the release has none. `helm upgrade --reuse-values` from 0.1.0 leaves the value undefined, so its default is here too. */}}
+{{- define "kleak.hasAdmissionPolicy" -}}
+{{- if and (dig "enabled" true (.Values.admissionPolicy | default dict)) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- end }}
+
+{{- define "kleak.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
 {{- define "kleak.selector" -}}
 app.kubernetes.io/name: kleak
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -21,11 +40,6 @@ labels:
   {{- merge (include "kleak.labels" $root | fromYaml) (last . | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
-{{/* The state file, given `agent`. `helm upgrade --reuse-values` leaves a newer value undefined, so its default is here too. */}}
-{{- define "kleak.state" -}}
-{{ dig "state" "/var/lib/kleak/state" . }}
-{{- end }}
-
 {{/* The given affinity, less Fargate and virtual nodes: the agent tolerates their taints, and would stay pending there. */}}
 {{- define "kleak.affinity" -}}
 {{- $realNodes := list
@@ -40,6 +54,17 @@ labels:
 {{- end }}
 {{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
 {{- set $affinity "nodeAffinity" $nodes | toYaml }}
+{{- end }}
+
+{{/* The fields of a pod that say where it runs, and how it gets its image. */}}
+{{- define "kleak.placement" -}}
+affinity:
+  {{- include "kleak.affinity" .Values.affinity | nindent 2 }}
+{{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+{{- with $value }}
+{{ dict $key . | toYaml }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{/* Settings are variables, not arguments, so that commands run through `kubectl exec` have them too. */}}
@@ -57,8 +82,8 @@ KLEAK_APISERVER: {{ join "," .apiserver | quote }}
 KLEAK_KUBECONFIG: {{ if .kubeconfigSecret }}/etc/kleak/kubeconfig{{ end }}
 KLEAK_NO_SERVICE_NAMES: {{ not .serviceNames }}
 KLEAK_NO_EVENTS: {{ not .events }}
-KLEAK_NO_REPORTS: {{ not (dig "reports" true .) }}
-KLEAK_STATE: {{ with include "kleak.state" . }}{{ printf "/state/%s" (base .) | quote }}{{ end }}
+KLEAK_NO_REPORTS: {{ not .reports }}
+KLEAK_STATE: {{ with .state }}{{ printf "/state/%s" (base .) | quote }}{{ end }}
 KLEAK_GOROUTINES: {{ .goroutines | default false }}
 KLEAK_STACKS: {{ .stacks | default false }}
 KLEAK_RECORD: {{ with .record }}{{ printf "/recordings/%s" (base .) | quote }}{{ end }}

@@ -1,13 +1,12 @@
 {{- $agent := .Values.agent -}}
 {{- $readsMemory := or $agent.goroutines $agent.stacks -}}
-{{- $state := include "kleak.state" $agent -}}
+{{- $state := $agent.state -}}
 {{- $strategy := .Values.updateStrategy | default (dict "rollingUpdate" (dict "maxUnavailable" "10%")) -}}
 {{- if and $state (($strategy.rollingUpdate).maxSurge | default 0 | toString | trimSuffix "%" | ne "0") -}}
 {{- fail "updateStrategy: maxSurge would run two agents on one state file; use maxUnavailable, or set agent.state to \"\"" -}}
 {{- end -}}
 {{- $extraEnv := dict -}}
 {{- range .Values.extraEnv }}{{ $_ := set $extraEnv .name true }}{{ end -}}
-{{- include "kleak.checkSelectors" $agent.ignore -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -32,17 +31,10 @@ spec:
       hostPID: true
       # The links of a Service named kleak would look like settings.
       enableServiceLinks: false
-      affinity:
-        {{- include "kleak.affinity" .Values.affinity | nindent 8 }}
-      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
-      {{- with $value }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "kleak.placement" . | nindent 6 }}
       containers:
         - name: kleak
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "kleak.image" . | nindent 10 }}
           args: [agent]
           env:
             {{- if not $extraEnv.KLEAK_NODE }}
@@ -51,7 +43,8 @@ spec:
                 fieldRef:
                   fieldPath: spec.nodeName
             {{- end }}
-            {{- range $name, $value := include "kleak.settings" $agent | fromYaml }}
+            {{- $release := dict "KLEAK_RELEASE" (include "kleak.release" .) }}
+            {{- range $name, $value := include "kleak.settings" $agent | fromYaml | merge $release }}
             {{- if and $value (not (hasKey $extraEnv $name)) }}
             - name: {{ $name }}
               value: {{ quote $value }}
@@ -143,7 +136,7 @@ spec:
         # Each release has its own folder, so two on one node share no file.
         - name: state
           hostPath:
-            path: {{ printf "%s/%s_%s" (dir .) $.Release.Namespace $.Release.Name | quote }}
+            path: {{ printf "%s/%s" (dir .) (include "kleak.release" $) | quote }}
             type: DirectoryOrCreate
         {{- end }}
         {{- with $agent.cgroup }}

@@ -1,6 +1,6 @@
 {{- $name := include "kleak.name" . -}}
 {{- $shared := printf "%s:%s" .Release.Namespace $name -}}
-{{- $reports := dig "reports" true .Values.agent -}}
+{{- $reports := .Values.agent.reports -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -24,10 +24,6 @@ rules:
     resourceNames: [kubernetes]
     {{- end }}
     verbs: [list, watch]
-  # The workload, image and annotation of a pod that has a finding. The agent can list none.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get]
   {{- if $reports }}
   # A report is owned by its node, whose uid it must give.
   - apiGroups: [""]

@@ -5,12 +5,12 @@ use std::{fs, path::Path, process::Command};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{has, template, template_of};
-use crate::{deploy::chart, e2e::released_chart, shell::Run};
+use super::render::{has, template, template_of};
+use crate::{deploy::chart, released, shell::Run};
 
 fn optional_objects() -> Value {
     let on = json!({"enabled": true});
-    json!({"podMonitor": on, "prometheusRule": on, "dashboard": on, "networkPolicy": on})
+    json!({"podMonitor": on, "prometheusRule": on, "dashboard": on, "networkPolicy": {"enabled": true, "from": []}})
 }
 
 fn copy_chart(to: &Path) -> Result<()> {
@@ -43,9 +43,9 @@ pub fn values_that_the_release_lacks_have_their_defaults() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let copy = folder.path().join("kleak");
     copy_chart(&copy)?;
-    fs::copy(released_chart().join("values.yaml"), copy.join("values.yaml"))?;
+    fs::copy(released::chart()?.join("values.yaml"), copy.join("values.yaml"))?;
     let upgraded = template_of(&copy, &optional_objects())?;
-    has(&upgraded, &["KLEAK_STATE"])?;
+    has(&upgraded, &["ValidatingAdmissionPolicy"])?;
     ensure!(
         upgraded == template(&optional_objects())?,
         "over the released values, the chart gives:\n{upgraded}"

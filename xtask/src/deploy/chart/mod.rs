@@ -1,21 +1,24 @@
 //! What the chart must make of its values.
 
+mod access;
 mod hosting;
-mod selectors;
+mod render;
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+pub use render::template;
+use serde_json::json;
 
+use self::render::{has, lacks, with_values};
 use super::{chart, helm};
 use crate::{
     build, image,
     shell::{Run, root},
 };
 
-/// Flags whose value in the chart changes a mount instead.
-const FIXED: [&str; 1] = ["KLEAK_CONTAINER_LINKS"];
+/// The chart's value for the first changes a mount instead, and the second is only for the hook.
+const FIXED: [&str; 2] = ["KLEAK_CONTAINER_LINKS", "KLEAK_DRY_RUN"];
 
 pub fn check() -> Result<()> {
     let everything = json!({
@@ -43,7 +46,6 @@ pub fn check() -> Result<()> {
 
     let plain = template(&json!({}))?;
     has(&plain, &[image::DEFAULT_TAG, "add: [BPF, PERFMON]\n", "resources: [events]"])?;
-    has(&plain, &["resources: [pods]\n    verbs: [get]\n"])?;
     lacks(&plain, &["hostNetwork", "privileged", "monitoring.coreos.com", "recordings"])?;
     lacks(&plain, &["KLEAK_GOROUTINES", "KLEAK_STACKS", "appArmorProfile"])?;
     has(&plain, &["type: RuntimeDefault", "maxUnavailable: 10%"])?;
@@ -55,7 +57,8 @@ pub fn check() -> Result<()> {
     the_dockerfile_has_the_images_labels()?;
     hosting::a_subchart_gives_the_same_objects()?;
     hosting::values_that_the_release_lacks_have_their_defaults()?;
-    selectors::check()?;
+    access::check()?;
+    a_hook_has_the_image_check_the_selectors()?;
 
     let full = template(&everything)?;
     has(
@@ -87,7 +90,7 @@ pub fn check() -> Result<()> {
         (json!({"agent": {"window": 600}}), "window"),
         (json!({"agent": {"listen": "127.0.0.1:9747"}}), "listen"),
         (json!({"agent": {"stacks": "yes"}}), "stacks"),
-        (json!({"agent": {"ignore": ["kube-system"]}}), "ignore"),
+        (json!({"agent": {"readPods": ["team-*"]}}), "readPods"),
         (json!({"agent": {"state": "state"}}), "state"),
         (json!({"seccompProfile": {"type": "Localhost"}}), "localhostProfile"),
         (json!({"extraEnv": {"TZ": "UTC"}}), "extraEnv"),
@@ -99,21 +102,6 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
-/// The objects of a release named kleak, in the namespace of that name.
-pub fn template(values: &Value) -> Result<String> {
-    template_of(&chart(), values)
-}
-
-fn template_of(chart: &Path, values: &Value) -> Result<String> {
-    with_values(Command::new(helm()?).args(["template", "--namespace", "kleak", "kleak"]).arg(chart), values)
-}
-
-fn with_values(helm: &mut Command, values: &Value) -> Result<String> {
-    let file = tempfile::NamedTempFile::new()?;
-    fs::write(&file, values.to_string())?;
-    helm.arg("--values").arg(file.path()).read()
-}
-
 fn either_reader_of_memory_gets_its_privileges_alone() -> Result<()> {
     for (value, other) in [("goroutines", "KLEAK_STACKS"), ("stacks", "KLEAK_GOROUTINES")] {
         let manifest = template(&json!({"agent": {value: true}}))?;
@@ -121,6 +109,20 @@ fn either_reader_of_memory_gets_its_privileges_alone() -> Result<()> {
         has(&manifest, &[&setting, "add: [BPF, PERFMON, SYS_PTRACE]", "type: Unconfined"])?;
         lacks(&manifest, &[other])?;
     }
+    Ok(())
+}
+
+/// `cargo xtask e2e` shows that Helm fails with the hook.
+fn a_hook_has_the_image_check_the_selectors() -> Result<()> {
+    lacks(&template(&json!({}))?, &["kind: Job"])?;
+    let manifest = template(&json!({"agent": {"ignore": ["pod=a"]}}))?;
+    has(&manifest, &["helm.sh/hook: pre-install,pre-upgrade", "args: [agent, --dry-run]"])?;
+    let dry_run = |selectors| {
+        Command::new(build::under_test()?).args(["agent", "--dry-run"]).env("KLEAK_IGNORE", selectors).read()
+    };
+    dry_run("pod=a;kind=churn")?;
+    let refusal = dry_run("pod=a;ns=shop").err().map(|error| error.to_string()).unwrap_or_default();
+    ensure!(refusal.contains("unknown field `ns`"), "--dry-run does not refuse a bad selector: {refusal}");
     Ok(())
 }
 
@@ -187,18 +189,4 @@ fn every_flag_has_a_value(manifest: &str) -> Result<()> {
     let unmatched: Vec<_> = flags.symmetric_difference(&set).collect();
     ensure!(unmatched.is_empty(), "only one of `kleak agent` and the chart knows {unmatched:?}");
     Ok(())
-}
-
-fn has(manifest: &str, parts: &[&str]) -> Result<()> {
-    parts.iter().try_for_each(|part| {
-        ensure!(manifest.contains(part), "the chart gave no {part:?}:\n{manifest}");
-        Ok(())
-    })
-}
-
-fn lacks(manifest: &str, parts: &[&str]) -> Result<()> {
-    parts.iter().try_for_each(|part| {
-        ensure!(!manifest.contains(part), "the chart gave {part:?}:\n{manifest}");
-        Ok(())
-    })
 }
