@@ -4,10 +4,12 @@
 mod alerts;
 mod chart;
 pub mod dashboard;
+mod paths;
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
+pub use paths::{chart, helm};
 
 use crate::{
     shell::{Run, root},
@@ -65,16 +67,6 @@ pub fn check() -> Result<()> {
     Command::new("shellcheck").arg(root().join("deploy/kubectl-kleak")).run()?;
     println!("deploy/ is in order");
     Ok(())
-}
-
-/// The `helm` program.
-pub fn helm() -> Result<PathBuf> {
-    Ok(tools::conda("helm-4.2.0", &["kubernetes-helm=4.2.0"])?.join("bin/helm"))
-}
-
-/// The chart's folder.
-pub fn chart() -> PathBuf {
-    root().join("deploy/helm/kleak")
 }
 
 fn manifest() -> Result<String> {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{PATIENCE, prometheus};
+use super::{prometheus, timing::PATIENCE};
 use crate::{
     cluster::kubectl,
     shell::{Run, eventually},

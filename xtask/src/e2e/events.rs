@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{PATIENCE, agent, pods, prometheus};
+use super::{agent, pods, prometheus, timing::PATIENCE};
 use crate::{
     cluster::{NODE_IP, kubectl},
     shell::eventually,

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{PATIENCE, agent, install, leaks, pods, prometheus};
+use super::{agent, install, leaks, pods, prometheus, timing::PATIENCE};
 use crate::{
     cluster::{NODE, kubectl},
     shell::eventually,

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{PATIENCE, WINDOW, agent, pods, prometheus};
+use super::{
+    agent, pods, prometheus,
+    timing::{PATIENCE, WINDOW},
+};
 use crate::{
     cluster::{NODE, NODE_IP, kubectl},
     shell::eventually,

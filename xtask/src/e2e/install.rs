@@ -4,7 +4,10 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
-use super::{PATIENCE, WINDOW, agent, prometheus};
+use super::{
+    agent, prometheus,
+    timing::{PATIENCE, WINDOW},
+};
 use crate::{
     cluster::{NODE, kubectl},
     deploy,

@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{PATIENCE, WINDOW, agent, pods, prometheus};
+use super::{
+    agent, pods, prometheus,
+    timing::{PATIENCE, WINDOW},
+};
 use crate::{
     cluster::{NODE, kubectl},
     shell::{Run, eventually},

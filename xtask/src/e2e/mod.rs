@@ -14,23 +14,15 @@ mod prometheus;
 mod release;
 mod shop;
 mod stages;
+mod timing;
 mod upgrade;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use self::stages::{Stage, stage};
 use crate::{architecture::Architecture, build, cluster, go, image, released};
-
-/// The agent's time scale. An informer that doubles every 7 seconds is then well inside what it must report.
-const WINDOW: Duration = Duration::from_secs(30);
-
-/// How long anything may take on a busy machine. Only a failing case waits this long.
-const PATIENCE: Duration = Duration::from_mins(3);
 
 /// These leave the chart installed, with Prometheus scraping it. Every other case needs that.
 const INSTALLATION: &[Stage] = &[

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{PATIENCE, agent, events, install, pods, prometheus};
+use super::{agent, events, install, pods, prometheus, timing::PATIENCE};
 use crate::{
     cluster::{APISERVER_MANIFEST, NODE, NODE_IP, kubectl},
     shell::eventually,

@@ -5,7 +5,7 @@ use std::{fs, net::TcpStream, os::unix::fs::symlink, path::Path, time::Duration}
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{PATIENCE, agent};
+use super::{agent, timing::PATIENCE};
 use crate::{
     cluster::kubectl,
     shell::{eventually, root},

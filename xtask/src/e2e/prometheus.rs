@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::timing::PATIENCE;
 use crate::{
     cluster::{daemon, kubectl},
     deploy::dashboard,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{PATIENCE, agent, install};
+use super::{agent, install, timing::PATIENCE};
 use crate::{
     cluster::kubectl,
     deploy, released,

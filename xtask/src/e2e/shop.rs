@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{PATIENCE, WINDOW, pods, prometheus};
+use super::{
+    pods, prometheus,
+    timing::{PATIENCE, WINDOW},
+};
 use crate::{
     cluster::{NODE, NODE_IP, kubectl},
     shell::{Run, eventually},

@@ -11,7 +11,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{PATIENCE, WINDOW, agent, events, goroutines, pods, prometheus, shop};
+use super::{
+    agent, events, goroutines, pods, prometheus, shop,
+    timing::{PATIENCE, WINDOW},
+};
 use crate::{
     cluster::{self, daemon},
     shell::{Run, eventually},

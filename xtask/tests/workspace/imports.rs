@@ -12,7 +12,7 @@ use std::{
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// The crates that are checked.
-const CRATES: [&str; 1] = ["kleak-common"];
+const CRATES: &[&str] = &["kleak-common", "xtask"];
 
 /// A module's path from the root of its crate.
 type Module = Vec<String>;

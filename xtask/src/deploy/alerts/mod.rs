@@ -9,7 +9,7 @@ use std::{fs, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{chart, helm};
+use super::paths::{chart, helm};
 use crate::{
     shell::{Run, root},
     tools,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::render::{has, lacks, template, with_values};
-use crate::deploy::{chart, helm};
+use crate::deploy::paths::{chart, helm};
 
 pub fn check() -> Result<()> {
     only_the_named_namespaces_get_a_binding_to_read_pods()?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::render::{has, template, template_of};
-use crate::{deploy::chart, released, shell::Run};
+use crate::{deploy::paths::chart, released, shell::Run};
 
 fn optional_objects() -> Value {
     let on = json!({"enabled": true});

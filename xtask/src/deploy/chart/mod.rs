@@ -11,7 +11,7 @@ pub use render::template;
 use serde_json::json;
 
 use self::render::{has, lacks, with_values};
-use super::{chart, helm};
+use super::paths::{chart, helm};
 use crate::{
     build, image,
     shell::{Run, root},

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::{
-    deploy::{chart, helm},
+    deploy::paths::{chart, helm},
     shell::Run,
 };
 
