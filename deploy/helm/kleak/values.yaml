@@ -1,4 +1,4 @@
-# No image is published. Build one with `cargo xtask image` or deploy/Dockerfile, push it, and name it here.
+# In a checkout this names no published image. Build one with `cargo xtask image` or deploy/Dockerfile, push it, and name it here.
 image:
   repository: localhost/kleak
   # The chart's appVersion when empty. `TAG@sha256:DIGEST` pins the content.
