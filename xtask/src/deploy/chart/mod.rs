@@ -45,7 +45,7 @@ pub fn check() -> Result<()> {
     }
 
     let plain = template(&json!({}))?;
-    has(&plain, &[image::DEFAULT_TAG, "add: [BPF, PERFMON]\n", "resources: [events]"])?;
+    has(&plain, &[image::DEFAULT_TAG, "add: [BPF, PERFMON]\n", "resources: [events]\n    verbs"])?;
     lacks(&plain, &["hostNetwork", "privileged", "monitoring.coreos.com", "recordings"])?;
     lacks(&plain, &["KLEAK_GOROUTINES", "KLEAK_STACKS", "appArmorProfile"])?;
     has(&plain, &["type: RuntimeDefault", "maxUnavailable: 10%"])?;
@@ -82,7 +82,7 @@ pub fn check() -> Result<()> {
             "\"uid\": \"kleak\"",
         ],
     )?;
-    lacks(&full, &["resources: [events]", "ingress:"])?;
+    lacks(&full, &["resources: [events]\n    verbs", "ingress:"])?;
     every_flag_has_a_value(&full)?;
 
     for (values, cause) in [
