@@ -13,6 +13,10 @@ use crate::shell::{Run, eventually};
 
 const MOUNTS: &str = "/sys/fs/cgroup";
 
+/// By default a whole cgroup gets as much processor time as one busy process beside it, and the workloads of a starved
+/// node leak too slowly to be found. These give it the weight of ten processes, in cgroup v1 and v2.
+const CPU_WEIGHTS: [(&str, &str); 2] = [("cpu.shares", "10240"), ("cpu.weight", "1000")];
+
 /// One line of `/proc/self/cgroup`.
 pub struct Hierarchy {
     /// As in `cpu,cpuacct` or `name=systemd`. Empty for cgroup v2.
@@ -74,6 +78,10 @@ impl Cgroups {
                 record,
                 cgroups.folders.iter().map(|folder| folder.to_string_lossy() + "\n").collect::<String>(),
             )?;
+            // Only the hierarchy with the processor's controller has such a file.
+            for (file, weight) in CPU_WEIGHTS.iter().filter(|(file, _)| folder.join(file).exists()) {
+                fs::write(folder.join(file), weight)?;
+            }
             if hierarchy.controllers.split(',').any(|name| name == "cpuset") {
                 // A v1 cpuset starts without CPUs, and takes no process until it has some.
                 for file in ["cpuset.cpus", "cpuset.mems"] {
