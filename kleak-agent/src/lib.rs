@@ -10,6 +10,7 @@ mod cluster;
 mod control;
 mod export;
 mod fair;
+mod files;
 mod findings;
 mod goroutines;
 mod growth;

@@ -75,14 +75,14 @@ impl Monitor {
                 tracing::info!("{}", probe.refusal(cause));
             }
         }
-        let recorder = settings.record.map(|path| Recorder::start(&path, &settings.findings));
-        let recorder = recorder.transpose()?.map(Arc::new);
         let cluster = join_cluster(settings.cluster)?;
         // `check` answers for each socket that a process leaves open.
         let sampler = Sampler::new(
             if is_check { SampleSize::WHOLE } else { SampleSize::NODE },
             settings.findings.stale_after,
         );
+        let recorder = settings.record.map(|path| Recorder::prepare(&path, &settings.findings, !is_check));
+        let recorder = recorder.transpose()?.map(Arc::new);
         let detector = Arc::new(Mutex::new(Detector::new(settings.findings)));
         Ok(Self {
             recorder,
@@ -107,6 +107,11 @@ impl Monitor {
 
     pub fn detector(&self) -> Arc<Mutex<Detector>> {
         self.detector.clone()
+    }
+
+    /// To be called once the start has succeeded. Until then, an earlier recording stays where it is.
+    pub fn begin_recording(&self) -> Result<()> {
+        self.recorder.as_deref().map_or(Ok(()), Recorder::begin)
     }
 
     pub fn recorder(&self) -> Option<Arc<Recorder>> {

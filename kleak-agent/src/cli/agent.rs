@@ -86,6 +86,7 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
     let state = args.state.clone();
     let start = move || {
         let mut monitor = Monitor::start(settings)?;
+        monitor.begin_recording()?;
         if let Some(path) = state {
             monitor.keep_state(&path);
         }

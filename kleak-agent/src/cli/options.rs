@@ -72,6 +72,27 @@ pub struct Record {
     pub path: Option<PathBuf>,
 }
 
+impl Record {
+    /// Refuses a command line in which two flags, this one or any of `others`, would write to one file.
+    pub fn keep_apart(&self, others: &[(&str, Option<&std::path::Path>)]) -> Result<()> {
+        let old = self.path.as_deref().map(crate::recording::kept_as);
+        let own = [("--record", self.path.as_deref()), ("the earlier recording of --record", old.as_deref())];
+        let named: Vec<_> =
+            own.iter().chain(others).filter_map(|(flag, path)| Some((flag, (*path)?))).collect();
+        for (index, (flag, path)) in named.iter().enumerate() {
+            if let Some((other, _)) =
+                named[..index].iter().find(|(_, other)| crate::files::are_one(path, other))
+            {
+                let path = path.display();
+                anyhow::bail!(Usage(format!(
+                    "{other} and {flag} name the same file, {path}; give each its own"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
 #[derive(Args)]
 pub struct Stacks {
     /// Name the line of Go or Python code behind leaked connections; needs the ptrace capability
@@ -133,6 +154,8 @@ impl AgentArgs {
         settings.cluster.release = self.release.clone().unwrap_or_default();
         settings.stacks = self.stacks.is_on;
         settings.record.clone_from(&self.record.path);
+        self.record
+            .keep_apart(&[("--state", self.state.as_deref()), ("--socket", Some(&self.socket.path))])?;
         Ok(settings)
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! `container` frames, checks and compresses records, and `record` divides each into named sections. The first record
 //! holds the `settings`, and each later one a `census`, whose parts are in `sections`. `version5` reads the same parts
-//! without their names. `recorder` writes a recording on a thread of its own, and `reader` reads it back, within the
-//! `limits`. docs/recordings.md describes the format.
+//! without their names. `recorder` writes a recording to its `file` on a thread of its own, and `reader` reads it back
+//! within the `limits`. docs/recordings.md describes the format.
 
 mod census;
 mod container;
+mod file;
 mod limits;
 mod reader;
 mod record;
@@ -17,5 +18,6 @@ mod settings;
 mod tests;
 mod version5;
 
+pub use file::kept_as;
 pub use reader::Reader;
 pub use recorder::Recorder;

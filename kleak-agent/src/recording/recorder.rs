@@ -1,12 +1,10 @@
 //! Writes a recording on a thread of its own, so that no slow or full disk can delay a census.
 
 use std::{
-    fs::{self, File, TryLockError},
-    io::{Read, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
+    io::{self, Write},
+    path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering},
         mpsc,
     },
@@ -16,11 +14,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{
-    census,
-    container::{Packer, SIGNATURE},
-    settings,
-};
+use super::{census, container::Packer, file::Place, settings};
 use crate::{findings::Settings, observation::Observation};
 
 /// A recording ends here. A node with 10,000 busy sockets takes a few hours to fill it.
@@ -32,46 +26,87 @@ const DISK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// An observation, and how many before it were left out.
 type Item = (Arc<Observation>, u64);
-/// The way to the thread, and how the thread ends.
-type Channels = (mpsc::SyncSender<Item>, mpsc::Receiver<Result<()>>);
 
+#[derive(Default)]
 pub struct Recorder {
-    /// Until it is finished.
-    thread: Mutex<Option<Channels>>,
+    path: PathBuf,
+    /// A full disk then costs only the recording.
+    may_go_without: bool,
+    /// Until the recording begins.
+    prepared: Mutex<Option<(Place, Encoder, mpsc::Receiver<Item>)>>,
+    /// The way to the thread, until the recording is finished.
+    items: Mutex<Option<mpsc::SyncSender<Item>>>,
+    /// How the thread ends.
+    result: Mutex<Option<mpsc::Receiver<Result<()>>>>,
     lost: AtomicU64,
 }
 
 impl Recorder {
-    /// An earlier recording at `path` is kept beside it, with `.old` added to its name.
-    pub fn start(path: &Path, settings: &Settings) -> Result<Self> {
-        let start = || Self::writing_to(create(path)?, settings, MAX_BYTES);
-        start().with_context(|| format!("cannot record to {}", path.display()))
+    /// Checks that a recording can be made at `path`. No file changes until [`Self::begin`], and observations queue.
+    pub fn prepare(path: &Path, settings: &Settings, may_go_without: bool) -> Result<Self> {
+        let recorder = Self { path: path.into(), may_go_without, ..Self::default() };
+        let prepare = || {
+            let (encoder, start) = Encoder::new(settings, MAX_BYTES)?;
+            *lock(&recorder.prepared) = Some((Place::prepare(path, start)?, encoder, recorder.queue()));
+            Ok(())
+        };
+        recorder.judge(prepare())?;
+        Ok(recorder)
     }
 
-    pub(super) fn writing_to(
-        output: impl Write + Send + 'static,
-        settings: &Settings,
-        room: usize,
-    ) -> Result<Self> {
-        let mut writer = Writer::new(output, settings, room)?;
-        let ((items, inbox), (outbox, result)) = (mpsc::sync_channel::<Item>(QUEUE), mpsc::channel());
+    /// To be called once nothing else can keep kleak from starting.
+    pub fn begin(&self) -> Result<()> {
+        let Some((place, encoder, inbox)) = lock(&self.prepared).take() else { return Ok(()) };
+        self.judge(place.begin().and_then(|file| self.write_on_a_thread(file, encoder, inbox)))
+    }
+
+    /// The agent matters most on a node in trouble, so a full disk must not keep it down.
+    fn judge(&self, result: Result<()>) -> Result<()> {
+        let is_full = |error: &io::Error| {
+            matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+        };
+        match result.with_context(|| format!("cannot record to {}", self.path.display())) {
+            Err(error) if self.may_go_without && error.downcast_ref().is_some_and(is_full) => {
+                tracing::warn!("{error:#}; monitoring goes on without a recording");
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    pub(super) fn queue(&self) -> mpsc::Receiver<Item> {
+        let (items, inbox) = mpsc::sync_channel(QUEUE);
+        *lock(&self.items) = Some(items);
+        inbox
+    }
+
+    pub(super) fn write_on_a_thread(
+        &self,
+        mut output: impl Write + Send + 'static,
+        mut encoder: Encoder,
+        inbox: mpsc::Receiver<Item>,
+    ) -> Result<()> {
+        let (outbox, result) = mpsc::channel();
         thread::Builder::new().name("recorder".into()).spawn(move || {
-            let written =
-                inbox.into_iter().try_for_each(|(observation, lost)| writer.write(observation, lost));
+            let written = inbox.into_iter().try_for_each(|(observation, lost)| {
+                anyhow::Ok(output.write_all(&encoder.census(observation, lost)?)?)
+            });
             if let Err(error) = &written {
                 tracing::warn!("the recording has ended, and replays up to here: {error:#}");
             }
+            // The file's lock ends with it, and must be gone before anybody hears of the end.
+            drop(output);
             // Nobody may be waiting for the result.
             let _ = outbox.send(written);
         })?;
-        Ok(Self { thread: Mutex::new(Some((items, result))), lost: AtomicU64::new(0) })
+        *lock(&self.result) = Some(result);
+        Ok(())
     }
 
     /// Never waits. An observation that finds the queue full, or the recording ended, is counted as lost.
     pub fn record(&self, observation: &Arc<Observation>) {
-        if let Some((items, _)) = &*self.thread.lock().unwrap_or_else(PoisonError::into_inner)
-            && items.try_send((observation.clone(), self.lost())).is_err()
-        {
+        let item = (observation.clone(), self.lost());
+        if lock(&self.items).as_ref().is_none_or(|items| items.try_send(item).is_err()) {
             self.lost.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -82,37 +117,20 @@ impl Recorder {
 
     /// Waits a moment for what is queued to be written. Fails if the recording lacks its end.
     pub fn finish(&self) -> Result<()> {
-        let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let Some((items, result)) = thread else { return Ok(()) };
-        drop(items);
+        *lock(&self.items) = None;
+        let Some(result) = lock(&self.result).take() else { return Ok(()) };
         let written =
             result.recv_timeout(DISK_TIMEOUT).unwrap_or_else(|_| Err(anyhow!("the disk does not answer")));
         written.context("the recording lacks its last censuses")
     }
 }
 
-/// Opens the file for a new recording. If it makes the file, only its owner may read it: it names every process and peer.
-fn create(path: &Path) -> Result<File> {
-    if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0) {
-        // A restarted agent must not erase the run that led to its restart, nor a mistyped path somebody's file.
-        let (mut earlier, mut start) = (File::open(path)?, Vec::new());
-        Read::by_ref(&mut earlier).take(SIGNATURE.len() as u64).read_to_end(&mut start)?;
-        ensure!(start == SIGNATURE.as_bytes(), "the file exists and is not a recording; choose another name");
-        ensure!(
-            !matches!(earlier.try_lock(), Err(TryLockError::WouldBlock)),
-            "another kleak is recording to it"
-        );
-        fs::rename(path, path.with_added_extension("old")).context("cannot keep the earlier recording")?;
-    }
-    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-    // Only a courtesy to a second kleak, which a file system without locks does not get.
-    let _ = file.try_lock();
-    Ok(file)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Writes the records, up to a bound.
-pub(super) struct Writer<W> {
-    output: W,
+/// Turns observations into the bytes of a file, up to a bound.
+pub(super) struct Encoder {
     packer: Packer,
     limit: usize,
     written: usize,
@@ -120,33 +138,20 @@ pub(super) struct Writer<W> {
     lost: u64,
 }
 
-impl<W: Write> Writer<W> {
-    pub fn new(mut output: W, settings: &Settings, limit: usize) -> Result<Self> {
-        let line = Packer::first_line();
-        output.write_all(line.as_bytes())?;
-        let mut writer = Self {
-            output,
-            packer: Packer::new()?,
-            limit,
-            written: line.len(),
-            previous: Arc::default(),
-            lost: 0,
-        };
-        writer.append(&settings::write(settings)?)?;
-        Ok(writer)
+impl Encoder {
+    /// Also gives the bytes that the file begins with.
+    pub fn new(settings: &Settings, limit: usize) -> Result<(Self, Vec<u8>)> {
+        let (mut packer, mut start) = (Packer::new()?, Packer::first_line().into_bytes());
+        start.extend(packer.pack(&settings::write(settings)?)?);
+        Ok((Self { packer, limit, written: start.len(), previous: Arc::default(), lost: 0 }, start))
     }
 
     /// `lost` is the number of observations that have been left out since the start.
-    pub fn write(&mut self, observation: Arc<Observation>, lost: u64) -> Result<()> {
-        let record = census::write(&observation, &self.previous, lost - self.lost)?;
+    pub fn census(&mut self, observation: Arc<Observation>, lost: u64) -> Result<Vec<u8>> {
+        let bytes = self.packer.pack(&census::write(&observation, &self.previous, lost - self.lost)?)?;
         (self.previous, self.lost) = (observation, lost);
-        self.append(&record)
-    }
-
-    fn append(&mut self, record: &[u8]) -> Result<()> {
-        let bytes = self.packer.pack(record)?;
         self.written += bytes.len();
         ensure!(self.written <= self.limit, "it has reached its bound of {} MiB", self.limit >> 20);
-        Ok(self.output.write_all(&bytes)?)
+        Ok(bytes)
     }
 }

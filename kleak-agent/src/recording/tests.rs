@@ -1,7 +1,6 @@
 //! Recordings: what is written is read, a cut is forgiven, and damage is not.
 
 use std::{
-    fs,
     io::{self, Write},
     net::SocketAddr,
     sync::{Arc, Mutex, mpsc},
@@ -15,7 +14,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::{
     Reader, Recorder,
     container::{Packer, Unpacker},
-    recorder::Writer,
+    recorder::Encoder,
 };
 use crate::{
     findings::{Detector, Settings},
@@ -217,9 +216,8 @@ fn observations() -> impl Iterator<Item = Arc<Observation>> {
 }
 
 fn written() -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let mut writer = Writer::new(&mut bytes, &settings(), usize::MAX).unwrap();
-    observations().for_each(|observation| writer.write(observation, 0).unwrap());
+    let (mut encoder, mut bytes) = Encoder::new(&settings(), usize::MAX).unwrap();
+    bytes.extend(observations().flat_map(|observation| encoder.census(observation, 0).unwrap()));
     bytes
 }
 
@@ -315,14 +313,12 @@ proptest! {
     }
 }
 
-/// A disk that takes the settings, and then nothing until its gate is dropped.
+/// A disk that takes nothing until its gate is dropped.
 struct Disk(Arc<Mutex<Vec<u8>>>, mpsc::Receiver<()>);
 
 impl Write for Disk {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if std::thread::current().name() == Some("recorder") {
-            self.1.recv().unwrap_or_default();
-        }
+        self.1.recv().unwrap_or_default();
         self.0.lock().unwrap().write(bytes)
     }
 
@@ -333,8 +329,10 @@ impl Write for Disk {
 
 #[test]
 fn a_disk_that_hangs_holds_up_no_census_and_the_recording_says_what_it_lacks() {
-    let (bytes, (gate, wait)) = (Arc::new(Mutex::new(Vec::new())), mpsc::channel());
-    let recorder = Recorder::writing_to(Disk(bytes.clone(), wait), &settings(), usize::MAX).unwrap();
+    let (encoder, start) = Encoder::new(&settings(), usize::MAX).unwrap();
+    let (bytes, (gate, wait)) = (Arc::new(Mutex::new(start)), mpsc::channel());
+    let recorder = Recorder::default();
+    recorder.write_on_a_thread(Disk(bytes.clone(), wait), encoder, recorder.queue()).unwrap();
     (0..100).for_each(|census| recorder.record(&Arc::new(observation(census))));
     assert!(recorder.lost() >= 97);
     drop(gate);
@@ -357,25 +355,10 @@ fn a_disk_that_hangs_holds_up_no_census_and_the_recording_says_what_it_lacks() {
 
 #[test]
 fn a_recording_ends_whole_at_its_bound() {
-    let (mut bytes, limit) = (Vec::new(), written().len() - 1);
-    let mut writer = Writer::new(&mut bytes, &settings(), limit).unwrap();
-    let error = observations().try_for_each(|observation| writer.write(observation, 0)).unwrap_err();
+    let (mut encoder, mut bytes) = Encoder::new(&settings(), written().len() - 1).unwrap();
+    let error =
+        observations().try_for_each(|it| encoder.census(it, 0).map(|more| bytes.extend(more))).unwrap_err();
     assert!(error.to_string().contains("its bound"));
     let reader = read(&bytes).unwrap();
     assert_eq!((reader.censuses, reader.was_cut()), ((CENSUSES - 1).into(), false));
-}
-
-#[test]
-fn an_earlier_recording_is_kept_and_any_other_file_is_left_alone() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, start) = (folder.path().join("run.kleak"), |path| Recorder::start(path, &settings()));
-    fs::write(&path, VERSION_5).unwrap();
-    let _first = start(&path).unwrap();
-    assert_eq!(fs::read(folder.path().join("run.kleak.old")).unwrap(), VERSION_5);
-    assert!(format!("{:#}", start(&path).err().unwrap()).contains("another kleak is recording"));
-
-    let notes = folder.path().join("notes");
-    fs::write(&notes, "mine").unwrap();
-    assert!(format!("{:#}", start(&notes).err().unwrap()).contains("not a recording"));
-    assert_eq!(fs::read(notes).unwrap(), b"mine");
 }

@@ -2,9 +2,8 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufReader, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::{Path, PathBuf},
+    io::BufReader,
+    path::Path,
     sync::mpsc,
     thread,
     time::{Duration, SystemTime},
@@ -13,7 +12,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::format::{self, Header, History, Saved};
-use crate::{findings::Detector, text};
+use crate::{
+    files::{self, Draft},
+    findings::Detector,
+    text,
+};
 
 /// Where to save. Dropping it lets the thread end after its last write.
 pub struct StateFile {
@@ -31,9 +34,7 @@ impl StateFile {
     pub fn open(path: &Path, window: Duration) -> Result<(Self, Option<Saved>)> {
         let boot_id = procfs::sys::kernel::random::boot_id().context("cannot tell this boot from another")?;
         let header = Header { boot_id, window };
-        // Renaming would replace a link, where the file behind it is meant. That file may not exist yet.
-        let target = fs::read_link(path).map_or_else(|_| path.into(), |target| path.with_file_name(target));
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(target))?;
+        let path = files::resolve(path)?;
         let saved = load(&path, &header)?;
         Ok((Self::writing_with(header, move |bytes| replace(&path, bytes))?, saved))
     }
@@ -83,14 +84,21 @@ impl StateFile {
     }
 }
 
-pub(super) fn load(path: &Path, header: &Header) -> Result<Option<Saved>> {
-    let metadata = match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        metadata => metadata?,
-    };
-    ensure!(metadata.is_file(), "it is no regular file");
+/// False if there is no file, or an empty one. Fails if the file is not kleak's, and so must stay as it is.
+fn holds_state(path: &Path) -> Result<bool> {
+    let Some(found) = files::metadata(path)? else { return Ok(false) };
+    ensure!(found.is_file(), "it is no regular file");
     // Some tools make an empty file so that it can be mounted, or given its owner.
-    if metadata.len() == 0 {
+    if found.len() == 0 {
+        return Ok(false);
+    }
+    let is_ours = files::begins_with(&File::open(path)?, format::SIGNATURE)?;
+    ensure!(is_ours, "it is no state file of kleak, and is left as it is; move it, or choose another name");
+    Ok(true)
+}
+
+pub(super) fn load(path: &Path, header: &Header) -> Result<Option<Saved>> {
+    if !holds_state(path)? {
         return Ok(None);
     }
     let (mut input, name) = (BufReader::new(File::open(path)?), path.display());
@@ -133,7 +141,7 @@ fn void_because(found: &Header, now: &Header) -> Option<String> {
 
 /// Whenever this is interrupted, the file is the old one or the new one, and whole.
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let draft: PathBuf = path.with_added_extension("new");
+    let draft = Draft::path(path, "draft");
     let attempt = || {
         let folder = path.parent().unwrap_or(path);
         fs::create_dir_all(folder)?;
@@ -142,11 +150,9 @@ fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         lock.lock()?;
         // A draft that a kill has left is removed, not opened, so that nothing is written through a link.
         let _ = fs::remove_file(&draft);
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+        holds_state(path)?;
         // No sync: what a kill leaves is in the page cache, and after a crash of the machine the state is void anyway.
-        file.write_all(bytes).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| {
-            let _ = fs::remove_file(&draft);
-        })
+        anyhow::Ok(Draft::create(draft.clone(), bytes)?.rename_to(path)?)
     };
     attempt().with_context(|| format!("cannot save the state to {}", path.display()))
 }

@@ -19,7 +19,7 @@ use crate::{
     snapshot::Remembered,
 };
 
-const SIGNATURE: &str = "kleak state ";
+pub const SIGNATURE: &str = "kleak state ";
 const VERSION: u32 = 2;
 /// The fastest of the usual levels, since packing takes the census's thread. Most bytes are repeated field names.
 const LEVEL: i32 = 1;

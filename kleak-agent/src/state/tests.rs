@@ -91,14 +91,10 @@ fn a_changed_byte_never_gives_a_changed_state() {
 }
 
 #[test]
-fn a_damaged_newer_or_foreign_file_is_refused_by_name_and_kept() {
+fn a_damaged_or_newer_file_is_refused_by_name_and_kept() {
     let mut damaged = SAMPLE.to_vec();
     *damaged.last_mut().unwrap() ^= 1;
-    let others: [(&[u8], _); 3] = [
-        (&damaged, "damaged"),
-        (b"kleak state 3\nanything", "version 3"),
-        (b"root:x:0:0\n", "no state file"),
-    ];
+    let others: [(&[u8], _); 2] = [(&damaged, "damaged"), (b"kleak state 3\nanything", "version 3")];
     for (bytes, complaint) in others {
         assert!(unpacked(bytes).err().unwrap().to_string().contains(complaint));
         let folder = tempfile::tempdir().unwrap();
@@ -108,6 +104,21 @@ fn a_damaged_newer_or_foreign_file_is_refused_by_name_and_kept() {
         let [(name, kept)] = &files(folder.path())[..] else { panic!("there is not one file") };
         assert!(name.starts_with("state.refused-") && kept == bytes, "{name}");
     }
+}
+
+#[test]
+fn a_file_of_the_users_stays_as_it_is_at_the_path_or_beside_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, beside) = (folder.path().join("values"), folder.path().join("values.new"));
+    fs::write(&beside, "mine").unwrap();
+    let (mut file, _) = StateFile::open(&path, WINDOW).unwrap();
+    assert!(save(&mut file) && file.wait(Duration::from_mins(1)) && file.lost == 0);
+
+    fs::write(&path, "mine").unwrap();
+    assert!(save(&mut file) && file.wait(Duration::from_mins(1)) && file.lost == 1);
+    assert!(StateFile::open(&path, WINDOW).err().unwrap().to_string().contains("no state file of kleak"));
+    let contents: Vec<_> = files(folder.path()).into_iter().map(|(_, bytes)| bytes).collect();
+    assert_eq!(contents, [b"mine", b"mine"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod check;
 mod control;
 mod descriptors;
 mod explain;
+mod files;
 mod left_open;
 mod replay;
 mod scan;

@@ -138,7 +138,7 @@ fn anything_that_is_not_a_recording_exits_1_and_says_so() -> Result<()> {
 }
 
 #[test]
-fn check_records_too_and_a_file_that_cannot_be_written_stops_either_command_before_it_starts() -> Result<()> {
+fn check_records_too_and_a_file_that_cannot_be_written_stops_it_before_its_command_starts() -> Result<()> {
     let lab = Lab::new()?;
     let check =
         |file| run(lab.kleak(&["check", "--record", file, "--", "echo", "ran"])?.current_dir(lab.folder()));
@@ -151,7 +151,7 @@ fn check_records_too_and_a_file_that_cannot_be_written_stops_either_command_befo
         let ran = check(file)?;
         ran.assert(125, cause);
         assert_eq!(ran.out, "");
-        run(&mut lab.kleak(&["agent", "--record", file])?)?.assert(1, &format!("cannot record to {file}"));
     }
+    run(&mut lab.kleak(&["agent", "--record", "missing/run.kleak"])?)?.assert(1, "cannot record to missing/");
     Ok(())
 }

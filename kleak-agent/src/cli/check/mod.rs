@@ -4,6 +4,7 @@ mod cgroup;
 mod child;
 mod left_open;
 mod report;
+mod report_file;
 
 use std::{
     ffi::OsString,
@@ -23,6 +24,7 @@ use self::{
     child::{Child, Signals},
     left_open::Tracker,
     report::Report,
+    report_file::ReportFile,
 };
 use super::{
     complain,
@@ -73,15 +75,16 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
     settings.record.clone_from(&args.record.path);
+    args.record.keep_apart(&[("--report", args.report.as_deref())])?;
     (settings.is_check, settings.stacks) = (true, args.stacks.is_on);
     let (rules, goroutines) = (settings.findings.clone(), settings.goroutines);
     requirements::enforce()?;
-    // Before the run, so that a wrong path does not cost an hour of tests.
-    let create =
-        |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
-    let file = args.report.as_ref().map(create).transpose()?;
 
     let mut signals = Signals::catch()?;
+    let prepare = |path: &PathBuf| {
+        ReportFile::prepare(path).with_context(|| format!("cannot write {}", path.display()))
+    };
+    let file = args.report.as_ref().map(prepare).transpose()?;
     let cgroup = Cgroup::create(settings.cgroup.as_deref())?;
     settings.cgroup = Some(cgroup.path().to_owned());
     let mut monitor = Monitor::start(settings)?;
@@ -101,6 +104,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     };
 
+    // Only now may the files of an earlier run change. If that fails, the command still gets to finish.
+    let begun = monitor.begin_recording();
+    let file = file.map(ReportFile::begin).transpose().context("cannot write the report");
+
     let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
     let mut report = Report::new(rules.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
@@ -114,8 +121,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     );
     drop(cgroup);
 
-    let recorded = monitor.recorder().map_or(Ok(()), |recorder| recorder.finish());
-    let delivered = watched.and_then(|()| deliver(&report, args.output.format, file)).and(recorded);
+    let recorded = begun.and_then(|()| monitor.recorder().map_or(Ok(()), |recorder| recorder.finish()));
+    let delivered = watched.and_then(|()| deliver(&report, args.output.format, file?)).and(recorded);
     let verdict = match delivered.inspect_err(complain) {
         Err(_) => KLEAK_FAILED,
         Ok(()) if report.fails() => LEAK_FOUND,
