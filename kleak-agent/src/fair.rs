@@ -4,6 +4,15 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+/// Reorders `items` so that the first of every key comes before the second of any. Otherwise their order stays.
+pub fn take_turns<T, K: Hash + Eq>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
+    let mut turns = FxHashMap::<K, usize>::default();
+    let mut turn = |item: &T| *turns.entry(key(item)).and_modify(|turn| *turn += 1).or_default();
+    let mut numbered: Vec<_> = items.drain(..).map(|item| (turn(&item), item)).collect();
+    numbered.sort_by_key(|(turn, _)| *turn);
+    items.extend(numbered.into_iter().map(|(_, item)| item));
+}
+
 /// The most that anybody gets of `room` if each gets what it wants, up to that. `u32::MAX` if all fit.
 pub fn share(wanted: &mut [u32], mut room: u32) -> u32 {
     wanted.sort_unstable();

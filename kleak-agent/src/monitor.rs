@@ -28,6 +28,9 @@ use crate::{
     threads,
 };
 
+/// For this part of a window after its start, a process may still change its name. No leak is found so soon.
+const NAME_SETTLES_IN: f32 = 0.25;
+
 /// What to watch, and how to judge it.
 pub struct Settings {
     pub findings: findings::Settings,
@@ -67,6 +70,7 @@ impl Monitor {
         let (mut source, traces) = Source::start(
             settings.cgroup.as_deref(),
             in_use_for,
+            settings.findings.window.mul_f32(NAME_SETTLES_IN),
             Extras { records: !one_look, endings: is_check, stacks },
         )?;
         source.set_tracing(is_check)?;
@@ -204,7 +208,7 @@ impl Monitor {
         armed: usize,
         began: Instant,
     ) -> PassReport<'a> {
-        usage.dropped.push(("destinations", self.namer.folded()));
+        usage.dropped.extend(self.namer.dropped());
         usage.dropped.push(("threads_unwatched", self.threads.unwatched()));
         usage.dropped.extend(self.recorder.as_ref().map(|recorder| ("recording", recorder.lost())));
         usage.dropped.extend(self.saving.as_ref().map(|saving| ("state", saving.file.lost)));

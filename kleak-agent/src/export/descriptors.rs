@@ -6,7 +6,8 @@ use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
 use super::family::{family, owner_labels};
 use crate::{
-    naming::{Owner, Processes},
+    fair,
+    naming::{Owner, PodKey, Processes},
     snapshot::{DescriptorType, TypeCounts},
 };
 
@@ -40,7 +41,8 @@ impl Row {
 }
 
 impl DescriptorSeries {
-    /// Past the `budget`, the processes that hold the fewest and are furthest from their limit are counted together as `other`.
+    /// The `budget` is shared out by pod. Past its share, those of a pod's processes that hold the fewest and are
+    /// furthest from their limit are counted together as `other`.
     pub fn new(processes: &Processes, budget: usize) -> Self {
         let mut rows = BTreeMap::<_, Row>::new();
         for (owner, process) in processes.values() {
@@ -54,6 +56,7 @@ impl DescriptorSeries {
         ranked.sort_by_cached_key(|(_, row)| {
             std::cmp::Reverse((row.ratio > Some(0.5), row.types.0.into_iter().map(u64::from).sum::<u64>()))
         });
+        fair::take_turns(&mut ranked, |(owner, _)| PodKey::of(owner));
         let (mut series, other) =
             (Self::default(), Arc::new(Owner { process: "other".into(), ..Owner::default() }));
         let mut room = budget.saturating_sub(DescriptorType::ALL.len() + 2);
@@ -95,7 +98,7 @@ mod tests {
     use crate::snapshot::Process;
 
     #[test]
-    fn past_the_budget_totals_stay_right_and_the_fullest_process_keeps_its_name() {
+    fn past_the_budget_totals_stay_right_and_the_fullest_process_of_each_pod_keeps_its_name() {
         let process = |pid: u32| {
             let (descriptors, descriptor_limit) = if pid == 0 { (60, 64) } else { (100 + pid, 1 << 20) };
             let mut types = TypeCounts::default();
@@ -109,5 +112,10 @@ mod tests {
         let total: u32 = series.rows.values().map(|row| row.types[DescriptorType::File]).sum();
         assert_eq!(total, processes.values().map(|(_, it)| it.descriptors).sum::<u32>());
         assert!(series.rows.keys().any(|owner| owner.process == "p0") && series.cut == 176);
+
+        let mut processes = processes;
+        let small = Arc::new(Owner { pod: "small".into(), ..Owner::default() });
+        processes.insert(100, (small.clone(), Process { descriptor_limit: 1 << 20, ..processes[&0].1 }));
+        assert!(DescriptorSeries::new(&processes, 41).rows.contains_key(&small));
     }
 }

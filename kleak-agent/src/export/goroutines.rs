@@ -5,7 +5,12 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
 use super::family::{family, owner_labels};
-use crate::{kinds::goroutines::rule::Goroutines, naming::Owner, symbols::Reason};
+use crate::{
+    fair,
+    kinds::goroutines::rule::Goroutines,
+    naming::{Owner, PodKey},
+    symbols::Reason,
+};
 
 /// The largest groups of each process name. Those in a finding come on top.
 const GROUPS_PER_OWNER: usize = 5;
@@ -71,10 +76,12 @@ impl GoroutineSeries {
         Self(rows)
     }
 
-    /// Keeps the groups in a finding, then the totals, then the largest groups.
+    /// Keeps the groups in a finding, then the totals, then the largest groups. Within each, the pods take turns.
     /// Gives the number of series that it cut, not counting the last kind.
     pub fn limit(&mut self, budget: usize) -> usize {
         self.0.sort_by_key(|row| (!row.is_leaking, row.is_optional(), Reverse(row.value)));
+        fair::take_turns(&mut self.0, |row| PodKey::of(&row.owner));
+        self.0.sort_by_key(|row| (!row.is_leaking, row.is_optional()));
         self.0.drain(budget.min(self.0.len())..).filter(|row| !row.is_optional()).count()
     }
 

@@ -24,6 +24,7 @@ use super::{
     descriptors::DescriptorSeries,
     family::{family, group_labels},
     goroutines::GoroutineSeries,
+    sampling::SampledPods,
     series::Series,
 };
 use crate::{
@@ -36,7 +37,7 @@ use crate::{
 };
 
 /// Set aside, out of `--max-series`, for the agent's own metrics.
-const OWN_SERIES: usize = 48;
+const OWN_SERIES: usize = 50;
 /// With `--goroutines`, one in this many of `--max-series` is theirs.
 const GOROUTINE_SHARE: usize = 10;
 /// One in this many is for the descriptors by type: 2,000 by default, or about 300 process names.
@@ -77,6 +78,7 @@ struct State {
     descriptors: DescriptorSeries,
     /// The series of those two that found no room.
     cut: u64,
+    sampled: SampledPods,
     usage: Usage,
     last: Option<LastPass>,
     /// The last pass as text, once it has been asked for. Its clients share it, however slowly they read.
@@ -119,6 +121,7 @@ impl Metrics {
                 goroutines: GoroutineSeries::default(),
                 descriptors: DescriptorSeries::default(),
                 cut: 0,
+                sampled: SampledPods::default(),
                 usage: Usage::default(),
                 last: None,
                 text: None,
@@ -137,7 +140,10 @@ impl Metrics {
         state.findings = report.findings;
         state.muted = report.muted;
         state.goroutines = report.goroutines;
-        state.descriptors = DescriptorSeries::new(&report.observation.processes, self.descriptor_budget);
+        // Few pods are ever sampled, so their series borrow from the descriptors.
+        state.sampled = SampledPods::new(&report.observation.groups, self.descriptor_budget / 4);
+        let descriptor_budget = self.descriptor_budget - state.sampled.series();
+        state.descriptors = DescriptorSeries::new(&report.observation.processes, descriptor_budget);
         state.cut += (state.goroutines.limit(self.goroutine_budget) + state.descriptors.cut) as u64;
         state.usage = report.usage;
         state.usage.dropped.push(("series", state.series.dropped + state.cut));
@@ -200,6 +206,7 @@ impl Metrics {
             .into_iter()
             .chain(state.descriptors.families())
             .chain(state.goroutines.families())
+            .chain([state.sampled.family()])
             .chain(self.own_families(state))
             .try_for_each(write)?;
         Ok(text.into())

@@ -7,6 +7,7 @@ mod findings;
 mod goroutines;
 pub mod http;
 mod metrics;
+mod sampling;
 mod series;
 
 pub use goroutines::GoroutineSeries;

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalog::{self, CELLS, Source};
 use crate::{
-    naming::{Destination, Group, GroupKey, Owner},
+    naming::{Destination, Group, GroupKey, Owner, PodKey},
     observation::Observation,
     snapshot::Direction,
     table,
@@ -25,8 +25,12 @@ const IDLE_WINDOWS: u32 = 6;
 /// The rest is kept for findings and their groups, which are never refused.
 const OWN_PERCENT: usize = 70;
 const OTHER_PERCENT: usize = 85;
-/// A pod gets no more than one in this many of either, so that a noisy one leaves room for the others.
-const POD_SHARE: usize = 3;
+/// A pod gets a further series only while this many times as many as it has are still free. So a noisy pod takes a
+/// third of the room, the next a third of the rest, and some is always left for the others.
+const FREE_PER_HELD: usize = 2;
+/// The `other` series of a few noisy pods can take the node past [`OWN_PERCENT`]. A pod with fewer series than this
+/// then still gets its own.
+const SMALL_POD: usize = 16;
 
 /// The values of one group's series. A series exists from its first value until the group goes.
 pub struct Row {
@@ -171,17 +175,13 @@ impl Series {
 #[derive(Default)]
 struct InUse {
     node: usize,
-    pods: FxHashMap<(String, String), usize>,
+    pods: FxHashMap<PodKey, usize>,
     owners: FxHashMap<Arc<Owner>, usize>,
     addresses: FxHashMap<(Arc<Owner>, Direction), usize>,
 }
 
 fn is_bare(key: &GroupKey) -> bool {
     matches!(key.destination, Destination::Address(_) | Destination::Port(_))
-}
-
-fn pod(owner: &Owner) -> (String, String) {
-    (owner.namespace.clone(), owner.pod.clone())
 }
 
 impl InUse {
@@ -191,7 +191,7 @@ impl InUse {
         }
         if series > 0 {
             self.node += series;
-            *self.pods.entry(pod(&key.owner)).or_default() += series;
+            *self.pods.entry(PodKey::of(&key.owner)).or_default() += series;
             *self.owners.entry(key.owner.clone()).or_default() += series;
         }
     }
@@ -205,16 +205,17 @@ impl InUse {
     }
 
     fn has_room(&self, owner: &Arc<Owner>, level: Level, budget: usize) -> bool {
+        let held = self.pods.get(&PodKey::of(owner)).copied().unwrap_or(0);
         let percent = match level {
             Level::Own if self.owners.get(owner).is_some_and(|used| *used >= SERIES_PER_OWNER) => {
                 return false;
             }
-            Level::Own => OWN_PERCENT,
-            Level::Owner => OTHER_PERCENT,
+            Level::Own if held >= SMALL_POD => OWN_PERCENT,
+            Level::Own | Level::Owner => OTHER_PERCENT,
             Level::Node => return true,
         };
-        let limit = budget.saturating_mul(percent) / 100;
-        self.node < limit && self.pods.get(&pod(owner)).is_none_or(|used| *used < limit / POD_SHARE)
+        let free = (budget.saturating_mul(percent) / 100).saturating_sub(self.node);
+        FREE_PER_HELD * held < free
     }
 }
 

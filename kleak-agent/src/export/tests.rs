@@ -36,6 +36,7 @@ fn scrape(name: &str) -> String {
     for finding in &mut findings {
         finding.image = "shop:1".into();
     }
+    last.groups.iter_mut().flat_map(|group| &mut group.sockets).for_each(|socket| socket.weight = 2);
     last.groups[0].events.push((process.id, Events([1; _])));
     if !has_goroutines {
         last.goroutines = Some(Pass { at: last.at, readings: vec![unreadable], is_only_look: false });

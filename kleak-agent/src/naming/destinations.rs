@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Destination, Group, GroupKey, Owner};
+use super::{Destination, Group, GroupKey, Owner, quota::Quota};
 use crate::{
     snapshot::{Direction, Endpoint, Target},
     table,
@@ -13,8 +13,10 @@ use crate::{
 const KUBELET_PORT: u16 = 10250;
 /// More than the kubelets of the largest supported cluster, at 5,000 nodes.
 const MAX_PER_OWNER: usize = 8192;
+/// Shared out by pod.
 const MAX_PER_NODE: usize = 32_768;
-/// What a process may still have when others have used up the node's share.
+const ALWAYS_PER_POD: usize = 256;
+/// What a process may still have when others have used up its pod's share.
 const ALWAYS_PER_OWNER: usize = 16;
 /// The first pass of a run sees no events, so an address that has no socket first shows in a later one.
 const EARLIER_NAMES_STAND: u8 = 4;
@@ -25,16 +27,29 @@ type OwnerId = usize;
 /// By owner, since a backend goes by its Service only for a process that reached it through that.
 pub type KnownNames = FxHashMap<(Arc<Owner>, Endpoint), Destination>;
 
-#[derive(Default)]
 pub struct Destinations {
     /// Each name, and whether this pass has used it.
     names: FxHashMap<(OwnerId, Target), (GroupKey, bool)>,
     per_owner: FxHashMap<OwnerId, usize>,
+    per_pod: Quota,
     /// The cluster's names that an earlier run had in use, and for how many more passes they stand.
     earlier_names: KnownNames,
     earlier_passes_left: u8,
     /// Times that a socket or a process's events went to `other`.
     pub folded: u64,
+}
+
+impl Default for Destinations {
+    fn default() -> Self {
+        Self {
+            names: FxHashMap::default(),
+            per_owner: FxHashMap::default(),
+            per_pod: Quota::new(MAX_PER_NODE, ALWAYS_PER_POD),
+            earlier_names: KnownNames::default(),
+            earlier_passes_left: 0,
+            folded: 0,
+        }
+    }
 }
 
 impl Destinations {
@@ -70,10 +85,15 @@ impl Destinations {
         }
         self.names.retain(|_, (_, used)| std::mem::take(used));
         table::shrink(&mut self.names);
-        self.per_owner.clear();
-        for (owner, _) in self.names.keys() {
-            *self.per_owner.entry(*owner).or_default() += 1;
+        let mut counts = FxHashMap::default();
+        for ((id, _), (key, _)) in &self.names {
+            counts.entry(*id).or_insert((&key.owner, 0)).1 += 1;
         }
+        self.per_pod.clear();
+        for (owner, count) in counts.values() {
+            self.per_pod.charge(owner, *count);
+        }
+        self.per_owner = counts.into_iter().map(|(id, (_, count))| (id, count)).collect();
     }
 
     /// A name from the cluster stays while it is used, even if the cluster's name for the address changes: counts
@@ -115,8 +135,9 @@ impl Destinations {
         };
         let mut key = GroupKey { owner: owner.clone(), direction, destination };
         let count = self.per_owner.entry(id).or_default();
-        if *count < ALWAYS_PER_OWNER || *count < MAX_PER_OWNER && self.names.len() < MAX_PER_NODE {
+        if *count < ALWAYS_PER_OWNER || *count < MAX_PER_OWNER && self.per_pod.admits(owner) {
             *count += 1;
+            self.per_pod.charge(owner, 1);
             self.names.insert((id, target), (key.clone(), true));
         } else if matches!(key.destination, Destination::Address(_) | Destination::Port(_)) {
             self.folded += 1;
@@ -181,7 +202,7 @@ mod tests {
     }
 
     #[test]
-    fn scanners_fold_into_other_and_leave_a_quiet_process_its_names() {
+    fn scanners_fold_into_other_and_leave_another_pod_and_a_quiet_process_their_names() {
         let mut destinations = Destinations::default();
         for scanner in (0..5).map(|_| Arc::default()) {
             let keys = (0..10_000).map(|host| destinations.key(&scanner, to(host, 80), |_| None));
@@ -191,7 +212,11 @@ mod tests {
                 Destination::Kubelet
             );
         }
-        assert!(destinations.folded > 50_000 - MAX_PER_NODE as u64 - 100);
+        assert!(destinations.folded > 50_000 - MAX_PER_NODE as u64 / 2 - 100);
+        destinations.begin();
+        let neighbour = Arc::new(Owner { pod: "neighbour".into(), ..Owner::default() });
+        let mut keys = (0..5_000).map(|host| destinations.key(&neighbour, to(host, 80), |_| None));
+        assert!(keys.all(|key| key.destination != Destination::Other));
         assert_eq!(
             destinations.key(&Arc::default(), to(1, 80), |_| None).destination.to_string(),
             "0.0.0.1:80"

@@ -49,6 +49,35 @@ impl fmt::Display for Owner {
     }
 }
 
+/// An owner's pod, or its unit on the host. Every bound of the node is shared out among these first.
+#[derive(Clone, Debug)]
+pub struct PodKey(Arc<Owner>);
+
+impl PodKey {
+    pub fn of(owner: &Arc<Owner>) -> Self {
+        Self(owner.clone())
+    }
+
+    /// The namespace, the pod and the unit.
+    pub fn names(&self) -> [&str; 3] {
+        [&self.0.namespace, &self.0.pod, &self.0.unit]
+    }
+}
+
+impl PartialEq for PodKey {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.names() == other.names()
+    }
+}
+
+impl Eq for PodKey {}
+
+impl Hash for PodKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.names().hash(state);
+    }
+}
+
 /// Where a group of connections leads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Destination {

@@ -10,6 +10,7 @@ use super::{
     destinations::{Destinations, KnownNames},
     inodes::Inodes,
     owners::Owners,
+    paths::{self, PathBudget},
     sample::Sampler,
 };
 use crate::snapshot::{AcceptQueue, Endpoint, Events, Holder, Item, Process, Target};
@@ -27,6 +28,7 @@ pub struct Named {
 pub struct Namer {
     owners: Owners,
     destinations: Destinations,
+    paths: PathBudget,
     pub sampler: Sampler,
     /// Events of containers that had no name yet in the last pass.
     waiting: Vec<(Holder, Target, Events)>,
@@ -36,7 +38,13 @@ impl Namer {
     /// Unless it takes only `one_look`, it leaves a brand-new container out until its link appears.
     pub fn new(container_links: PathBuf, one_look: bool, sampler: Sampler) -> Self {
         let owners = Owners::new(container_links, !one_look);
-        Self { owners, destinations: Destinations::default(), sampler, waiting: Vec::new() }
+        Self {
+            owners,
+            destinations: Destinations::default(),
+            paths: PathBudget::default(),
+            sampler,
+            waiting: Vec::new(),
+        }
     }
 
     /// Names what `snapshot` shows to the function that it is given, and passes on what it returns.
@@ -48,6 +56,7 @@ impl Namer {
     ) -> Result<(Named, T)> {
         self.destinations.begin();
         self.owners.begin(at);
+        self.paths.begin();
         let waiting = std::mem::take(&mut self.waiting);
         let mut pass = Pass {
             seen: Vec::new(),
@@ -81,9 +90,13 @@ impl Namer {
         self.owners.pod_uid(owner)
     }
 
-    /// How often a destination was past the bound, and went to `other`.
-    pub fn folded(&self) -> u64 {
-        self.destinations.folded
+    /// How often each bound has cost detail.
+    pub fn dropped(&self) -> [(&'static str, u64); 3] {
+        [
+            ("destinations", self.destinations.folded),
+            ("process_names", self.owners.folded),
+            ("paths", self.paths.shortened),
+        ]
     }
 }
 
@@ -131,6 +144,10 @@ impl Pass<'_> {
                     total.backlog = total.backlog.saturating_add(queue.backlog);
                 }
             }
+            Item::Holdings(holdings) => match &self.current {
+                Some(current) => self.namer.paths.admit(&current.owner, holdings),
+                None => paths::shorten(holdings),
+            },
             Item::Events(holder, target, events) => match self.namer.owners.name(&holder, paths) {
                 Some(owner) => {
                     let index = self.index(&owner, target);

@@ -8,6 +8,7 @@ use super::{
     Owner,
     cgroup::Place,
     links::{Container, Links},
+    quota::Quota,
 };
 use crate::{
     snapshot::{Holder, ProcessId},
@@ -19,6 +20,10 @@ use crate::{
 const LINK_DELAY: Duration = Duration::from_secs(3);
 /// A closed socket can outlive its pod by a couple of minutes of retransmissions, and its last events need names.
 const KEEP_ENDED_CGROUPS: Duration = Duration::from_mins(3);
+/// Process names that are in use at once, shared out by pod. Past its share, a pod's new names are all [`OTHER`].
+const NAMES_PER_NODE: usize = 4096;
+const ALWAYS_PER_POD: usize = 32;
+const OTHER: &str = "other";
 
 /// A cgroup, or a process whose pod shows only in the cgroup v1 hierarchies.
 struct Located {
@@ -39,6 +44,9 @@ pub struct Owners {
     processes: FxHashMap<Holder, Located>,
     /// One allocation for each owner, so that later stages can compare addresses.
     interned: FxHashSet<Arc<Owner>>,
+    per_pod: Quota,
+    /// Times that a process was named `other`.
+    pub folded: u64,
 }
 
 impl Owners {
@@ -52,6 +60,8 @@ impl Owners {
             cgroups: FxHashMap::default(),
             processes: FxHashMap::default(),
             interned: FxHashSet::default(),
+            per_pod: Quota::new(NAMES_PER_NODE, ALWAYS_PER_POD),
+            folded: 0,
         }
     }
 
@@ -69,7 +79,9 @@ impl Owners {
         self.processes.retain(|_, process| process.seen == previous);
         table::shrink(&mut self.cgroups);
         table::shrink(&mut self.processes);
+        self.per_pod.clear();
         self.interned.retain(|owner| Arc::strong_count(owner) > 1);
+        self.interned.iter().for_each(|owner| self.per_pod.charge(owner, 1));
     }
 
     /// `None` for a new container that has no link yet: naming it a host process would move its counts later.
@@ -108,11 +120,21 @@ impl Owners {
         } else {
             owner.unit = plain(found.place.unit.as_bytes());
         }
-        Some(self.interned.get(&owner).cloned().unwrap_or_else(|| {
-            let owner = Arc::new(owner);
-            self.interned.insert(owner.clone());
-            owner
-        }))
+        Some(self.intern(owner))
+    }
+
+    fn intern(&mut self, owner: Owner) -> Arc<Owner> {
+        if let Some(known) = self.interned.get(&owner) {
+            return known.clone();
+        }
+        let owner = Arc::new(owner);
+        if owner.process != OTHER && !self.per_pod.admits(&owner) {
+            self.folded += 1;
+            return self.intern(Owner { process: OTHER.into(), ..Arc::unwrap_or_clone(owner) });
+        }
+        self.per_pod.charge(&owner, 1);
+        self.interned.insert(owner.clone());
+        owner
     }
 
     /// The uid of the newest pod of that name.
@@ -141,4 +163,23 @@ fn legacy_place(holder: &Holder) -> Option<Place> {
     let place = places.max_by_key(|place| (place.pod_uid.is_some(), place.container_ids.len()))?;
     let same = || process.stat().is_ok_and(|stat| ProcessId::from(holder).matches(&stat));
     (!place.container_ids.is_empty() && same()).then_some(place)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_of_countless_process_names_gets_half_of_the_room_and_leaves_another_its_own() {
+        let mut owners = Owners::new("/nonexistent".into(), false);
+        let mut name = |cgroup, number: u32| {
+            let comm = bytemuck::pod_read_unaligned(format!("{number:015}\0").as_bytes());
+            let holder = Holder { cgroup, comm, ..Holder::default() };
+            owners.name(&holder, &|id| Some(format!("/system.slice/{id}.service"))).unwrap()
+        };
+        let noisy: FxHashSet<_> = (0..10_000).map(|number| name(1, number)).collect();
+        assert_eq!(noisy.len(), NAMES_PER_NODE / 2 + 1);
+        assert!((0..500).all(|number| name(2, number).process != OTHER));
+        assert_eq!([0, 9_999].map(|number| name(1, number).process == OTHER), [false, true]);
+    }
 }

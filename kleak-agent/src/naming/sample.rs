@@ -1,14 +1,17 @@
 //! Keeps a bounded sample of the node's sockets, and exact counts of all.
 //!
-//! A group's sockets fall into classes, by state, by whether they are stale, and by whether they are stuck. A class that is larger than its share
-//! keeps those of the lowest rank, which depends only on the inode, so that each census finds much the same ones. Their
-//! weights add up to the size of the class. A small class stays whole, even within a huge group.
+//! The sample is shared out among the pods, and each pod's part among its classes. A class is the sockets of one group
+//! that are alike in their state, in whether they are stale, and in whether they are stuck. So a small pod keeps every
+//! socket whatever its neighbours hold, and a small class stays whole even within a huge group.
+//!
+//! A class that is larger than its share keeps the sockets of the lowest rank. The rank depends only on the inode, so
+//! each census finds much the same ones. Their weights add up to the size of the class.
 
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Group;
+use super::{Group, PodKey};
 use crate::{
     fair,
     snapshot::{Socket, SocketState},
@@ -40,8 +43,9 @@ pub struct Sampler {
     /// How many sockets the groups hold now, and at how many they are thinned out.
     held: u32,
     limit: u32,
-    /// That of a class, as the latest thinning found it. A census starts from that of the one before.
-    share: usize,
+    /// How many sockets a class may keep in each pod that has too many, as the latest thinning found it.
+    /// A census starts from the shares of the one before.
+    shares: FxHashMap<PodKey, usize>,
     /// By the index of each group that has been thinned out.
     cuts: FxHashMap<usize, [Cut; CLASSES]>,
     /// The inodes that the previous census kept. Most nodes never need them as a set.
@@ -64,7 +68,7 @@ impl Sampler {
             stale_ms: stale_after.as_millis().try_into().unwrap_or(u64::MAX),
             held: 0,
             limit: size.usual,
-            share: usize::MAX,
+            shares: FxHashMap::default(),
             cuts: FxHashMap::default(),
             previous: Vec::new(),
             followed: FxHashSet::default(),
@@ -79,10 +83,14 @@ impl Sampler {
 
     /// Counts a socket of `groups[index]`, and keeps it if it belongs to the sample so far.
     pub fn add(&mut self, groups: &mut [Group], index: usize, socket: Socket) {
-        let sockets = &mut groups[index].sockets;
+        let Group { key, sockets, .. } = &mut groups[index];
         // A vector that doubles and is then cut down would leave the heap full of holes.
-        if sockets.len() == sockets.capacity() && sockets.len() >= self.share {
-            self.cut(index, sockets);
+        if sockets.len() == sockets.capacity()
+            && !sockets.is_empty()
+            && let Some(&share) = self.shares.get(&PodKey::of(&key.owner))
+            && sockets.len() >= share
+        {
+            self.cut(index, sockets, share);
             sockets.reserve_exact(sockets.len() / 8 + 1);
         }
         if let Some(cuts) = self.cuts.get_mut(&index) {
@@ -105,7 +113,7 @@ impl Sampler {
 
     /// Ends a census, and weighs the sockets. Gives the sorted inodes that are still open but have left the sample.
     pub fn finish(&mut self, groups: &mut [Group]) -> Vec<u32> {
-        if self.share != usize::MAX {
+        if !self.shares.is_empty() || !self.cuts.is_empty() {
             self.thin(groups);
         }
         for (index, cuts) in std::mem::take(&mut self.cuts) {
@@ -127,27 +135,39 @@ impl Sampler {
 
     /// Cuts every class down to its share. A class that an earlier, smaller share has cut stays so for this census.
     fn thin(&mut self, groups: &mut [Group]) {
-        let mut wanted = Vec::new();
+        // For each pod, the indexes of its groups and the sizes of their classes.
+        let mut pods = FxHashMap::<PodKey, (Vec<usize>, Vec<u32>)>::default();
         for (index, group) in groups.iter().enumerate() {
             let left_out = self.cuts.get(&index).map_or([0; CLASSES], |cuts| cuts.map(|cut| cut.left_out));
             let classes = sizes(&group.sockets, self.stale_ms).into_iter().zip(left_out);
+            let (indexes, wanted) = pods.entry(PodKey::of(&group.key.owner)).or_default();
+            indexes.push(index);
             wanted.extend(classes.map(|(kept, left_out)| kept + left_out).filter(|size| *size > 0));
         }
-        let Size { usual, per_class, most } = self.size;
-        let share = fair::share(&mut wanted, usual).max(fair::share(&mut wanted, most).min(per_class));
-        // One has to carry the count.
-        self.share = if share == u32::MAX { usize::MAX } else { share.max(1) as usize };
-        for (index, group) in groups.iter_mut().enumerate() {
-            if group.sockets.len() > self.share {
-                self.cut(index, &mut group.sockets);
-                group.sockets.shrink_to(self.share + self.share / 8 + 1);
+        let mut totals: Vec<u32> = pods.values().map(|(_, wanted)| wanted.iter().sum()).collect();
+        let [usual, most] = [self.size.usual, self.size.most].map(|room| fair::share(&mut totals, room));
+        self.shares.clear();
+        for (pod, (indexes, mut wanted)) in pods {
+            let share =
+                fair::share(&mut wanted, usual).max(fair::share(&mut wanted, most).min(self.size.per_class));
+            if share == u32::MAX {
+                continue;
+            }
+            // One socket has to carry the count.
+            let share = share.max(1) as usize;
+            self.shares.insert(pod, share);
+            for index in indexes {
+                let sockets = &mut groups[index].sockets;
+                if sockets.len() > share {
+                    self.cut(index, sockets, share);
+                    sockets.shrink_to(share + share / 8 + 1);
+                }
             }
         }
     }
 
-    fn cut(&mut self, index: usize, sockets: &mut Vec<Socket>) {
+    fn cut(&mut self, index: usize, sockets: &mut Vec<Socket>, share: usize) {
         self.followed.extend(std::mem::take(&mut self.previous));
-        let share = self.share;
         let cuts = self.cuts.entry(index).or_insert([Cut { highest_rank: u32::MAX, left_out: 0 }; CLASSES]);
         let mut ranks: [Vec<u32>; CLASSES] = Default::default();
         for socket in &*sockets {
@@ -189,4 +209,34 @@ fn sizes(sockets: &[Socket], stale_ms: u64) -> [u32; CLASSES] {
 /// the sample covers every age.
 fn rank(socket: &Socket) -> u32 {
     socket.inode.wrapping_mul(0x9E37_79B9)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::findings::tests::scene::{HELD, Peer, owner};
+
+    #[test]
+    fn a_small_pod_keeps_every_socket_beside_one_with_two_connections_to_each_of_32000_peers() {
+        let (wide, small) = (owner("wide", "app"), owner("small", "app"));
+        let mut sampler = Sampler::new(Size::NODE, Duration::from_mins(5));
+        // The second census starts from the shares of the first.
+        for _ in 0..2 {
+            let peers = (0..32_000).map(|host| (Peer::Address(host).key(&wide), 2));
+            let own = |host| [(Peer::Address(host).key(&small), 600)];
+            let (mut groups, mut inodes) = (Vec::new(), 0..);
+            for (index, (key, count)) in own(0).into_iter().chain(peers).chain(own(1)).enumerate() {
+                groups.push(Group::new(key));
+                for inode in inodes.by_ref().take(count) {
+                    sampler.add(&mut groups, index, HELD.socket(inode, 1.0, 0.0, 1000.0));
+                }
+            }
+            sampler.finish(&mut groups);
+            let kept_of_all = |owner: &std::sync::Arc<crate::naming::Owner>| {
+                let own = groups.iter().filter(|group| group.key.owner == *owner);
+                own.fold((0, 0), |(kept, all), group| (kept + group.sockets.len(), all + group.size()))
+            };
+            assert_eq!([&small, &wide].map(kept_of_all), [(1_200, 1_200), (32_000, 64_000)]);
+        }
+    }
 }

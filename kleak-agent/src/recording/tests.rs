@@ -14,6 +14,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::{
     Reader, Recorder,
     container::{Packer, Unpacker},
+    record,
     recorder::Encoder,
 };
 use crate::{
@@ -245,6 +246,20 @@ fn every_field_is_read_as_it_was_written_by_this_release_and_in_each_version() {
     }
 }
 
+/// `kleak check` of release 0.1.0 wrote this, of a program that gets an answer on each of three connections and holds them.
+#[test]
+fn what_the_released_binary_wrote_opens_whole() {
+    let (mut reader, settings) = Reader::open(&include_bytes!("release-0.1.0.kleak")[..]).unwrap();
+    assert!(settings.node == "worker-1" && settings.ignore.iter().any(|it| it.to_string() == "pod==db-*"));
+    let mut answered = 0;
+    while let Some(observation) = reader.next_observation().unwrap() {
+        let sockets = observation.groups.iter().flat_map(|group| &group.sockets);
+        answered = answered
+            .max(sockets.filter(|it| it.peer.port == 5432 && it.last_word == Some(Speaker::Peer)).count());
+    }
+    assert_eq!((answered, reader.censuses, reader.was_cut()), (3, 9, false));
+}
+
 #[test]
 fn a_recording_that_is_cut_anywhere_is_read_up_to_the_cut() {
     let bytes = written();
@@ -264,6 +279,77 @@ fn other_files_and_newer_recordings_are_refused_by_name() {
     }
     assert!(complaint(b"kleak recording 7\nanything").contains("version 7"));
     assert!(complaint(b"kleak recording 4\nanything").contains("version 4"));
+}
+
+/// A recording of [`written`]'s settings and first census, with `change` made to each of those two records.
+fn rewritten(change: impl Fn(usize, &mut Vec<u8>)) -> Vec<u8> {
+    let original = written();
+    let mut records = Unpacker::new(&original[..]).unwrap();
+    let (mut packer, mut bytes) = (Packer::new().unwrap(), Packer::first_line().into_bytes());
+    for index in 0..2 {
+        let mut record = records.next_record().unwrap().unwrap();
+        change(index, &mut record);
+        bytes.extend(packer.pack(&record).unwrap());
+    }
+    bytes
+}
+
+/// Puts a section at the start of the record of that `index`, where it hides any other of its name.
+fn with_section(index: usize, name: &str, value: &impl serde::Serialize) -> Vec<u8> {
+    rewritten(|at, bytes| {
+        if at == index {
+            let rest = std::mem::take(bytes);
+            record::append(bytes, name, value).unwrap();
+            bytes.extend(rest);
+        }
+    })
+}
+
+#[test]
+fn an_unknown_section_is_skipped_and_a_missing_one_is_absent() {
+    for index in 0..2 {
+        assert_eq!(read(&with_section(index, "of a later release", &[1, 2, 3])).unwrap().censuses, 1);
+    }
+    let bytes = rewritten(|_, record| {
+        if let Some(at) = record.windows(7).position(|name| name == b"tracing") {
+            record[at] = b'T';
+        }
+    });
+    let (mut reader, _) = Reader::open(&bytes[..]).unwrap();
+    let wanted = Observation { tracing: Tracing::default(), ..observation(0) };
+    assert_eq!(reader.next_observation().unwrap(), Some(&wanted));
+}
+
+#[test]
+fn a_selector_that_an_earlier_release_accepted_and_that_matches_nothing_is_left_out() {
+    let stored = ("0.1.0", "node", [Duration::from_secs(8); 4], vec!["kind==churn,class==leak", "pod==db-*"]);
+    let (_, settings) = Reader::open(&with_section(0, "settings", &stored)[..]).unwrap();
+    assert_eq!(settings.ignore.iter().map(ToString::to_string).collect::<Vec<_>>(), ["pod==db-*"]);
+}
+
+#[test]
+fn a_recording_that_claims_too_much_is_refused_by_the_limit_that_it_passes() {
+    let selectors = ("", "", [Duration::from_secs(8); 4], vec!["pod=a"; 1_025]);
+    // Owner, inbound, destination, sockets, events and listener; and then the 23 columns.
+    let sockets = (vec![(0_u8, false, 0_u8, 1_u64 << 40, 0_u8, 0_u8)], [0_u8; 23]);
+    let claims = [
+        (with_section(0, "settings", &selectors), "1025 selectors, and the limit is 1024"),
+        (with_section(1, "owners", &vec![[""; 5]; 65_537]), "65537 owners, and the limit is 65536"),
+        (with_section(1, "owners", &30_000_000_u32), "pass the limit of 48 MiB"),
+        (with_section(1, "connections", &sockets), "sockets, and the limit is 524288"),
+    ];
+    for (bytes, limit) in claims {
+        assert!(complaint(&bytes).contains(limit), "{}", complaint(&bytes));
+    }
+
+    // A few kilobytes that unpack to more than a record may have.
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    io::copy(&mut io::Read::take(io::repeat(0), 64 << 20), &mut encoder).unwrap();
+    let body = encoder.finish().unwrap();
+    let length = u32::try_from(body.len()).unwrap().to_le_bytes();
+    let checksums = [crc32fast::hash(&length), crc32fast::hash(&body)].map(u32::to_le_bytes);
+    let bomb = [Packer::first_line().as_bytes(), &length, checksums.as_flattened(), &body].concat();
+    assert!(complaint(&bomb).contains("passes the limit of 48 MiB"), "{}", complaint(&bomb));
 }
 
 proptest! {

@@ -49,7 +49,7 @@ pub fn process(entry: &ProcessEntry, types: TypeCounts) -> Process {
     }
 }
 
-pub fn listener(entry: &SocketEntry, jiffy: Jiffy) -> Item {
+pub fn listener(entry: &SocketEntry, jiffy: Jiffy) -> Item<'static> {
     let (length, backlog) = (entry.receive_queue, entry.send_queue);
     // As `sk_acceptq_is_full` has it: the queue takes one more than the backlog.
     let queue = AcceptQueue { length, backlog, full: length > backlog, waiting_ms: jiffy.millis(entry.idle) };

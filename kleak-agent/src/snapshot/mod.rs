@@ -5,6 +5,7 @@ mod clock;
 mod decode;
 mod descriptors;
 mod events;
+mod process_names;
 mod room;
 mod socket;
 mod source;

@@ -18,6 +18,7 @@ use super::{
     ages::{Ages, Birth},
     decode,
     descriptors::{Sorter, UseOfDescriptors},
+    process_names::ProcessNames,
     room::Room,
 };
 use crate::kernel::{CgroupPaths, Entry, Extras, Kernel, Probe, ProbeStatus, TraceMaps};
@@ -37,8 +38,8 @@ pub enum Target {
 }
 
 /// One piece of a snapshot. A snapshot is streamed, so that its sockets are held in memory only once.
-#[derive(Clone, Copy, Debug)]
-pub enum Item {
+#[derive(Debug)]
+pub enum Item<'a> {
     /// The holder of the sockets and listeners that follow. It comes again after them, with its descriptors counted.
     Process(Holder, Process),
     Socket(Target, Socket),
@@ -47,6 +48,8 @@ pub enum Item {
         inode: u32,
         queue: AcceptQueue,
     },
+    /// Those of the process that has just come for the second time. Whoever is shown them may cut their targets down.
+    Holdings(&'a mut [Holding]),
     Events(Holder, Target, Events),
 }
 
@@ -63,6 +66,8 @@ pub struct Usage {
 pub struct Remembered {
     births: Vec<Birth>,
     descriptors: UseOfDescriptors,
+    #[serde(default)]
+    process_names: ProcessNames,
 }
 
 impl Remembered {
@@ -78,6 +83,8 @@ pub struct Source {
     jiffy: decode::Jiffy,
     epoch: u32,
     ages: Ages,
+    process_names: ProcessNames,
+    name_settles_in: Duration,
     room: Room,
     descriptors: Sorter,
     counters: u64,
@@ -85,8 +92,14 @@ pub struct Source {
 }
 
 impl Source {
-    /// A descriptor that was used counts as in use for `in_use_for`.
-    pub fn start(cgroup: Option<&Path>, in_use_for: Duration, extras: Extras) -> Result<(Self, TraceMaps)> {
+    /// A descriptor that was used counts as in use for `in_use_for`. A process keeps the name that it has
+    /// `name_settles_in` after its start.
+    pub fn start(
+        cgroup: Option<&Path>,
+        in_use_for: Duration,
+        name_settles_in: Duration,
+        extras: Extras,
+    ) -> Result<(Self, TraceMaps)> {
         let (kernel, paths, traces) = Kernel::load(cgroup, extras)?;
         let jiffy = decode::Jiffy::of_running_kernel();
         let source = Self {
@@ -95,6 +108,8 @@ impl Source {
             jiffy,
             epoch: 0,
             ages: Ages::default(),
+            process_names: ProcessNames::default(),
+            name_settles_in,
             room: Room::default(),
             descriptors: Sorter::new(in_use_for),
             counters: 0,
@@ -112,10 +127,15 @@ impl Source {
     pub fn remember<'a>(&self, at: Duration, sockets: impl Iterator<Item = &'a Socket>) -> Remembered {
         let now_ms = at.as_millis().try_into().unwrap_or(u64::MAX);
         let births = sockets.map(|socket| Birth::of(socket, now_ms)).collect();
-        Remembered { births, descriptors: self.descriptors.followed.clone() }
+        Remembered {
+            births,
+            descriptors: self.descriptors.followed.clone(),
+            process_names: self.process_names.clone(),
+        }
     }
 
-    pub fn resume(&mut self, Remembered { births, descriptors }: Remembered) {
+    pub fn resume(&mut self, Remembered { births, descriptors, process_names }: Remembered) {
+        self.process_names = process_names;
         (self.ages, self.descriptors.followed) = (births.into_iter().collect(), descriptors);
     }
 
@@ -148,6 +168,7 @@ impl Source {
         self.kernel.census(|entry| match entry {
             Entry::Process(entry) if entry.descriptors == 0 => {
                 (holder, late_ms) = (entry.holder, (entry.visited_at / 1_000_000).saturating_sub(now_ms));
+                self.process_names.visit(&mut holder, entry.program, at, self.name_settles_in);
                 self.room.visit(holder.cgroup);
                 self.descriptors.begin_process((&holder).into());
                 visit(Item::Process(holder, decode::process(entry, TypeCounts::default())), &paths);
@@ -155,6 +176,7 @@ impl Source {
             Entry::Process(entry) => {
                 let types = self.descriptors.end_process((&holder).into(), entry.descriptors);
                 visit(Item::Process(holder, decode::process(entry, types)), &paths);
+                visit(Item::Holdings(self.descriptors.holdings_of(holder.pid)), &paths);
             }
             Entry::Descriptor(entry) => self.descriptors.add(holder.pid, entry),
             Entry::Trace(entry) => traces.push(entry.into()),
@@ -181,12 +203,14 @@ impl Source {
                 visit(Item::Socket(target, socket), &paths);
             }
         })?;
+        self.process_names.end_census(at);
         self.room.end_census(self.kernel.maps.tally(Tally::Records)?);
 
         self.counters = 0;
         self.kernel.maps.drain_counters(ended, |key, counts| {
             self.counters += 1;
-            visit(Item::Events(key.holder, decode::target(key), decode::events(counts)), &paths);
+            let holder = self.process_names.of_events(key.holder);
+            visit(Item::Events(holder, decode::target(key), decode::events(counts)), &paths);
         })?;
         if ended.is_multiple_of(SWEEP_EVERY) {
             self.cgroups = self.paths.sweep(self.epoch, SWEEP_EVERY);

@@ -4,8 +4,9 @@ use std::{
     collections::HashMap,
     io::{self, Read},
     net::{Shutdown, SocketAddr, SocketAddrV4},
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::process::CommandExt},
     path::PathBuf,
+    process::Command,
     time::Duration,
 };
 
@@ -62,6 +63,10 @@ pub enum Step {
     Threads { count: usize },
     /// Starts `threads` that do nothing, answers, and ends only its main thread.
     LeaveToThreads { threads: usize },
+    /// Changes its own name.
+    Rename { name: String },
+    /// Answers, and becomes a new puppet called `name` through `exec`. That one holds every socket, in no set.
+    Exec { name: String },
     /// Exits without closing anything, and without an answer.
     Exit,
 }
@@ -207,6 +212,12 @@ impl Sets {
             Step::Close { set } => {
                 self.sockets.remove(&set);
                 self.descriptors.remove(&set);
+            }
+            Step::Rename { name } => fork::rename(name.as_bytes())?,
+            Step::Exec { name } => {
+                self.sockets.values().flatten().try_for_each(|socket| socket.set_cloexec(false))?;
+                println!("0");
+                return Err(Command::new("/proc/self/exe").args(["workload", &name, "puppet"]).exec().into());
             }
             Step::Exit => std::process::exit(0),
             Step::Fork { name, pid } => {

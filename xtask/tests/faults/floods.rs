@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use xtask::{
-    lab::{Agent, Lab, Metrics},
+    lab::{Agent, Lab, Metrics, process},
     shell::{PATIENCE, eventually},
-    workload::{Action, Puppet, Special, Step},
+    workload::{Action, Descriptor, Puppet, Special, Step},
 };
 
 use crate::QUICK;
@@ -118,6 +118,8 @@ fn a_hundred_pods_that_fill_the_socket_map_together_leave_a_quiet_one_all_its_ev
     let metrics = agent.fresh_metrics()?;
     assert_eq!(metrics.by(OPENED, &[("namespace", "quiet")], "direction"), "inbound=999 outbound=999");
     assert_eq!(metrics.count("kleak_sockets", &[("namespace", "crowd")]), 300_000);
+    let sampled = metrics.0.iter().filter(|sample| sample.name == "kleak_sample_ratio");
+    assert_eq!(sampled.filter(|sample| sample.labels["namespace"] == "crowd").count(), 100);
     Ok(())
 }
 
@@ -137,23 +139,36 @@ fn a_scanner_past_its_share_of_the_counters_keeps_its_total_and_hides_nobody() -
     Ok(())
 }
 
-#[test]
-fn a_full_counter_map_counts_its_losses_and_recovers() -> Result<()> {
+/// Pods make so many connections each, all to different addresses and within one interval. Gives the events that were lost.
+fn lost_to_scanners(counts: &[u32]) -> Result<u64> {
     let lab = Lab::new()?;
     let agent = lab.agent(&QUICK)?;
     agent.pause()?;
     let mut scanners = Vec::new();
-    for index in 0..5 {
+    for (index, &count) in counts.iter().enumerate() {
         let mut scanner = looper(&lab, &format!("noisy/scanner-{index}"))?;
-        scanner.take(&Step::Loop { set: Some("all".into()), count: 8_000, spread: 8_000 })?;
+        scanner.take(&Step::Loop { set: Some("all".into()), count, spread: count })?;
         scanners.push(scanner);
     }
     agent.resume()?;
-    let metrics = agent.fresh_metrics()?;
-    assert!(dropped(&metrics, "counter_map_full") > 0);
-    assert_eq!(metrics.count(OPENED, &[]) + dropped(&metrics, "counter_map_full"), 80_000);
-    assert_eq!(metrics.count("kleak_sockets", &[]), 80_000);
-    assert_a_quiet_pod_is_seen(&lab, &agent, || Ok(()))
+    let (metrics, sockets) = (agent.fresh_metrics()?, 2 * u64::from(counts.iter().sum::<u32>()));
+    let lost = dropped(&metrics, "counter_map_full");
+    assert_eq!([metrics.count(OPENED, &[]) + lost, metrics.count("kleak_sockets", &[])], [sockets; 2]);
+    assert_a_quiet_pod_is_seen(&lab, &agent, || Ok(()))?;
+    Ok(lost)
+}
+
+#[test]
+fn a_few_scanners_cannot_fill_the_counter_map() -> Result<()> {
+    assert_eq!(lost_to_scanners(&[8_000; 5])?, 0);
+    Ok(())
+}
+
+#[test]
+fn a_full_counter_map_counts_its_losses_and_recovers() -> Result<()> {
+    // The wide ones fill half of the map, and each of the narrow ones can still make 128 entries.
+    assert!(lost_to_scanners(&[&[8_200; 2][..], &[150; 140]].concat())? > 0);
+    Ok(())
 }
 
 #[test]
@@ -192,6 +207,31 @@ fn six_thousand_destinations_make_at_most_300_series_with_the_right_totals() -> 
     assert_eq!(metrics.count("kleak_sockets", &[("destination", "other")]), 5_990);
     assert!(metrics.0.iter().filter(|sample| sample.labels.contains_key("pod")).count() <= 300);
     assert_eq!(lab.json(&["scan"])?["groups"].as_array().map(Vec::len), Some(6_001));
+    Ok(())
+}
+
+#[test]
+fn workers_that_hold_long_paths_stay_within_the_memory_limit() -> Result<()> {
+    let lab = Lab::new()?;
+    let recording = lab.folder().join("run.kleak").display().to_string();
+    let agent = lab.agent(&["--interval", "1s", "--record", &recording])?;
+    // Each of these bytes is written as an escape of six.
+    let folder = (0..3).fold(lab.folder().to_owned(), |path, _| path.join("\u{1b}".repeat(250)));
+    std::fs::create_dir_all(&folder)?;
+    let mut parent = lab.pod("noisy/workers")?.puppet("parent")?;
+    for path in (0..5).map(|number| folder.join(number.to_string())) {
+        std::fs::write(&path, "")?;
+        parent.open("all", &Descriptor::Existing(path.into()), 5)?;
+    }
+    for _ in 0..1_800 {
+        parent.take(&Step::Fork { name: "worker".into(), pid: None })?;
+    }
+
+    agent.fresh_metrics()?;
+    assert!(dropped(&agent.fresh_metrics()?, "paths") > 0);
+    let peak = process::memory(agent.process.pid(), "VmHWM")?;
+    println!("the agent's peak was {peak:.0} MiB");
+    assert!(peak + process::kernel_memory(agent.process.pid())? < 128.0, "{peak} MiB");
     Ok(())
 }
 

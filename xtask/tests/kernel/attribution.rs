@@ -200,3 +200,34 @@ fn an_agent_in_nested_pid_and_cgroup_namespaces_sees_its_own_processes_by_its_ow
     assert_eq!(groups, [(&"inside".into(), &[pid].into())]);
     Ok(())
 }
+
+#[test]
+fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_exec() -> Result<()> {
+    let lab = Lab::new()?;
+    let state = lab.folder().join("state").display().to_string();
+    let flags = ["--window", "4s", "--state", &state];
+    let mut agent = lab.agent(&flags)?;
+    let mut app = lab.pod("shop/worker")?.puppet("worker")?;
+    app.listen("127.0.0.1:80")?;
+    let connect = Step::Loop { set: Some("all".into()), count: 2, spread: 1 };
+    app.take(&connect)?;
+    // A name is followed for a quarter of a window.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    agent.fresh_metrics()?;
+
+    app.take(&Step::Rename { name: "worker: busy".into() })?;
+    app.take(&connect)?;
+    let metrics = agent.fresh_metrics()?;
+    for metric in ["kleak_sockets", "kleak_connections_opened_total"] {
+        assert_eq!(metrics.by(metric, &[], "process"), "worker=8");
+    }
+    agent.process.end(rustix::process::Signal::TERM)?;
+    agent = lab.agent(&flags)?;
+    assert_eq!(agent.fresh_metrics()?.by("kleak_sockets", &[], "process"), "worker=8");
+
+    app.take(&Step::Exec { name: "successor".into() })?;
+    // It has its name once it answers.
+    app.close("")?;
+    assert_eq!(agent.fresh_metrics()?.by("kleak_sockets", &[], "process"), "successor=8");
+    Ok(())
+}

@@ -3,7 +3,7 @@
 //! The kernel counts the connections that were closed only because their process was ending. The last censuses before
 //! that tell which of them had been left unused while new ones were opened.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -54,16 +54,25 @@ pub struct LeftOpen {
     pub origin: Option<String>,
 }
 
+/// A process, and where its connections lead. Its name is no part of this: `exec` changes that, but not the connections.
+type Place = (ProcessId, Direction, Destination);
+
+fn place(id: ProcessId, key: &GroupKey) -> Place {
+    (id, key.direction, key.destination.clone())
+}
+
 /// Follows every process of a run.
 #[derive(Default)]
 pub struct Tracker {
-    places: BTreeMap<(ProcessId, GroupKey), Connections>,
+    places: BTreeMap<Place, Connections>,
     traces: TraceHistory,
 }
 
 /// What is known of the connections of one process to one place.
 #[derive(Default)]
 struct Connections {
+    /// The process as it was named when it last held any.
+    owner: Arc<Owner>,
     /// The latest census, and the one before: a shutdown may have been under way in the latest.
     looks: [Look; 2],
     /// How many the process has closed since it first seemed to be ending, and when that was.
@@ -130,13 +139,14 @@ impl Look {
 impl Tracker {
     /// `program` gives the name of a process's executable. The process itself may go by that of its script.
     pub fn record(&mut self, observation: &Observation, program: impl Fn(u32) -> Option<String>) {
-        let known: FxHashSet<u32> = self.places.keys().map(|(id, _)| id.pid).collect();
+        let known: FxHashSet<u32> = self.places.keys().map(|(id, ..)| id.pid).collect();
         self.traces
             .record(observation, |pid| known.contains(&pid) || observation.processes.contains_key(&pid));
         let mut looks = FxHashMap::default();
         for group in &observation.groups {
             for (id, events) in group.events.iter().filter(|(_, events)| events[Event::LeftOpen] > 0) {
-                let connections = self.places.entry((*id, group.key.clone())).or_default();
+                let new = || Connections { owner: group.key.owner.clone(), ..Connections::default() };
+                let connections = self.places.entry(place(*id, &group.key)).or_insert_with(new);
                 connections.closed_by_end.get_or_insert((0, observation.at)).0 +=
                     u32::try_from(events[Event::LeftOpen]).unwrap_or(0);
             }
@@ -150,24 +160,24 @@ impl Tracker {
             sockets.sort_by_key(|socket| socket.pid);
             for own in sockets.chunk_by(|a, b| a.pid == b.pid) {
                 if let Some((_, process)) = observation.processes.get(&own[0].pid) {
-                    self.places.entry((process.id, group.key.clone())).or_insert_with(|| {
+                    let connections = self.places.entry(place(process.id, &group.key)).or_default();
+                    if connections.owner != group.key.owner {
                         let program =
                             program(process.id.pid).unwrap_or_else(|| group.key.owner.process.clone());
-                        Connections {
-                            closes_silently: CLOSE_SILENTLY.iter().any(|name| program.starts_with(name)),
-                            ..Connections::default()
-                        }
-                    });
-                    looks.insert((process.id, group.key.clone()), Look::of(own, &self.traces));
+                        connections.closes_silently =
+                            CLOSE_SILENTLY.iter().any(|name| program.starts_with(name));
+                        connections.owner = group.key.owner.clone();
+                    }
+                    looks.insert(place(process.id, &group.key), Look::of(own, &self.traces));
                 }
             }
         }
-        self.places.retain(|(id, key), connections| {
+        self.places.retain(|place @ (id, ..), connections| {
             connections.is_alive = observation.lives(*id);
             if !connections.is_alive {
                 // The count of its last closes may come with the next census.
                 connections.censuses_since_end += 1;
-                return connections.censuses_since_end < 2 || connections.left(key).0 > 0;
+                return connections.censuses_since_end < 2 || connections.left(place).0 > 0;
             }
             // The looks from before a shutdown are kept, while it may still be one.
             let is_ending = observation.processes[&id.pid].1.is_ending;
@@ -177,7 +187,7 @@ impl Tracker {
                 is_ending.then_some((if is_shutting_down { closed } else { 0 }, since));
             if !is_shutting_down {
                 connections.looks.swap(0, 1);
-                connections.looks[0] = looks.remove(&(*id, key.clone())).unwrap_or_default();
+                connections.looks[0] = looks.remove(place).unwrap_or_default();
             }
             connections.closed_by_end.is_some() || connections.looks.iter().any(|look| look.held > 0)
         });
@@ -185,15 +195,16 @@ impl Tracker {
 
     /// Leaks first, and then the largest. A process that still runs is about to be killed, with all that it holds.
     pub fn finish(&self, settings: &Settings) -> Vec<LeftOpen> {
-        let entry = |((id, key), connections): (&(ProcessId, GroupKey), &Connections)| {
-            let (sockets, look) = connections.left(key);
+        let entry = |(place, connections): (&Place, &Connections)| {
+            let (id, direction, destination) = place;
+            let (sockets, look) = connections.left(place);
             let (stranded, kind) = (
                 look.stranded(sockets),
                 FindingKind::of_pile(look.state.unwrap_or(SocketState::Established)),
             );
-            let labels = Labels::new(&key.owner, kind, Some((key.direction, &key.destination)));
+            let labels = Labels::new(&connections.owner, kind, Some((*direction, destination)));
             let sample: Vec<_> = look.sample.iter().map(|(socket, trace)| (socket, trace.as_ref())).collect();
-            let provenance = (key.direction == Direction::Outbound && !sample.is_empty()).then(|| {
+            let provenance = (*direction == Direction::Outbound && !sample.is_empty()).then(|| {
                 let provenance =
                     origins::attribution::provenance(&self.traces, &sample, origins::attribution::MIN_TRACED);
                 // What a runtime closes on its way out is among those that were closed.
@@ -203,9 +214,9 @@ impl Tracker {
                 }
             });
             (sockets > 0 && !settings.mutes(&labels)).then(|| LeftOpen {
-                owner: Owner::clone(&key.owner),
-                direction: key.direction,
-                destination: key.destination.to_string(),
+                owner: Owner::clone(&connections.owner),
+                direction: *direction,
+                destination: destination.to_string(),
                 pids: [id.pid],
                 sockets,
                 stranded,
@@ -223,15 +234,15 @@ impl Tracker {
 
 impl Connections {
     /// How many connections were left open, and the census that shows them best.
-    fn left(&self, key: &GroupKey) -> (u32, &Look) {
+    fn left(&self, (_, direction, destination): &Place) -> (u32, &Look) {
         let [latest, before] = &self.looks;
         let fuller = if before.held > latest.held { before } else { latest };
         // A teardown looks the same as such a runtime's end, so only what had been passed over counts. No event tells
         // of a socket that never connected either.
-        let is_unseen = key.destination == Destination::Unknown || self.closes_silently;
+        let is_unseen = *destination == Destination::Unknown || self.closes_silently;
         let unseen = if is_unseen { fuller.stranded(fuller.held) } else { 0 };
         match self.closed_by_end {
-            Some((closed, _)) if key.direction == Direction::Inbound => {
+            Some((closed, _)) if *direction == Direction::Inbound => {
                 (closed.min(fuller.held).max(unseen), fuller)
             }
             Some((closed, _)) => (closed.max(unseen), fuller),

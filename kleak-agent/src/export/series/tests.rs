@@ -56,11 +56,14 @@ fn past_the_cap_totals_stay_right_and_a_group_with_a_finding_keeps_its_name() {
 }
 
 #[test]
-fn a_pod_of_many_process_names_leaves_room_for_the_others() {
+fn pods_of_many_process_names_leave_room_for_the_others() {
     let mut series = Series::new(WINDOW, WINDOW, 300);
-    let renamed = |index| {
-        let owner =
-            Arc::new(Owner { pod: "noisy".into(), process: format!("job-{index}"), ..Owner::default() });
+    let renamed = |index: u32| {
+        let owner = Arc::new(Owner {
+            pod: format!("noisy-{}", index / 200),
+            process: format!("job-{index}"),
+            ..Owner::default()
+        });
         GroupKey { owner, ..key("", 1) }
     };
     let keys: Vec<_> = (0..1000).map(renamed).chain([key("quiet", 1)]).collect();

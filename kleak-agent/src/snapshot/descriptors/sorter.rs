@@ -214,6 +214,11 @@ impl Sorter {
         types
     }
 
+    /// Those of a process that has streamed by in this census.
+    pub fn holdings_of(&mut self, pid: u32) -> &mut [Holding] {
+        self.holdings.get_mut(&pid).map_or(&mut [], |(_, holdings)| holdings)
+    }
+
     fn targets(&self, kind: DescriptorType) -> Vec<DescriptorTarget> {
         let Visit { types, surplus, ended, own_pairs, names, samples, .. } = &self.visit;
         // Two keys can have one name: a file that has been replaced, or a server that has restarted.

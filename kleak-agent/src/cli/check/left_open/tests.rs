@@ -13,6 +13,8 @@ use crate::{
 /// A process with these connections that lives until `end`. The kernel counts `closed_by_end` of them at `closed_at`.
 struct Run {
     name: &'static str,
+    /// From when it has called `exec`, and is `env`.
+    exec_at: f64,
     connections: Vec<Connection>,
     closed_by_end: u64,
     closed_at: f64,
@@ -27,6 +29,7 @@ fn opens(name: &'static str, count: u32, gap: f64, like: Connection) -> Run {
         |number| Connection { born: f64::from(number) * gap, stay: 3.0 - f64::from(number) * gap, ..like };
     Run {
         name,
+        exec_at: f64::INFINITY,
         connections: (0..count).map(connection).collect(),
         closed_by_end: count.into(),
         closed_at: 3.0,
@@ -38,10 +41,10 @@ fn opens(name: &'static str, count: u32, gap: f64, like: Connection) -> Run {
 impl Run {
     /// The number left open, and whether they are a leak.
     fn left(self) -> Option<(u32, bool)> {
-        let (mut tracker, id, owner) =
-            (Tracker::default(), ProcessId { pid: PID, start: 0 }, owner("", self.name));
+        let (mut tracker, id) = (Tracker::default(), ProcessId { pid: PID, start: 0 });
         for census in 0..100 {
             let now = f64::from(census) / 6.0;
+            let owner = owner("", if now < self.exec_at { self.name } else { "env" });
             let mut group = Group::new(Peer::Address(0).key(&owner));
             let held =
                 (0..).zip(&self.connections).filter(|(_, it)| (it.born..it.born + it.stay).contains(&now));
@@ -65,7 +68,9 @@ impl Run {
             }));
             tracker.record(&observation, |_| None);
         }
-        tracker.finish(&settings(Duration::from_secs(10))).first().map(|it| (it.sockets, it.is_leak))
+        let left = tracker.finish(&settings(Duration::from_secs(10)));
+        assert!(left.len() <= 1, "{left:?}");
+        left.first().map(|it| (it.sockets, it.is_leak))
     }
 }
 
@@ -114,4 +119,11 @@ fn a_runtime_that_closes_with_no_sign_is_judged_by_what_it_had_stranded() {
     assert_eq!(Run { closed_by_end: 0, ..opens("node", 30, 0.05, HELD) }.left(), Some((30, true)));
     assert_eq!(Run { closed_by_end: 0, end: 3.1, ..opens("node", 30, 0.05, HELD) }.left(), Some((30, true)));
     assert_eq!(Run { closed_by_end: 0, end: 4.0, ..opens("node", 30, 0.05, HELD) }.left(), None);
+}
+
+#[test]
+fn connections_count_once_across_an_exec_that_passes_them_on_or_closes_them() {
+    for exec_at in [2.8, 3.0] {
+        assert_eq!(Run { exec_at, ..opens("python3", 30, 0.05, HELD) }.left(), Some((30, true)));
+    }
 }
