@@ -206,7 +206,9 @@ fn in_version(version: u8, census: u32) -> Observation {
             for socket in &mut group.sockets {
                 socket.last_word = (socket.idle_ms < socket.silent_ms).then_some(Speaker::Peer);
             }
-            group.events.iter_mut().for_each(|(_, events)| events[Event::BytesAtClose] = 0);
+            for (_, events) in &mut group.events {
+                events[Event::BytesAtClose] = events[Event::Closed] * Event::MAX_BYTES_AT_CLOSE;
+            }
         }
     }
     observation
