@@ -26,7 +26,9 @@ pub struct ProcessEntry {
     /// The first and the last port of that namespace's `ip_local_port_range`.
     pub ports: [u16; 2],
     /// 1 if what it closes now counts as [`crate::Event::LeftOpen`].
-    pub is_ending: u16,
+    pub is_ending: u8,
+    /// 1 if the program that started it is gone.
+    pub is_orphan: u8,
     /// Changes each time that it calls `exec`.
     pub program: u16,
     /// When its visit began, in nanoseconds since boot.

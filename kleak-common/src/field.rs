@@ -110,6 +110,8 @@ fields! {
     Leader = "task_struct" "group_leader" 8,
     Comm = "task_struct" "comm" 16,
     Execs = "task_struct" "self_exec_id" 8,
+    RealParent = "task_struct" "real_parent" 8,
+    ParentExecs = "task_struct" "parent_exec_id" 8,
     StartTime = "task_struct" "start_boottime" 8,
     CpuTime = "task_struct" "se.sum_exec_runtime" 8,
     Sleeps = "task_struct" "nvcsw" 8,

@@ -168,6 +168,7 @@ fn observation(census: u32) -> Observation {
         network: 12,
         ports: [13, 14],
         is_ending: false,
+        is_orphan: true,
     };
     let target = DescriptorTarget { name: "/run/é\\n".into(), count: 15, is_surplus: true, peer: Some(7) };
     let holding = |kind| Holding { pid: 7, kind, surplus: 17, unused: census, targets: vec![target.clone()] };
@@ -200,6 +201,7 @@ fn in_version(version: u8, census: u32) -> Observation {
     let mut observation = observation(census);
     if version == 5 {
         observation.threads.clear();
+        observation.processes.values_mut().for_each(|(_, process)| process.is_orphan = false);
         let readings = observation.goroutines.iter_mut().flat_map(|pass| &mut pass.readings);
         readings.flat_map(|it| &mut it.census).for_each(|it| it.streams = goroutines::Streams::default());
         for group in &mut observation.groups {

@@ -46,6 +46,7 @@ pub fn process(entry: &ProcessEntry, types: TypeCounts) -> Process {
         network: entry.network,
         ports: entry.ports,
         is_ending: entry.is_ending != 0,
+        is_orphan: entry.is_orphan != 0,
     }
 }
 

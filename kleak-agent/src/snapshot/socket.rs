@@ -64,6 +64,9 @@ pub struct Process {
     pub ports: [u16; 2],
     /// It seems to be shutting down. Only `kleak check` has this seen, and no recording keeps it.
     pub is_ending: bool,
+    /// The program that started it is gone.
+    #[serde(skip)]
+    pub is_orphan: bool,
 }
 
 impl Process {

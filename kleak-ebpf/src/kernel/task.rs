@@ -65,6 +65,11 @@ impl Task {
         (process.descriptor_limit, process.threads) =
             (signal.read(Field::DescriptorLimit), signal.read(Field::Threads));
         process.program = self.0.read::<u64>(Field::Execs) as u16;
+        // A task counts its ancestors' calls of `exec`, and keeps its parent's count from the fork. Whoever adopts it
+        // has a lower one. The kernel tells a child that has lost its parent in the same way, in `do_notify_parent`.
+        let leader = self.0.follow(Field::Leader);
+        let parent_execs = Untyped::behind(leader, Field::RealParent).read::<u64>(Field::Execs);
+        process.is_orphan = (leader.read::<u64>(Field::ParentExecs) != parent_execs).into();
         let net = Untyped::behind(Untyped::behind(self.0, Field::Namespaces), Field::NetNamespace);
         process.network = net.read(Field::NetInode);
         let [first, second]: [u32; 2] = net.read(Field::PortRange);

@@ -114,6 +114,8 @@ pub struct Scene {
     pub processes: Vec<Life>,
     pub queue_full: Vec<Range<f64>>,
     pub descriptor_limit: u64,
+    /// Every process has outlived its parent.
+    pub are_orphans: bool,
     pub agent_starts: f64,
     /// From then on every connection carries requests.
     pub all_used_from: f64,
@@ -223,6 +225,7 @@ impl Scene {
             processes: vec![Life { pid: PID, name: "app", span: -100.0..NEVER }],
             queue_full: Vec::new(),
             descriptor_limit: DESCRIPTOR_LIMIT.into(),
+            are_orphans: false,
             agent_starts: -0.1,
             all_used_from: NEVER,
             unnamed: NEVER..NEVER,
@@ -309,6 +312,7 @@ impl Scene {
                 id: self.id(life.pid),
                 descriptors: u32::try_from(descriptors).unwrap(),
                 descriptor_limit: self.descriptor_limit,
+                is_orphan: self.are_orphans,
                 ..Process::default()
             };
             observation.processes.insert(life.pid, (owner("web-0", life.name), process));

@@ -67,8 +67,8 @@ fn shards_whose_pools_have_spare_connections_are_healthy_by_day_and_by_night() {
 }
 
 #[test]
-fn workers_that_each_hold_their_own_idle_connection_are_healthy_and_children_that_inherit_one_are_not() {
-    let scene = |opener: fn(u32) -> u32| {
+fn workers_that_each_hold_their_own_idle_connection_are_healthy_and_heirs_and_orphans_are_not() {
+    let scene = |opener: fn(u32) -> u32, are_orphans| {
         let held =
             |number, _: &mut _| Connection { pid: 100 + number, opener: Some(opener(100 + number)), ..HELD };
         let mut scene = Scene::new().sampled(20).opening(0.0..4.0, Times::Evenly(40.0), held);
@@ -77,10 +77,12 @@ fn workers_that_each_hold_their_own_idle_connection_are_healthy_and_children_tha
             name: "app",
             span: it.born..NEVER,
         }));
+        scene.are_orphans = are_orphans;
         scene.run(4.0)
     };
-    scene(|own| own).is_silent();
-    scene(|_| HELD.pid).reports(Kind::Abandoned, 2.5);
+    scene(|own| own, false).is_silent();
+    scene(|own| own, true).reports(Kind::Abandoned, 2.5);
+    scene(|_| HELD.pid, false).reports(Kind::Abandoned, 2.5);
 }
 
 #[test]

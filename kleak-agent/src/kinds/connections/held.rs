@@ -62,7 +62,7 @@ impl<'a> Held<'a> {
         self.group.direction == Direction::Inbound
     }
 
-    /// The process that could have reused it. Inherited sockets count as one unknown opener's.
+    /// The process that could have reused it. Inherited sockets, and those of orphans, count as one unknown opener's.
     pub fn opener(&self) -> Option<u32> {
         self.usage.is_own.then_some(self.socket.pid)
     }

@@ -126,7 +126,7 @@ impl OwnerHistory {
     fn record<'a>(&mut self, clock: &Clock, neighbours: &Neighbours, groups: &[&'a Group]) -> Sorted<'a> {
         let observation = neighbours.observation;
         self.follow_renames(groups);
-        let mut places = self.recognise(clock, groups);
+        let mut places = self.recognise(clock, observation, groups);
         self.flows.mark_use(&mut places, clock);
         stranding::mark(&mut places.values_mut().flatten().collect::<Vec<_>>(), clock, neighbours);
         let earlier = std::mem::take(&mut self.usage);
@@ -187,6 +187,7 @@ impl OwnerHistory {
     fn recognise<'a>(
         &self,
         clock: &Clock,
+        observation: &Observation,
         groups: &[&'a Group],
     ) -> BTreeMap<(Direction, Place), Vec<Held<'a>>> {
         let (mut places, mut count) = (BTreeMap::<_, Vec<Held>>::new(), self.usage.len());
@@ -213,6 +214,8 @@ impl OwnerHistory {
                     };
                 // Not only at first sight: the event of a socket that is born during a census comes with the next.
                 usage.is_own |= openers.contains(&socket.pid);
+                // A worker's one connection is its pool only while a parent can still give it work or stop it.
+                usage.is_own &= !observation.processes.get(&socket.pid).is_some_and(|(_, it)| it.is_orphan);
                 Held::new(socket, &group.key, usage, activity)
             }));
         }

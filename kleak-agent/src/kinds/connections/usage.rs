@@ -36,7 +36,7 @@ pub struct Usage {
     pub is_reused: Option<bool>,
     /// The backlog at the last census.
     pub backlog: u32,
-    /// The process that holds it has been seen to dial its destination, and did not only inherit it.
+    /// The process that holds it has been seen to dial its destination, did not only inherit it, and is no orphan.
     pub is_own: bool,
     /// See [`super::stranding`].
     pub is_stranded: bool,

@@ -10,6 +10,7 @@ mod connections;
 mod descriptors;
 mod exchanges;
 mod goroutines;
+mod orphans;
 mod processes;
 mod sample;
 mod streams;
@@ -33,6 +34,7 @@ use crate::{naming::Owner, observation::Observation};
 /// In the order in which they are restored. A section may add to what an earlier one has made.
 pub const SECTIONS: &[Entry] = &[
     Entry::of::<Processes>(),
+    Entry::of::<orphans::Orphans>(),
     Entry::of::<Connections>(),
     Entry::of::<exchanges::Exchanges>(),
     Entry::of::<Sample>(),
