@@ -19,7 +19,6 @@ pub struct Owner {
     pub pod: String,
     pub container: String,
     /// A host process's systemd unit, or its Docker or Podman container. Empty in a pod.
-    #[serde(default)]
     pub unit: String,
     pub process: String,
 }

@@ -194,14 +194,12 @@ pub struct Socket {
     /// Since the last payload that this side sent.
     pub silent_ms: u64,
     /// Who sent the latest payload. `None` if nobody has sent any, or if the kernel's state does not tell.
-    #[serde(default)]
     pub last_word: Option<Speaker>,
     pub sent: Payload,
     pub received: Payload,
     /// The inode number of its network namespace, without which a loopback address means nothing.
     pub network: u32,
     /// How many sockets it stands for, itself included. More than 1 only where a node has too many to keep each.
-    #[serde(default = "Socket::only_itself")]
     pub weight: u32,
 }
 
@@ -224,10 +222,6 @@ pub struct Payload {
 impl Socket {
     /// More than a goodbye or a session ticket, which healthy idle connections often leave unread.
     pub const RESPONSE_BYTES: u32 = 1_000;
-
-    pub fn only_itself() -> u32 {
-        1
-    }
 
     /// How many sockets these stand for.
     pub fn count<'a>(sockets: impl IntoIterator<Item = &'a Self>) -> u32 {

@@ -1,6 +1,6 @@
 //! Two recordings summed into one process, where a sign of health in one must neither accuse nor excuse the other.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use xtask::field::{Case, Expected};
 
@@ -16,7 +16,7 @@ use crate::{
     naming::{Destination, Group, Owner},
     observation::Observation,
     selectors::pod_names::guess_workload,
-    snapshot::{Direction, Endpoint, Process, ProcessId, Socket},
+    snapshot::{Direction, Endpoint, Event, Process, ProcessId, Socket},
 };
 
 /// Recordings have windows of their own, and are all brought to this one,
@@ -118,20 +118,37 @@ fn elsewhere(mut group: Group) -> Group {
     group
 }
 
-/// Both begin together, and the sum ends with the shorter.
+fn process(id: ProcessId) -> Process {
+    Process { id, descriptors: 3, descriptor_limit: 1 << 20, ..Process::default() }
+}
+
+/// Both begin together, and the sum ends with the shorter, or with its first leak.
 fn play(first: &Part, second: &Part, sum: &Arc<Owner>) -> Outcome {
     let mut outcome = Outcome::new(Detector::new(settings(WINDOW)));
-    let process = Process { id: PROCESS, descriptors: 3, descriptor_limit: 1 << 20, ..Process::default() };
     for (census, (ours, theirs)) in (0..).zip(first.censuses.iter().zip(&second.censuses)) {
         let observation = Observation {
             at: WINDOW * 100 + WINDOW * census / CENSUSES,
             groups: ours.iter().cloned().chain(theirs.iter().cloned().map(elsewhere)).collect(),
-            processes: [(PID, (sum.clone(), process))].into_iter().collect(),
+            processes: [(PID, (sum.clone(), process(PROCESS)))].into_iter().collect(),
             ..Observation::default()
         };
         outcome.evaluate(f64::from(census) / f64::from(CENSUSES), &observation);
+        if first_leak(&outcome).is_some() {
+            break;
+        }
     }
     outcome
+}
+
+/// A group as the replica with this process has it.
+fn of_replica(mut group: Group, owner: &Arc<Owner>, id: ProcessId, has_own_server: bool) -> Group {
+    group.key.owner = owner.clone();
+    group.sockets.iter_mut().for_each(|socket| socket.pid = id.pid);
+    group.events.iter_mut().for_each(|(process, _)| *process = id);
+    if let (true, Destination::Address(peer)) = (has_own_server, &mut group.key.destination) {
+        peer.ip = Ipv4Addr::from(id.pid).into();
+    }
+    group
 }
 
 fn first_leak(outcome: &Outcome) -> Option<f64> {
@@ -190,18 +207,19 @@ fn a_healthy_recording_stays_quiet_as_six_replicas_that_start_one_after_the_othe
     let owners: Vec<_> =
         "bcdfgh".chars().map(|letter| owner(&format!("app-6dbdcbcbc9-x2k4{letter}"), "app")).collect();
     let alarms = in_parallel(&healthy, |part| {
+        // Each replica is at another point of the recording, and one server cannot be down for only some of them.
+        let mut events = part.censuses.iter().flatten().flat_map(|group| &group.events);
+        let goes_down = events.any(|(_, events)| events[Event::ReceivedRefused] > 0);
         let mut outcome = Outcome::new(Detector::new(settings(WINDOW)));
         for census in 0..u32::try_from(part.censuses.len()).unwrap() {
             let mut observation =
                 Observation { at: WINDOW * 100 + WINDOW * census / CENSUSES, ..Observation::default() };
             for (number, owner) in (0..).zip(&owners) {
                 let Some(own_census) = census.checked_sub(number * CENSUSES / 4) else { break };
-                observation.groups.extend(part.censuses[own_census as usize].iter().cloned().map(
-                    |mut group| {
-                        group.key.owner = owner.clone();
-                        group
-                    },
-                ));
+                let id = ProcessId { pid: PID + number, start: 0 };
+                let groups = part.censuses[own_census as usize].iter().cloned();
+                observation.groups.extend(groups.map(|group| of_replica(group, owner, id, goes_down)));
+                observation.processes.insert(id.pid, (owner.clone(), process(id)));
             }
             outcome.evaluate(f64::from(census) / f64::from(CENSUSES), &observation);
         }
