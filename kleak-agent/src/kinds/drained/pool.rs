@@ -33,6 +33,8 @@ pub struct Pool {
     pub longest_return: Windows,
     /// How many of its requests are in flight, on average, while it is in use.
     pub in_flight: f32,
+    /// Since it last gained a connection.
+    pub since_growth: Windows,
     /// How many censuses have found it in use.
     pub uses: u8,
     /// Since a connection that was past its handshake got an answer.
@@ -75,6 +77,7 @@ impl Default for Pool {
             longest_pause: 0.0,
             longest_return: 0.0,
             in_flight: 0.0,
+            since_growth: 0.0,
             uses: 0,
             since_answer: None,
             has_new_waiter: false,
@@ -141,6 +144,7 @@ impl Pool {
         let faded = self.longest_return * (-clock.step() / RETURNS_FADE).exp();
         self.longest_return = returned.map(|member| member.idle + clock.step()).fold(faded, f32::max);
         let has_grown = sockets.len() > before.len();
+        self.since_growth = if has_grown { 0.0 } else { self.since_growth + clock.step() };
         let is_rotating = in_turn > 0.0 && in_turn >= ((lent - 1.0) * ROTATING).floor();
         let was_rotating = before.iter().all(|it| it.was_active || it.is_passed_over);
         self.members.extend(sockets.iter().map(|held| {

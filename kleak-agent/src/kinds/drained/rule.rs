@@ -158,9 +158,13 @@ impl Judged<'_> {
 
     /// Before the outage: one line was the last to use most of the lost connections, and that line does not give
     /// connections back. A second, quieter pool to the same address would look the same but for that.
+    ///
+    /// A pool that replaces what it loses may have no limit at all. That is a pile, and no outage is near.
     fn blamed(&self) -> Option<Candidate> {
         let lost = self.lost(SILENT);
-        if !self.context.traces.has_stacks || self.moments(&lost) < MOMENTS {
+        let unreplaced =
+            self.those(|it| it.is_passed_over && (SILENT..self.view.pool.since_growth).contains(&it.idle));
+        if !self.context.traces.has_stacks || self.moments(&lost) < MOMENTS || self.moments(&unreplaced) < 2 {
             return None;
         }
         let candidate = self.candidate(&lost, true);

@@ -138,8 +138,9 @@ impl Client {
         // Old connections close too, so no more count as new than have just opened and not stayed.
         let opened =
             events[Event::Opened] + std::mem::replace(&mut self.opened_before, events[Event::Opened]);
-        let (closed, resets) =
-            (events[Event::Closed], events[Event::ReceivedError] + events[Event::ReceivedUnnoticed]);
+        // The kernel wipes the counts of a connection that its own process aborts, so such a one tells nothing.
+        let closed = events[Event::Closed].saturating_sub(events[Event::SentAbort]);
+        let resets = events[Event::ReceivedError] + events[Event::ReceivedUnnoticed];
         let (brief, mut rejected) = (closed.min(opened), events[Event::ReceivedRefused]);
         let bytes = events[Event::BytesAtClose].checked_div(closed).unwrap_or(0);
         if self.is_refusal(bytes, events[Event::ClosedFirst] * 2 < closed) {

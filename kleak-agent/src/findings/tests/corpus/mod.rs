@@ -180,9 +180,9 @@ fn every_recording_gets_its_right_answer() {
     assert!(wrong.is_empty(), "{wrong:?}");
 }
 
-#[test]
-fn recycled_workers_keep_their_rate_also_when_they_close_their_sockets_on_the_way_out() {
-    let case = case("gunicorn-recycled-workers");
+/// The rate of a case's findings at each census, in sockets a window.
+fn rates(name: &str) -> Vec<f64> {
+    let case = case(name);
     let (mut detector, mut rates) = (None, Vec::new());
     read(&case, |settings, _, observation| {
         let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
@@ -191,8 +191,21 @@ fn recycled_workers_keep_their_rate_also_when_they_close_their_sockets_on_the_wa
         let per_hour = findings.iter().filter_map(|it| it.evidence.growth_per_hour);
         rates.extend(per_hour.map(|rate| rate * settings.window.as_secs_f64() / 3600.0));
     });
+    rates
+}
+
+#[test]
+fn recycled_workers_keep_their_rate_also_when_they_close_their_sockets_on_the_way_out() {
     // The scene makes 80 requests a window, and each leaks a connection.
+    let rates = rates("gunicorn-recycled-workers");
     assert!(rates.len() > 150 && rates.iter().all(|rate| (60.0..100.0).contains(rate)), "{rates:.0?}");
+}
+
+#[test]
+fn a_leak_of_pinged_sockets_has_its_true_rate_from_the_start() {
+    // The scene leaks 40 websockets a window.
+    let rates = rates("aiohttp-pinged-websockets");
+    assert!(rates.len() > 100 && rates.iter().all(|rate| (30.0..50.0).contains(rate)), "{rates:.0?}");
 }
 
 /// For each steady leak that ran into a limit, the forecasts from its opening until a window is left.
