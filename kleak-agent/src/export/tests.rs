@@ -20,7 +20,7 @@ use crate::{
 /// The scrape at the end of a recording, with one of everything that the recording lacks.
 fn scrape(name: &str) -> String {
     let (mut detector, mut last, mut has_goroutines) = (None, Observation::default(), false);
-    corpus::read(&corpus::case(name), |settings, _, observation| {
+    corpus::read(corpus::case(name), |settings, _, observation| {
         detector.get_or_insert_with(|| Detector::new(settings.clone())).evaluate(observation);
         has_goroutines |= observation.goroutines.is_some();
         let (at, groups, processes) =

@@ -20,7 +20,7 @@ use crate::{
 #[test]
 fn the_keys_of_a_finding_are_those_listed() {
     let mut detector = None;
-    corpus::read(&corpus::case("go-body-not-closed"), |settings, _, observation| {
+    corpus::read(corpus::case("go-body-not-closed"), |settings, _, observation| {
         detector.get_or_insert_with(|| Detector::new(settings.clone())).evaluate(observation);
     });
     let mut stored = detector.unwrap().store.open().next().unwrap().clone();

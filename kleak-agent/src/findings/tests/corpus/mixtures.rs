@@ -1,10 +1,14 @@
 //! Two recordings summed into one process, where a sign of health in one must neither accuse nor excuse the other.
 
-use std::{net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use xtask::field::{Case, Expected};
 
-use super::{cases, in_parallel, is_outage, read};
+use super::{CASES, case, in_parallel, is_outage, read};
 use crate::{
     findings::{
         Class, Detector, FindingKind,
@@ -26,16 +30,17 @@ const CENSUSES: u32 = 16;
 /// The percentages of the leaks in sums that may be found late, and that may be missed.
 const MOST_LATE: usize = 7;
 const MOST_MISSED: usize = 6;
+static SUM: LazyLock<Arc<Owner>> = LazyLock::new(|| owner("sum", "app"));
 const PROCESS: ProcessId = ProcessId { pid: PID, start: 0 };
 
 /// The groups of a case's subject at each census, as those of one process.
-struct Part<'a> {
-    case: &'a Case,
+struct Part {
+    case: &'static Case,
     censuses: Vec<Vec<Group>>,
 }
 
-impl<'a> Part<'a> {
-    fn new(case: &'a Case, sum: &Arc<Owner>) -> Self {
+impl Part {
+    fn new(case: &'static Case) -> Self {
         let (mut censuses, mut latest) = (Vec::new(), (0.0, Vec::<Group>::new()));
         read(case, |settings, now, observation| {
             let scale = WINDOW.div_duration_f64(settings.window);
@@ -58,7 +63,7 @@ impl<'a> Part<'a> {
             // Events that no census has taken yet are carried over.
             let carried = std::mem::take(&mut latest.1).into_iter().filter(|it| !it.events.is_empty());
             for mut group in seen.cloned().chain(carried.map(|it| Group { sockets: Vec::new(), ..it })) {
-                group.key.owner = sum.clone();
+                group.key.owner = SUM.clone();
                 add(&mut groups, group);
             }
             latest = (now, groups);
@@ -123,13 +128,13 @@ fn process(id: ProcessId) -> Process {
 }
 
 /// Both begin together, and the sum ends with the shorter, or with its first leak.
-fn play(first: &Part, second: &Part, sum: &Arc<Owner>) -> Outcome {
+fn play(first: &Part, second: &Part) -> Outcome {
     let mut outcome = Outcome::new(Detector::new(settings(WINDOW)));
     for (census, (ours, theirs)) in (0..).zip(first.censuses.iter().zip(&second.censuses)) {
         let observation = Observation {
             at: WINDOW * 100 + WINDOW * census / CENSUSES,
             groups: ours.iter().cloned().chain(theirs.iter().cloned().map(elsewhere)).collect(),
-            processes: [(PID, (sum.clone(), process(PROCESS)))].into_iter().collect(),
+            processes: [(PID, (SUM.clone(), process(PROCESS)))].into_iter().collect(),
             ..Observation::default()
         };
         outcome.evaluate(f64::from(census) / f64::from(CENSUSES), &observation);
@@ -162,7 +167,9 @@ fn is_alarmed(outcome: &Outcome, parts: [&Part; 2]) -> bool {
 }
 
 /// The healthy cases that are no twins, and the leaks of sockets.
-fn parts<'a>(cases: &'a [Case], sum: &Arc<Owner>) -> (Vec<Part<'a>>, Vec<Part<'a>>) {
+static PARTS: LazyLock<(Vec<Part>, Vec<Part>)> = LazyLock::new(parts);
+
+fn parts() -> (Vec<Part>, Vec<Part>) {
     let is_pile = |leak: &Expected| {
         !["goroutines", "descriptors", "threads", "drained"].contains(&leak.kinds[0].as_str())
     };
@@ -177,21 +184,20 @@ fn parts<'a>(cases: &'a [Case], sum: &Arc<Owner>) -> (Vec<Part<'a>>, Vec<Part<'a
             && case.leaks.iter().any(|it| it.pod == case.subject && is_pile(it))
     };
     let chosen: Vec<_> =
-        cases.iter().filter(|it| is_socket_leak(it) || it.leaks.is_empty() && it.twin_of.is_none()).collect();
+        CASES.iter().filter(|it| is_socket_leak(it) || it.leaks.is_empty() && it.twin_of.is_none()).collect();
     // A scene about other descriptors would add nothing to a sum of sockets.
     let has_sockets = |part: &Part| part.censuses.iter().flatten().any(|group| !group.sockets.is_empty());
-    let parts = in_parallel(&chosen, |case| Part::new(case, sum)).into_iter().filter(has_sockets);
+    let parts = in_parallel(&chosen, |case| Part::new(case)).into_iter().filter(has_sockets);
     parts.partition(|part| part.case.leaks.is_empty())
 }
 
 #[test]
 fn any_two_healthy_recordings_in_one_process_stay_quiet() {
-    let (cases, sum) = (cases(), owner("sum", "app"));
-    let (healthy, _) = parts(&cases, &sum);
+    let (healthy, _) = &*PARTS;
     let pairs: Vec<_> =
         healthy.iter().enumerate().flat_map(|(at, a)| healthy[at..].iter().map(move |b| (a, b))).collect();
     let alarms = in_parallel(&pairs, |(a, b)| {
-        let outcome = play(a, b, &sum);
+        let outcome = play(a, b);
         is_alarmed(&outcome, [a, b])
             .then(|| format!("{} + {}\n{}", a.case.name, b.case.name, outcome.story()))
     });
@@ -202,11 +208,10 @@ fn any_two_healthy_recordings_in_one_process_stay_quiet() {
 
 #[test]
 fn a_healthy_recording_stays_quiet_as_six_replicas_that_start_one_after_the_other() {
-    let (cases, sum) = (cases(), owner("sum", "app"));
-    let (healthy, _) = parts(&cases, &sum);
+    let (healthy, _) = &*PARTS;
     let owners: Vec<_> =
         "bcdfgh".chars().map(|letter| owner(&format!("app-6dbdcbcbc9-x2k4{letter}"), "app")).collect();
-    let alarms = in_parallel(&healthy, |part| {
+    let alarms = in_parallel(healthy, |part| {
         // Each replica is at another point of the recording, and one server cannot be down for only some of them.
         let mut events = part.censuses.iter().flatten().flat_map(|group| &group.events);
         let goes_down = events.any(|(_, events)| events[Event::ReceivedRefused] > 0);
@@ -231,15 +236,14 @@ fn a_healthy_recording_stays_quiet_as_six_replicas_that_start_one_after_the_othe
 
 #[test]
 fn a_leak_is_found_beside_anything_healthy_but_a_server_that_fills_up() {
-    let (cases, sum) = (cases(), owner("sum", "app"));
-    let (healthy, leaks) = parts(&cases, &sum);
+    let (healthy, leaks) = &*PARTS;
     let deadline = |leak: &Part| leak.case.leaks.iter().find(|it| it.pod == leak.case.subject).unwrap().by;
     let pairs = leaks.iter().flat_map(|leak| healthy.iter().map(move |other| (leak, other)));
     // A sum that ends before the leak is due shows nothing.
     let pairs: Vec<_> = pairs
         .filter(|(leak, other)| other.censuses.len() as f64 > deadline(leak) * f64::from(CENSUSES))
         .collect();
-    let times = in_parallel(&pairs, |(leak, other)| first_leak(&play(leak, other, &sum)));
+    let times = in_parallel(&pairs, |(leak, other)| first_leak(&play(leak, other)));
     let (mut missed, mut late) = (Vec::new(), 0);
     for ((leak, other), time) in pairs.iter().zip(times) {
         let name = format!("{} + {}", leak.case.name, other.case.name);
@@ -269,8 +273,7 @@ fn a_leak_is_found_beside_anything_healthy_but_a_server_that_fills_up() {
 
 #[test]
 fn the_fixed_informer_is_silent_at_any_size_and_would_not_be_with_the_bug() {
-    let (cases, sum) = (cases(), owner("sum", "app"));
-    let part = Part::new(cases.iter().find(|case| case.name == "cluster-informer-fixed").unwrap(), &sum);
+    let part = Part::new(case("cluster-informer-fixed"));
     // Each real watch stands for `copies(round)` of them.
     let scaled = |copies: fn(u32) -> u32| {
         let (mut censuses, mut watches) = (part.censuses.clone(), Vec::new());
@@ -285,7 +288,7 @@ fn the_fixed_informer_is_silent_at_any_size_and_would_not_be_with_the_bug() {
             }
         }
         let nothing = Part { censuses: vec![Vec::new(); censuses.len()], ..part };
-        play(&Part { censuses, ..part }, &nothing, &sum)
+        play(&Part { censuses, ..part }, &nothing)
     };
     scaled(|_| 200).is_silent();
     assert_eq!(scaled(|round| 1 << round.min(10)).kinds(), [FindingKind::Doubling]);

@@ -7,10 +7,19 @@ mod restarts;
 mod sampled;
 mod stories;
 
-use std::{fs::File, io::BufReader};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::BufReader,
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use xtask::field::{Case, Expected};
 
+use self::stories::Story;
 use super::outcome::Outcome;
 use crate::{
     findings::{Class, Detector, FindingKind, Settings},
@@ -33,15 +42,28 @@ pub fn read(case: &Case, mut visit: impl FnMut(&Settings, f64, &Observation)) {
     assert!(!reader.was_cut() && reader.skipped == 0, "the recording of {} is incomplete", case.name);
 }
 
-fn replay(case: &Case) -> Outcome {
-    let mut outcome = None;
-    read(case, |settings, now, observation| {
-        outcome
-            .get_or_insert_with(|| Outcome::new(Detector::new(settings.clone())))
-            .evaluate(now, observation);
-    });
-    outcome.unwrap()
+/// What came of one case.
+struct Replay {
+    case: &'static Case,
+    outcome: Outcome,
+    story: Story,
 }
+
+static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| xtask::field::cases().unwrap());
+
+/// Several tests need these, and they take long to make.
+static REPLAYS: LazyLock<Vec<Replay>> = LazyLock::new(|| {
+    in_parallel(&CASES, |case| {
+        let (mut outcome, mut story) = (None, Story::default());
+        read(case, |settings, now, observation| {
+            let outcome = outcome.get_or_insert_with(|| Outcome::new(Detector::new(settings.clone())));
+            let told = outcome.changes.len();
+            outcome.evaluate(now, observation);
+            story.add(now, &outcome.changes[told..], &outcome.detector);
+        });
+        Replay { case, outcome: outcome.unwrap(), story }
+    })
+});
 
 /// The name that a case has for a finding's owner: its `NAMESPACE/POD`, or the unit of a host process.
 fn pod(finding: &Finding) -> String {
@@ -132,31 +154,28 @@ fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
 }
 
 /// Applies `work` to each item on all cores, and keeps their order.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let size = items.len().div_ceil(std::thread::available_parallelism().unwrap().get());
+fn in_parallel<'a, T: Sync, R: Send>(items: &'a [T], work: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let work_on = || {
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        indexes.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
+    };
     std::thread::scope(|scope| {
-        let threads: Vec<_> = items
-            .chunks(size)
-            .map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<_>>()))
-            .collect();
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        let cores = std::thread::available_parallelism().unwrap().get();
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work_on)).collect();
+        let results: BTreeMap<_, _> = threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
+        results.into_values().collect()
     })
 }
 
-fn cases() -> Vec<Case> {
-    xtask::field::cases().unwrap()
-}
-
-pub fn case(name: &str) -> Case {
-    cases().into_iter().find(|case| case.name == name).unwrap()
+pub fn case(name: &str) -> &'static Case {
+    CASES.iter().find(|case| case.name == name).unwrap()
 }
 
 #[test]
 fn every_recording_gets_its_right_answer() {
-    let cases = cases();
-    let outcomes = in_parallel(&cases, replay);
-    let mut wrong = Vec::new();
-    for (case, outcome) in cases.iter().zip(&outcomes) {
+    let (cases, mut wrong) = (&*CASES, Vec::new());
+    for Replay { case, outcome, .. } in &*REPLAYS {
         let faults = faults(case, outcome);
         println!(
             "{} {} {}",
@@ -184,7 +203,7 @@ fn every_recording_gets_its_right_answer() {
 fn rates(name: &str) -> Vec<f64> {
     let case = case(name);
     let (mut detector, mut rates) = (None, Vec::new());
-    read(&case, |settings, _, observation| {
+    read(case, |settings, _, observation| {
         let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
         detector.evaluate(observation);
         let findings = detector.findings();
@@ -222,7 +241,7 @@ fn forecasts_are_within_a_third_of_the_true_time() {
     for (name, resource) in leaks {
         let case = case(name);
         let (mut detector, mut forecasts, mut most) = (None, Vec::new(), (0, 0.0));
-        read(&case, |settings, now, observation| {
+        read(case, |settings, now, observation| {
             let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
             detector.evaluate(observation);
             let leak = detector.findings().into_iter().find(|it| it.class == Class::Leak);

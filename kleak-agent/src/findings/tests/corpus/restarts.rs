@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use xtask::field::Case;
 
-use super::{case, cases, in_parallel, pod, read, replay};
+use super::{REPLAYS, Replay, case, in_parallel, pod, read};
 use crate::{
     findings::{Class, Detector, tests::outcome::Outcome},
     report::Change,
@@ -28,30 +28,33 @@ fn leaks(outcome: &Outcome) -> Vec<((String, bool), f64)> {
     leaks
 }
 
-/// Leaves out the censuses of each downtime. Also gives the time between two censuses, in windows.
-fn replay_with_gaps(case: &Case, restarts: bool) -> (Outcome, f64) {
-    let (mut outcome, mut is_down, mut step) = (None, false, 0.0);
+/// Leaves out the censuses of each downtime, for an agent that is restarted then and for one that only pauses. Also
+/// gives the time between two censuses, in windows.
+fn replay_with_gaps(case: &Case) -> ([Outcome; 2], f64) {
+    let (mut outcomes, mut is_down, mut step) = (None, false, 0.0);
     read(case, |settings, now, observation| {
-        let outcome = outcome.get_or_insert_with(|| Outcome::new(Detector::new(settings.clone())));
+        let [restarted, paused] =
+            outcomes.get_or_insert_with(|| [(); 2].map(|()| Outcome::new(Detector::new(settings.clone()))));
         let was_down = std::mem::replace(&mut is_down, now % RESTART_EVERY > RESTART_EVERY - DOWNTIME);
         if !is_down {
-            if was_down && restarts {
-                outcome.detector = resumed(&packed(&outcome.detector), settings);
+            if was_down {
+                restarted.detector = resumed(&packed(&restarted.detector), settings);
             }
-            outcome.evaluate(now, observation);
+            restarted.evaluate(now, observation);
+            paused.evaluate(now, observation);
         }
         step = settings.interval.div_duration_f64(settings.window);
     });
-    (outcome.unwrap(), step)
+    (outcomes.unwrap(), step)
 }
 
 /// A leak that grows in steps can meet its rule for only a moment at first. If that falls in a downtime it is found at the
 /// next step, whatever the state holds. So the time to beat is that of an agent which only misses the same censuses.
 #[test]
 fn restarts_add_no_leak_clear_none_and_delay_none_by_more_than_two_censuses() {
-    let wrong = in_parallel(&cases(), |case| {
-        let ((restarted, step), (paused, _)) = (replay_with_gaps(case, true), replay_with_gaps(case, false));
-        let [steady, paused, restarted] = [replay(case), paused, restarted].each_ref().map(leaks);
+    let wrong = in_parallel(&REPLAYS, |Replay { case, outcome, .. }| {
+        let ([restarted, paused], step) = replay_with_gaps(case);
+        let [steady, paused, restarted] = [outcome, &paused, &restarted].map(leaks);
         let is_alike = restarted.iter().map(|it| &it.0).eq(steady.iter().map(|it| &it.0));
         let is_on_time = restarted.iter().zip(&paused).all(|(it, other)| it.1 <= other.1 + 2.5 * step);
         (!is_alike || !is_on_time).then(|| format!("{}: {restarted:.2?}, not {steady:.2?}", case.name))
@@ -75,9 +78,9 @@ fn the_samples_of_version_1_open_and_their_findings_go_on() {
         let case = case(name);
         let path = folder.join(format!("{name}.state"));
         let mut censuses = 0;
-        read(&case, |_, _, _| censuses += 1);
+        read(case, |_, _, _| censuses += 1);
         let (mut census, mut detector, mut saved) = (0, None, Vec::new());
-        read(&case, |settings, _, observation| {
+        read(case, |settings, _, observation| {
             census += 1;
             if census + SAMPLED_BEFORE_END == censuses {
                 saved = detector.insert(resumed(&fs::read(&path).unwrap(), settings)).findings();

@@ -2,7 +2,7 @@
 
 use xtask::field::Case;
 
-use super::{cases, faults, in_parallel, read};
+use super::{CASES, faults, in_parallel, read};
 use crate::{
     findings::{
         Detector,
@@ -29,8 +29,7 @@ fn replay_sampled(case: &Case) -> Option<Outcome> {
 
 #[test]
 fn every_recording_gets_its_right_answer_from_a_sample_too() {
-    let cases = cases();
-    let outcomes = cases.iter().zip(in_parallel(&cases, replay_sampled));
+    let outcomes = CASES.iter().zip(in_parallel(&CASES, replay_sampled));
     let (mut leaks, mut healthy, mut wrong) = (0, 0, Vec::new());
     for (case, outcome) in outcomes.filter_map(|(case, outcome)| Some((case, outcome?))) {
         *if case.leaks.is_empty() { &mut healthy } else { &mut leaks } += 1;

@@ -5,25 +5,25 @@
 
 use std::{collections::BTreeSet, fmt::Write, fs};
 
-use xtask::field::Case;
-
-use super::{cases, in_parallel, pod, read};
-use crate::{
-    findings::Detector,
-    report::{self, Change},
-};
+use super::{REPLAYS, Replay, pod};
+use crate::{findings::Detector, report::Change};
 
 /// Each opening and clearing, and each note when it is first made, with its time in windows.
-fn story(case: &Case) -> String {
-    let (mut detector, mut story, mut told) = (None, String::new(), BTreeSet::new());
-    read(case, |settings, now, observation| {
-        let detector = detector.get_or_insert_with(|| Detector::new(settings.clone()));
-        let changed = detector.evaluate(observation);
-        for Change::Opened(finding) | Change::Cleared(finding) in report::changes(detector, &changed) {
-            let what = format!("{} {} {}", finding.class.as_str(), finding.kind.as_str(), pod(&finding));
+#[derive(Default)]
+pub struct Story {
+    text: String,
+    told: BTreeSet<String>,
+}
+
+impl Story {
+    /// Adds one census, which made these changes.
+    pub fn add(&mut self, now: f64, changes: &[(f64, Change)], detector: &Detector) {
+        let text = &mut self.text;
+        for (_, Change::Opened(finding) | Change::Cleared(finding)) in changes {
+            let what = format!("{} {} {}", finding.class.as_str(), finding.kind.as_str(), pod(finding));
             match &finding.cleared {
-                Some(cleared) => writeln!(story, "{now:.2} clears {what}: {}", cleared.reason.as_str()),
-                None => writeln!(story, "{now:.2} opens {what}: {}", finding.summary),
+                Some(cleared) => writeln!(text, "{now:.2} clears {what}: {}", cleared.reason.as_str()),
+                None => writeln!(text, "{now:.2} opens {what}: {}", finding.summary),
             }
             .unwrap();
         }
@@ -32,24 +32,23 @@ fn story(case: &Case) -> String {
             format!("{}: {}", subject.trim_end(), it.reason)
         });
         for note in notes.collect::<BTreeSet<_>>() {
-            if told.insert(note.clone()) {
-                writeln!(story, "{now:.2} notes {note}").unwrap();
+            if self.told.insert(note.clone()) {
+                writeln!(text, "{now:.2} notes {note}").unwrap();
             }
         }
-    });
-    story
+    }
 }
 
 #[test]
 fn every_recording_gets_its_committed_story() {
-    let (cases, folder) = (cases(), xtask::shell::root().join("field/stories"));
+    let folder = xtask::shell::root().join("field/stories");
     let mut changed = Vec::new();
-    for (case, story) in cases.iter().zip(in_parallel(&cases, story)) {
+    for Replay { case, story, .. } in &*REPLAYS {
         let path = folder.join(format!("{}.txt", case.name));
         if std::env::var_os("LAB_WRITE_STORIES").is_some() {
-            fs::write(&path, &story).unwrap();
+            fs::write(&path, &story.text).unwrap();
         }
-        if !fs::read_to_string(&path).is_ok_and(|committed| committed == story) {
+        if !fs::read_to_string(&path).is_ok_and(|committed| committed == story.text) {
             changed.push(&case.name);
         }
     }
