@@ -4,17 +4,33 @@ use std::time::{Duration, SystemTime};
 
 /// Turns a name chosen by a process or a pod into text that is safe in a terminal, a log line and an Event.
 ///
-/// Control and invisible formatting characters become escapes such as `\n` and `\u{1b}`.
+/// Control and invisible formatting characters become escapes such as `\n` and `\u{1b}`. Text in any script stays as it is.
 pub fn plain(name: &[u8]) -> String {
     let mut text = String::with_capacity(name.len());
     for character in String::from_utf8_lossy(name).chars() {
-        match character {
-            // That includes quotes and the backslash, which `escape_debug` would escape.
-            ' '..='~' => text.push(character),
-            _ => text.extend(character.escape_debug()),
+        if is_shown(character, text.chars().next_back()) {
+            text.push(character);
+        } else {
+            text.extend(character.escape_debug());
         }
     }
     text
+}
+
+fn is_shown(character: char, previous: Option<char>) -> bool {
+    match character {
+        // That includes quotes and the backslash, which `escape_debug` would escape.
+        ' '..='~' => true,
+        // Persian and the Indic scripts spell words with the zero-width joiners, and emoji are built with one.
+        '\u{200c}' | '\u{200d}' => previous.is_some_and(|previous| !previous.is_ascii()),
+        // Spaces of other widths, as in Japanese file names.
+        '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => true,
+        // A string's `escape_debug` keeps an accent or a vowel sign that has a letter to sit on. That of a `char` does not.
+        _ => {
+            let pair: String = previous.into_iter().chain([character]).collect();
+            pair.escape_debug().last() == Some(character)
+        }
+    }
 }
 
 /// `1 socket`, `2 sockets`, `2 processes`.
@@ -72,6 +88,37 @@ mod tests {
         assert_eq!(plain(b"a\n\x1b[31m\"b\xff"), "a\\n\\u{1b}[31m\"b\u{fffd}");
         assert_eq!(plain("a\u{202e}b".as_bytes()), "a\\u{202e}b");
         assert_eq!(plain("Web Content é".as_bytes()), "Web Content é");
+    }
+
+    #[test]
+    fn names_in_any_script_stay_as_they_are() {
+        let names = [
+            "/var/log/ข้อมูลผู้ใช้/",
+            "/srv/हिन्दी/रिपोर्ट.log",
+            "/home/Jose\u{301}/re\u{301}sume\u{301}",
+            "Tie\u{302}\u{301}ng Vie\u{323}\u{302}t",
+            "テ\u{3099}ータ\u{3000}一覧",
+            "\u{1112}\u{1161}\u{11ab}",
+            "نامه\u{200c}ها",
+            "שָׁלוֹם",
+            "👩\u{200d}💻❤\u{fe0f}",
+        ];
+        for name in names {
+            assert_eq!(plain(name.as_bytes()), name);
+        }
+    }
+
+    #[test]
+    fn characters_that_would_hide_or_join_the_text_around_a_name_are_escaped() {
+        let cases = [
+            ("\u{301}a", "\\u{301}a"),
+            ("ssh\u{200d}d", "ssh\\u{200d}d"),
+            ("é\u{200b}\u{2028}\u{9b}", "é\\u{200b}\\u{2028}\\u{9b}"),
+        ];
+        for (name, escaped) in cases {
+            assert_eq!(plain(name.as_bytes()), escaped);
+            assert_eq!(plain(escaped.as_bytes()), escaped);
+        }
     }
 
     #[test]
