@@ -26,6 +26,7 @@ fn bad_usage_exits_2_and_names_the_cause() -> Result<()> {
         ("agent --listen 9747", "127.0.0.1:9747"),
         ("agent --max-series 0", "--max-series"),
         ("agent --goroutines=perhaps", "boolean"),
+        ("check --fail-on dead_fd,goroutines -- true", "--fail-on goroutines needs --goroutines"),
         ("check --fail-on dead_fd,nope -- true", "no kind is called `nope`"),
         ("check --max-open many -- true", "--max-open"),
         ("check --max-open=-1 -- true", "--max-open"),

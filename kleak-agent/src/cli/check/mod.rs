@@ -78,6 +78,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     args.record.keep_apart(&[("--report", args.report.as_deref())])?;
     (settings.is_check, settings.stacks) = (true, args.stacks.is_on);
     let (rules, goroutines) = (settings.findings.clone(), settings.goroutines);
+    let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
+    if fail_on.contains(&FindingKind::Goroutines) && !goroutines {
+        let cause = "--fail-on goroutines needs --goroutines, without which kleak does not read them";
+        return Err(anyhow!(super::options::Usage(cause.into())));
+    }
     requirements::enforce()?;
 
     let mut signals = Signals::catch()?;
@@ -108,7 +113,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let begun = monitor.begin_recording();
     let file = file.map(ReportFile::begin).transpose().context("cannot write the report");
 
-    let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
     let mut report = Report::new(rules.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
     let watched = watch(&child, &mut monitor, rules.interval, goroutines, (&mut report, &mut tracker));
