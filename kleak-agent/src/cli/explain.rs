@@ -14,7 +14,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(override_usage = "kleak explain [OPTIONS] <NAMESPACE/POD | POD | deploy/NAME | --pid PID>")]
 pub struct Args {
-    /// A pod, also one that was deleted after a finding, the start of its name, or a workload such as deploy/NAME
+    /// A pod, also one that was deleted after a finding, the start of its name, a workload such as deploy/NAME, or a host's unit or process
     #[arg(value_name = "NAME", num_args = 1..=2, action = clap::ArgAction::Set)]
     #[arg(required_unless_present = "pid", conflicts_with = "pid")]
     name: Vec<Name>,

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only those of a pod, of the pods whose names start so, or of a workload such as deploy/NAME
+    /// Only those of a pod, of the pods whose names start so, of a workload such as deploy/NAME, or of a host's unit or process
     #[arg(value_name = "NAME", num_args = 1..=2, action = clap::ArgAction::Set)]
     name: Vec<Name>,
     /// Also list the muted findings, the last 200 cleared ones, and notes on growth that is no leak
@@ -31,8 +31,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let name = args.namespace.choose(&args.name)?;
-    let mut listed: Listed = control::ask(&args.socket.path, &Request::Findings { all: args.all })?;
-    listed.narrow(&name);
+    let listed: Listed = control::ask(&args.socket.path, &Request::Findings { all: args.all, name })?;
     show(&listed, args.output.format)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -42,22 +42,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let request = if args.explain.is_some() {
         Request::ExplainNamed(name.clone())
     } else {
-        Request::Findings { all: true }
+        Request::Findings { all: true, name: name.clone() }
     };
     match request.answer(&detector).map_err(|error| anyhow!(error))? {
-        Answer::Listed(mut listed) => {
-            listed.narrow(&name);
-            match args.output.format {
-                Format::Table => findings::show(&listed, options::Format::Table)?,
-                Format::Json => findings::show(&listed, options::Format::Json)?,
-                Format::Html => {
-                    let mut details = detector.details();
-                    details.retain(|detail| name.spans(&detail.finding.owner));
-                    let sections = view::explain::whole_node(&detector.settings().node, &listed, &details);
-                    view::print(&html::page(&sections, listed.now, &versions))?;
-                }
+        Answer::Listed(listed) => match args.output.format {
+            Format::Table => findings::show(&listed, options::Format::Table)?,
+            Format::Json => findings::show(&listed, options::Format::Json)?,
+            Format::Html => {
+                let mut details = detector.details();
+                details.retain(|detail| name.spans(&detail.finding.owner));
+                let sections = view::explain::whole_node(&detector.settings().node, &listed, &details);
+                view::print(&html::page(&sections, listed.now, &versions))?;
             }
-        }
+        },
         Answer::Explained(explained) => {
             explain::show(&Explained { versions, ..explained }, args.output.format)?;
         }

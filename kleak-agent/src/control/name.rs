@@ -1,4 +1,5 @@
 //! The names that kubectl users type for pods: `web-0`, its start, `po/web-0` or `deploy/web`, each also after a namespace.
+//! A process on the host goes by its unit or its own name.
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
@@ -27,6 +28,8 @@ const KINDS: [(Kind, &str, &str); 7] = [
     (Kind::Job, "job", "job"),
     (Kind::ReplicationController, "replicationcontroller", "rc"),
 ];
+
+type Known<'a> = (&'a Owner, Option<&'a Finding>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Kind {
@@ -86,7 +89,7 @@ impl FromStr for Name {
                 Err(_) => name(Some(first), None, text),
             }),
             [namespace, word, text] => Ok(name(Some(namespace), kind(word)?, text)),
-            _ => Ok(name(None, None, &typed)),
+            _ => Ok(Self::bare(&typed)),
         }
     }
 }
@@ -134,7 +137,8 @@ impl Name {
         let name = self.among(items.iter().map(|item| &*describe(item).0.namespace));
         items.retain(|item| {
             let (owner, finding) = describe(item);
-            name.spans(owner) && (name.text.is_empty() || name.matches(&owner.pod, finding))
+            name.spans(owner)
+                && (name.text.is_empty() || name.matches(&owner.pod, finding) || name.is_on_host(owner))
         });
         // A whole name leaves out those that it is the start of.
         let is_whole =
@@ -142,6 +146,51 @@ impl Name {
         if items.iter().any(is_whole) {
             items.retain(is_whole);
         }
+    }
+
+    /// Whether it names a host process: by its unit, with or without `.service` as for systemctl, or by its own name.
+    fn is_on_host(&self, owner: &Owner) -> bool {
+        let unit = owner.unit.strip_suffix(".service").unwrap_or(&owner.unit);
+        let is_bare = self.kind.is_none() && self.possible_namespace.is_none();
+        is_bare && owner.pod.is_empty() && [unit, &owner.unit, &owner.process].contains(&self.text.as_str())
+    }
+
+    /// The owners that it stands for, each with a finding if it has one: first those with open findings, the worst
+    /// first, then the live ones, and then those that only a cleared finding remembers. It is an error if there is none.
+    fn owners<'a>(
+        &self,
+        detector: &'a Detector,
+        findings: &'a [Finding],
+    ) -> Result<(Self, Vec<Known<'a>>), String> {
+        let (open, cleared): (Vec<_>, Vec<_>) = findings
+            .iter()
+            .map(|it| (&it.owner, Some(it)))
+            .partition(|(_, it)| it.is_some_and(|it| it.cleared.is_none()));
+        let live: BTreeSet<&Owner> = detector.processes.iter().map(|(owner, _)| &**owner).collect();
+        let live =
+            live.into_iter().map(|owner| (owner, findings.iter().find(|it| is_same_pod(&it.owner, owner))));
+        let mut owners: Vec<_> = open.into_iter().chain(live).chain(cleared).collect();
+        let name = self.among(owners.iter().map(|(owner, _)| &*owner.namespace));
+        name.keep(&mut owners, |it| *it);
+        if owners.is_empty() {
+            let node = &detector.settings().node;
+            let on_host =
+                if name == Self::bare(&name.text) { ", nor a unit or a process of that name" } else { "" };
+            return Err(format!(
+                "no {name} is known on node {node}{on_host}; {}",
+                hint(&name.text, &detector.pods())
+            ));
+        }
+        Ok((name, owners))
+    }
+
+    fn bare(text: &str) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Refuses a name that stands for nothing here, since an empty list of findings would pass for good news.
+    pub(super) fn require_known(&self, detector: &Detector) -> Result<(), String> {
+        if self.text.is_empty() { Ok(()) } else { self.owners(detector, &detector.all()).map(drop) }
     }
 
     /// Only a pod with a `finding` may know its workload. For any other, its name has to tell.
@@ -175,19 +224,12 @@ impl Name {
     }
 
     /// The one pod that it stands for. Of a workload that is the one with the worst open finding, or else a live one.
+    /// If it names only processes on the host, it stands for one of those in the same way.
     pub(super) fn resolve(&self, detector: &Detector) -> Result<Target, String> {
         let (node, findings) = (&detector.settings().node, detector.all());
-        let (open, cleared): (Vec<_>, Vec<_>) = findings
-            .iter()
-            .map(|it| (&it.owner, Some(it)))
-            .partition(|(_, it)| it.is_some_and(|it| it.cleared.is_none()));
-        let live: BTreeSet<&Owner> = detector.processes.iter().map(|(owner, _)| &**owner).collect();
-        let live =
-            live.into_iter().map(|owner| (owner, findings.iter().find(|it| is_same_pod(&it.owner, owner))));
-        let mut pods: Vec<_> =
-            open.into_iter().chain(live).chain(cleared).filter(|it| !it.0.pod.is_empty()).collect();
-        let name = self.among(pods.iter().map(|(owner, _)| &*owner.namespace));
-        name.keep(&mut pods, |it| *it);
+        let (name, owners) = self.owners(detector, &findings)?;
+        let (on_host, pods): (Vec<_>, Vec<_>) =
+            owners.into_iter().partition(|(owner, _)| owner.pod.is_empty());
 
         // Any replica may stand for its workload, but not for a namesake in another namespace.
         let candidates = pods.iter().map(|(owner, _)| match name.kind {
@@ -196,7 +238,9 @@ impl Name {
         });
         let candidates: BTreeSet<_> = candidates.collect();
         match pods.first() {
-            None => Err(format!("no {name} is known on node {node}; {}", hint(&name.text, &detector.pods()))),
+            None => {
+                host_process(&on_host, detector).ok_or_else(|| format!("{} has no process left", name.text))
+            }
             Some((owner, _)) if candidates.len() == 1 => {
                 Ok(Target::Pod { namespace: owner.namespace.clone(), pod: owner.pod.clone() })
             }
@@ -213,6 +257,15 @@ impl Name {
             }
         }
     }
+}
+
+fn host_process(owners: &[Known], detector: &Detector) -> Option<Target> {
+    let pid = owners.iter().find_map(|(owner, finding)| {
+        let blamed = finding.filter(|it| it.owner == **owner).and_then(|it| it.pids.first().copied());
+        let mut live = detector.processes.iter().filter(|(other, _)| **other == **owner);
+        blamed.or_else(|| live.next().map(|(_, process)| process.id.pid))
+    });
+    pid.map(Target::Pid)
 }
 
 fn is_same_pod(a: &Owner, b: &Owner) -> bool {
@@ -240,7 +293,12 @@ mod tests {
 
     use super::*;
     use crate::{
-        findings::tests::scene::{HELD, Scene, settings},
+        control::{Answer, Request},
+        findings::tests::{
+            corpus,
+            scene::{HELD, Scene, settings},
+        },
+        observation::Observation,
         snapshot::Process,
     };
 
@@ -319,6 +377,49 @@ mod tests {
         for (typed, end) in cases {
             let error = typed.parse::<Name>().and_then(|name| name.resolve(&node())).unwrap_err();
             assert!(error.ends_with(end), "{typed}: {error}");
+        }
+    }
+
+    /// How many findings `kleak findings NAME` lists.
+    fn listed(typed: &str, detector: &Detector) -> Result<usize, String> {
+        let answer = Request::Findings { all: false, name: typed.parse()? }.answer(detector)?;
+        let Answer::Listed(listed) = answer else { panic!("not a list") };
+        Ok(listed.findings.len())
+    }
+
+    #[test]
+    fn the_findings_of_an_unknown_name_are_an_error_and_those_of_a_healthy_pod_are_none() {
+        let detector =
+            with_pods(Scene::new().roomy().steady(0.0..4.0, 60.0, HELD).run(4.0).detector, &["shop/db-0"]);
+        assert_eq!(["web-0", "db-0", "sts/db"].map(|name| listed(name, &detector)), [Ok(1), Ok(0), Ok(0)]);
+        for name in ["web-9", "bank/web-0", "deploy/nope", "sync.service"] {
+            assert!(listed(name, &detector).unwrap_err().contains("is known on node"), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_host_process_goes_by_its_unit_or_its_name() {
+        let unit =
+            Arc::new(Owner { unit: "sync.service".into(), process: "python3".into(), ..Owner::default() });
+        let mut detector = None;
+        corpus::read(&corpus::case("dogstatsd-client-per-request"), |settings, _, observation| {
+            let mut processes = observation.processes.clone();
+            processes.values_mut().for_each(|(owner, _)| *owner = unit.clone());
+            let on_host = Observation { at: observation.at, processes, ..Observation::default() };
+            detector.get_or_insert_with(|| Detector::new(settings.clone())).evaluate(&on_host);
+        });
+        let detector = detector.unwrap();
+        let findings = detector.findings();
+        assert!(!findings.is_empty());
+        for name in ["sync.service", "sync", "python3"] {
+            assert_eq!(listed(name, &detector), Ok(findings.len()), "{name}");
+            assert_eq!(
+                name.parse::<Name>().unwrap().resolve(&detector),
+                Ok(Target::Pid(findings[0].pids[0]))
+            );
+        }
+        for name in ["sync.timer", "pod/sync", "shop/sync.service"] {
+            assert!(listed(name, &detector).is_err(), "{name}");
         }
     }
 

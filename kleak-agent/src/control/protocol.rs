@@ -21,8 +21,12 @@ const MAX_PROCESSES: usize = 500;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Answered with a [`Listed`].
-    Findings { all: bool },
+    /// Answered with a [`Listed`] of what the name stands for.
+    Findings {
+        all: bool,
+        #[serde(default)]
+        name: Name,
+    },
     /// Answered with an [`Overview`] of the name's namespace.
     Overview(Name),
     /// Answered with an [`Explained`].
@@ -48,8 +52,8 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// Keeps what is about the pods that `name` stands for.
-    pub fn narrow(&mut self, name: &Name) {
+    /// Keeps what is about the pods or host processes that `name` stands for.
+    fn narrow(&mut self, name: &Name) {
         name.keep(&mut self.findings, |finding| (&finding.owner, Some(finding)));
         if let Some(notes) = &mut self.notes {
             name.keep(notes, |note| (&note.owner, None));
@@ -115,11 +119,16 @@ impl Request {
         let settings = detector.settings();
         let node = settings.node.clone();
         Ok(match self {
-            Self::Findings { all } => Answer::Listed(Listed {
-                now: detector.wall(),
-                findings: if *all { detector.all() } else { detector.findings() },
-                notes: all.then(|| detector.notes()),
-            }),
+            Self::Findings { all, name } => {
+                name.require_known(detector)?;
+                let mut listed = Listed {
+                    now: detector.wall(),
+                    findings: if *all { detector.all() } else { detector.findings() },
+                    notes: all.then(|| detector.notes()),
+                };
+                listed.narrow(name);
+                Answer::Listed(listed)
+            }
             Self::Overview(name) => {
                 let mut groups = detector.groups();
                 groups.retain(|group| name.spans(&group.owner));

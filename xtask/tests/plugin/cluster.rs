@@ -23,6 +23,7 @@ esac
 echo "$*" >>"$HOME/execs"
 case "$*" in
   *"${DOWN:-none}"*) echo "error dialing backend" >&2; exit 1 ;;
+  *findings*pod/typo | *agent-[ac]*findings*pod/only-on-b) echo "kleak: no pod of that name is known on node x" >&2; exit 1 ;;
   *agent-a*"findings --output json --all"*) printf '{\n  "findings": [],\n  "notes": [\n    {"pod": "pool", "pids": [8]}\n  ]\n}\n' ;;
   *agent-b*"findings --output json --all"*) finding b web-7d9f6c5b8d-x2k4p | sed 's/^  ]$/  ],\n  "notes": []/' ;;
   *agent-b*"findings --output json"*) finding b web-7d9f6c5b8d-x2k4p ;;

@@ -46,6 +46,16 @@ fn with_all_the_notes_become_a_list_of_their_own_also_beside_an_agent_that_has_n
 
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
+fn a_name_is_an_error_only_if_no_agent_knows_it() {
+    let cluster = Cluster::with([]);
+    let it = cluster.plugin("findings only-on-b");
+    assert!(it.status == 0 && it.output.contains("Node b"), "{}{}", it.output, it.errors);
+    let it = cluster.plugin("findings typo");
+    assert!(it.status == 1 && it.errors.contains("no agent knows typo"), "{}{}", it.output, it.errors);
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_silent_agent_fails_the_command_and_hides_no_other_nodes_findings() {
     let mut cluster = Cluster::with([]);
     cluster.down = "agent-b";
