@@ -74,25 +74,6 @@ impl Selector {
         self.0.iter().all(|term| term.matches(&(term.field.read)(labels, workload)))
     }
 
-    /// Takes also one that can match nothing, as an earlier release did and may have recorded.
-    pub fn well_formed(text: &str) -> Result<Self, String> {
-        let mut terms: Vec<Term> = Vec::new();
-        for part in split(text).map(str::trim).filter(|part| !part.is_empty()) {
-            let term = Term::parse(part)?;
-            let name = term.field.name;
-            if terms.iter().any(|earlier| earlier.field.name == name) {
-                return Err(format!(
-                    "`{name}` is given twice; for either of two values write {name}={{a,b}}"
-                ));
-            }
-            terms.push(term);
-        }
-        if terms.is_empty() {
-            return Err("the selector is empty; write FIELD=GLOB, as in namespace=kube-system".into());
-        }
-        Ok(Self(terms))
-    }
-
     /// Whether some finding has such a kind, class and direction together.
     fn is_consistent(&self) -> bool {
         let (owner, to) = (Owner::default(), Destination::Unknown);
@@ -125,12 +106,21 @@ impl FromStr for Selector {
         if let Some(next) = split(text).find_map(second_field) {
             return Err(format!("a comma is missing before `{next}`; write FIELD=GLOB,FIELD=GLOB"));
         }
-        let selector = Self::well_formed(text)?;
-        for Term { field, text, .. } in &selector.0 {
-            if let Some(cause) = unmatchable::cause(field.name, text) {
-                return Err(format!("`{}={text}` can match nothing: {cause}", field.name));
+        let mut terms: Vec<Term> = Vec::new();
+        for part in split(text).map(str::trim).filter(|part| !part.is_empty()) {
+            let term = Term::parse(part)?;
+            let name = term.field.name;
+            if terms.iter().any(|earlier| earlier.field.name == name) {
+                return Err(format!(
+                    "`{name}` is given twice; for either of two values write {name}={{a,b}}"
+                ));
             }
+            terms.push(term);
         }
+        if terms.is_empty() {
+            return Err("the selector is empty; write FIELD=GLOB, as in namespace=kube-system".into());
+        }
+        let selector = Self(terms);
         if !selector.is_consistent() {
             return Err("it can match nothing: no finding has that kind, class and direction together".into());
         }
@@ -190,6 +180,9 @@ impl Term {
         let glob = GlobBuilder::new(&pattern).backslash_escape(true).build();
         let glob =
             glob.map_err(|error| format!("`{value}` is not a glob: {}", error.kind()))?.compile_matcher();
+        if let Some(cause) = unmatchable::cause(field.name, &pattern, &glob) {
+            return Err(format!("`{}={text}` can match nothing: {cause}", field.name));
+        }
         let term = Self { field, text, glob };
         if !choices.is_empty() && !choices.iter().any(|choice| term.matches(choice)) {
             return Err(format!("no {} is called `{value}`; there are {}", field.name, choices.join(", ")));
