@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     cluster::{self, Cluster, Reporter},
-    export::{GoroutineSeries, Metrics, PassReport},
+    export::{GoroutineSeries, Metrics, PassReport, StrandedSeries},
     findings::{self, Detector},
     goroutines::Worker,
     growth::UNUSED_AFTER,
@@ -228,7 +228,8 @@ impl Monitor {
             &detector.kinds.goroutines,
             observation.at.saturating_sub(detector.settings().window),
         );
-        PassReport { observation, findings, muted, with_finding, goroutines, usage, armed, began }
+        let stranded = StrandedSeries::new(detector, detector.stranded());
+        PassReport { observation, findings, muted, with_finding, goroutines, stranded, usage, armed, began }
     }
 }
 

@@ -4,11 +4,18 @@ use std::collections::BTreeMap;
 
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
-use super::family::{Labels, family, group_labels};
+use super::{
+    family::{Labels, family, group_labels},
+    stranded::StrandedSeries,
+};
 use crate::{findings::FindingKind, report::Finding};
 
 /// `muted` has the number of open findings that are muted, by namespace and kind. `findings` has the others.
-pub fn families(findings: &[Finding], muted: &BTreeMap<(String, FindingKind), u32>) -> [MetricFamily; 4] {
+pub fn families(
+    findings: &[Finding],
+    muted: &BTreeMap<(String, FindingKind), u32>,
+    stranded: &StrandedSeries,
+) -> [MetricFamily; 4] {
     fn labels<'a>(finding: &'a Finding, last: (&'static str, &'a str)) -> Labels<'a> {
         let mut labels = group_labels(&finding.owner, &finding.direction, &finding.destination);
         labels.extend([("kind", finding.kind.as_str()), last]);
@@ -28,29 +35,34 @@ pub fn families(findings: &[Finding], muted: &BTreeMap<(String, FindingKind), u3
         family("kleak_finding", "1 while a finding is open.", GAUGE, open),
         family(
             "kleak_finding_exhaustion_seconds",
-            "Forecast, by the fitted growth, until the process is out of descriptors, or of ports to the destination.",
+            "Forecast, by the fitted growth, until the process is out of descriptors, threads, or ports to the destination. 0 for a full server.",
             GAUGE,
             forecasts,
         ),
         family(
             "kleak_workload_info",
-            "1 for each container with an open finding that is not muted.",
+            "1 for each container with stranded sockets, or an open finding that is not muted.",
             GAUGE,
-            workloads(findings),
+            workloads(findings, stranded),
         ),
         family("kleak_muted_findings", "Open findings that --ignore or an annotation mutes.", GAUGE, muted),
     ]
 }
 
 /// Alerts join on the container, which fails if it has two series. So its newest finding speaks for all.
-fn workloads(findings: &[Finding]) -> impl Iterator<Item = (Labels<'_>, f64)> {
-    let mut of_pods: Vec<_> = findings.iter().filter(|finding| !finding.owner.pod.is_empty()).collect();
-    of_pods.sort_by_key(|finding| (&finding.since, &finding.image));
-    let by_container: BTreeMap<_, _> = of_pods
-        .into_iter()
-        .map(|it| ((&it.owner.namespace, &it.owner.pod, &it.owner.container), it))
+fn workloads<'a>(
+    findings: &'a [Finding],
+    stranded: &'a StrandedSeries,
+) -> impl Iterator<Item = (Labels<'a>, f64)> {
+    let mut findings: Vec<_> = findings.iter().collect();
+    findings.sort_by_key(|finding| (&finding.since, &finding.image));
+    let all = (stranded.workloads().map(|(owner, it)| (owner, [&it.name, &it.kind, &it.image])))
+        .chain(findings.into_iter().map(|it| (&it.owner, [&it.workload, &it.workload_kind, &it.image])));
+    let by_container: BTreeMap<_, _> = all
+        .filter(|(owner, _)| !owner.pod.is_empty())
+        .map(|(owner, workload)| ((&owner.namespace, &owner.pod, &owner.container), (owner, workload)))
         .collect();
-    by_container.into_values().map(|Finding { owner, workload, workload_kind, image, .. }| {
+    by_container.into_values().map(|(owner, [workload, workload_kind, image])| {
         let labels = vec![
             ("namespace", owner.namespace.as_str()),
             ("pod", &owner.pod),
@@ -84,7 +96,9 @@ mod tests {
             [("db-0", "a", "2027", "db:2"), ("db-0", "b", "2026", "db:1"), ("", "host", "2026", "")]
                 .map(finding);
         let muted = BTreeMap::from([(("ops".to_owned(), FindingKind::Churn), 2)]);
-        let text = TextEncoder::new().encode_to_string(&families(&findings, &muted)[2..]).unwrap();
+        let text = TextEncoder::new()
+            .encode_to_string(&families(&findings, &muted, &StrandedSeries::default())[2..])
+            .unwrap();
         assert_eq!(
             text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>(),
             [

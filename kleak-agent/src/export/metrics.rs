@@ -26,6 +26,7 @@ use super::{
     goroutines::GoroutineSeries,
     sampling::SampledPods,
     series::Series,
+    stranded::StrandedSeries,
 };
 use crate::{
     findings::{self, FindingKind},
@@ -42,6 +43,8 @@ const OWN_SERIES: usize = 50;
 const GOROUTINE_SHARE: usize = 10;
 /// One in this many is for the descriptors by type: 2,000 by default, or about 300 process names.
 const DESCRIPTOR_SHARE: usize = 5;
+/// One in this many can have stranded sockets: 400 by default. They and their workloads use the room kept for findings.
+const STRANDED_SHARE: usize = 25;
 /// The census loop is taken for wedged when it is this much later than three intervals.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -55,6 +58,7 @@ pub struct PassReport<'a> {
     /// The groups of `findings`.
     pub with_finding: FxHashSet<GroupKey>,
     pub goroutines: GoroutineSeries,
+    pub stranded: StrandedSeries,
     pub usage: Usage,
     /// How many processes are being traced.
     pub armed: usize,
@@ -66,6 +70,7 @@ pub struct Metrics {
     patience: Duration,
     goroutine_budget: usize,
     descriptor_budget: usize,
+    stranded_budget: usize,
     started: Instant,
     state: Mutex<State>,
 }
@@ -76,7 +81,8 @@ struct State {
     muted: BTreeMap<(String, FindingKind), u32>,
     goroutines: GoroutineSeries,
     descriptors: DescriptorSeries,
-    /// The series of those two that found no room.
+    stranded: StrandedSeries,
+    /// The series of those three that found no room.
     cut: u64,
     sampled: SampledPods,
     usage: Usage,
@@ -113,6 +119,7 @@ impl Metrics {
             patience: settings.interval * 3 + GRACE,
             goroutine_budget,
             descriptor_budget,
+            stranded_budget: max_series / STRANDED_SHARE,
             started: Instant::now(),
             state: Mutex::new(State {
                 series,
@@ -120,6 +127,7 @@ impl Metrics {
                 muted: BTreeMap::new(),
                 goroutines: GoroutineSeries::default(),
                 descriptors: DescriptorSeries::default(),
+                stranded: StrandedSeries::default(),
                 cut: 0,
                 sampled: SampledPods::default(),
                 usage: Usage::default(),
@@ -145,6 +153,8 @@ impl Metrics {
         let descriptor_budget = self.descriptor_budget - state.sampled.series();
         state.descriptors = DescriptorSeries::new(&report.observation.processes, descriptor_budget);
         state.cut += (state.goroutines.limit(self.goroutine_budget) + state.descriptors.cut) as u64;
+        state.stranded = report.stranded;
+        state.cut += state.stranded.limit(self.stranded_budget) as u64;
         state.usage = report.usage;
         state.usage.dropped.push(("series", state.series.dropped + state.cut));
         let number = state.last.map_or(1, |last| last.number + 1);
@@ -202,8 +212,9 @@ impl Metrics {
             write(family(metric.name, metric.help, metric.kind(), samples))?;
             first += metric.series.len();
         }
-        super::findings::families(&state.findings, &state.muted)
+        super::findings::families(&state.findings, &state.muted, &state.stranded)
             .into_iter()
+            .chain([state.stranded.family()])
             .chain(state.descriptors.families())
             .chain(state.goroutines.families())
             .chain([state.sampled.family()])

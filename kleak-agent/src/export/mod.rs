@@ -9,9 +9,11 @@ pub mod http;
 mod metrics;
 mod sampling;
 mod series;
+mod stranded;
 
 pub use goroutines::GoroutineSeries;
 pub use metrics::{Metrics, PassReport};
 
 #[cfg(test)]
 mod tests;
+pub use stranded::StrandedSeries;
