@@ -17,7 +17,7 @@ use crate::{
         full_server::evidence::Occupant,
         limits::evidence::Forecast,
         seen::Seen,
-        symptoms::track::MAX_PIDS,
+        symptoms::track::first_pids,
         threads,
     },
     naming::{Destination, GroupKey, Owner},
@@ -37,6 +37,9 @@ pub struct Candidate {
     pub size: u32,
     /// The processes to blame.
     pub pids: Vec<u32>,
+    /// How many more processes there are than `pids` lists.
+    #[serde(default)]
+    pub more_pids: usize,
     pub sockets: Option<Sockets>,
     /// Of outbound sockets that have leaked.
     pub provenance: Option<Box<Provenance>>,
@@ -97,6 +100,8 @@ pub enum Pace {
 pub struct Note {
     pub about: About,
     pub pids: Vec<u32>,
+    /// How many more processes there are than `pids` lists.
+    pub more_pids: usize,
     pub count: u32,
     pub is_growing: bool,
     pub reason: Reason,
@@ -165,6 +170,7 @@ impl Candidate {
             evidence: evidence.into(),
             size: 0,
             pids: Vec::new(),
+            more_pids: 0,
             sockets: None,
             provenance: None,
             companions: Vec::new(),
@@ -178,12 +184,14 @@ impl Candidate {
     /// Makes it about these sockets, and blames their holders.
     pub fn holding(self, sockets: Sockets, history: Vec<Point>) -> Self {
         let pids = sockets.holders.iter().map(|(pid, _)| *pid).collect();
-        Self { size: sockets.states.total(), pids, sockets: Some(sockets), history, ..self }
+        let more_pids = sockets.more_holders;
+        Self { size: sockets.states.total(), pids, more_pids, sockets: Some(sockets), history, ..self }
     }
 
     /// Blames processes, whatever they hold.
     pub fn blaming(self, size: u32, pids: impl IntoIterator<Item = u32>) -> Self {
-        Self { size, pids: pids.into_iter().take(MAX_PIDS).collect(), ..self }
+        let (pids, more_pids) = first_pids(pids);
+        Self { size, pids, more_pids, ..self }
     }
 
     /// Whether it is about the population of this side and place. One that remembers no place is about them all.
@@ -201,7 +209,14 @@ impl Candidate {
     }
 
     pub fn demoted(self, reason: Reason) -> Note {
-        Note { about: self.about, pids: self.pids, count: self.size, is_growing: self.pace.is_some(), reason }
+        Note {
+            about: self.about,
+            pids: self.pids,
+            more_pids: self.more_pids,
+            count: self.size,
+            is_growing: self.pace.is_some(),
+            reason,
+        }
     }
 }
 

@@ -238,6 +238,7 @@ impl StoredFinding {
         }
         if candidate.pids.is_empty() {
             candidate.pids = std::mem::take(&mut self.latest.candidate.pids);
+            candidate.more_pids = self.latest.candidate.more_pids;
         }
         if !candidate.history.is_empty() {
             self.history = std::mem::take(&mut candidate.history);

@@ -21,6 +21,8 @@ pub struct GroupSummary {
     pub direction: Direction,
     pub destination: String,
     pub pids: Vec<u32>,
+    /// How many more processes there are than `pids` lists.
+    pub more_pids: usize,
     /// Only the states that have any socket, as for `stale`.
     pub sockets: BTreeMap<SocketState, u32>,
     pub stale: BTreeMap<SocketState, u32>,

@@ -49,6 +49,7 @@ pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
         direction,
         destination,
         pids: candidate.pids.clone(),
+        more_pids: candidate.more_pids,
         since: timestamp(stored.opened_at),
         summary: match forecast.nearest().filter(|_| about.kind != FindingKind::Exhausted) {
             Some((left, resource)) => {
@@ -64,7 +65,7 @@ pub fn finding(stored: &StoredFinding, node: &str) -> Finding {
     }
 }
 
-pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candidate::Note) -> Note {
+pub fn note(candidate::Note { about, pids, more_pids, count, is_growing, reason }: &candidate::Note) -> Note {
     let noun = match about.kind {
         FindingKind::Goroutines => "goroutine",
         FindingKind::Threads => "thread",
@@ -119,6 +120,7 @@ pub fn note(candidate::Note { about, pids, count, is_growing, reason }: &candida
         direction,
         destination,
         pids: pids.clone(),
+        more_pids: *more_pids,
         summary,
         reason,
     }

@@ -30,6 +30,9 @@ pub struct Finding {
     pub direction: String,
     pub destination: String,
     pub pids: Vec<u32>,
+    /// How many more processes there are than `pids` lists.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_pids: usize,
     /// When it opened, in RFC 3339.
     pub since: String,
     pub summary: String,
@@ -57,6 +60,9 @@ pub struct Note {
     pub direction: String,
     pub destination: String,
     pub pids: Vec<u32>,
+    /// How many more processes there are than `pids` lists.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_pids: usize,
     pub summary: String,
     pub reason: String,
 }
@@ -86,4 +92,9 @@ impl ClearReason {
             Self::LevelledOff => "levelled_off",
         }
     }
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+pub fn is_zero(count: &usize) -> bool {
+    *count == 0
 }

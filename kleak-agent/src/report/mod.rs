@@ -14,5 +14,5 @@ mod tests;
 pub use answers::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target};
 pub use describe::{changes, finding, timestamp};
 pub use evidence::Evidence;
-pub use finding::{Change, Finding, Note};
+pub use finding::{Change, Finding, Note, is_zero};
 pub use queries::urgency;

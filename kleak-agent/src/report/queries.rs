@@ -182,6 +182,7 @@ impl Detector {
             direction: key.direction,
             destination: key.destination.to_string(),
             pids: Vec::new(),
+            more_pids: 0,
             sockets: tally.sockets.to_map(),
             stale: tally.stale.to_map(),
             events: Events::default(),
@@ -195,6 +196,7 @@ impl Detector {
         let step = track.count.known().min(SPARKLINE_SPAN) / f32::from(SPARKLINE);
         GroupSummary {
             pids: track.pids.clone(),
+            more_pids: track.more_pids,
             events: track.events,
             accept_queue: track.listener.map(|(_, queue)| queue),
             sparkline: (0..SPARKLINE)

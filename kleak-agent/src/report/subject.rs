@@ -127,9 +127,9 @@ impl Part {
             Self::Small(sockets) => format!("this one holds only {sockets} of them"),
             Self::Unknown => "kleak does not know whether this one has a part in it".to_owned(),
         };
-        let Finding { kind, owner, direction, destination, pids, summary, .. } = finding();
+        let Finding { kind, owner, direction, destination, pids, more_pids, summary, .. } = finding();
         let reason = format!("that is a finding about pid {}, of the same name; {part}", pids.first()?);
-        Some(Note { kind, owner, direction, destination, pids, summary, reason })
+        Some(Note { kind, owner, direction, destination, pids, more_pids, summary, reason })
     }
 }
 
@@ -214,6 +214,18 @@ mod tests {
             "{:?}",
             healthy.notes
         );
+    }
+
+    #[test]
+    fn processes_beyond_those_that_are_listed_are_counted() {
+        let mut scene = Scene::new().roomy();
+        for pid in 100..200 {
+            scene = namesake(scene, pid, -9.0).steady(0.0..4.0, 10.0, Connection { pid, ..HELD });
+        }
+        let detector = scene.run(4.0).detector;
+        let (finding, group) = (&detector.findings()[0], &detector.groups()[0]);
+        assert_eq!([finding.pids.len() + finding.more_pids, group.pids.len() + group.more_pids], [100; 2]);
+        assert!(crate::view::prose::pids(&group.pids, group.more_pids).ends_with("+99"));
     }
 
     #[test]

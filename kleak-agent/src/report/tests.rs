@@ -25,6 +25,7 @@ fn the_keys_of_a_finding_are_those_listed() {
     });
     let mut stored = detector.unwrap().store.open().next().unwrap().clone();
     (stored.workload.kind, stored.workload.image) = ("Deployment".into(), "shop:2".into());
+    stored.latest.candidate.more_pids = 1;
     (stored.muted, stored.cleared) = (true, Some((Duration::ZERO, ClearReason::Recovered)));
     let origin =
         Origin { frame: Frame::unknown(), sockets: 1, role: Role::Opened, stack: vec![Frame::unknown()] };

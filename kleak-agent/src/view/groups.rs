@@ -75,7 +75,7 @@ pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Table {
             unit,
             container.to_owned().into(),
             group.owner.process.clone().into(),
-            prose::pids(&group.pids).into(),
+            prose::pids(&group.pids, group.more_pids).into(),
             direction.into(),
             group.destination.clone().into(),
             Span::styled(count, if class.is_some() { ink } else { style::PLAIN }),
@@ -130,16 +130,19 @@ pub fn worst_first(groups: &mut [GroupSummary], findings: &[Finding]) {
 
 /// Gives a row to each process with a finding or a note about all of it: those have no group, and it may have no socket.
 pub fn add_whole_processes(groups: &mut Vec<GroupSummary>, findings: &[Finding], notes: &[Note]) {
-    let findings = findings.iter().map(|it| (&it.owner, &it.destination, &it.pids, Some(it.kind)));
-    let notes = notes.iter().map(|it| (&it.owner, &it.destination, &it.pids, None));
+    let findings =
+        findings.iter().map(|it| (&it.owner, &it.destination, (&it.pids, it.more_pids), Some(it.kind)));
+    let notes = notes.iter().map(|it| (&it.owner, &it.destination, (&it.pids, it.more_pids), None));
     let mut rows = BTreeMap::new();
-    for (owner, _, pids, kind) in findings.chain(notes).filter(|(_, destination, ..)| destination.is_empty())
+    for (owner, _, (pids, more_pids), kind) in
+        findings.chain(notes).filter(|(_, destination, ..)| destination.is_empty())
     {
         let row = rows.entry(owner).or_insert_with(|| GroupSummary {
             owner: owner.clone(),
             direction: Direction::Outbound,
             destination: String::new(),
             pids: pids.clone(),
+            more_pids,
             sockets: BTreeMap::new(),
             stale: BTreeMap::new(),
             events: Events::default(),

@@ -60,12 +60,12 @@ pub fn age(timestamp: &str, now: Duration) -> String {
     text::duration(Duration::from_secs(now.saturating_sub(then).as_secs().max(1)))
 }
 
-/// `4711`, or `4711+3` for it and three more.
-pub fn pids(pids: &[u32]) -> String {
+/// `4711`, or `4711+3` for it and three more. `unlisted` counts the processes that `pids` leaves out.
+pub fn pids(pids: &[u32], unlisted: usize) -> String {
     match pids {
         [] => String::new(),
         [only] => only.to_string(),
-        [first, rest @ ..] => format!("{first}+{}", rest.len()),
+        [first, rest @ ..] => format!("{first}+{}", rest.len() + unlisted),
     }
 }
 
@@ -97,7 +97,9 @@ pub fn shorten(text: &str, width: usize) -> String {
     }
     let Some(room) = width.checked_sub(1) else { return String::new() };
     let tail = take(text.chars().rev(), room / 2);
-    take(text.chars(), room - room / 2).into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+    // An accent whose letter was cut would sit on the ellipsis.
+    let tail = tail.into_iter().rev().skip_while(|it| unicode_width::UnicodeWidthChar::width(*it) == Some(0));
+    take(text.chars(), room - room / 2).into_iter().chain(['…']).chain(tail).collect()
 }
 
 #[cfg(test)]
@@ -108,6 +110,7 @@ mod tests {
     fn shortening_keeps_both_ends_and_counts_wide_characters_twice() {
         assert_eq!(shorten("shop/checkout-7d9f-x2k4p", 14), "shop/ch…-x2k4p");
         assert_eq!(shorten("日本語のプロセス", 8), "日本…ス");
+        assert_eq!(shorten("re\u{301}sume\u{301}-1", 5), "re\u{301}…-1");
         assert_eq!(shorten("short", 5), "short");
     }
 

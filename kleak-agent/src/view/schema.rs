@@ -90,14 +90,16 @@ struct Group<'a> {
     direction: Direction,
     destination: &'a str,
     pids: &'a [u32],
+    #[serde(skip_serializing_if = "crate::report::is_zero")]
+    more_pids: usize,
     sockets: &'a BTreeMap<SocketState, u32>,
     stale: &'a BTreeMap<SocketState, u32>,
 }
 
 impl<'a> Group<'a> {
     fn new(group: &'a GroupSummary) -> Self {
-        let GroupSummary { owner, direction, destination, pids, sockets, stale, .. } = group;
-        Self { owner, direction: *direction, destination, pids, sockets, stale }
+        let GroupSummary { owner, direction, destination, pids, more_pids, sockets, stale, .. } = group;
+        Self { owner, direction: *direction, destination, pids, more_pids: *more_pids, sockets, stale }
     }
 }
 

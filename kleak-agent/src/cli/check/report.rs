@@ -208,7 +208,7 @@ impl Report {
         let row = |it: &LeftOpen| {
             let names = [
                 it.owner.process.clone(),
-                prose::pids(&it.pids),
+                prose::pids(&it.pids, 0),
                 it.direction.as_str().into(),
                 it.destination.clone(),
             ];

@@ -135,7 +135,7 @@ fn footer(state: &State, width: usize) -> Vec<Line<'static>> {
         group.owner.container.clone(),
         group.owner.unit.clone(),
         group.owner.process.clone(),
-        prose::pids(&group.pids),
+        prose::pids(&group.pids, group.more_pids),
         group.destination.clone(),
         findings.clone().next().map(prose::workload).unwrap_or_default(),
         findings.clone().next().map(|finding| finding.image.clone()).unwrap_or_default(),

@@ -55,9 +55,11 @@ pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option
     };
     let sockets: Vec<_> = sockets.iter().filter(|held| is_growing || held.is_unused()).collect();
     let kind = FindingKind::of_pile(commonest(&sockets));
-    let (_, holders) = heaviest(sockets.iter().map(|held| (held.socket.pid, held.socket.weight)), MAX_PIDS);
+    let (processes, holders) =
+        heaviest(sockets.iter().map(|held| (held.socket.pid, held.socket.weight)), MAX_PIDS);
     Some(Note {
         about: about(view, *side, kind, &sockets),
+        more_pids: processes - holders.len(),
         pids: holders.into_iter().map(|(pid, _)| pid).collect(),
         count: if is_growing { all } else { unused },
         is_growing,

@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     findings::candidate::Candidate,
-    kinds::symptoms::track::MAX_PIDS,
     naming::{Group, GroupKey, Owner},
     observation::Observation,
     snapshot::{Direction, Endpoint, Socket},
@@ -53,7 +52,7 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
     }
 }
 
-/// The inbound group on this node that has the other ends of these outbound sockets, and the pids that hold those.
+/// The inbound group on this node that has the other ends of these outbound sockets, and its pids, the listener first.
 pub fn server_of<'a, 'b>(
     observation: &'a Observation,
     sockets: impl Iterator<Item = &'b Socket>,
@@ -66,10 +65,10 @@ pub fn server_of<'a, 'b>(
         .map(|group| (group.sockets.iter().filter(is_other_end).count(), group))
         .max_by_key(|(ends, _)| *ends);
     let (_, server) = server.filter(|(ends, _)| *ends > 0)?;
-    let pids = server.listener.map(|(pid, _)| pid).into_iter().chain(
-        most_common(server.sockets.iter().map(|it| it.pid), MAX_PIDS - 1).1.into_iter().map(|(pid, _)| pid),
-    );
-    Some((server, pids.collect::<BTreeSet<_>>().into_iter().collect()))
+    let listener = server.listener.map(|(pid, _)| pid);
+    let holders: BTreeSet<_> =
+        server.sockets.iter().map(|it| it.pid).filter(|pid| Some(*pid) != listener).collect();
+    Some((server, listener.into_iter().chain(holders).collect()))
 }
 
 /// The ends without the client's port, and the network namespace for loopback, of which each has its own.

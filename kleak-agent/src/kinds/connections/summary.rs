@@ -26,6 +26,9 @@ pub struct Sockets {
     pub states: StateCounts,
     /// Each process with its number of them, most first.
     pub holders: Vec<(u32, u32)>,
+    /// How many more processes hold some than `holders` lists.
+    #[serde(default)]
+    pub more_holders: usize,
     pub samples: Vec<Socket>,
     /// How many addresses they lead to or come from, and those with the most.
     pub peer_count: usize,
@@ -55,8 +58,11 @@ impl Sockets {
             let traced = evenly_spaced(sockets.clone().filter(|socket| address(socket) == peer), TRACED);
             Peer { address: peer, sockets: count, traced: traced.copied().collect(), holder: None }
         };
+        let (processes, holders) =
+            heaviest(sockets.clone().map(|socket| (socket.pid, socket.weight)), MAX_PIDS);
         Self {
-            holders: heaviest(sockets.clone().map(|socket| (socket.pid, socket.weight)), MAX_PIDS).1,
+            more_holders: processes - holders.len(),
+            holders,
             peers: top.into_iter().map(peer).collect(),
             samples: evenly_spaced(sockets, MAX_SAMPLES).copied().collect(),
             peer_count,

@@ -26,7 +26,7 @@ use crate::{
             headroom::{Gauge, HEADING_FOR_LIMIT},
         },
         seen::Seen,
-        symptoms::track::MAX_PIDS,
+        symptoms::track::first_pids,
     },
     snapshot::DescriptorType,
 };
@@ -74,9 +74,10 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
         }
         let explained = views.filter_map(|view| Some((view.explained()?.1, view)));
         if let Some((excuse, view)) = explained.max_by_key(|(_, view)| view.population.all.count()) {
-            let (pids, count) = (view.pids(HORIZON), view.population.held(&view.population.all));
+            let ((pids, more_pids), count) =
+                (first_pids(view.pids(HORIZON)), view.population.held(&view.population.all));
             let reason = Reason::Descriptors(view.kind, excuse);
-            proposals.notes.push(Note { about, pids, count, is_growing: true, reason });
+            proposals.notes.push(Note { about, pids, more_pids, count, is_growing: true, reason });
         }
     }
 }
@@ -226,7 +227,7 @@ impl TypeView<'_> {
     fn pids(&self, age: Windows) -> Vec<u32> {
         let holders = self.population.holders.iter().map(|(pid, _)| *pid);
         let has_grown = |pid| self.context.gauge(pid).is_some_and(|gauge| gauge.floor.risen(&(0.0..age)) > 0);
-        let grown: Vec<_> = holders.clone().filter(|pid| has_grown(*pid)).take(MAX_PIDS).collect();
+        let grown: Vec<_> = holders.clone().filter(|pid| has_grown(*pid)).collect();
         if grown.is_empty() { holders.take(1).collect() } else { grown }
     }
 

@@ -212,6 +212,7 @@ impl Judged<'_> {
             proposals.notes.push(Note {
                 about: self.about(),
                 pids: vec![pid],
+                more_pids: 0,
                 count,
                 is_growing: false,
                 reason,

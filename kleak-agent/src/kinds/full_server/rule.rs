@@ -19,6 +19,7 @@ use crate::{
         context::Context,
         limits::evidence::Forecast,
         seen::Seen,
+        symptoms::track::first_pids,
     },
     naming::{Group, GroupKey},
     snapshot::{Direction, Socket, SocketState},
@@ -206,7 +207,7 @@ impl FullServer<'_> {
     /// Where the server is on this node: a note on it that lists who fills it.
     pub fn note(&self, context: &Context) -> Option<Note> {
         let theirs = self.clients.iter().flat_map(|(key, _)| self.sockets(key));
-        let (server, pids) = other_ends::server_of(context.observation, theirs)?;
+        let (server, holders) = other_ends::server_of(context.observation, theirs)?;
         let unused_ms = context.clock.millis(UNUSED_AFTER);
         let occupant = |(key, _): &(&GroupKey, _)| Occupant {
             owner: key.owner.clone(),
@@ -221,6 +222,14 @@ impl FullServer<'_> {
             Some((Direction::Inbound, server.key.destination.clone())),
             FindingKind::Exhausted,
         );
-        Some(Note { about, pids, count: server.size(), is_growing: false, reason: Reason::Full(occupants) })
+        let (pids, more_pids) = first_pids(holders);
+        Some(Note {
+            about,
+            pids,
+            more_pids,
+            count: server.size(),
+            is_growing: false,
+            reason: Reason::Full(occupants),
+        })
     }
 }

@@ -99,7 +99,14 @@ impl Goroutines {
                 states.clone().filter(|(_, it)| it.follows_connections).map(|(track, _)| track.count()).sum();
             if explained > 0 {
                 let (about, pids, reason) = (about(&process.owner), vec![id.pid], Reason::FollowsConnections);
-                proposals.notes.push(Note { about, pids, count: explained, is_growing: true, reason });
+                proposals.notes.push(Note {
+                    about,
+                    pids,
+                    more_pids: 0,
+                    count: explained,
+                    is_growing: true,
+                    reason,
+                });
             }
             let leaking: Vec<_> = states
                 .filter_map(|(track, state)| Some((leaking(clock, *id, track, state.sign?), track)))

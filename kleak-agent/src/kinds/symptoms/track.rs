@@ -36,6 +36,9 @@ pub struct Track {
     pub tally: Tally,
     pub listener: Option<(u32, AcceptQueue)>,
     pub pids: Vec<u32>,
+    /// How many more processes there are than `pids` lists.
+    #[serde(default)]
+    pub more_pids: usize,
     pub samples: Vec<Socket>,
     /// Since the track began.
     pub events: Events,
@@ -66,6 +69,7 @@ impl Track {
             tally: Tally::default(),
             listener: None,
             pids: Vec::new(),
+            more_pids: 0,
             samples: Vec::new(),
             events: Events::default(),
             absent: 0.0,
@@ -152,16 +156,24 @@ impl Track {
         }
         self.pids.clear();
         let actors = groups.iter().flat_map(|group| &group.events).map(|(id, _)| id.pid);
-        let mut previous = 0;
+        let (mut previous, mut unlisted) = (0, rustc_hash::FxHashSet::default());
         for pid in sockets.map(|socket| socket.pid).chain(self.listener.map(|(pid, _)| pid)).chain(actors) {
             if std::mem::replace(&mut previous, pid) != pid && pid != 0 && !self.pids.contains(&pid) {
-                self.pids.push(pid);
-                if self.pids.len() == MAX_PIDS {
-                    break;
+                if self.pids.len() < MAX_PIDS {
+                    self.pids.push(pid);
+                } else {
+                    unlisted.insert(pid);
                 }
             }
         }
+        self.more_pids = unlisted.len();
     }
+}
+
+/// The first [`MAX_PIDS`] of these distinct pids, and how many more there are.
+pub fn first_pids(pids: impl IntoIterator<Item = u32>) -> (Vec<u32>, usize) {
+    let mut pids = pids.into_iter();
+    (pids.by_ref().take(MAX_PIDS).collect(), pids.count())
 }
 
 /// Up to `limit` of the items, at even steps.

@@ -83,6 +83,7 @@ pub fn evaluate(
             proposals.notes.extend(excuse.map(|excuse| Note {
                 about: about(&process.owner),
                 pids: vec![id.pid],
+                more_pids: 0,
                 count: track.all.count(),
                 is_growing: true,
                 reason: Reason::Threads(excuse),

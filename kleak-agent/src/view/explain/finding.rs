@@ -75,6 +75,9 @@ fn facts(detail: &FindingDetail, now: Duration, scope: Scope) -> Section {
 
     let pids: Vec<_> = finding.pids.iter().map(u32::to_string).collect();
     let mut holder = format!("{}, pid {}", finding.owner.process, pids.join(", "));
+    if finding.more_pids > 0 {
+        holder = format!("{holder} and {} more", finding.more_pids);
+    }
     for (place, name) in [("container", &finding.owner.container), ("unit", &finding.owner.unit)] {
         if !name.is_empty() {
             holder = format!("{holder}, in {place} {name}");
