@@ -48,7 +48,7 @@ fn scrape(name: &str) -> String {
         muted: [(("shop".into(), FindingKind::Churn), 1)].into(),
         with_finding: FxHashSet::default(),
         goroutines: GoroutineSeries::new(&detector.kinds.goroutines, Duration::ZERO),
-        stranded: StrandedSeries::new(&detector, last.groups.iter().map(|group| (&group.key, 1))),
+        stranded: StrandedSeries::new(&detector, detector.stranded()),
         usage: Usage { maps: vec![("sockets", 1, 2)], dropped: Vec::new() },
         armed: 0,
         began: Instant::now(),
