@@ -21,7 +21,7 @@ pub fn run() -> Result<()> {
         &test::install,
         &|| vm::install(host, &[Kernel::of_debian(host), &Kernel::NEWER].concat()).map(drop),
         &|| cluster::install().map(drop),
-        &|| e2e::programs::install(Build::new("kubeexec", go::OLDEST)).map(drop),
+        &|| e2e::programs::add_servers(&e2e::programs::install(Build::new("kubeexec", go::OLDEST))?),
         &lint::install,
         &other_releases,
     ])

@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod database;
 mod events;
 mod goroutines;
 mod healthy;
@@ -31,6 +32,7 @@ const INSTALLATION: &[Stage] = &[
         release::the_last_release_finds_the_lasting_leak
             => release::a_bad_selector_fails_the_upgrade_before_anything_changes
             => release::the_upgrade_runs_the_new_binary_and_keeps_the_finding_and_its_report,
+        database::postgresql_runs_behind_a_service,
     ],
     stage![
         access::the_default_token_is_refused_a_pod,
@@ -66,7 +68,9 @@ const CASES: &[Stage] = &[
     stage![upgrade::open_findings_and_their_alerts_outlast_an_upgrade],
     stage![
         goroutines::counts_agree_with_the_api_servers_and_the_kubelets_own,
-        goroutines::spdystreams_stranded_goroutines_are_found,
+        // The database's many findings use up the node's allowance of Events, so they come after the last awaited one.
+        goroutines::spdystreams_stranded_goroutines_are_found
+            => database::six_replicas_fill_it_and_one_critical_alert_names_them_and_not_the_bystander,
         leaks::descriptors_are_counted_after_ss_has_lost_them,
         upgrade::the_upgrade_has_not_delayed_the_slow_leaks_finding,
         shop::an_annotation_mutes_one_replica_within_a_window
@@ -90,7 +94,7 @@ pub fn run(binary: Option<PathBuf>, only: &[String]) -> Result<()> {
         ensure!(cases.any(|case| stages::is_chosen(case, word)), "no case has {:?} in its name", word[0]);
     }
     let programs = programs::install(go::Build::new("kubeexec", go::OLDEST))?;
-    programs::add_prometheus(&programs)?;
+    programs::add_servers(&programs)?;
     programs::lint()?;
     let binary = binary.map_or_else(build::statically_linked, Ok)?;
     let image = image::kleak(&[(Architecture::HOST, binary)], image::DEFAULT_TAG)?;

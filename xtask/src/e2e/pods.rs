@@ -45,6 +45,20 @@ pub fn pod(name: &str, script: &str) -> Value {
     })
 }
 
+/// Lets a pod see a file or folder of the node, under the same path.
+pub fn mount(pod: &mut Value, name: &str, path: &Path) {
+    add_volume(pod, json!({"name": name, "hostPath": {"path": path}}), path);
+}
+
+/// Mounts any volume at `path`. One that the node shares is read-only.
+pub fn add_volume(pod: &mut Value, volume: Value, path: &Path) {
+    let mount =
+        json!({"name": volume["name"], "mountPath": path, "readOnly": volume["hostPath"].is_object()});
+    for (list, item) in [("/spec/volumes", volume), ("/spec/containers/0/volumeMounts", mount)] {
+        pod.pointer_mut(list).and_then(Value::as_array_mut).expect("every pod here has volumes").push(item);
+    }
+}
+
 /// A script that holds one connection open.
 pub fn holder(address: &str, port: u16) -> String {
     format!("while true; do sleep 1000d | nc {address} {port}; sleep 1; done")
@@ -69,6 +83,26 @@ pub fn start(pod: &Value) -> Result<()> {
     kubectl(&format!("wait --for=condition=Ready --timeout={}s pod/{name}", PATIENCE.as_secs())).map(drop)
 }
 
+/// Creates or changes a Deployment of such pods, and waits until all are ready.
+pub fn roll_out(namespace: &str, pod: &Value, replicas: usize) -> Result<()> {
+    let (name, labels) = (pod["metadata"]["name"].as_str().unwrap_or_default(), &pod["metadata"]["labels"]);
+    apply(&json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod["spec"]},
+        },
+    }))?;
+    kubectl(&format!(
+        "--namespace {namespace} rollout status deploy/{name} --timeout={}s",
+        PATIENCE.as_secs()
+    ))
+    .map(drop)
+}
+
 /// Creates the pod `stuck`, whose container never starts, so that every `exec` in it fails.
 pub fn start_stuck() -> Result<()> {
     let mut stuck = pod("stuck", "");
@@ -91,12 +125,17 @@ pub fn serve(name: &str, cluster_ip: &str) -> Result<()> {
 /// The same, with any script that listens on port 8080.
 pub fn serve_with(name: &str, cluster_ip: &str, script: &str) -> Result<()> {
     start(&pod(name, script))?;
+    expose(name, cluster_ip, 80, 8080)
+}
+
+/// Gives a pod a Service of the same name, and waits until that accepts a connection.
+pub fn expose(name: &str, cluster_ip: &str, port: u16, pods_port: u16) -> Result<()> {
     apply(&json!({
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": {"name": name},
-        "spec": {"clusterIP": cluster_ip, "selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]},
+        "spec": {"clusterIP": cluster_ip, "selector": {"app": name}, "ports": [{"port": port, "targetPort": pods_port}]},
     }))?;
-    let address = format!("{cluster_ip}:80").parse()?;
+    let address = format!("{cluster_ip}:{port}").parse()?;
     eventually(PATIENCE, || Ok(TcpStream::connect_timeout(&address, Duration::from_secs(1))?)).map(drop)
 }

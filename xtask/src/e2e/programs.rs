@@ -32,8 +32,10 @@ pub fn install(kubeexec: go::Build) -> Result<PathBuf> {
     Ok(programs)
 }
 
-/// Adds `prometheus` to that folder.
-pub fn add_prometheus(programs: &Path) -> Result<()> {
+/// Adds `prometheus` to that folder, and `postgresql`, which also has a Python with a driver.
+pub fn add_servers(programs: &Path) -> Result<()> {
+    let postgresql = tools::conda("postgresql-16-pg8000", &["postgresql=16", "pg8000=1.31", "python=3.12"])?;
+    Command::new("ln").arg("-sfn").arg(postgresql).arg(programs.join("postgresql")).run()?;
     Command::new("ln").arg("-sf").arg(tools::prometheus("prometheus")?).arg(programs).run()
 }
 

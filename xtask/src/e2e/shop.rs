@@ -34,19 +34,7 @@ fn roll_out(image: &str, ending: &str) -> Result<()> {
         .read()?;
     let mut pod = pods::pod("checkout", &pods::fetcher(CATALOG, 80, Duration::from_millis(400), ending));
     pod["spec"]["containers"][0]["image"] = image.into();
-    let labels = &pod["metadata"]["labels"];
-    pods::apply(&json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": "checkout", "namespace": "shop"},
-        "spec": {
-            "replicas": REPLICAS,
-            "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": pod["spec"]},
-        },
-    }))?;
-    kubectl(&format!("--namespace shop rollout status deploy/checkout --timeout={}s", PATIENCE.as_secs()))
-        .map(drop)
+    pods::roll_out("shop", &pod, REPLICAS)
 }
 
 fn replicas() -> Result<Vec<String>> {
