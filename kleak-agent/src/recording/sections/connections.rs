@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Reading, Section, Writing,
     columns::{self, Columns},
+    section::{Reading, Section, Writing},
 };
 use crate::{
     naming::{self, GroupKey},

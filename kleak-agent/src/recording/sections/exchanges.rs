@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Section, Writing};
+use super::section::{Reading, Section, Writing};
 use crate::{
     observation::Observation,
     recording::limits::List,

@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Section, Writing, unsupported::StoredUnsupported};
+use super::{
+    section::{Reading, Section, Writing},
+    unsupported::StoredUnsupported,
+};
 use crate::{
     goroutines::{self, Cohort},
     observation::Observation,

@@ -13,23 +13,25 @@ mod goroutines;
 mod orphans;
 mod processes;
 mod sample;
+mod section;
 mod streams;
 mod threads;
 mod tracing;
 mod unsupported;
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
-use serde::{Serialize, de::DeserializeOwned};
+use anyhow::Result;
 
 pub use self::{
-    connections::Connections, descriptors::Descriptors, goroutines::Goroutines, processes::Processes,
-    sample::Sample, tracing::Tracing,
+    connections::Connections,
+    descriptors::Descriptors,
+    goroutines::Goroutines,
+    processes::Processes,
+    sample::Sample,
+    section::{Reading, Section, Writing},
+    tracing::Tracing,
 };
 use super::record::{self, Record};
-use crate::{naming::Owner, observation::Observation};
+use crate::observation::Observation;
 
 /// In the order in which they are restored. A section may add to what an earlier one has made.
 pub const SECTIONS: &[Entry] = &[
@@ -44,16 +46,6 @@ pub const SECTIONS: &[Entry] = &[
     Entry::of::<threads::Threads>(),
     Entry::of::<Tracing>(),
 ];
-
-/// The stored form of one part of an observation.
-pub trait Section: Serialize + DeserializeOwned {
-    const NAME: &str;
-
-    fn new(observation: &Observation, writing: &mut Writing) -> Result<Self>;
-
-    /// Adds itself to `observation`. A recording that lacks the section leaves that part at its default.
-    fn restore(self, observation: &mut Observation, reading: &Reading) -> Result<()>;
-}
 
 /// How to write and read one [`Section`].
 pub struct Entry {
@@ -71,42 +63,5 @@ impl Entry {
                 record.get::<S>(S::NAME)?.map_or(Ok(()), |section| section.restore(observation, reading))
             },
         }
-    }
-}
-
-/// What the sections of one census share while they are written.
-pub struct Writing<'a> {
-    /// The observation that was recorded last.
-    pub previous: &'a Observation,
-    /// Every owner that a section has named so far.
-    pub owners: Vec<Arc<Owner>>,
-    indexes: FxHashMap<Arc<Owner>, usize>,
-}
-
-impl<'a> Writing<'a> {
-    pub fn new(previous: &'a Observation) -> Self {
-        Self { previous, owners: Vec::new(), indexes: FxHashMap::default() }
-    }
-
-    /// The number that stands for `owner` in this census.
-    pub fn index(&mut self, owner: &Arc<Owner>) -> usize {
-        *self.indexes.entry(owner.clone()).or_insert_with(|| {
-            self.owners.push(owner.clone());
-            self.owners.len() - 1
-        })
-    }
-}
-
-/// What the sections of one census share while they are read.
-pub struct Reading<'a> {
-    /// The observation that was read last.
-    pub previous: &'a Observation,
-    pub owners: Vec<Arc<Owner>>,
-}
-
-impl Reading<'_> {
-    /// The reverse of [`Writing::index`].
-    pub fn owner(&self, index: usize) -> Result<Arc<Owner>> {
-        self.owners.get(index).cloned().context("an owner is missing")
     }
 }

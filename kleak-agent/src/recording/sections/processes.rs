@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Section, Writing};
+use super::section::{Reading, Section, Writing};
 use crate::{
     observation::Observation,
     recording::limits::{self, List},

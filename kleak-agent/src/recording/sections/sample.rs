@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Section, Writing};
+use super::section::{Reading, Section, Writing};
 use crate::{observation::Observation, recording::limits::List};
 
 /// No machine has the memory for more, and sums of counts stay far from overflowing.

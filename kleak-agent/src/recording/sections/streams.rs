@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Section, Writing};
+use super::section::{Reading, Section, Writing};
 use crate::{
     goroutines::{self, StreamConnection},
     observation::Observation,

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use kleak_common::thread::MAX_WATCHED;
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Section, Writing};
+use super::section::{Reading, Section, Writing};
 use crate::{
     observation::Observation,
     recording::limits::{List, Name},

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Section, Writing, unsupported::StoredUnsupported};
+use super::{
+    section::{Reading, Section, Writing},
+    unsupported::StoredUnsupported,
+};
 use crate::{
     observation::Observation,
     recording::limits::{List, Name},
