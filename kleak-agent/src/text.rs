@@ -19,12 +19,10 @@ pub fn plain(name: &[u8]) -> String {
 
 fn is_shown(character: char, previous: Option<char>) -> bool {
     match character {
-        // That includes quotes and the backslash, which `escape_debug` would escape.
-        ' '..='~' => true,
+        // `escape_debug` would escape quotes, the backslash and spaces of other widths, which Japanese file names have.
+        ' '..='~' | '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => true,
         // Persian and the Indic scripts spell words with the zero-width joiners, and emoji are built with one.
         '\u{200c}' | '\u{200d}' => previous.is_some_and(|previous| !previous.is_ascii()),
-        // Spaces of other widths, as in Japanese file names.
-        '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => true,
         // A string's `escape_debug` keeps an accent or a vowel sign that has a letter to sit on. That of a `char` does not.
         _ => {
             let pair: String = previous.into_iter().chain([character]).collect();

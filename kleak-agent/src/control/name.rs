@@ -402,9 +402,11 @@ mod tests {
         let unit =
             Arc::new(Owner { unit: "sync.service".into(), process: "python3".into(), ..Owner::default() });
         let mut detector = None;
-        corpus::read(&corpus::case("dogstatsd-client-per-request"), |settings, _, observation| {
+        corpus::read(corpus::case("dogstatsd-client-per-request"), |settings, _, observation| {
             let mut processes = observation.processes.clone();
-            processes.values_mut().for_each(|(owner, _)| *owner = unit.clone());
+            for (owner, _) in processes.values_mut() {
+                *owner = unit.clone();
+            }
             let on_host = Observation { at: observation.at, processes, ..Observation::default() };
             detector.get_or_insert_with(|| Detector::new(settings.clone())).evaluate(&on_host);
         });
