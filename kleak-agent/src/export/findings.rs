@@ -87,7 +87,7 @@ mod tests {
         let finding = |(pod, process, since, image)| {
             serde_json::from_value(json!({
                 "kind": "dead_fd", "class": "leak", "node": "n", "namespace": "shop", "pod": pod, "container": "app",
-                "process": process, "direction": "", "destination": "", "pids": [], "since": since, "summary": "",
+                "unit": "", "process": process, "direction": "", "destination": "", "pids": [], "since": since, "summary": "",
                 "evidence": {}, "workload": "db", "workload_kind": "StatefulSet", "image": image,
             }))
             .unwrap()

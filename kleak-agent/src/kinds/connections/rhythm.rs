@@ -81,7 +81,7 @@ impl Rhythm {
         let is_within = |factor: f32, other: Windows| gap < other * factor && other < gap * factor;
         self.is_periodic = is_within(SAME_PERIOD, last) || is_within(SAME_PERIOD, before);
 
-        let is_command = sizes.is_some_and(|(sent, answer)| sent > answer + COMMAND_BYTES);
+        let is_command = sizes.is_some_and(|(sent, answer)| sent.saturating_sub(answer) > COMMAND_BYTES);
         // A ping is answered at once. A blocking command waits for its answer, and may time out like clockwork.
         let is_slow = std::mem::take(&mut self.had_late_answer);
         let is_blocking = is_command && is_slow;

@@ -183,8 +183,9 @@ mod tests {
         let details = findings.iter().map(|(kind, class, reason)| {
             let finding = json!({
                 "kind": kind, "class": class, "cleared": reason.map(|reason| json!({"at": "", "reason": reason})),
-                "node": "", "namespace": "", "pod": "", "container": "", "process": "", "direction": "",
-                "destination": "", "pids": [], "since": "", "summary": "", "evidence": {},
+                "node": "", "namespace": "", "pod": "", "container": "", "unit": "", "process": "", "direction": "",
+                "destination": "", "pids": [], "since": "", "summary": "", "evidence": {}, "workload": "",
+                "workload_kind": "", "image": "",
             });
             serde_json::from_value(json!({"finding": finding, "history": [], "samples": [], "processes": []})).unwrap()
         });

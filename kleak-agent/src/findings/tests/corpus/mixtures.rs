@@ -71,6 +71,11 @@ impl Part {
         Self { case, censuses }
     }
 
+    /// A part of the same length without sockets.
+    fn nothing(&self) -> Self {
+        Self { case: self.case, censuses: vec![Vec::new(); self.censuses.len()] }
+    }
+
     /// Whether it gains dozens of inbound connections, and no outbound ones for them.
     fn fills_up(&self) -> bool {
         let count = |groups: &[Group], direction| -> usize {
@@ -237,19 +242,23 @@ fn a_healthy_recording_stays_quiet_as_six_replicas_that_start_one_after_the_othe
 #[test]
 fn a_leak_is_found_beside_anything_healthy_but_a_server_that_fills_up() {
     let (healthy, leaks) = &*PARTS;
-    let deadline = |leak: &Part| leak.case.leaks.iter().find(|it| it.pod == leak.case.subject).unwrap().by;
-    let pairs = leaks.iter().flat_map(|leak| healthy.iter().map(move |other| (leak, other)));
+    // A sum has no descriptor limit. A ramp that is found early for being near its limit is due when it is found alone.
+    let deadlines = in_parallel(leaks, |leak| {
+        let by = leak.case.leaks.iter().find(|it| it.pod == leak.case.subject).unwrap().by;
+        first_leak(&play(leak, &leak.nothing())).map_or(by, |alone| alone.max(by))
+    });
+    let pairs =
+        leaks.iter().zip(deadlines).flat_map(|(leak, by)| healthy.iter().map(move |it| (leak, it, by)));
     // A sum that ends before the leak is due shows nothing.
-    let pairs: Vec<_> = pairs
-        .filter(|(leak, other)| other.censuses.len() as f64 > deadline(leak) * f64::from(CENSUSES))
-        .collect();
-    let times = in_parallel(&pairs, |(leak, other)| first_leak(&play(leak, other)));
+    let pairs: Vec<_> =
+        pairs.filter(|(_, other, by)| other.censuses.len() as f64 > by * f64::from(CENSUSES)).collect();
+    let times = in_parallel(&pairs, |(leak, other, _)| first_leak(&play(leak, other)));
     let (mut missed, mut late) = (Vec::new(), 0);
-    for ((leak, other), time) in pairs.iter().zip(times) {
+    for ((leak, other, by), time) in pairs.iter().zip(times) {
         let name = format!("{} + {}", leak.case.name, other.case.name);
         match time {
             None => missed.push((name, other.fills_up())),
-            Some(at) if at > deadline(leak) + 1.0 / f64::from(CENSUSES) => {
+            Some(at) if at > by + 1.0 / f64::from(CENSUSES) => {
                 println!("late, at {at:.2} W: {name}");
                 late += 1;
             }
@@ -287,8 +296,7 @@ fn the_fixed_informer_is_silent_at_any_size_and_would_not_be_with_the_bug() {
                     .extend((0..copies(round)).map(|copy| Socket { inode: round << 16 | copy, ..socket }));
             }
         }
-        let nothing = Part { censuses: vec![Vec::new(); censuses.len()], ..part };
-        play(&Part { censuses, ..part }, &nothing)
+        play(&Part { censuses, ..part }, &part.nothing())
     };
     scaled(|_| 200).is_silent();
     assert_eq!(scaled(|round| 1 << round.min(10)).kinds(), [FindingKind::Doubling]);

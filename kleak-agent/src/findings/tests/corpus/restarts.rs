@@ -50,13 +50,16 @@ fn replay_with_gaps(case: &Case) -> ([Outcome; 2], f64) {
 
 /// A leak that grows in steps can meet its rule for only a moment at first. If that falls in a downtime it is found at the
 /// next step, whatever the state holds. So the time to beat is that of an agent which only misses the same censuses.
+///
+/// Events cannot be counted while the agent is down, so a leak that rests on a full server waits for that long too.
 #[test]
-fn restarts_add_no_leak_clear_none_and_delay_none_by_more_than_two_censuses() {
+fn restarts_add_no_leak_clear_none_and_delay_none_by_more_than_two_censuses_or_the_downtime() {
     let wrong = in_parallel(&REPLAYS, |Replay { case, outcome, .. }| {
         let ([restarted, paused], step) = replay_with_gaps(case);
         let [steady, paused, restarted] = [outcome, &paused, &restarted].map(leaks);
         let is_alike = restarted.iter().map(|it| &it.0).eq(steady.iter().map(|it| &it.0));
-        let is_on_time = restarted.iter().zip(&paused).all(|(it, other)| it.1 <= other.1 + 2.5 * step);
+        let delay = (2.0 * step).max(DOWNTIME + step) + step / 2.0;
+        let is_on_time = restarted.iter().zip(&paused).all(|(it, other)| it.1 <= other.1 + delay);
         (!is_alike || !is_on_time).then(|| format!("{}: {restarted:.2?}, not {steady:.2?}", case.name))
     });
     let wrong: Vec<_> = wrong.into_iter().flatten().collect();
