@@ -10,7 +10,7 @@ use crate::{
     snapshot::Capture,
 };
 
-/// The longest pause in a pool's use fades over this long, and a longer one counts as this long.
+/// The longest pause in a pool's use fades over this much use, and a longer one counts as this long.
 const PAUSES_FADE: Windows = 1.0;
 /// A pool with spare connections comes back to them seldom, so that is remembered for longer.
 const RETURNS_FADE: Windows = 12.0;
@@ -97,10 +97,10 @@ impl Pool {
         let unbroken = if self.members.is_empty() { idle } else { self.silence + step };
         self.silence = if has_dialled { 0.0 } else { idle.min(unbroken) };
         if self.silence < step {
-            self.longest_pause = self.longest_pause.max((unbroken - self.silence).min(PAUSES_FADE));
+            let faded = self.longest_pause * (-step / PAUSES_FADE).exp();
+            self.longest_pause = faded.max((unbroken - self.silence).min(PAUSES_FADE));
             (self.uses, self.has_new_waiter) = (self.uses.saturating_add(1), false);
         }
-        self.longest_pause *= (-step / PAUSES_FADE).exp();
         let is_answered =
             |held: &&Held| held.usage.is_reused == Some(true) && held.activity.received.segments > 0;
         self.since_answer =
@@ -110,8 +110,11 @@ impl Pool {
         if self.silence < step {
             self.in_flight += (own as f32 - self.in_flight) * (step / PAUSES_FADE).min(1.0);
         }
-        self.waiting.record(step, load.map_or(0.0, |it| it.waiting as f32 - it.in_flight as f32));
-        self.elsewhere.record(step, load.map_or(0, |it| it.in_flight.saturating_sub(own)) as f32);
+        let (waiting, elsewhere) = load.map_or((0, 0), |it| (it.waiting, it.in_flight.saturating_sub(own)));
+        // Its own requests end when it falls silent. If no client waited for them, that must not look like a rise.
+        let waits_here = waiting as f32 - elsewhere as f32;
+        self.waiting.record(step, (waits_here - own as f32).max(waits_here.min(0.0)));
+        self.elsewhere.record(step, elsewhere as f32);
         self.has_new_waiter |= load.is_some_and(|it| it.newest_waiter < self.silence);
         self.follow_members(context, sockets);
     }

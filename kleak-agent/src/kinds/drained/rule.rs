@@ -24,7 +24,7 @@ use crate::{
 
 /// A pool is empty once it has been silent for this long, and for this many times its longest recent pause.
 const SILENT: Windows = 0.25;
-const UNUSUAL: f32 = 1.5;
+const UNUSUAL: f32 = 3.0;
 /// Clients that begin to wait later than this into its silence wait for something else.
 const LATEST: Windows = 2.0;
 /// A pool was in use if this many censuses found it so.
@@ -130,6 +130,8 @@ impl Judged<'_> {
         let pool @ Pool { silence, waiting, elsewhere, .. } = self.view.pool;
         if !(SILENT.max(UNUSUAL * pool.longest_pause)..LATEST).contains(silence)
             || pool.uses < IN_USE
+            // In a process that has only just started, the first clients are no rise.
+            || waiting.known() < silence + LASTING
             || !pool.has_new_waiter
             || self.view.sockets.iter().any(|held| held.awaits_server())
             // A sampled socket speaks for others only as far as they are all stale.
@@ -144,7 +146,13 @@ impl Judged<'_> {
         let first_loss =
             pool.members.iter().filter(|it| it.is_passed_over).map(|it| it.idle).fold(USUAL, f32::max);
         let usual = |series: &Series| median(series, *silence..first_loss.min(REMEMBERED));
-        let (usually_waiting, usually_elsewhere) = (usual(waiting)?, usual(elsewhere)?);
+        let (usually_elsewhere, now_elsewhere) = (usual(elsewhere)?, elsewhere.mean(0.0, *silence));
+        // Requests elsewhere that no client waits for put the level below zero. It is no rise when those end.
+        let mut usually_waiting = usual(waiting)?.max(-usually_elsewhere.min(now_elsewhere));
+        if !is_leak {
+            // This pool was at work until it stopped, so those who were waiting by then wait for something else.
+            usually_waiting = usually_waiting.max(waiting.mean(*silence, silence + SILENT));
+        }
         // Few censuses can find a short wait by chance.
         let by_chance = (2.0 * self.context.clock.step() / silence).sqrt();
         let rise = (MORE_WAITING + by_chance)
@@ -152,7 +160,7 @@ impl Judged<'_> {
             .max(STILL_WAITING * pool.in_flight);
         // With more requests in flight to another server, it is that one which the clients wait for.
         let is_empty = waiting.mean(0.0, *silence) >= usually_waiting + rise
-            && elsewhere.mean(0.0, *silence) < usually_elsewhere + MORE_WAITING.max(usually_elsewhere / 2.0);
+            && now_elsewhere < usually_elsewhere + MORE_WAITING.max(usually_elsewhere / 2.0);
         is_empty.then(|| self.candidate(&all, is_leak))
     }
 
@@ -236,13 +244,14 @@ impl Judged<'_> {
         }
     }
 
-    /// How many requests are unanswered, if the server used to answer and has not since half of them were sent.
+    /// How many requests are unanswered, if the server used to answer and has not since about the time that most
+    /// of them were sent. Requests that have waited for much longer are long polls.
     fn hung(&self) -> Option<u32> {
         let since_answer = self.view.pool.since_answer.filter(|since| *since >= SILENT)?;
         let unanswered = self.view.sockets.iter().copied().filter(|held| held.awaits_server());
         let waits = unanswered.clone().map(|held| self.context.clock.windows_in(held.socket.idle_ms));
         let is_hung =
-            waits.clone().filter(|wait| (LOST_AFTER..since_answer + LOST_AFTER).contains(wait)).count() * 2
+            waits.clone().filter(|wait| (LOST_AFTER..since_answer + LASTING).contains(wait)).count() * 2
                 > waits.count();
         is_hung.then(|| Held::count(unanswered))
     }

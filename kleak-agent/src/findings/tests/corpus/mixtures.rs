@@ -28,8 +28,8 @@ const WINDOW: Duration = Duration::from_mins(10);
 /// and to the fewest censuses that kleak allows.
 const CENSUSES: u32 = 16;
 /// The percentages of the leaks in sums that may be found late, and that may be missed.
-const MOST_LATE: usize = 7;
-const MOST_MISSED: usize = 6;
+const MOST_LATE: usize = 5;
+const MOST_MISSED: usize = 5;
 static SUM: LazyLock<Arc<Owner>> = LazyLock::new(|| owner("sum", "app"));
 const PROCESS: ProcessId = ProcessId { pid: PID, start: 0 };
 

@@ -32,7 +32,8 @@ impl Story {
             format!("{}: {}", subject.trim_end(), it.reason)
         });
         for note in notes.collect::<BTreeSet<_>>() {
-            if self.told.insert(note.clone()) {
+            // The first sentence is the reason. A later one may have figures, which change at every census.
+            if self.told.insert(note.split(". ").next().unwrap().to_owned()) {
                 writeln!(text, "{now:.2} notes {note}").unwrap();
             }
         }
