@@ -148,6 +148,8 @@ impl Toolchain {
                 .args(["install", "bpf-linker", "--locked", "--no-default-features", "--version", LINKER])
                 .args(["--features", &format!("llvm-{LLVM},no-llvm-linking"), "--root"])
                 .arg(folder)
+                // LLVM does its work, so optimising its own code would only take minutes.
+                .args(["--config=profile.release.opt-level=0", "--config=profile.release.debug=false"])
                 .env_remove("RUSTC_BOOTSTRAP")
                 .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
                 .run()
@@ -201,7 +203,12 @@ impl Toolchain {
         let built = target().join("bpf").join(TARGET).join("ebpf/libkleak_ebpf.so");
         let stripped = built.with_extension("stripped");
         let host = format!("lib/rustlib/{}-unknown-linux-gnu/bin/rust-objcopy", std::env::consts::ARCH);
-        Command::new(self.rust.sysroot.join(host)).arg("--strip-debug").args([&built, &stripped]).run()?;
+        // It needs the toolchain's LLVM, which is on the path only of what rustup has started.
+        Command::new(self.rust.sysroot.join(host))
+            .env("LD_LIBRARY_PATH", self.rust.sysroot.join("lib"))
+            .arg("--strip-debug")
+            .args([&built, &stripped])
+            .run()?;
         let object = fs::read(stripped)?;
         ensure!(
             !object.windows(MANGLED.len()).any(|bytes| bytes == MANGLED),
