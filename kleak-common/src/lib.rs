@@ -10,6 +10,7 @@ pub mod config;
 pub mod descriptor;
 mod event;
 pub mod field;
+pub mod java;
 pub mod maps;
 pub mod tcp;
 pub mod thread;

@@ -4,6 +4,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::java::JavaLayout;
+
 /// Processes that are armed at once.
 pub const MAX_ARMED: u32 = 64;
 /// Sockets that are followed at once.
@@ -14,7 +16,7 @@ pub const MAX_STACKS: u32 = 1 << 12;
 pub const STACKS_PER_PROCESS: u32 = MAX_STACKS / 2;
 /// Kinds of closed connection that are told apart between two readings.
 pub const MAX_CLOSED: u32 = 1 << 12;
-/// A frame of Go takes one, and a frame of Python two.
+/// A frame of Go or Java takes one, and a frame of Python two.
 pub const STACK_WORDS: usize = 64;
 
 /// In place of a stack's id: there has been nothing to capture.
@@ -32,7 +34,7 @@ pub struct Armed {
     pub start: u32,
     /// Tells this arming from an earlier one. Never 0.
     pub salt: u32,
-    /// [`Self::GO`], [`Self::PYTHON`], or 0 to capture no stack.
+    /// [`Self::GO`], [`Self::PYTHON`], [`Self::JAVA`], or 0 to capture no stack.
     pub runtime: u32,
     /// How many different stacks it has had.
     pub stacks: u32,
@@ -46,6 +48,8 @@ pub struct Armed {
     pub go: GoLayout,
     /// For [`Self::PYTHON`].
     pub python: PythonLayout,
+    /// For [`Self::JAVA`].
+    pub java: JavaLayout,
 }
 
 impl Armed {
@@ -53,6 +57,8 @@ impl Armed {
     pub const GO: u32 = 1;
     /// The interpreter's frames are a list.
     pub const PYTHON: u32 = 2;
+    /// Each frame's code gives its size.
+    pub const JAVA: u32 = 3;
 }
 
 /// Offsets in the Go runtime's structures, and in those of `net/http`.
@@ -148,7 +154,7 @@ pub struct RawStack {
     pub salt: u32,
     /// How many of the words count.
     pub length: u32,
-    /// Return addresses, or each frame's code object and instruction.
+    /// Return addresses, each frame's code object and instruction, or each [`crate::java::JavaPlace`].
     pub words: [u64; STACK_WORDS],
 }
 

@@ -13,6 +13,7 @@ pub mod ebpf;
 pub mod field;
 pub mod go;
 pub mod image;
+pub mod java;
 pub mod lab;
 pub mod licences;
 pub mod lint;

@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::Command};
 use anyhow::Result;
 
 use crate::{
-    field, go, python,
+    field, go, java, python,
     shell::{Run, root},
     suites, tools,
 };
@@ -23,6 +23,7 @@ pub fn run() -> Result<()> {
     Command::new(actionlint()?).arg(".github/workflows/release.yml").current_dir(root()).run()?;
     go::lint()?;
     python::lint(&python::shop())?;
+    java::shop()?;
     suites::lint()?;
     field::lint()
 }

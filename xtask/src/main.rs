@@ -33,7 +33,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Run the tests that need other releases of Go and Python, Node, pytest or kubectl
+    /// Run the tests that need other releases of Go and Python, Java, Node, pytest or kubectl
     Compat {
         /// Only the tests whose names contain this
         filter: Option<String>,

@@ -8,7 +8,7 @@ use crate::{
     architecture::Architecture,
     cluster, e2e,
     go::{self, Build},
-    lint, python,
+    java, lint, python,
     shell::side_by_side,
     test, tools,
     vm::{self, Kernel},
@@ -27,7 +27,7 @@ pub fn run() -> Result<()> {
     ])
 }
 
-/// The releases of Go, Python and Node that `cargo xtask compat` tries.
+/// The releases of Go, Python, Java and Node that `cargo xtask compat` tries.
 fn other_releases() -> Result<()> {
     for release in go::RELEASES {
         Build::new("parked", release).path()?;
@@ -35,8 +35,13 @@ fn other_releases() -> Result<()> {
     for release in python::RELEASES {
         python::interpreter(release)?;
     }
-    for release in [python::OLDEST, python::NEWEST] {
+    for release in python::WITH_LIBRARIES {
         python::with_libraries(release)?;
     }
+    python::with_servers()?;
+    for release in java::RELEASES {
+        java::launcher(release)?;
+    }
+    java::shop()?;
     tools::node().map(drop)
 }

@@ -15,9 +15,11 @@ use crate::{
 /// The oldest release that kleak reads.
 pub const OLDEST: &str = "3.9";
 /// The newest release that kleak reads.
-pub const NEWEST: &str = "3.14";
+pub const NEWEST: &str = "3.15";
 /// All that it reads.
-pub const RELEASES: [&str; 6] = [OLDEST, "3.10", "3.11", "3.12", "3.13", NEWEST];
+pub const RELEASES: [&str; 7] = [OLDEST, "3.10", "3.11", "3.12", "3.13", "3.14", NEWEST];
+/// The oldest and the newest for which the libraries of the tests come compiled.
+pub const WITH_LIBRARIES: [&str; 2] = [OLDEST, "3.14"];
 
 /// The machine's own.
 pub const DEBIAN: &str = "debian";
@@ -37,16 +39,34 @@ pub fn interpreter(release: &str) -> Result<PathBuf> {
     Ok(tools::conda(&format!("python-{release}"), &[&format!("python={release}")])?.join("bin/python3"))
 }
 
-/// The same in a virtual environment with the libraries. Its name follows them, so that a change installs a new one.
+/// The same in a virtual environment with the libraries.
 pub fn with_libraries(release: &str) -> Result<PathBuf> {
+    environment(release, &LIBRARIES)
+}
+
+/// An interpreter with `uwsgi` and `gunicorn` beside it, and with the last uvloop that sends from its loop.
+/// uWSGI is compiled against the shared `libpython`, as it is in an image.
+pub fn with_servers() -> Result<PathBuf> {
+    environment("3.13", &["gunicorn==27.0.1", "uvloop==0.22.1", "uwsgi==2.0.31"])
+}
+
+/// Its name follows the packages, so that a change installs a new one.
+fn environment(release: &str, packages: &[&str]) -> Result<PathBuf> {
     let base = interpreter(release)?;
     let inside = |folder: &Path| folder.join("bin/python3");
-    let name = format!("python-{release}-{}", LIBRARIES.join("-").replace("==", "-"));
+    let name = format!("python-{release}-{}", packages.join("-").replace("==", "-"));
     let folder = tools::cached(&name, |folder| {
         Command::new(&base).args(["-m", "venv", "--without-pip"]).arg(folder).read()?;
         let mut pip = Command::new(&base);
-        pip.args(["-m", "pip", "--python"]).arg(inside(folder)).args(["install", "--quiet"]);
-        pip.args(LIBRARIES).read().map(drop)
+        pip.args(["-m", "pip", "--python"]).arg(inside(folder)).args([
+            "install",
+            "--quiet",
+            "--no-cache-dir",
+        ]);
+        // A package that is compiled here has to find that interpreter's library.
+        let libraries = base.with_file_name("../lib").display().to_string();
+        pip.env("LDFLAGS", format!("-L{libraries} -Wl,-rpath,{libraries}")).env("CFLAGS", "-O0");
+        pip.args(packages).read().map(drop)
     })?;
     Ok(inside(&folder))
 }

@@ -95,7 +95,8 @@ impl Record {
 
 #[derive(Args)]
 pub struct Stacks {
-    /// Name the line of Go or Python code behind leaked connections; needs the ptrace capability
+    /// Name the line of Go, Python or Java behind leaked connections; needs the ptrace capability, with which `check`
+    /// always does
     #[arg(id = "stacks", long)]
     pub is_on: bool,
 }

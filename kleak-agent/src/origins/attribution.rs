@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::traces::TraceHistory;
+use super::{library, traces::TraceHistory};
 use crate::{
     kinds::connections::summary::most_common,
     snapshot::{Capture, Socket, Trace},
@@ -67,6 +67,8 @@ pub enum Unknown {
     NoCaller,
     /// No place has many of them.
     Spread,
+    /// Most were last used by this library, with none of the program's code on the stack.
+    Library(String),
 }
 
 /// What is typical of some connections.
@@ -269,13 +271,27 @@ impl<'a> Attribution<'a> {
         origins.sort_by_key(|origin| Reverse(origin.sockets));
         let verdict = match () {
             () if traced < least => Err(Unknown::TooFew),
-            () if named * 2 <= traced => Err(Unknown::NoCaller),
+            () if named * 2 <= traced => {
+                Err(self.library(traced).map_or(Unknown::NoCaller, Unknown::Library))
+            }
             () if origins.iter().map(|origin| origin.sockets).sum::<u32>() * 2 <= traced => {
                 Err(Unknown::Spread)
             }
             () => Ok(origins),
         };
         (traced, verdict)
+    }
+
+    /// The library that was alone on the last stack of most of the `traced` sockets.
+    fn library(&self, traced: u32) -> Option<String> {
+        let libraries = self.leaked.iter().filter_map(|trace| match trace.last_user {
+            Capture::Stack(id) => {
+                self.history.calls(id).filter(|calls| calls.iter().all(|call| !call.is_own))
+            }
+            _ => None,
+        });
+        let (library, sockets) = most_common(libraries.filter_map(library::of), 1).1.pop()?;
+        (sockets * 2 > traced).then(|| library.to_owned())
     }
 }
 

@@ -3,6 +3,7 @@
 //! `suspects` chooses the processes whose sockets are traced, `traces` keeps what was seen, and `attribution` blames a line.
 
 pub mod attribution;
+mod library;
 pub mod suspects;
 pub mod traces;
 pub mod words;

@@ -44,12 +44,13 @@ fn profile(Profile { sockets, sent, received, threads }: &Profile) -> ProfileEvi
 
 fn why(unknown: &Unknown) -> String {
     match unknown {
-        Unknown::NotAsked => "kleak runs without --stacks, which names the line in Go and Python".into(),
+        Unknown::NotAsked => "kleak runs without --stacks, which names the line in Go, Python and Java".into(),
         Unknown::Unsupported(obstacle) => format!("kleak cannot read the stacks of this process: {}", obstacle.detail),
         Unknown::TooFew => "too few of these sockets were opened or used since kleak began to follow the process, within its bounds".into(),
         Unknown::NoCaller => {
             "for most of them, none of the program's own code was found to have used them last, or to be alone in opening them".into()
         }
+        Unknown::Library(name) => format!("most were last used by {name}, with none of the program's own code on the stack"),
         Unknown::Spread => "they were last used in many places, and none stands out".into(),
     }
 }

@@ -6,8 +6,9 @@ use kleak_common::trace::{Armed, GoLayout};
 use rustc_hash::FxHashMap;
 
 use crate::symbols::{
-    Call, FileId, Image, Reason, Result, Run, Unsupported,
+    Call, DynamicSymbols, FileId, Image, Live, Reason, Result, Run, Unsupported,
     go::{self, Binary, Cache},
+    java::Machine,
     python::Interpreter,
 };
 
@@ -24,6 +25,7 @@ pub enum Program {
         names: Cache,
     },
     Python(Interpreter),
+    Java(Box<Machine>),
 }
 
 /// What is known of each executable: `None` if it is not Go.
@@ -44,8 +46,13 @@ impl Program {
         if let Some(executable) = known.0.entry(id).or_insert_with(parse).clone()? {
             return Ok(Self::Go { executable, file, names: Cache::default() });
         }
-        let interpreter = run.read(|memory| Interpreter::find(run, memory)).ok_or_else(ended)??;
-        interpreter.map(Self::Python).ok_or_else(|| Reason::Binary.because("it is neither Go nor Python"))
+        let executable = DynamicSymbols::of_executable(run, &file);
+        let find = |memory: &Live| match Interpreter::find(run, &executable, memory)? {
+            Some(interpreter) => Ok(Some(Self::Python(interpreter))),
+            None => Ok(Machine::find(run, memory)?.map(|machine| Self::Java(machine.into()))),
+        };
+        let program: Result<_> = run.read(find).ok_or_else(ended)?;
+        program?.ok_or_else(|| Reason::Binary.because("it is not Go, Python or a HotSpot JVM"))
     }
 
     /// Tells the kernel how to walk its stacks.
@@ -59,6 +66,7 @@ impl Program {
                 (armed.runtime, armed.go) = (Armed::GO, GoLayout { transport, ..*layout });
             }
             Self::Python(interpreter) => (armed.runtime, armed.python) = (Armed::PYTHON, interpreter.layout),
+            Self::Java(machine) => (armed.runtime, armed.java) = (Armed::JAVA, machine.layout),
         }
     }
 
@@ -74,6 +82,7 @@ impl Program {
             Self::Python(interpreter) => {
                 run.read(|memory| interpreter.calls(memory, words)).ok_or_else(ended)?
             }
+            Self::Java(machine) => run.read(|memory| machine.calls(memory, words)).ok_or_else(ended)?,
         }
     }
 }

@@ -27,13 +27,11 @@ impl Frame {
     /// As in `shop/audit.go:41 auditStock`.
     pub fn brief(&self) -> String {
         let start = self.file.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1);
+        // On the JVM, the file already gives the package and the class.
+        let class = self.file.rsplit_once('.').map_or("", |(stem, _)| stem).replace('/', ".") + ".";
         let function = self.short_function();
-        format!(
-            "{}:{} {}",
-            &self.file[start..],
-            self.line,
-            function.strip_prefix("main.").unwrap_or(function)
-        )
+        let function = [&class, "main."].iter().find_map(|it| function.strip_prefix(it)).unwrap_or(function);
+        format!("{}:{} {function}", &self.file[start..], self.line)
     }
 
     /// The function without the folders of its import path, as in `http.(*conn).serve`.

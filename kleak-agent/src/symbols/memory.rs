@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytemuck::Pod;
 use nix::{
     errno::Errno,
     sys::uio::{RemoteIoVec, process_vm_readv},
@@ -64,10 +65,25 @@ pub trait Memory {
         Ok(&buffer[..length])
     }
 
+    fn bytes(&self, start: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.fill(&[Span { start, length }], &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn value<T: Pod>(&self, start: u64) -> Result<T> {
+        let mut value = T::zeroed();
+        self.fill(&[Span { start, length: size_of::<T>() }], bytemuck::bytes_of_mut(&mut value))?;
+        Ok(value)
+    }
+
+    /// The member at `offset` of the structure at `base`.
+    fn member<T: Pod>(&self, base: u64, offset: u16) -> Result<T> {
+        self.value(base.wrapping_add(offset.into()))
+    }
+
     fn word(&self, start: u64) -> Result<u64> {
-        let mut word = [0; 8];
-        self.fill(&[Span { start, length: 8 }], &mut word)?;
-        Ok(u64::from_le_bytes(word))
+        self.value(start)
     }
 }
 

@@ -6,17 +6,20 @@
 mod bytes;
 #[cfg(test)]
 pub mod damage;
+mod dynamic;
 mod elf;
 mod frame;
 pub mod go;
 mod guard;
 mod image;
+pub mod java;
 mod memory;
 pub mod python;
 mod run;
 mod unsupported;
 
 pub use bytes::{Fields, at_most};
+pub use dynamic::DynamicSymbols;
 pub use elf::Architecture;
 pub use frame::{Call, Frame};
 pub use guard::{abort_on_other_panics, check_privilege, guarded};

@@ -2,7 +2,7 @@
 
 use kleak_common::trace::{GoLayout, STACK_WORDS};
 
-use super::stack::{Moment, Walk};
+use super::walk::{Moment, Walk};
 use crate::kernel::{Task, User};
 
 /// A worker's first function has its connection, or the wish for one, among this many words at the top of its stack.

@@ -1,8 +1,10 @@
 //! Follows the sockets of armed processes. The agent attaches these programs only while there is one.
 
 mod go;
+mod java;
 mod python;
 mod stack;
+mod walk;
 
 use aya_ebpf::{
     bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST},
@@ -17,7 +19,7 @@ use kleak_common::{
     trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, Trace, TraceEntry},
 };
 
-use self::stack::Moment;
+use self::walk::Moment;
 use crate::{
     kernel::{Object, Output, Socket, Task, Typed, Untyped, monotonic_ms},
     maps::{add, records, traces, value},

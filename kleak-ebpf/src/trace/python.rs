@@ -1,28 +1,16 @@
 //! The interpreter's frames of the running thread.
 
-use aya_ebpf::{macros::map, maps::Array};
-use kleak_common::{
-    field::Field,
-    trace::{PythonLayout, STACK_WORDS},
-};
+use kleak_common::trace::{PythonLayout, STACK_WORDS};
 
-use super::stack::Walk;
-use crate::{
-    kernel::{Object, Task, User},
-    maps::{scatter, value},
-};
+use super::walk::{Walk, known_thread};
+use crate::kernel::{Task, User};
 
 /// How far the list of threads is searched. The newest come first.
 const MAX_THREADS: usize = 512;
 /// A `pthread_t` is the thread pointer on x86-64, and lies this close below it on arm64.
 const DESCRIPTOR_BYTES: u64 = 4096;
-const CACHE_BITS: u32 = 10;
 /// From 3.14 a frame keeps flags in the pointer to its code.
 const POINTER_TAGS: u64 = 3;
-
-/// A thread, and the state that was last found for it. The thread pointer would not do: the next thread gets the same.
-#[map]
-static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(1 << CACHE_BITS, 0);
 
 #[inline(always)]
 pub fn walk(task: Task, layout: &PythonLayout, walk: &mut Walk) -> Option<()> {
@@ -46,22 +34,17 @@ pub fn walk(task: Task, layout: &PythonLayout, walk: &mut Walk) -> Option<()> {
 fn thread_state(task: Task, layout: &PythonLayout) -> Option<User> {
     let pointer = task.thread_pointer();
     let is_ours = |state: User| pointer.wrapping_sub(state.word(layout.thread_id)) < DESCRIPTOR_BYTES;
-    let tid = task.0.read::<u32>(Field::Tid).into();
-    let cached = value(THREAD_STATES.get_ptr_mut(scatter(tid, CACHE_BITS)))?;
-    let [owner, known] = *cached;
-    if owner == tid && is_ours(User(known)) {
-        return Some(User(known));
-    }
-    let mut state = User(layout.interpreters).follow(0).follow(layout.interpreter_threads);
-    for _ in 0..MAX_THREADS {
-        if state.0 == 0 {
-            break;
+    known_thread(task, is_ours, || {
+        let mut state = User(layout.interpreters).follow(0).follow(layout.interpreter_threads);
+        for _ in 0..MAX_THREADS {
+            if state.0 == 0 {
+                break;
+            }
+            if is_ours(state) {
+                return Some(state);
+            }
+            state = state.follow(layout.thread_next);
         }
-        if is_ours(state) {
-            *cached = [tid, state.0];
-            return Some(state);
-        }
-        state = state.follow(layout.thread_next);
-    }
-    None
+        None
+    })
 }

@@ -7,15 +7,21 @@ use aya_ebpf::{
 };
 use kleak_common::trace::{Armed, FAILED, MAX_STACKS, NO_STACK, RawStack, SKIPPED, STACKS_PER_PROCESS};
 
-use super::{go, python};
+use super::{
+    go, java, python,
+    walk::{Moment, Walk},
+};
 use crate::{
     kernel::{Task, captures_stacks},
-    maps::{MIX, add, value},
+    maps::{add, value},
 };
 
 /// At up to 10 µs each, a process then spends no more than 1.5% of a core on captures.
 const CAPTURES_PER_PERIOD: u32 = 150;
 const PERIOD_MS: u32 = 100;
+/// In the JVM a capture counts as so many, since its stacks are deep. One that fails has searched all the threads.
+const JAVA_CAPTURE: u32 = 2;
+const FAILED_JAVA_CAPTURE: u32 = 12;
 
 /// By id.
 #[map]
@@ -23,32 +29,6 @@ static STACKS: HashMap<u32, RawStack> = HashMap::with_max_entries(MAX_STACKS, BP
 /// One for each program, since one can preempt the other.
 #[map]
 static SCRATCH: PerCpuArray<RawStack> = PerCpuArray::with_max_entries(2, 0);
-
-#[derive(Clone, Copy)]
-pub enum Moment {
-    Dial,
-    /// Of a socket of this process, which need not be the one that runs.
-    Use {
-        pid: u32,
-    },
-}
-
-/// A stack as it is being walked.
-pub struct Walk {
-    stack: &'static mut RawStack,
-    hash: u64,
-}
-
-impl Walk {
-    /// The index is that of the caller's loop, so that the verifier knows its bound.
-    #[inline(always)]
-    pub fn set(&mut self, index: usize, word: u64) {
-        if let Some(place) = self.stack.words.get_mut(index) {
-            (*place, self.stack.length) = (word, index as u32 + 1);
-            self.hash = (self.hash.rotate_left(23) ^ word).wrapping_mul(MIX);
-        }
-    }
-}
 
 /// The id of the stack, or what stands in its place.
 #[inline(always)]
@@ -62,8 +42,13 @@ pub fn capture(task: Task, armed: &mut Armed, moment: Moment, now_ms: u32) -> u3
     if armed.captures >= CAPTURES_PER_PERIOD {
         return SKIPPED;
     }
-    armed.captures += 1;
-    walk(task, armed, moment).unwrap_or(FAILED)
+    let id = walk(task, armed, moment).unwrap_or(FAILED);
+    armed.captures += match (armed.runtime, id) {
+        (Armed::JAVA, FAILED) => FAILED_JAVA_CAPTURE,
+        (Armed::JAVA, _) => JAVA_CAPTURE,
+        _ => 1,
+    };
+    id
 }
 
 #[inline(always)]
@@ -76,10 +61,10 @@ fn walk(task: Task, armed: &mut Armed, moment: Moment) -> Option<u32> {
     let stack = value(SCRATCH.get_ptr_mut(matches!(moment, Moment::Dial).into()))?;
     (stack.salt, stack.length) = (armed.salt, 0);
     let mut walk = Walk { stack, hash: armed.salt.into() };
-    if armed.runtime == Armed::GO {
-        go::walk(task, &armed.go, moment, &mut walk)?;
-    } else {
-        python::walk(task, &armed.python, &mut walk)?;
+    match armed.runtime {
+        Armed::GO => go::walk(task, &armed.go, moment, &mut walk)?,
+        Armed::PYTHON => python::walk(task, &armed.python, &mut walk)?,
+        _ => java::walk(task, &armed.java, &mut walk)?,
     }
     // The top bit keeps it clear of the values that stand in for a stack.
     let id = (walk.hash >> 32) as u32 | 1 << 31;

@@ -29,7 +29,7 @@ const PERCENT_OF_A_CORE: f64 = 2.0;
 
 pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     let shop = Build::new("shop", NEWEST).path()?;
-    let interpreter = python::with_libraries(python::NEWEST)?;
+    let interpreter = python::with_libraries(python::WITH_LIBRARIES[1])?;
     let python = |module: &str| -> Vec<OsString> {
         let script = python::shop().join("main.py");
         vec![interpreter.clone().into(), "-B".into(), script.into(), module.into(), "send".into()]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::case::folder;
 use crate::{
-    go,
+    go, java,
     node::{eslint, npm},
     shell::{Run, target},
     tools,
@@ -18,25 +18,6 @@ use crate::{
 
 /// What the Node drivers can require.
 const NPM: &[&str] = &["ioredis@5.9.2", "mongodb@6.22.0", "mysql2@3.27.0", "pg@8.23.1", "ws@8.23.4"];
-
-/// What the Java drivers can import: Debian's package, and its jar in `/usr/share/java`.
-const JARS: &[(&str, &str)] = &[
-    ("libcommons-dbcp2-java", "commons-dbcp2"),
-    ("libcommons-logging-java", "commons-logging"),
-    ("libcommons-pool2-java", "commons-pool2"),
-    ("libhikaricp-java", "HikariCP"),
-    ("libhttpclient-java", "httpclient"),
-    ("libhttpcore-java", "httpcore"),
-    ("libnetty-java", "netty-buffer"),
-    ("libnetty-java", "netty-common"),
-    ("libnetty-java", "netty-resolver"),
-    ("libnetty-java", "netty-transport"),
-    ("libpostgresql-jdbc-java", "postgresql"),
-    ("libslf4j-java", "slf4j-api"),
-    ("libslf4j-java", "slf4j-nop"),
-    ("libtomcat10-embed-java", "tomcat10-embed-core"),
-    ("libtomcat10-java", "tomcat10-annotations-api"),
-];
 
 /// What the C drivers can link: Debian's package, and the library's name. Each links only those that it calls.
 const C_LIBRARIES: &[(&str, &str)] = &[("libcurl4-openssl-dev", "curl"), ("libhiredis-dev", "hiredis")];
@@ -48,8 +29,8 @@ pub fn variable(name: &str) -> Result<Option<String>> {
         ("c", program) => compile_c(&sources("c").join(format!("{program}.c")))?,
         ("node", "") => tools::node()?,
         ("node_modules", "") => node_modules()?,
-        ("java", "") => jdk("java")?,
-        ("classpath", "") => return compile_java().map(Some),
+        ("java", "") => java::launcher(java::OLDEST)?,
+        ("classpath", "") => return java::compile(&sources("java")).map(Some),
         _ => return Ok(None),
     };
     Ok(Some(path.display().to_string()))
@@ -58,7 +39,7 @@ pub fn variable(name: &str) -> Result<Option<String>> {
 /// Runs `ESLint`, and the compilers, whose warnings are errors. [`go::lint`] covers the Go drivers.
 pub fn lint() -> Result<()> {
     eslint(&sources("node"))?;
-    compile_java()?;
+    java::compile(&sources("java"))?;
     files("c")?.iter().try_for_each(|source| compile_c(source).map(drop))
 }
 
@@ -71,26 +52,6 @@ pub(super) fn go_build(program: &str) -> go::Build<'_> {
 fn node_modules() -> Result<PathBuf> {
     let name = format!("npm-{}", NPM.join("-").replace('/', "-"));
     Ok(tools::cached(&name, |folder| npm(folder)?.args(NPM).read().map(drop))?.join("node_modules"))
-}
-
-/// Compiles all Java drivers, and gives the class path that runs them.
-fn compile_java() -> Result<String> {
-    tools::apt(&JARS.iter().map(|(package, _)| *package).collect::<Vec<_>>())?;
-    let jars = JARS.iter().map(|(_, jar)| format!("/usr/share/java/{jar}.jar")).collect::<Vec<_>>().join(":");
-    let classes = output("java")?;
-    Command::new(jdk("javac")?)
-        // The manifests of Debian's jars name optional jars that are not installed, which `path` would report.
-        .args(["-Xlint:all,-path", "-Werror", "-classpath", &jars, "-d"])
-        .arg(&classes)
-        .args(files("java")?)
-        .run()?;
-    Ok(format!("{}:{jars}", classes.display()))
-}
-
-fn jdk(program: &str) -> Result<PathBuf> {
-    tools::apt(&["openjdk-17-jdk-headless"])?;
-    let architecture = Command::new("dpkg").arg("--print-architecture").read()?;
-    Ok(format!("/usr/lib/jvm/java-17-openjdk-{}/bin/{program}", architecture.trim()).into())
 }
 
 fn compile_c(source: &Path) -> Result<PathBuf> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xtask::{
     go::{self, Build},
-    python, vm,
+    java, python, vm,
 };
 
 /// A program and its arguments.
@@ -61,6 +61,23 @@ pub fn python(release: &str, mode: &str) -> Result<Words> {
 /// The Python shop with the module `with_LIBRARY`.
 pub fn python_with(release: &str, library: &str) -> Result<Words> {
     Ok(python_shop(&python::with_libraries(release)?, &python::shop(), library))
+}
+
+/// The Python shop's threads as the handlers of `uwsgi` or `gunicorn`.
+pub fn python_under(server: &str) -> Result<Words> {
+    let script = python::shop().join("served.py").display().to_string();
+    Ok(words(&python::with_servers()?, &["-B", &script, server, period()]))
+}
+
+pub fn python_on_uvloop() -> Result<Words> {
+    Ok(python_shop(&python::with_servers()?, &python::shop(), "uvloop"))
+}
+
+/// The Java shop in one of its modes.
+pub fn java(release: &str, flags: &[&str], mode: &str) -> Result<Words> {
+    let class_path = java::shop()?;
+    let rest = ["-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", &class_path, "shop.Shop", mode, period()];
+    Ok(words(&java::launcher(release)?, &[flags, &rest].concat()))
 }
 
 fn python_shop(interpreter: &Path, folder: &Path, mode: &str) -> Words {

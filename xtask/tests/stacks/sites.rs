@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 /// Compiled in, since a VM has no checkout.
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
+    ("shop/Audit.java", include_str!("../../java/shop/Audit.java")),
     ("shop/audit.go", include_str!("../../go/src/shop/audit.go")),
     ("shop/with_aiohttp.py", include_str!("../../python/shop/with_aiohttp.py")),
     ("shop/with_asyncio.py", include_str!("../../python/shop/with_asyncio.py")),
@@ -51,7 +52,11 @@ impl Site {
 }
 
 fn declared_function(line: &str) -> Option<&str> {
-    ["func ", "def ", "async def "].iter().find_map(|keyword| line.strip_prefix(keyword))?.split('(').next()
+    ["func ", "def ", "async def ", "  static void "]
+        .iter()
+        .find_map(|keyword| line.strip_prefix(keyword))?
+        .split('(')
+        .next()
 }
 
 /// What kleak should say about a leak.
@@ -63,8 +68,8 @@ pub enum Expected {
     Opened(&'static str),
     /// Any line in the function of this site, and no other function.
     Within(&'static str),
-    /// No name, and a reason.
-    Unknown,
+    /// No name, and a reason with these words.
+    Unknown(&'static str),
 }
 
 impl Expected {
@@ -101,8 +106,10 @@ impl Expected {
                 ensure!(origins.iter().all(|it| site.shares_function_with(it)), "a name is outside {site:?}");
                 return Ok(());
             }
-            Self::Unknown => {
+            Self::Unknown(words) => {
                 ensure!(evidence.get("origins").is_none(), "it has a name");
+                let reason = evidence["origin_unknown"].as_str().unwrap_or_default();
+                ensure!(reason.contains(words), "the reason lacks {words:?}");
                 return Ok(());
             }
         };
@@ -121,7 +128,7 @@ impl Expected {
         Ok(match self {
             Self::LastUsed(name) => Some(format!("last used at {}", Site::named(name)?.text())),
             Self::Opened(name) => Some(format!("opened at {}", Site::named(name)?.text())),
-            Self::Within(_) | Self::Unknown => None,
+            Self::Within(_) | Self::Unknown(_) => None,
         })
     }
 }

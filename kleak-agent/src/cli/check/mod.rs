@@ -35,7 +35,7 @@ use crate::{
     findings::FindingKind,
     kernel::requirements,
     monitor::Monitor,
-    text,
+    symbols, text,
     view::{self, Screen},
 };
 
@@ -76,7 +76,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
     settings.record.clone_from(&args.record.path);
     args.record.keep_apart(&[("--report", args.report.as_deref())])?;
-    (settings.is_check, settings.stacks) = (true, args.stacks.is_on);
+    // It reads only the user's own command, so it needs no asking. The flag makes a missing capability an error.
+    (settings.is_check, settings.stacks) =
+        (true, args.stacks.is_on || symbols::check_privilege("--stacks").is_ok());
     let (rules, goroutines) = (settings.findings.clone(), settings.goroutines);
     let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
     if fail_on.contains(&FindingKind::Goroutines) && !goroutines {

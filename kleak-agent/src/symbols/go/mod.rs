@@ -18,7 +18,7 @@ use std::fs::File;
 use functions::{Call, Functions};
 pub use http2::Http2;
 pub use names::{Cache, Symbols};
-pub use role::Role;
+pub use role::{Role, dependency};
 pub use runtime::GoroutineList;
 pub use stacks::{Stacks, layout as stack_layout};
 pub use types::Layout;

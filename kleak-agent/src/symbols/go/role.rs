@@ -32,9 +32,8 @@ pub enum Role {
 
 impl Role {
     pub fn of(function: &str) -> Self {
-        let name_start = function.rfind('/').map_or(0, |slash| slash + 1);
-        let name = function[name_start..].split('.').next().unwrap_or_default();
-        let package = &function[..name_start + name.len()];
+        let package = package(function);
+        let name = package.rsplit('/').next().unwrap_or_default();
         let root = package.split('/').next().unwrap_or_default();
         let is_glue = function.starts_with("sync.runtime_") || function.contains("._Cfunc_");
         if package == "runtime" || root == "internal" || is_glue {
@@ -48,6 +47,17 @@ impl Role {
             Self::Program
         }
     }
+}
+
+/// The import path in a function's name.
+fn package(function: &str) -> &str {
+    let name_start = function.rfind('/').map_or(0, |slash| slash + 1);
+    &function[..function[name_start..].find('.').map_or(function.len(), |dot| name_start + dot)]
+}
+
+/// The import path of a function outside the standard library, up to its internal packages.
+pub fn dependency(function: &str) -> Option<&str> {
+    package(function).split("/internal/").next().filter(|_| Role::of(function) == Role::Program)
 }
 
 /// Whether `runtime.NumGoroutine` leaves out a goroutine that starts here (`runtime.isSystemGoroutine`).

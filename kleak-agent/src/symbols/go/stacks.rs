@@ -1,13 +1,9 @@
 //! What the kernel needs to capture a Go program's stacks, and the frames of those that it has captured.
 
-use std::ops::Range;
-
 use kleak_common::trace::GoLayout;
 
 use super::{Binary, Role, Symbols, code, types::Struct};
 use crate::symbols::{Call, Frame, Image, Reason, Result, at_most};
-
-const TRANSPORT: &[u8] = b"net/http.(*Transport).";
 
 /// A type, and a function that allocates it and so refers to its description.
 #[derive(Clone, Copy)]
@@ -32,21 +28,20 @@ const DEPENDENCY_PATHS: [&str; 3] = ["@v", "/vendor/", "/usr/share/gocode/"];
 
 /// With the linker's addresses. A program without `http.Transport` has an empty range for it.
 pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
-    let is_wanted = |name: &[u8]| {
-        name.starts_with(TRANSPORT) || ALLOCATIONS.iter().any(|it| it.function.as_bytes() == name)
-    };
+    let is_wanted = |name: &[u8]| ALLOCATIONS.iter().any(|it| it.function.as_bytes() == name);
     let functions = binary.functions.named(image, is_wanted)?;
+    let code_of = |Allocation { function, .. }| {
+        let code = functions.iter().find(|(found, _)| found == function.as_bytes()).map(|(_, code)| code);
+        code.ok_or_else(|| Reason::Binary.because(format!("it lacks the function {function}")))
+    };
     let allocated = |allocation: Allocation| {
-        let Allocation { of_type, function: allocator } = allocation;
-        let code = functions.iter().find(|(found, _)| found == allocator.as_bytes()).map(|(_, code)| code);
-        let code =
-            code.ok_or_else(|| Reason::Binary.because(format!("it lacks the function {allocator}")))?;
+        let code = code_of(allocation)?;
         let bytes = image.up_to(code.start, at_most(code.end - code.start, MAX_CODE))?;
         Struct::among(
             image,
             binary.functions.module(),
             &code::references(binary.architecture, &bytes, code.start),
-            of_type,
+            allocation.of_type,
         )
     };
     let g = allocated(G)?;
@@ -66,7 +61,7 @@ pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
         ..GoLayout::default()
     };
     // A program that only serves keeps a few methods of `Transport`, and not those that dial.
-    if functions.iter().any(|(name, _)| name == PERSIST_CONN.function.as_bytes()) {
+    if let Ok(dial) = code_of(PERSIST_CONN) {
         let (sudog, want_conn) = (allocated(SUDOG)?, allocated(WANT_CONN)?);
         layout.hchan_recvq = offset(&allocated(HCHAN)?, &["recvq"])?;
         // From Go 1.26 it is a pair, whose second half always holds the address.
@@ -75,15 +70,11 @@ pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
         layout.persist_conn_closech = offset(&allocated(PERSIST_CONN)?, &["closech"])?;
         layout.want_conn_result =
             offset(&want_conn, &["result"]).or_else(|_| offset(&want_conn, &["ready"]))?;
-        layout.transport = transport(&functions);
+        // A file's functions are laid out in their order, and every `go` statement that starts a worker lies between
+        // these two. Other methods of `Transport` are in other files, on both sides of the server's code.
+        layout.transport = [code_of(WANT_CONN)?.start, dial.end];
     }
     Ok(layout)
-}
-
-/// The linker keeps a package's code together, so all that lies between these functions is that of `net/http` too.
-fn transport(functions: &[(Vec<u8>, Range<u64>)]) -> [u64; 2] {
-    let own = functions.iter().filter(|(name, _)| name.starts_with(TRANSPORT)).map(|(_, code)| code);
-    [own.clone().map(|code| code.start).min().unwrap_or(0), own.map(|code| code.end).max().unwrap_or(0)]
 }
 
 /// Names the stacks of one process.
@@ -121,8 +112,15 @@ fn is_own(frame: &Frame, main_module: Option<&str>) -> bool {
         Some(module) => function
             .strip_prefix(module)
             .is_some_and(|rest| rest.starts_with(['.', '/']) || rest.starts_with("_test.")),
-        None => !DEPENDENCY_PATHS.iter().any(|part| frame.file.contains(part)),
+        None => !DEPENDENCY_PATHS.iter().any(|part| frame.file.contains(part)) && !is_imported(&frame.file),
     }
+}
+
+/// Whether a relative path may be a dependency's. Bazel puts those under `external`, and `-trimpath` leaves their
+/// import path, which begins with a host. The program's own may too, but then an outer frame in `main` is named.
+fn is_imported(file: &str) -> bool {
+    file.split_once('/')
+        .is_some_and(|(first, _)| first == "external" || first.trim_matches('.').contains('.'))
 }
 
 #[cfg(test)]
@@ -147,5 +145,8 @@ mod tests {
             None
         ));
         assert!(!own("github.com/lib/pq.(*conn).send", "/src/vendor/github.com/lib/pq/conn.go", None));
+        assert!(!own("github.com/lib/pq.(*conn).send", "github.com/lib/pq/conn.go", None));
+        assert!(!own("github.com/lib/pq.(*conn).send", "external/com_github_lib_pq/conn.go", None));
+        assert!(own("shop/cart.Add", "shop/cart/cart.go", None));
     }
 }

@@ -5,7 +5,6 @@ use kleak_common::trace::PythonLayout;
 use super::{
     library::{Exports, Release},
     lines::Format,
-    read,
 };
 use crate::symbols::{Fields, Memory, Reason, Result};
 
@@ -25,6 +24,9 @@ pub struct CodeLayout {
     pub format: Format,
     /// Where the characters of a string begin: an ASCII one, and any other.
     pub string_data: [u64; 2],
+    /// Where it has the tuple of the names that it mentions, and where the items of a tuple begin.
+    pub names: u64,
+    pub tuple_items: u64,
 }
 
 impl CodeLayout {
@@ -50,7 +52,8 @@ pub fn of(exports: &Exports, memory: &impl Memory) -> Result<(PythonLayout, Code
         12 => ([40, 72, 8, 136, 56, 8, 0, 56, 112, 120, 136, 68, 192], 0),
         13 => (published(exports, memory, [5, 9, 21, 24, 23, 29, 30, 31, 35, 36, 38, 39, 43])?, NO_CFRAME),
         14 => (published(exports, memory, [5, 9, 24, 27, 26, 32, 33, 34, 40, 41, 43, 44, 48])?, NO_CFRAME),
-        _ => return Err(Reason::Binary.because("its Python is not one of 3.9 to 3.14")),
+        15 => (published(exports, memory, [5, 9, 24, 30, 26, 40, 41, 42, 48, 49, 51, 52, 56])?, NO_CFRAME),
+        _ => return Err(Reason::Binary.because("its Python is not one of 3.9 to 3.15")),
     };
     let [
         interpreters,
@@ -73,8 +76,17 @@ pub fn of(exports: &Exports, memory: &impl Memory) -> Result<(PythonLayout, Code
         _ => Format::Python311,
     };
     let [file, name, lines, first_line] = [file, name, lines, first_line].map(usize::from);
-    let string_data = if minor < 12 { [48, 72] } else { [40, 56] };
-    let code = CodeLayout { file, name, lines, first_line, bytecode: bytecode.into(), format, string_data };
+    let code = CodeLayout {
+        file,
+        name,
+        lines,
+        first_line,
+        bytecode: bytecode.into(),
+        format,
+        string_data: if minor < 12 { [48, 72] } else { [40, 56] },
+        names: if minor < 11 { 64 } else { 32 },
+        tuple_items: if minor < 14 { 24 } else { 32 },
+    };
     if code.size() > MAX_CODE_BYTES {
         return Err(Reason::Memory.because("its interpreter publishes impossible offsets"));
     }
@@ -96,7 +108,7 @@ pub fn of(exports: &Exports, memory: &impl Memory) -> Result<(PythonLayout, Code
 
 /// From 3.13 the runtime begins with `_Py_DebugOffsets`, a table for tools like this one. `words` index it.
 fn published(exports: &Exports, memory: &impl Memory, words: [usize; 13]) -> Result<Offsets> {
-    let table = read(memory, exports.runtime, 64 * 8)?;
+    let table = memory.bytes(exports.runtime, 64 * 8)?;
     if !table.starts_with(b"xdebugpy") {
         return Err(Reason::Memory.because("its interpreter publishes no offsets"));
     }

@@ -1,28 +1,6 @@
-//! Finds the interpreter in a process, by the symbols that it exports for extension modules. Stripping leaves those.
+//! Finds the interpreter in a process, by the symbols that it exports for extension modules.
 
-use std::{
-    fs::File,
-    io::{BufRead, BufReader},
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
-};
-
-use object::{
-    Endianness, ReadCache,
-    elf::{FileHeader64, SHT_DYNSYM, Sym64},
-    read::elf::{FileHeader, SectionHeader, Sym},
-};
-use procfs::{
-    FromBufRead,
-    process::{MMapPath, MemoryMaps},
-};
-
-use crate::symbols::{Reason, Result, Run, elf::Elf, run::unless_gone};
-
-/// The interpreter has under 2,000 symbols, and a large program that embeds it some tens of thousands.
-const MAX_TABLE_BYTES: u64 = 8 << 20;
-/// Linkers write about thirty.
-const MAX_SECTIONS: u16 = 256;
+use crate::symbols::{DynamicSymbols, Reason, Result, Run};
 
 /// Addresses, as loaded.
 #[derive(Clone, Debug)]
@@ -44,59 +22,19 @@ pub enum Release {
 }
 
 /// In the executable, or else in `libpython`.
-pub fn find(run: &Run) -> Result<Option<Exports>> {
-    let Some((executable, _)) = run.open()? else { return Ok(None) };
-    if let Some(exports) = exports(&executable, |elf| elf.bias(run.code_start)) {
+pub fn find(run: &Run, executable: &DynamicSymbols) -> Result<Option<Exports>> {
+    if let Some(exports) = exports(|name| executable.address(name)) {
         return Ok(Some(exports));
     }
-    let Some(maps) = unless_gone(File::open(format!("/proc/{}/maps", run.process.pid)), run.process)? else {
-        return Ok(None);
-    };
-    let mut lines = BufReader::new(maps).split(b'\n').map_while(std::io::Result::ok);
-    let is_library = |line: &Vec<u8>| {
-        line.windows(12).any(|part| part == b"/libpython3.") && !line.ends_with(b"/libpython3.so")
-    };
-    let mapping = lines.find(is_library).and_then(|line| MemoryMaps::from_buf_read(&line[..]).ok()?.0.pop());
-    let Some((start, MMapPath::Path(path))) = mapping.map(|it| (it.address.0, it.pathname)) else {
-        return Ok(None);
-    };
-    // The process may have put anything at that path, and opening a FIFO would wait.
-    let path =
-        Path::new(&format!("/proc/{}/root", run.process.pid)).join(path.strip_prefix("/").unwrap_or(&path));
-    let file = File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_NOFOLLOW)
-        .open(path);
-    let file = file.map_err(|error| Reason::Binary.io("open its libpython", &error))?;
-    let exports =
-        exports(&file, |elf| start.wrapping_sub(elf.segments.first().map_or(0, |it| it.addresses.start)));
+    // `libpython3.so` only refers to the real one.
+    let is_libpython = |name: &[u8]| name.starts_with(b"libpython3.") && name != b"libpython3.so";
+    let Some(library) = DynamicSymbols::of_library(run, is_libpython)? else { return Ok(None) };
+    // An executable that mentions one of the library's objects, as uWSGI does `None`, gets a copy that all code uses.
+    let exports = exports(|name| executable.address(name).or_else(|| library.address(name)));
     exports.map(Some).ok_or_else(|| Reason::Binary.because("its libpython lacks the interpreter's symbols"))
 }
 
-/// `bias` tells what the loader has added to the file's addresses.
-pub fn exports(file: &File, bias: impl FnOnce(&Elf) -> u64) -> Option<Exports> {
-    file.metadata().ok().filter(std::fs::Metadata::is_file)?;
-    let (bias, cache) = (bias(&Elf::parse(file)?), ReadCache::new(file));
-    let header = FileHeader64::<Endianness>::parse(&cache).ok()?;
-    let endian =
-        header.endian().ok().filter(|endian| (1..=MAX_SECTIONS).contains(&header.e_shnum(*endian)))?;
-    let sections = header.section_headers(endian, &cache).ok()?;
-    let table = sections.iter().find(|section| section.sh_type(endian) == SHT_DYNSYM)?;
-    let names = sections.get(table.sh_link(endian) as usize)?;
-    if table.sh_size(endian).max(names.sh_size(endian)) > MAX_TABLE_BYTES {
-        return None;
-    }
-    let (symbols, names) =
-        (table.data_as_array::<Sym64<Endianness>, _>(endian, &cache).ok()?, names.data(endian, &cache).ok()?);
-    let address = |name: &str| {
-        let is_it = |symbol: &&Sym64<Endianness>| {
-            let rest = names
-                .get(symbol.st_name(endian) as usize..)
-                .and_then(|text| text.strip_prefix(name.as_bytes()));
-            !symbol.is_undefined(endian) && rest.is_some_and(|rest| rest.first() == Some(&0))
-        };
-        Some(symbols.iter().find(is_it)?.st_value(endian).wrapping_add(bias))
-    };
+fn exports(address: impl Fn(&str) -> Option<u64>) -> Option<Exports> {
     let minor =
         [("Py_NewRef", 10), ("PyCMethod_New", 9)].into_iter().find(|(name, _)| address(name).is_some());
     Some(Exports {

@@ -9,12 +9,14 @@ mod tests;
 use kleak_common::trace::PythonLayout;
 
 use self::{layout::CodeLayout, library::Exports};
-use super::{Call, Fields, Frame, Memory, Reason, Result, Run, Span, at_most};
+use super::{Call, DynamicSymbols, Fields, Frame, Memory, Reason, Result, Run, at_most};
 use crate::text::plain;
 
 /// Longer names are cut, and code with a longer table of lines is not named.
 const MAX_CHARACTERS: usize = 512;
 const MAX_TABLE_BYTES: u64 = 1 << 20;
+/// How many of the names that a function mentions are read.
+const MAX_NAMES: usize = 256;
 /// In every object, after its count of references. That of a string or of bytes is followed by its length.
 const TYPE: usize = 8;
 const LENGTH: usize = 16;
@@ -27,6 +29,8 @@ const TYPE_NAME: u64 = 24;
 /// Parts of the paths of installed packages, and of the standard library.
 const LIBRARY_PATHS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
 const GENERATED: &str = "<string>";
+/// The file of the one frame that stands for an event loop without Python frames of its own.
+const NATIVE_LOOP: &str = "<event loop>";
 /// The ends of the paths of event loops. What lies outside their frames started the loop, and not the callback.
 const EVENT_LOOPS: [&str; 5] = [
     "/asyncio/events.py",
@@ -46,15 +50,15 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// `None` if the process does not run one, or has not loaded it yet.
-    pub fn find(run: &Run, memory: &impl Memory) -> Result<Option<Self>> {
-        library::find(run)?.map(|exports| Self::new(exports, memory)).transpose()
+    pub fn find(run: &Run, executable: &DynamicSymbols, memory: &impl Memory) -> Result<Option<Self>> {
+        library::find(run, executable)?.map(|exports| Self::new(exports, memory)).transpose()
     }
 
     fn new(exports: Exports, memory: &impl Memory) -> Result<Self> {
         let (layout, code) = layout::of(&exports, memory)?;
         // One known answer checks the file and its place in memory: the type of code objects is named `code`.
         let name = memory.word(exports.code_type.wrapping_add(TYPE_NAME))?;
-        if read(memory, name, 5)? != b"code\0" {
+        if memory.bytes(name, 5)? != b"code\0" {
             return Err(Reason::Memory.because("its interpreter is not where its file says"));
         }
         Ok(Self { layout, code, exports })
@@ -67,6 +71,11 @@ impl Interpreter {
         for [code, instruction] in words.as_chunks().0.iter().filter(|[code, _]| *code != self.exports.none) {
             let frame = self.frame(memory, *code, *instruction)?;
             let is_loop = EVENT_LOOPS.iter().any(|end| frame.file.ends_with(end));
+            if calls.is_empty() && (is_loop || self.runs_loop(memory, *code)?) {
+                // A loop that is written in C has sent this, and the frame has only started that loop.
+                let frame = Frame { function: "run".into(), file: NATIVE_LOOP.into(), line: 0 };
+                return Ok(vec![Call { frame, is_own: false }]);
+            }
             // The interpreter's own frames between a call from C, or of a class, and the function that it calls.
             if !matches!(&*frame.file, "<shim>" | "__init__") {
                 calls.push(Call { is_own: is_own(&frame), frame });
@@ -83,18 +92,33 @@ impl Interpreter {
         Ok(calls)
     }
 
+    /// Whether a code object mentions a method that runs an event loop.
+    fn runs_loop(&self, memory: &impl Memory, code: u64) -> Result<bool> {
+        let names = memory.word(code.wrapping_add(self.code.names))?;
+        let count = at_most(memory.word(names.wrapping_add(LENGTH as u64))?, MAX_NAMES);
+        for name in memory.bytes(names.wrapping_add(self.code.tuple_items), count * 8)?.as_chunks().0 {
+            if matches!(
+                &*self.string(memory, u64::from_le_bytes(*name))?,
+                "run_until_complete" | "run_forever"
+            ) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn frame(&self, memory: &impl Memory, address: u64, instruction: u64) -> Result<Frame> {
-        let (layout, code) = (&self.code, read(memory, address, self.code.size())?);
+        let (layout, code) = (&self.code, memory.bytes(address, self.code.size())?);
         if code.u64_at(TYPE) != self.exports.code_type {
             return Err(Reason::Memory.because("the code of a frame has been freed"));
         }
-        let table = read(memory, code.u64_at(layout.lines), LENGTH + 8)?;
+        let table = memory.bytes(code.u64_at(layout.lines), LENGTH + 8)?;
         let length = table.u64_at(LENGTH);
         if table.u64_at(TYPE) != self.exports.bytes_type || length > MAX_TABLE_BYTES {
             return Err(Reason::Memory.because("a code object has no table of lines"));
         }
         let table =
-            read(memory, code.u64_at(layout.lines).wrapping_add(BYTES_DATA), at_most(length, usize::MAX))?;
+            memory.bytes(code.u64_at(layout.lines).wrapping_add(BYTES_DATA), at_most(length, usize::MAX))?;
         let offset = match layout.format {
             lines::Format::Python39 => instruction,
             lines::Format::Python310 => instruction.wrapping_mul(2),
@@ -110,7 +134,7 @@ impl Interpreter {
 
     /// Names are compact: their characters follow their header, each as wide as the widest.
     fn string(&self, memory: &impl Memory, address: u64) -> Result<String> {
-        let header = read(memory, address, STRING_STATE + 4)?;
+        let header = memory.bytes(address, STRING_STATE + 4)?;
         let state = header.u32_at(STRING_STATE);
         // From the lowest bit: two for interning, three for the width, one for compact and one for ASCII.
         let (width, is_compact, is_ascii) = ((state >> 2 & 7) as usize, state & 32 != 0, state & 64 != 0);
@@ -118,7 +142,7 @@ impl Interpreter {
             return Err(Reason::Memory.because("the name of a code object is no string"));
         }
         let data = address.wrapping_add(self.code.string_data[usize::from(!is_ascii)]);
-        let bytes = read(memory, data, at_most(header.u64_at(LENGTH), MAX_CHARACTERS) * width)?;
+        let bytes = memory.bytes(data, at_most(header.u64_at(LENGTH), MAX_CHARACTERS) * width)?;
         let point = |unit: &[u8]| unit.iter().rev().fold(0, |point, byte| point << 8 | u32::from(*byte));
         let text: String = bytes
             .chunks(width)
@@ -128,12 +152,6 @@ impl Interpreter {
     }
 }
 
-fn read(memory: &impl Memory, start: u64, length: usize) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; length];
-    memory.fill(&[Span { start, length }], &mut bytes)?;
-    Ok(bytes)
-}
-
 fn is_own(frame: &Frame) -> bool {
     // A package's launcher, such as `bin/gunicorn`, is outermost in every stack of its main thread.
     let folder = frame.file.rsplit('/').nth(1);
@@ -141,4 +159,12 @@ fn is_own(frame: &Frame) -> bool {
     !is_launcher
         && !frame.file.starts_with("<frozen ")
         && !LIBRARY_PATHS.iter().any(|part| frame.file.contains(part))
+}
+
+/// The installed package that a frame belongs to.
+pub fn package(frame: &Frame) -> Option<&str> {
+    if &*frame.file == NATIVE_LOOP {
+        return Some("an event loop that queues writes, as uvloop does up to 0.22");
+    }
+    frame.file.split_once("-packages/")?.1.split(['/', '.']).next()
 }

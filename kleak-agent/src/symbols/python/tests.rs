@@ -1,16 +1,16 @@
 //! The reader against the machine's own Python, whole and damaged. Other releases are in the tests of `--stacks`.
 
-use std::{cell::Cell, fs, os::unix::fs::FileExt, process::Command};
+use std::{cell::Cell, process::Command};
 
 use proptest::{prelude::*, sample::Index};
 use xtask::go::Program;
 
-use super::{Interpreter, library, lines};
+use super::{Interpreter, lines};
 use crate::{
     snapshot::ProcessId,
     symbols::{
-        Call, Live, Memory, Result, Run, Span,
-        damage::{hostile_word, runner},
+        Call, DynamicSymbols, Live, Memory, Run,
+        damage::{Corrupted, hostile_word, runner},
     },
 };
 
@@ -44,9 +44,14 @@ impl Fixture {
         Live::new(self.program.pid())
     }
 
+    fn interpreter(&self) -> Interpreter {
+        let executable = DynamicSymbols::of_executable(&self.run, &self.run.open().unwrap().unwrap().0);
+        Interpreter::find(&self.run, &executable, &self.memory()).unwrap().unwrap()
+    }
+
     /// What the kernel would capture of its only thread.
     fn words(&self) -> Vec<u64> {
-        let layout = Interpreter::find(&self.run, &self.memory()).unwrap().unwrap().layout;
+        let layout = self.interpreter().layout;
         let word = |base: u64, offset: u16| self.memory().word(base + u64::from(offset)).unwrap();
         let mut frame =
             word(word(word(layout.interpreters, 0), layout.interpreter_threads), layout.thread_frame);
@@ -74,41 +79,22 @@ fn places(calls: &[Call]) -> Vec<(&str, u32)> {
 #[test]
 fn a_waiting_thread_is_named_by_function_and_line() {
     let fixture = Fixture::new();
-    let interpreter = Interpreter::find(&fixture.run, &fixture.memory()).unwrap().unwrap();
+    let interpreter = fixture.interpreter();
     let calls = interpreter.calls(&fixture.memory(), &fixture.words()).unwrap();
     assert_eq!(places(&calls), [("prüfe", 204), ("<module>", 205)]);
     assert!(calls.iter().all(|call| call.is_own && &*call.frame.file == "<string>"));
 }
 
-/// Overwrites one word in what one call reads.
-struct Corrupted {
-    real: Live,
-    calls: Cell<usize>,
-    damage: (usize, Index, u64),
-}
-
-impl Memory for Corrupted {
-    fn fill(&self, spans: &[Span], buffer: &mut [u8]) -> Result<()> {
-        self.real.fill(spans, buffer)?;
-        let ((call, index, word), words) = (self.damage, buffer.as_chunks_mut::<8>().0);
-        if self.calls.replace(self.calls.get() + 1) == call && !words.is_empty() {
-            *index.get_mut(words) = word.to_le_bytes();
-        }
-        Ok(())
-    }
-}
-
 #[test]
 fn damaged_memory_and_stacks_are_refused_or_give_plain_bounded_names() {
     let (fixture, refusals) = (Fixture::new(), Cell::new(0));
-    let (words, exports) = (fixture.words(), library::find(&fixture.run).unwrap().unwrap());
+    let (words, exports) = (fixture.words(), fixture.interpreter().exports);
     let damages = (
-        (0..18_usize, any::<Index>(), hostile_word()),
+        (0..34_usize, any::<Index>(), hostile_word()),
         prop::option::weighted(0.2, (any::<Index>(), hostile_word())),
     );
     let outcome = runner(3000).run(&damages, |(damage, in_stack)| {
-        let (memory, mut words) =
-            (Corrupted { real: fixture.memory(), calls: Cell::new(0), damage }, words.clone());
+        let (memory, mut words) = (Corrupted::new(fixture.memory(), damage), words.clone());
         if let Some((index, word)) = in_stack {
             *index.get_mut(&mut words) = word;
         }
@@ -126,28 +112,6 @@ fn damaged_memory_and_stacks_are_refused_or_give_plain_bounded_names() {
     });
     outcome.unwrap();
     assert!(refusals.get() > 500, "the damage misses what matters: {} refusals", refusals.get());
-}
-
-#[test]
-fn a_damaged_executable_is_read_or_passed_over() {
-    let (bytes, copy) = (fs::read("/usr/bin/python3").unwrap(), tempfile::tempfile().unwrap());
-    copy.write_all_at(&bytes, 0).unwrap();
-    assert!(library::exports(&copy, |_| 0).is_some());
-    // The headers of the file and its segments lie at its start, and those of its sections at its end.
-    let (places, refusals) =
-        (prop_oneof![0..64_usize, 0..1000_usize, bytes.len() - 2048..bytes.len() - 8], Cell::new(0));
-    let outcome = runner(500).run(&prop::collection::vec((places, hostile_word()), 1..4), |damage| {
-        for (at, word) in &damage {
-            copy.write_all_at(&word.to_le_bytes(), (at & !3) as u64).unwrap();
-        }
-        refusals.set(refusals.get() + u32::from(library::exports(&copy, |_| 0).is_none()));
-        for (at, _) in &damage {
-            copy.write_all_at(&bytes[at & !3..][..8], (at & !3) as u64).unwrap();
-        }
-        Ok(())
-    });
-    outcome.unwrap();
-    assert!(refusals.get() > 50, "the damage misses what matters: {} refusals", refusals.get());
 }
 
 #[test]

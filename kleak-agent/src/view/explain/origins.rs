@@ -9,6 +9,8 @@ use crate::{
 };
 
 const MAX_STACKS: usize = 3;
+const IN_NODE: &str =
+    "kleak does not read Node's stacks. The runbook has a recipe for connections that share no pool";
 
 /// Each origin with its stack, the blamed frame marked.
 pub fn stacks(evidence: &Evidence) -> Vec<Section> {
@@ -31,10 +33,9 @@ pub fn clues(evidence: &Evidence, process: &str) -> Section {
         blocks.extend(sockets.as_ref().map(|it| Block::Field(label, profile(it))));
     }
     if let Some(why) = &evidence.origin_unknown {
-        blocks.push(Block::Field(
-            "Origin",
-            format!("unknown: {}", advice_without_stacks(process).unwrap_or(why)),
-        ));
+        // Node 24 renames its main thread.
+        let why = if matches!(process, "node" | "MainThread") { IN_NODE } else { why };
+        blocks.push(Block::Field("Origin", format!("unknown: {why}")));
     }
     blocks
 }
@@ -48,19 +49,4 @@ fn profile(ProfileEvidence { sockets, sent_bytes, received_bytes, threads }: &Pr
         text::counted(*sockets, "connection"),
         text::counted(*sent_bytes, "byte")
     )
-}
-
-/// For the runtimes whose stacks kleak does not read, by the name of their process.
-fn advice_without_stacks(process: &str) -> Option<&'static str> {
-    match process {
-        "node" | "MainThread" => Some(
-            "Node has none of the program's code on the stack when it connects. Start one replica with `node -r` and a file \
-             that subscribes to the diagnostics channel net.client.socket and keeps `new Error().stack`: the runbook has it",
-        ),
-        "java" => Some(
-            "kleak does not read the JVM's stacks. Look up the opening thread in `jcmd PID Thread.print`, turn on the pool's \
-             own detection (leakDetectionThreshold in HikariCP), or record socket writes with JFR: the runbook has the command",
-        ),
-        _ => None,
-    }
 }

@@ -4,6 +4,7 @@
 //	shop send                makes requests on demand, for the benchmark
 //	shop MODE PERIOD [COUNT] leaks once in each PERIOD, and ends after COUNT leaks
 //
+// With "served-" before the mode, both callers run in handlers of an HTTP server.
 // A comment "site: NAME" marks a line that the tests expect kleak to name.
 package main
 
@@ -11,6 +12,8 @@ import (
 	"bufio"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strconv"
 	"strings"
@@ -32,6 +35,16 @@ var modes = map[string]callers{
 	"pinged":    {reserve, auditSessions},
 }
 
+// inHandlers serves both callers over HTTP, and gives callers that make a request for them.
+func inHandlers(mode callers) callers {
+	visitor := &http.Client{Transport: &http.Transport{}}
+	serve := func(call func()) func() {
+		server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { call() }))
+		return func() { check(must(visitor.Get(server.URL)).Body.Close()) }
+	}
+	return callers{serve(mode.healthy), serve(mode.leaking)}
+}
+
 func main() {
 	switch mode := os.Args[1]; mode {
 	case "serve":
@@ -40,7 +53,11 @@ func main() {
 		send()
 		return
 	default:
-		go leak(modes[mode], must(time.ParseDuration(os.Args[2])), os.Args[3:])
+		chosen := modes[strings.TrimPrefix(mode, "served-")]
+		if strings.HasPrefix(mode, "served-") {
+			chosen = inHandlers(chosen)
+		}
+		go leak(chosen, must(time.ParseDuration(os.Args[2])), os.Args[3:])
 	}
 	fmt.Println("ready")
 	// The end of the input ends the program, and a line is a command to become.

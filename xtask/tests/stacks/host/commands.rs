@@ -49,10 +49,10 @@ fn explain_shows_the_origin_with_its_stack_and_a_recording_replays_to_it() -> Re
     assert_shows(&replayed, LastUsed("body"), "main.go:")
 }
 
-/// Runs a program under `check --stacks` until it has leaked 30 connections, and gives the report.
+/// Runs a program under `check`, which names lines unasked, until it has leaked 30 connections, and gives the report.
 fn check(scene: &Scene, program: &Words, output: &str) -> Result<String> {
     let report = scene.lab.folder().join("report");
-    let mut command = scene.lab.kleak(&["check", "--stacks", "--max-open", "10", "--output", output])?;
+    let mut command = scene.lab.kleak(&["check", "--max-open", "10", "--output", output])?;
     command.arg("--report").arg(&report).arg("--").args(program).arg("30");
     let mut check =
         scene.network.enter(|| Running::start(command.stdin(Stdio::piped()).stdout(Stdio::null())))?;
@@ -79,7 +79,7 @@ fn check_gives_the_origins_of_what_was_left_open() -> Result<()> {
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
 fn check_shows_the_origin_with_its_stack() -> Result<()> {
-    let program = programs::python_with(python::NEWEST, "requests")?;
+    let program = programs::python_with(python::WITH_LIBRARIES[1], "requests")?;
     assert_shows(&check(&Scene::new()?, &program, "table")?, LastUsed("requests"), "main.py:")
 }
 

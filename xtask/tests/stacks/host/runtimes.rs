@@ -14,7 +14,8 @@ fn go_leaks_are_named(release: &'static str) -> Result<()> {
         ("body", LastUsed("body")),
         ("tls-body", LastUsed("body")),
         ("transport", LastUsed("transport")),
-        ("rows", LastUsed("rows")),
+        ("served-body", LastUsed("body")),
+        ("served-rows", LastUsed("rows")),
         ("dial", Opened("dial")),
         // Its last user only pings.
         ("pinged", Opened("pinged")),
@@ -47,7 +48,7 @@ fn the_leaking_line_comes_first_in_the_newest_go() -> Result<()> {
 fn a_grpc_dial_with_no_call_is_unknown_with_a_reason() -> Result<()> {
     let ([server, client], mut scene) = (programs::grpc()?, Scene::new()?);
     scene.start_peer(&server)?;
-    scene.play(&[("grpc".into(), client, Unknown)])
+    scene.play(&[("grpc".into(), client, Unknown("google.golang.org/grpc"))])
 }
 
 fn every_python_names(mode: &str, expected: Expected) -> Result<()> {
@@ -78,11 +79,74 @@ fn the_leaking_task_is_named_in_every_python() -> Result<()> {
 #[ignore = "`cargo xtask compat` runs it"]
 fn the_caller_is_named_and_not_requests_aiohttp_or_the_kubernetes_client() -> Result<()> {
     let mut cases = Vec::new();
-    for release in [python::OLDEST, python::NEWEST] {
+    for release in python::WITH_LIBRARIES {
         for library in ["requests", "aiohttp", "kubernetes"] {
             let program = programs::python_with(release, library)?;
             cases.push((format!("{library}-{release}"), program, LastUsed(library)));
         }
     }
     Scene::new()?.play(&cases)
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_handler_is_named_under_uwsgi_and_gunicorn_and_uvloop_gets_its_reason() -> Result<()> {
+    Scene::new()?.play(&[
+        ("uwsgi".into(), programs::python_under("uwsgi")?, LastUsed("threads")),
+        ("gunicorn".into(), programs::python_under("gunicorn")?, LastUsed("threads")),
+        ("uvloop".into(), programs::python_on_uvloop()?, Unknown("uvloop")),
+    ])
+}
+
+/// Each case is a mode of the Java shop, the JVM's flags, and the right answer.
+fn java_leaks_are_named(release: &str, cases: &[(&str, &[&str], Expected)]) -> Result<()> {
+    let case = |(mode, flags, expected): &(&str, &[&str], Expected)| {
+        Ok(((*mode).to_owned(), programs::java(release, flags, mode)?, *expected))
+    };
+    let cases: Vec<Case> = cases.iter().map(case).collect::<Result<_>>()?;
+    let mut scene = Scene::new()?;
+    scene.start_postgres()?;
+    scene.play(&cases)
+}
+
+/// The quick compiler alone, which spares the two cores.
+const QUICK: &[&str] = &["-XX:TieredStopAtLevel=1"];
+/// The optimising compiler takes the shop's methods after a few calls, and inlines the guilty one into its caller.
+const HOT: &[&str] = &[
+    "-XX:-TieredCompilation",
+    "-XX:CompileThreshold=10",
+    "-XX:CompileCommand=quiet",
+    "-XX:CompileCommand=compileonly,shop.*::*",
+    "-XX:CompileCommand=inline,shop.*::*",
+];
+const VIRTUAL: &[&str] = &["-XX:TieredStopAtLevel=1", "-Dvirtual=true"];
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_handler_is_named_in_java_17_and_a_worker_of_netty_as_such() -> Result<()> {
+    let cases = [
+        ("hikari", QUICK, LastUsed("hikari")),
+        ("okhttp", QUICK, LastUsed("okhttp")),
+        ("httpclient", HOT, LastUsed("httpclient")),
+        ("netty", QUICK, Unknown("io.netty")),
+    ];
+    java_leaks_are_named("17", &cases)
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_handler_is_named_in_java_21() -> Result<()> {
+    java_leaks_are_named(
+        "21",
+        &[("hikari", VIRTUAL, LastUsed("hikari")), ("okhttp", HOT, LastUsed("okhttp"))],
+    )
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_handler_is_named_in_java_25() -> Result<()> {
+    java_leaks_are_named(
+        "25",
+        &[("okhttp", VIRTUAL, LastUsed("okhttp")), ("hikari", HOT, LastUsed("hikari"))],
+    )
 }

@@ -1,0 +1,130 @@
+//! The symbols that an executable or a shared library exports. Stripping leaves those.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+use object::{
+    Endianness, ReadCache,
+    elf::{FileHeader64, SHT_DYNSYM, Sym64},
+    read::elf::{FileHeader, SectionHeader, Sym},
+};
+use procfs::{
+    FromBufRead,
+    process::{MMapPath, MemoryMaps},
+};
+
+use super::{
+    elf::Elf,
+    run::{Run, unless_gone},
+    unsupported::{Reason, Result},
+};
+
+/// An interpreter has under 2,000 symbols, and a large program that embeds it some tens of thousands.
+const MAX_TABLE_BYTES: u64 = 8 << 20;
+/// Linkers write about thirty.
+const MAX_SECTIONS: u16 = 256;
+
+/// The default exports nothing.
+#[derive(Default)]
+pub struct DynamicSymbols {
+    /// For each symbol that the file defines: where its name begins, and its address as loaded.
+    symbols: Vec<(u32, u64)>,
+    names: Vec<u8>,
+}
+
+impl DynamicSymbols {
+    /// Those of a process's executable. A static one has none.
+    pub fn of_executable(run: &Run, file: &File) -> Self {
+        Self::parse(file, |elf| elf.bias(run.code_start)).unwrap_or_default()
+    }
+
+    /// Those of the first library that a process has loaded whose file name is wanted.
+    pub fn of_library(run: &Run, is_wanted: fn(&[u8]) -> bool) -> Result<Option<Self>> {
+        let pid = run.process.pid;
+        let Some(maps) = unless_gone(File::open(format!("/proc/{pid}/maps")), run.process)? else {
+            return Ok(None);
+        };
+        let mut lines = BufReader::new(maps).split(b'\n').map_while(std::io::Result::ok);
+        let line = lines.find(|line| line.rsplit(|byte| *byte == b'/').next().is_some_and(is_wanted));
+        let mapping = line.and_then(|line| MemoryMaps::from_buf_read(&line[..]).ok()?.0.pop());
+        let Some((start, MMapPath::Path(path))) = mapping.map(|it| (it.address.0, it.pathname)) else {
+            return Ok(None);
+        };
+        // The process may have put anything at that path, and opening a FIFO would wait.
+        let file = File::options()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_NOFOLLOW)
+            .open(Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(&path)))
+            .map_err(|error| Reason::Binary.io("open the library of its runtime", &error))?;
+        let bias = |elf: &Elf| start.wrapping_sub(elf.segments.first().map_or(0, |it| it.addresses.start));
+        let symbols = Self::parse(&file, bias);
+        symbols.map(Some).ok_or_else(|| Reason::Binary.because("the library of its runtime has no symbols"))
+    }
+
+    /// `bias` tells what the loader has added to the file's addresses.
+    fn parse(file: &File, bias: impl FnOnce(&Elf) -> u64) -> Option<Self> {
+        file.metadata().ok().filter(std::fs::Metadata::is_file)?;
+        let (bias, cache) = (bias(&Elf::parse(file)?), ReadCache::new(file));
+        let header = FileHeader64::<Endianness>::parse(&cache).ok()?;
+        let endian =
+            header.endian().ok().filter(|endian| (1..=MAX_SECTIONS).contains(&header.e_shnum(*endian)))?;
+        let sections = header.section_headers(endian, &cache).ok()?;
+        let table = sections.iter().find(|section| section.sh_type(endian) == SHT_DYNSYM)?;
+        let names = sections.get(table.sh_link(endian) as usize)?;
+        if table.sh_size(endian).max(names.sh_size(endian)) > MAX_TABLE_BYTES {
+            return None;
+        }
+        let symbols = table.data_as_array::<Sym64<Endianness>, _>(endian, &cache).ok()?;
+        let defined = symbols.iter().filter(|symbol| !symbol.is_undefined(endian));
+        Some(Self {
+            symbols: defined.map(|it| (it.st_name(endian), it.st_value(endian).wrapping_add(bias))).collect(),
+            names: names.data(endian, &cache).ok()?.to_vec(),
+        })
+    }
+
+    /// As loaded.
+    pub fn address(&self, name: &str) -> Option<u64> {
+        let is_it = |(start, _): &&(u32, u64)| {
+            let rest = self.names.get(*start as usize..).and_then(|text| text.strip_prefix(name.as_bytes()));
+            rest.is_some_and(|rest| rest.first() == Some(&0))
+        };
+        self.symbols.iter().find(is_it).map(|(_, address)| *address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::Cell, fs, os::unix::fs::FileExt};
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::symbols::damage::{hostile_word, runner};
+
+    #[test]
+    fn a_damaged_executable_is_read_or_passed_over() {
+        let (bytes, copy) = (fs::read("/usr/bin/python3").unwrap(), tempfile::tempfile().unwrap());
+        copy.write_all_at(&bytes, 0).unwrap();
+        let runtime = || DynamicSymbols::parse(&copy, |_| 0)?.address("_PyRuntime");
+        assert!(runtime().is_some());
+        // The headers of the file and its segments lie at its start, and those of its sections at its end.
+        let (places, refusals) =
+            (prop_oneof![0..64_usize, 0..1000_usize, bytes.len() - 2048..bytes.len() - 8], Cell::new(0));
+        let outcome = runner(500).run(&prop::collection::vec((places, hostile_word()), 1..4), |damage| {
+            for (at, word) in &damage {
+                copy.write_all_at(&word.to_le_bytes(), (at & !3) as u64).unwrap();
+            }
+            refusals.set(refusals.get() + u32::from(runtime().is_none()));
+            for (at, _) in &damage {
+                copy.write_all_at(&bytes[at & !3..][..8], (at & !3) as u64).unwrap();
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+        assert!(refusals.get() > 50, "the damage misses what matters: {} refusals", refusals.get());
+    }
+}

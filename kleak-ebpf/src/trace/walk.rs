@@ -1,0 +1,60 @@
+//! What the walkers of all runtimes share.
+
+use aya_ebpf::{macros::map, maps::Array};
+use kleak_common::{field::Field, trace::RawStack};
+
+use crate::{
+    kernel::{Object, Task, User},
+    maps::{MIX, scatter, value},
+};
+
+const CACHE_BITS: u32 = 10;
+
+/// A thread, and the runtime's structure that was last found for it.
+#[map]
+static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(1 << CACHE_BITS, 0);
+
+#[derive(Clone, Copy)]
+pub enum Moment {
+    Dial,
+    /// Of a socket of this process, which need not be the one that runs.
+    Use {
+        pid: u32,
+    },
+}
+
+/// A stack as it is being walked.
+pub struct Walk {
+    pub stack: &'static mut RawStack,
+    pub hash: u64,
+}
+
+impl Walk {
+    /// The index is that of the caller's loop, so that the verifier knows its bound.
+    #[inline(always)]
+    pub fn set(&mut self, index: usize, word: u64) {
+        if let Some(place) = self.stack.words.get_mut(index) {
+            (*place, self.stack.length) = (word, index as u32 + 1);
+            self.hash = (self.hash.rotate_left(23) ^ word).wrapping_mul(MIX);
+        }
+    }
+}
+
+/// The runtime's structure for the running thread. A search takes long, so its result is kept while it `is_ours`.
+#[inline(always)]
+pub fn known_thread(
+    task: Task,
+    is_ours: impl Fn(User) -> bool,
+    search: impl FnOnce() -> Option<User>,
+) -> Option<User> {
+    // The thread pointer would not do as the key: the next thread gets the same.
+    let tid = task.0.read::<u32>(Field::Tid).into();
+    let cached = value(THREAD_STATES.get_ptr_mut(scatter(tid, CACHE_BITS)))?;
+    let [owner, known] = *cached;
+    if owner == tid && is_ours(User(known)) {
+        return Some(User(known));
+    }
+    let found = search()?;
+    *cached = [tid, found.0];
+    Some(found)
+}
