@@ -92,7 +92,7 @@ impl Monitor {
             recorder,
             goroutines: settings.goroutines.then(|| Worker::start(in_use_for)).transpose()?,
             threads: threads::Watcher::new(in_use_for),
-            tracer: Tracer::start(traces, stacks, settings.cgroup.filter(|_| is_check))?,
+            tracer: Tracer::start(traces, stacks, settings.cgroup.filter(|_| is_check), in_use_for)?,
             is_check,
             one_look,
             source,
@@ -190,12 +190,13 @@ impl Monitor {
         if let Some((metrics, usage)) = self.metrics.as_ref().zip(usage) {
             metrics.record(self.report(&detector, &observation, usage, armed.len(), began));
         }
+        let watches = detector.suspects.watches.clone();
         drop(detector);
         // The findings stand whether or not their origin can be followed.
         if let Err(error) = self.source.set_tracing(self.is_check || !armed.is_empty()) {
             tracing::warn!("{error:#}");
         }
-        self.tracer.arm(armed);
+        self.tracer.arm(armed, watches);
         Ok((observation, changes))
     }
 

@@ -2,7 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::field::MEMBERS;
+use crate::{
+    births::{CALLS, Call},
+    field::MEMBERS,
+};
 
 /// `PROC_PID_INIT_INO`: the inode number of the pid namespace that holds every process.
 pub const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -29,6 +32,8 @@ pub struct Config {
     pub captures_stacks: u32,
     /// Byte offsets, by [`crate::field::Field`].
     pub offsets: [u16; MEMBERS.len().next_multiple_of(4)],
+    /// By the number of the system call.
+    pub calls: [Call; CALLS],
 }
 
 /// Set before each census.

@@ -5,6 +5,7 @@
 #![no_std]
 #![doc(hidden)]
 
+pub mod births;
 pub mod census;
 pub mod config;
 pub mod descriptor;

@@ -80,7 +80,11 @@ pub struct GoLayout {
     pub want_conn_result: u16,
     pub hchan_recvq: u16,
     pub sudog_c: u16,
-    pub padding: u16,
+    /// These three lead from a goroutine to the one that it has just started. 0 where they were not found.
+    pub g_m: u16,
+    pub m_p: u16,
+    pub p_runnext: u16,
+    pub padding: [u16; 2],
 }
 
 /// Offsets in the interpreter's structures.

@@ -16,8 +16,8 @@ use crate::{
 };
 
 pub const AF_UNIX: u16 = 1;
-const AF_NETLINK: u16 = 16;
-const SOCK_DGRAM: u16 = 2;
+pub const AF_NETLINK: u16 = 16;
+pub const SOCK_DGRAM: u16 = 2;
 const IPPROTO_UDP: u16 = 17;
 
 pub const S_IFMT: u16 = 0o170_000;

@@ -41,7 +41,7 @@ agent:
   state: /var/lib/kleak/state
   # Count the goroutines of Go processes. Adds SYS_PTRACE, which exposes the memory of every process on the node.
   goroutines: false
-  # Name the code behind leaked connections, in Go, Python and Java. Adds SYS_PTRACE too.
+  # Name the code behind a leak, in Go, Python and Java. Adds SYS_PTRACE too.
   stacks: false
   # A file of the node to record each observation to, for `kleak replay`. Its folder is mounted, and made if need be.
   record: ""

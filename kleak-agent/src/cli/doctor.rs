@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ratatui::text::Span;
 use serde::Serialize;
 
 use super::options::{DoctorArgs, Format};
 use crate::{
-    kernel::{ProbeStatus, requirements},
+    kernel::{self, ProbeStatus, requirements},
     monitor::{Monitor, Settings},
     naming::Links,
     symbols, text,
@@ -82,6 +82,12 @@ fn examine(mut settings: Settings) -> Vec<Check> {
         let privilege =
             symbols::check_privilege(&format!("--{name}")).map(|()| "CAP_SYS_PTRACE is held".into());
         checks.push(Check::new(name, privilege, Status::Failed));
+    }
+    if settings.stacks {
+        let breakpoints = kernel::try_breakpoint().map(|()| "hardware breakpoints can be set".into());
+        let loss =
+            "no hardware breakpoint can be set, so the line that starts leaked goroutines is not named";
+        checks.push(Check::new("breakpoints", breakpoints.context(loss), Status::Warning));
     }
     if !can_run(&checks) {
         return checks;

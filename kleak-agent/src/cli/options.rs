@@ -95,7 +95,7 @@ impl Record {
 
 #[derive(Args)]
 pub struct Stacks {
-    /// Name the line of Go, Python or Java behind leaked connections; needs the ptrace capability, with which `check`
+    /// Name the line of Go, Python or Java behind a leak; needs the ptrace capability, with which `check`
     /// always does
     #[arg(id = "stacks", long)]
     pub is_on: bool,

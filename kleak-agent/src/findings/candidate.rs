@@ -21,9 +21,10 @@ use crate::{
         threads,
     },
     naming::{Destination, GroupKey, Owner},
-    origins::attribution::Provenance,
+    origins::provenance::Provenance,
     selectors::selector::Labels,
     snapshot::{DescriptorType, Direction},
+    stacks::Watch,
 };
 
 /// What one rule says of one owner at one census.
@@ -41,8 +42,10 @@ pub struct Candidate {
     #[serde(default)]
     pub more_pids: usize,
     pub sockets: Option<Sockets>,
-    /// Of outbound sockets that have leaked.
+    /// Where its members come from, and how to learn that if they are no connections and more are coming.
     pub provenance: Option<Box<Provenance>>,
+    #[serde(skip)]
+    pub watch: Option<Watch>,
     /// The other types of descriptor that have grown with it.
     pub companions: Vec<Grown>,
     pub pace: Option<Pace>,
@@ -173,6 +176,7 @@ impl Candidate {
             more_pids: 0,
             sockets: None,
             provenance: None,
+            watch: None,
             companions: Vec::new(),
             pace: None,
             forecast: Forecast::default(),

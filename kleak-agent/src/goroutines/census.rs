@@ -63,6 +63,9 @@ pub struct StreamConnection {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
     pub site: Site,
+    /// The linker's address of the instruction after the `go` statement. It is not stored, and is then 0.
+    #[serde(skip)]
+    pub creator_pc: u64,
     pub count: u32,
     /// A few frames around `site.blocked_in`, innermost first: those of the majority, where there is one.
     pub stack: Vec<Frame>,

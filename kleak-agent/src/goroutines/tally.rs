@@ -97,6 +97,7 @@ impl Tally {
             let stack = short_stack(symbols, &bucket.stack, &site.blocked_in)?;
             let group = groups.entry(site.clone()).or_insert(Group {
                 site,
+                creator_pc: place.creator_pc,
                 count: 0,
                 stack,
                 ages: Vec::new(),

@@ -81,3 +81,11 @@ impl CgroupPaths {
         entries.len() - removed.count()
     }
 }
+
+/// The entries of a map that the probes change meanwhile. A deletion can restart the iteration, so some may come twice.
+pub fn entries<K: aya::Pod, V: bytemuck::Pod>(
+    map: &HashMap<MapData, K, Plain<V>>,
+) -> impl Iterator<Item = (K, V)> {
+    const MAX_STEPS: usize = 1 << 16;
+    map.iter().take(MAX_STEPS).flatten().map(|(key, Plain(value))| (key, value))
+}

@@ -1,5 +1,6 @@
 //! Loads the kernel programs and reads their maps. Nothing is pinned, so they end with the process.
 
+mod births;
 mod btf;
 mod interrupter;
 mod maps;
@@ -18,6 +19,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use aya::{Btf, Ebpf, EbpfLoader, programs::Iter};
 use aya_log::EbpfLogger;
+pub use births::{BirthHooks, try_breakpoint};
 use interrupter::Interrupter;
 use kleak_common::{
     census::{ProcessEntry, SocketEntry},
@@ -98,6 +100,7 @@ impl Kernel {
             loads_directly: layout.cast.is_some().into(),
             captures_stacks: extras.stacks.into(),
             offsets: layout.offsets,
+            calls: births::system_calls(),
         });
         // With level 0 the verifier removes the log statements as dead code.
         let debug = tracing::enabled!(tracing::Level::DEBUG);
@@ -109,6 +112,9 @@ impl Kernel {
         }
         for name in RECORD_MAPS.into_iter().filter(|_| !extras.records) {
             loader.map_max_entries(name, 1);
+        }
+        if !extras.stacks {
+            loader.map_max_entries("BIRTHS", 1);
         }
         let mut programs = loader
             .btf(None)
@@ -131,12 +137,15 @@ impl Kernel {
             );
             Ok(TracePrograms::default())
         })?;
+        let births = extras.stacks.then(|| BirthHooks::load(&mut programs, &btf)).transpose();
+        let births = births
+            .map_err(|error| requirements::refusal("load the program that sees descriptors open", &error))?;
         drop(btf);
         release_free_memory();
 
         let log = debug.then(|| EbpfLogger::init(&mut programs)).transpose()?;
         let (maps, paths) = maps::take(&mut programs)?;
-        let traces = TraceMaps::take(&mut programs)?;
+        let traces = TraceMaps::take(&mut programs, births)?;
         Ok((Self { programs, probes, tracing, log, maps }, paths, traces))
     }
 

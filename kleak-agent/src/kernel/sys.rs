@@ -4,9 +4,10 @@
 
 use std::{
     io,
-    os::fd::{AsRawFd, BorrowedFd},
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
+use aya_obj::generated::{HW_BREAKPOINT_X, PERF_EVENT_IOC_SET_BPF, bpf_cmd, perf_event_attr, perf_type_id};
 use bytemuck::Pod;
 
 /// Lets aya take any plain data as a key, value or global.
@@ -59,6 +60,64 @@ pub fn take_short_turns() {
     if has_failed {
         tracing::debug!("cannot ask the scheduler for short turns: {}", io::Error::last_os_error());
     }
+}
+
+/// The descriptor that a system call has just returned.
+///
+/// # Safety
+///
+/// Nothing else may own it.
+unsafe fn owned(result: libc::c_long) -> io::Result<OwnedFd> {
+    let fd = i32::try_from(result).ok().filter(|fd| *fd >= 0).ok_or_else(io::Error::last_os_error)?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Attaches a program to the tracepoint that it was loaded for. aya does that only for the owner of all the programs.
+pub fn attach_tracepoint(program: BorrowedFd) -> io::Result<OwnedFd> {
+    // The `raw_tracepoint` member of `union bpf_attr`: no name, and the program.
+    let attributes = [0, u64::from(program.as_raw_fd().cast_unsigned())];
+    let command = bpf_cmd::BPF_RAW_TRACEPOINT_OPEN as libc::c_int;
+    // SAFETY: the kernel reads no more than the size given, and returns a new descriptor.
+    unsafe { owned(libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(&attributes))) }
+}
+
+/// Runs `program` each time that a thread is about to execute the instruction at `address`. Its code is not changed.
+///
+/// Unlike aya's, this breakpoint passes to new threads and not to new processes, and ends with an `exec`.
+pub fn breakpoint(thread: i32, address: u64, program: Option<BorrowedFd>) -> io::Result<OwnedFd> {
+    const PERF_FLAG_FD_CLOEXEC: libc::c_ulong = 8;
+    // SAFETY: any bytes are a valid `perf_event_attr`.
+    let mut event: perf_event_attr = unsafe { std::mem::zeroed() };
+    event.size = size_of_val(&event).try_into().map_err(io::Error::other)?;
+    (event.type_, event.bp_type) = (perf_type_id::PERF_TYPE_BREAKPOINT as u32, HW_BREAKPOINT_X);
+    event.__bindgen_anon_1.sample_period = 1;
+    event.__bindgen_anon_3.bp_addr = address;
+    event.__bindgen_anon_4.bp_len = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
+    event.set_inherit(1);
+    event.set_inherit_thread(1);
+    event.set_remove_on_exec(1);
+    event.set_exclude_kernel(1);
+    event.set_exclude_hv(1);
+    // SAFETY: the kernel reads no more than `event.size`, and returns a new descriptor.
+    let event = unsafe {
+        owned(libc::syscall(
+            libc::SYS_perf_event_open,
+            &raw const event,
+            thread,
+            -1,
+            -1,
+            PERF_FLAG_FD_CLOEXEC,
+        ))?
+    };
+    // SAFETY: the request takes a descriptor, and no pointer.
+    let attach = |program: BorrowedFd| unsafe {
+        libc::syscall(libc::SYS_ioctl, event.as_raw_fd(), PERF_EVENT_IOC_SET_BPF, program.as_raw_fd())
+    };
+    if program.is_some_and(|program| attach(program) != 0) {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(event)
 }
 
 /// Removes every entry of a hash map, and shows each to `visit`.

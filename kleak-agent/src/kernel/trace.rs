@@ -10,8 +10,9 @@ use bytemuck::Pod;
 use kleak_common::trace::{Armed, ClosedKey, ClosedSums, RawStack, Trace};
 
 use super::{
+    births::BirthHooks,
     btf::Layout,
-    maps::map,
+    maps::{entries, map},
     probe::program,
     sys::{self, Plain},
 };
@@ -55,12 +56,14 @@ pub struct TraceMaps {
     traces: HashMap<MapData, u64, Plain<Trace>>,
     stacks: HashMap<MapData, u32, Plain<RawStack>>,
     closed: HashMap<MapData, Plain<ClosedKey>, Plain<ClosedSums>>,
+    /// With `--stacks`.
+    pub births: Option<BirthHooks>,
 }
 
 impl TraceMaps {
-    pub fn take(programs: &mut Ebpf) -> Result<Self> {
+    pub fn take(programs: &mut Ebpf, births: Option<BirthHooks>) -> Result<Self> {
         let (armed, traces) = (map(programs, "ARMED")?, map(programs, "TRACES")?);
-        Ok(Self { armed, traces, stacks: map(programs, "STACKS")?, closed: map(programs, "CLOSED")? })
+        Ok(Self { armed, traces, stacks: map(programs, "STACKS")?, closed: map(programs, "CLOSED")?, births })
     }
 
     pub fn arm(&mut self, pid: u32, armed: Armed) -> Result<()> {
@@ -93,9 +96,7 @@ impl TraceMaps {
 }
 
 fn retain<K: aya::Pod, V: Pod>(map: &mut HashMap<MapData, K, Plain<V>>, is_kept: impl Fn(&V) -> bool) {
-    // Each deletion by a probe can restart the iteration, so it needs a bound.
-    let entries = map.iter().take(4 * kleak_common::trace::MAX_TRACES as usize).flatten();
-    let unwanted: Vec<K> = entries.filter(|(_, Plain(value))| !is_kept(value)).map(|(key, _)| key).collect();
+    let unwanted: Vec<K> = entries(map).filter(|(_, value)| !is_kept(value)).map(|(key, _)| key).collect();
     for key in unwanted {
         // A probe may have been quicker.
         let _ = map.remove(&key);

@@ -15,7 +15,8 @@ use crate::{
     naming::{Destination, GroupKey, Owner},
     observation::Observation,
     origins::{
-        attribution::{self, MIN_TRACED, Provenance},
+        attribution,
+        provenance::{MIN_TRACED, Provenance},
         traces::TraceHistory,
     },
     selectors::{pods::Pods, selector::Labels},

@@ -6,81 +6,21 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 
-use super::{library, traces::TraceHistory};
+use super::{
+    provenance::{self, Caller, MIN_TRACED, Profile, Provenance, Role, Unknown},
+    traces::TraceHistory,
+};
 use crate::{
     kinds::connections::summary::most_common,
     snapshot::{Capture, Socket, Trace},
     stacks::Closed,
-    symbols::{Call, Frame, Unsupported},
+    symbols::Frame,
 };
 
-/// Fewer traced sockets than this may all be a pool's idle ones.
-pub const MIN_TRACED: u32 = 5;
-/// A place is an origin if at least one traced socket in this many leads there, and more than one.
-const SHARE: u32 = 10;
-/// The stack of an origin has this many frames, of which a few are the library's that it called.
-const STACK_FRAMES: usize = 8;
-const FRAMES_INSIDE: usize = 2;
 /// A caller is a keepalive if it has come back to one of its sockets in this many. The young ones have had only one ping.
 const RECURRING: i64 = 5;
 const MAX_THREADS: usize = 3;
-
-/// What is known of where some sockets come from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Provenance {
-    /// How many of them were followed.
-    pub traced: u32,
-    /// Largest first, and never empty.
-    pub origins: Result<Vec<Origin>, Unknown>,
-    pub leaked: Profile,
-    /// Of those to the same ports that their processes opened and closed while they were armed.
-    pub closed: Option<Profile>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
-    /// The innermost frame of the program's own code.
-    #[serde(flatten)]
-    pub frame: Frame,
-    pub sockets: u32,
-    pub role: Role,
-    /// The commonest one around it, innermost first.
-    pub stack: Vec<Frame>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    LastUsed,
-    Opened,
-}
-
-/// Why there is no origin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Unknown {
-    NotAsked,
-    Unsupported(Unsupported),
-    TooFew,
-    /// Most were last used by a library on its own, or by nobody who could be found.
-    NoCaller,
-    /// No place has many of them.
-    Spread,
-    /// Most were last used by this library, with none of the program's code on the stack.
-    Library(String),
-}
-
-/// What is typical of some connections.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Profile {
-    pub sockets: u32,
-    /// The medians, in bytes.
-    pub sent: u32,
-    pub received: u32,
-    /// The threads that opened the most.
-    pub threads: Vec<(Arc<str>, u32)>,
-}
 
 impl Profile {
     /// Each item stands for so many connections, with their bytes sent and received, and their thread.
@@ -121,7 +61,11 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)], 
     let (traced, origins) = match pids.first().and_then(|(pid, _)| history.obstacle(*pid)) {
         _ if !history.has_stacks => (followed, Err(Unknown::NotAsked)),
         Some(obstacle) => (followed, Err(Unknown::Unsupported(obstacle.clone()))),
-        None => Attribution::new(history, &known, closed.clone()).origins(least),
+        None => {
+            let attribution = Attribution::new(history, &known, closed.clone());
+            let blamed = known.iter().map(|trace| attribution.blame(trace));
+            provenance::origins(history, blamed.map(|(role, caller)| (role, caller, 1)), least)
+        }
     };
     let payload = |(socket, trace): &(&Socket, Option<&'_ Trace>)| {
         // The kernel counts a FIN as a byte.
@@ -146,21 +90,9 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)], 
     }
 }
 
-/// Who made a call, as far as one capture says.
-#[derive(Clone, Copy)]
-enum Caller<'a> {
-    /// Nothing: it was not made, or has no names yet.
-    Missing,
-    /// It failed, or has no frame of the program's own.
-    NotOwn,
-    /// The stack's id, and the innermost frame of the program's own.
-    Own(u32, &'a Frame),
-}
-
 /// Decides for each leaked socket whether its last user or its opener is to blame.
 struct Attribution<'a> {
     history: &'a TraceHistory,
-    leaked: &'a [&'a Trace],
     /// For each place that opens connections: how many of them have leaked, and how many it has opened.
     openers: FxHashMap<&'a Frame, (u32, u32)>,
     /// The last users that keep coming back to their sockets. They are keepalives, and did not leave them behind.
@@ -177,7 +109,6 @@ impl<'a> Attribution<'a> {
     ) -> Self {
         let mut attribution = Self {
             history,
-            leaked,
             openers: FxHashMap::default(),
             pingers: FxHashSet::default(),
             is_unshared: false,
@@ -209,16 +140,7 @@ impl<'a> Attribution<'a> {
     }
 
     fn caller(&self, capture: Capture) -> Caller<'a> {
-        match capture {
-            Capture::None | Capture::Skipped => Caller::Missing,
-            Capture::Failed => Caller::NotOwn,
-            Capture::Stack(id) => self.history.calls(id).map_or(Caller::Missing, |calls| {
-                calls
-                    .iter()
-                    .find(|call| call.is_own)
-                    .map_or(Caller::NotOwn, |call| Caller::Own(id, &call.frame))
-            }),
-        }
+        Caller::of(self.history, capture)
     }
 
     /// Whether what this place opens leaks at least twice as often as what the others do. In a shared pool it does not.
@@ -246,56 +168,8 @@ impl<'a> Attribution<'a> {
                 (Role::Opened, opener)
             }
             (_, Caller::Missing) if is_pinged => (Role::Opened, Caller::Missing),
-            _ => (Role::Opened, Caller::NotOwn),
+            (Caller::NotOwn(_), _) => (Role::LastUsed, last),
+            _ => (Role::Opened, Caller::NotOwn(None)),
         }
     }
-
-    /// How many sockets say anything, and what.
-    fn origins(&self, least: u32) -> (u32, Result<Vec<Origin>, Unknown>) {
-        let (mut traced, mut places) = (0, BTreeMap::<(&Frame, Role), Vec<u32>>::new());
-        for (role, caller) in self.leaked.iter().map(|trace| self.blame(trace)) {
-            traced += u32::from(!matches!(caller, Caller::Missing));
-            if let Caller::Own(id, frame) = caller {
-                places.entry((frame, role)).or_default().push(id);
-            }
-        }
-        let origin = |((frame, role), ids): ((&Frame, Role), Vec<u32>)| {
-            let commonest =
-                most_common(ids.iter().copied(), 1).1.first().and_then(|(id, _)| self.history.calls(*id));
-            let sockets = ids.len().try_into().unwrap_or(u32::MAX);
-            Origin { frame: frame.clone(), sockets, role, stack: excerpt(commonest.unwrap_or_default()) }
-        };
-        let mut origins: Vec<_> = places.into_iter().map(origin).collect();
-        let named: u32 = origins.iter().map(|origin| origin.sockets).sum();
-        origins.retain(|origin| origin.sockets > 1 && origin.sockets * SHARE >= traced);
-        origins.sort_by_key(|origin| Reverse(origin.sockets));
-        let verdict = match () {
-            () if traced < least => Err(Unknown::TooFew),
-            () if named * 2 <= traced => {
-                Err(self.library(traced).map_or(Unknown::NoCaller, Unknown::Library))
-            }
-            () if origins.iter().map(|origin| origin.sockets).sum::<u32>() * 2 <= traced => {
-                Err(Unknown::Spread)
-            }
-            () => Ok(origins),
-        };
-        (traced, verdict)
-    }
-
-    /// The library that was alone on the last stack of most of the `traced` sockets.
-    fn library(&self, traced: u32) -> Option<String> {
-        let libraries = self.leaked.iter().filter_map(|trace| match trace.last_user {
-            Capture::Stack(id) => {
-                self.history.calls(id).filter(|calls| calls.iter().all(|call| !call.is_own))
-            }
-            _ => None,
-        });
-        let (library, sockets) = most_common(libraries.filter_map(library::of), 1).1.pop()?;
-        (sockets * 2 > traced).then(|| library.to_owned())
-    }
-}
-
-fn excerpt(calls: &[Call]) -> Vec<Frame> {
-    let start = calls.iter().position(|call| call.is_own).unwrap_or(0).saturating_sub(FRAMES_INSIDE);
-    calls[start..].iter().take(STACK_FRAMES).map(|call| call.frame.clone()).collect()
 }

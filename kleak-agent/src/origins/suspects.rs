@@ -1,4 +1,4 @@
-//! Which processes are armed: those that may be leaking connections, until the origin is known or their time is up.
+//! Which processes are armed: those that may be leaking, until the origin is known or their time is up.
 //!
 //! Only sockets that are opened or used after the arming can be named, so it must come well before a finding.
 
@@ -11,6 +11,7 @@ use crate::{
     growth::{Clock, Windows},
     observation::Observation,
     snapshot::ProcessId,
+    stacks::Watch,
 };
 
 /// Processes that are armed at once.
@@ -39,6 +40,9 @@ pub struct Suspects {
     turns: BTreeMap<ProcessId, Turn>,
     /// In the order of their pids.
     pub armed: Vec<ProcessId>,
+    /// What some of those leak besides connections. Following that costs more, so it takes a finding.
+    #[serde(skip)]
+    pub watches: Vec<(ProcessId, Watch)>,
 }
 
 impl Suspects {
@@ -55,16 +59,19 @@ impl Suspects {
         self.turns.retain(|id, _| observation.lives(*id));
         let id = |pid: &u32| observation.processes.get(pid).map(|(_, process)| process.id);
         let (mut settled, mut wanted) = (Vec::new(), Vec::new());
+        self.watches.clear();
         for (candidate, opened_at, is_muted) in open {
-            let Candidate { provenance: Some(provenance), pids, pace, .. } = candidate else {
+            let Candidate { provenance: Some(provenance), pids, pace, watch, .. } = candidate else {
                 continue;
             };
             let is_old = clock.windows(observation.wall.saturating_sub(opened_at)) >= STINT;
             // What has stopped growing gives nothing more to trace.
             let is_settled = is_muted
-                || pace.is_none()
+                || pace.is_none() && watch.is_none()
                 || provenance.traced >= if is_old { ENOUGH_IF_SLOW } else { ENOUGH };
             if is_settled { &mut settled } else { &mut wanted }.extend(pids.iter().filter_map(id));
+            let watch = watch.filter(|_| !is_settled);
+            self.watches.extend(pids.iter().filter_map(|pid| id(pid).zip(watch)));
         }
         wanted.extend(draining.iter().filter_map(id).filter(|process| !settled.contains(process)));
         for process in settled.iter().filter(|process| !wanted.contains(process)) {
@@ -81,6 +88,7 @@ impl Suspects {
             .filter(|(_, turn)| clock.now < turn.until)
             .map(|(process, _)| *process)
             .collect();
+        self.watches.retain(|(process, _)| self.armed.contains(process));
     }
 
     /// Gives a process its turn if it has rested and there is room. A process with a finding skips a suspect's

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     observation::Observation,
     snapshot::{Capture, Socket, Trace},
-    stacks::{Closed, Stack, Tracing},
+    stacks::{Births, Closed, Stack, Tracing},
     symbols::{Call, Unsupported},
 };
 
@@ -27,12 +27,15 @@ pub struct TraceHistory {
     /// By pid, as is the next.
     closed: BTreeMap<u32, Vec<Closed>>,
     unsupported: BTreeMap<u32, Unsupported>,
+    /// The latest tally, by pid and by whether it is of goroutines.
+    #[serde(default)]
+    births: BTreeMap<(u32, bool), Result<Vec<Births>, Unsupported>>,
 }
 
 impl TraceHistory {
     /// Adds one census, and forgets the processes that are not to be kept.
     pub fn record(&mut self, observation: &Observation, is_kept: impl Fn(u32) -> bool) {
-        let Tracing { has_stacks, sockets, stacks, closed, armed } = &observation.tracing;
+        let Tracing { has_stacks, sockets, stacks, closed, armed, tallies } = &observation.tracing;
         self.has_stacks = *has_stacks;
         self.stacks.extend(stacks.iter().map(|stack| (stack.id, stack.clone())));
         for alike in closed {
@@ -42,6 +45,10 @@ impl TraceHistory {
             self.unsupported.remove(pid);
             self.unsupported.extend(obstacle.clone().map(|obstacle| (*pid, obstacle)));
         }
+        // A watch that begins anew has nothing to say for a while, and what the last one saw still holds.
+        let news = tallies.iter().filter(|it| !it.births.as_ref().is_ok_and(Vec::is_empty));
+        self.births.extend(news.map(|it| ((it.pid, it.of_goroutines), it.births.clone())));
+        self.births.retain(|(pid, _), _| is_kept(*pid));
         if !sockets.is_empty() || !self.sockets.is_empty() {
             self.follow(observation);
         }
@@ -49,8 +56,9 @@ impl TraceHistory {
         self.unsupported.retain(|pid, _| is_kept(*pid));
         self.stacks.retain(|_, stack| is_kept(stack.pid));
         if self.stacks.len() > MAX_STACKS {
+            let births = self.births.values().flatten().flatten().map(|it| it.stack);
             let used: FxHashSet<_> =
-                self.sockets.values().flat_map(|(it, _)| [it.opener, it.last_user]).collect();
+                self.sockets.values().flat_map(|(it, _)| [it.opener, it.last_user]).chain(births).collect();
             self.stacks.retain(|id, _| used.contains(&Capture::Stack(*id)));
         }
     }
@@ -96,6 +104,10 @@ impl TraceHistory {
 
     pub fn closed(&self, pid: u32) -> &[Closed] {
         self.closed.get(&pid).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn births(&self, pid: u32, of_goroutines: bool) -> Option<&Result<Vec<Births>, Unsupported>> {
+        self.births.get(&(pid, of_goroutines))
     }
 
     /// Why the stacks of a process cannot be read.

@@ -1,6 +1,6 @@
-//! The words and the evidence for where leaked sockets come from.
+//! The words and the evidence for where the members of a leak come from.
 
-use super::attribution::{Profile, Provenance, Role, Unknown};
+use super::provenance::{Profile, Provenance, Role, Unknown};
 use crate::{
     report::evidence::{Evidence, OpenerEvidence, ProfileEvidence},
     symbols::Frame,
@@ -14,14 +14,18 @@ pub fn headline(provenance: &Provenance) -> Option<String> {
 
 /// Says that `frame` is the origin of `sockets` among the `traced` ones.
 pub fn sentence(sockets: u64, traced: u64, role: Role, frame: &Frame) -> String {
-    let verb = if role == Role::LastUsed { "last used" } else { "opened" };
+    let verb = match role {
+        Role::LastUsed => "last used",
+        Role::Opened => "opened",
+        Role::Started => "started",
+    };
     format!("{sockets} of {traced} were {verb} at {}", frame.brief())
 }
 
 /// The fields that it adds to the evidence.
 pub fn evidence(provenance: &Provenance) -> Evidence {
     Evidence {
-        leaked: Some(profile(&provenance.leaked)),
+        leaked: Some(profile(&provenance.leaked)).filter(|it| it.sockets > 0),
         closed: provenance.closed.as_ref().map(profile),
         traced: Some(provenance.traced),
         origins: provenance.origins.as_ref().ok().cloned(),
@@ -46,11 +50,11 @@ fn why(unknown: &Unknown) -> String {
     match unknown {
         Unknown::NotAsked => "kleak runs without --stacks, which names the line in Go, Python and Java".into(),
         Unknown::Unsupported(obstacle) => format!("kleak cannot read the stacks of this process: {}", obstacle.detail),
-        Unknown::TooFew => "too few of these sockets were opened or used since kleak began to follow the process, within its bounds".into(),
+        Unknown::TooFew => "too few of them were made or used since kleak began to follow the process, within its bounds".into(),
         Unknown::NoCaller => {
-            "for most of them, none of the program's own code was found to have used them last, or to be alone in opening them".into()
+            "for most of them, none of the program's own code was found to have used them last, or to be alone in making them".into()
         }
-        Unknown::Library(name) => format!("most were last used by {name}, with none of the program's own code on the stack"),
-        Unknown::Spread => "they were last used in many places, and none stands out".into(),
+        Unknown::Library(name) => format!("most lead to {name}, with none of the program's own code on the stack"),
+        Unknown::Spread => "they lead to many places in the code, and none stands out".into(),
     }
 }

@@ -107,6 +107,7 @@ fn tracing() -> Tracing {
             received: 5,
         }],
         armed: vec![(7, None), (8, Some(Reason::Binary.because("packed")))],
+        tallies: Vec::new(),
     }
 }
 
@@ -147,6 +148,7 @@ fn observation(census: u32) -> Observation {
             wait_reason: "select".into(),
             blocked_in: frame("main.run", 2),
         },
+        creator_pc: 0,
         count: 30,
         stack: vec![frame("main.run", 2)],
         ages: vec![cohort(1, 10), cohort(9, 15)],

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use crate::{
     kinds::limits::evidence::Resource,
     naming::Owner,
-    origins::attribution::Origin,
+    origins::provenance::Origin,
     snapshot::{DescriptorType, SocketState},
     symbols::Frame,
 };

@@ -12,7 +12,7 @@ use crate::{
         seen::Seen,
         symptoms::evidence::{AcceptBacklog, Churn, Stalled},
     },
-    origins::attribution::{Origin, Profile, Provenance, Role},
+    origins::provenance::{Origin, Profile, Provenance, Role},
     symbols::Frame,
 };
 

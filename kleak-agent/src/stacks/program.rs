@@ -70,6 +70,12 @@ impl Program {
         }
     }
 
+    /// For Go: its offsets, and what the loader has added to its addresses.
+    pub fn go(&self, run: &Run) -> Option<(GoLayout, u64)> {
+        let Self::Go { executable, .. } = self else { return None };
+        Some((executable.1, executable.0.elf.bias(run.code_start)))
+    }
+
     /// Names what the kernel has captured.
     pub fn calls(&mut self, run: &Run, words: &[u64]) -> Result<Vec<Call>> {
         match self {

@@ -16,8 +16,9 @@ use kleak_common::trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, M
 use rustc_hash::FxHashSet;
 
 use super::{
-    Closed, Stack, Tracing,
     program::{Executables, Program},
+    tracing::{Closed, Stack, Tracing, Watch},
+    watcher::{Wanted, Watcher},
 };
 use crate::{
     kernel::{TraceMaps, take_short_turns},
@@ -34,21 +35,24 @@ const STARTING: Duration = Duration::from_secs(2);
 /// How long the end of a run waits for the last names.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The processes to arm, and whom to tell after the next round.
-type Request = (Vec<ProcessId>, Option<mpsc::Sender<()>>);
+/// The processes to arm, and what to watch in some of them.
+type Orders = (Vec<ProcessId>, Vec<(ProcessId, Watch)>);
+/// Those, and whom to tell after the next round.
+type Request = (Orders, Option<mpsc::Sender<()>>);
 
 /// The handle on the thread, which ends after the handle is dropped.
 pub struct Tracer {
     requests: mpsc::SyncSender<Request>,
     /// What the thread has learned since the last census.
     unreported: Arc<Mutex<Tracing>>,
-    wanted: Vec<ProcessId>,
+    wanted: Orders,
     has_stacks: bool,
 }
 
 impl Tracer {
     /// With `stacks` it captures those. It arms all the processes in `cgroup`, whatever it is asked for.
-    pub fn start(maps: TraceMaps, stacks: bool, cgroup: Option<PathBuf>) -> Result<Self> {
+    /// What a watch has seen made counts once it has stayed for `stay`.
+    pub fn start(mut maps: TraceMaps, stacks: bool, cgroup: Option<PathBuf>, stay: Duration) -> Result<Self> {
         if stacks {
             check_privilege("--stacks")?;
         }
@@ -57,17 +61,19 @@ impl Tracer {
         let work = move || {
             take_short_turns();
             let (armed, executables) = (BTreeMap::new(), Executables::default());
-            Worker { maps, has_stacks: stacks, armed, executables, salt: 0, unreported: shared }
+            let watcher = maps.births.take().map(|hooks| Watcher::new(hooks, stay));
+            Worker { maps, watcher, has_stacks: stacks, armed, executables, salt: 0, unreported: shared }
                 .run(&inbox, cgroup.as_deref());
         };
         thread::Builder::new().name("stacks".into()).spawn(work).context("cannot start a thread")?;
-        Ok(Self { requests, unreported, wanted: Vec::new(), has_stacks: stacks })
+        Ok(Self { requests, unreported, wanted: Orders::default(), has_stacks: stacks })
     }
 
     /// Arms these processes and no others. It never blocks: a thread that hangs is asked again next time.
-    pub fn arm(&mut self, processes: Vec<ProcessId>) {
-        if processes != self.wanted && self.requests.try_send((processes.clone(), None)).is_ok() {
-            self.wanted = processes;
+    pub fn arm(&mut self, processes: Vec<ProcessId>, watches: Vec<(ProcessId, Watch)>) {
+        let orders = (processes, watches);
+        if orders != self.wanted && self.requests.try_send((orders.clone(), None)).is_ok() {
+            self.wanted = orders;
         }
     }
 
@@ -93,6 +99,7 @@ fn lock(unreported: &Mutex<Tracing>) -> MutexGuard<'_, Tracing> {
 
 struct Worker {
     maps: TraceMaps,
+    watcher: Option<Watcher>,
     has_stacks: bool,
     armed: BTreeMap<ProcessId, Target>,
     executables: Executables,
@@ -112,17 +119,17 @@ struct Target {
 
 impl Worker {
     fn run(&mut self, inbox: &mpsc::Receiver<Request>, cgroup: Option<&Path>) {
-        let (mut wanted, mut present) = (Vec::new(), Vec::new());
+        let ((mut wanted, mut watches), mut present) = (Orders::default(), Vec::new());
         loop {
             let idle = if self.armed.is_empty() { Duration::MAX } else { PAUSE };
             let mut done = None;
             match inbox.recv_timeout(if cgroup.is_some() { SHORT_PAUSE } else { idle }) {
-                Ok(request) => (wanted, done) = request,
+                Ok(request) => ((wanted, watches), done) = request,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             present = cgroup.map(|cgroup| members(cgroup, &present)).unwrap_or_default();
-            if let Err(error) = self.round(&[&present[..], &wanted].concat()) {
+            if let Err(error) = self.round(&[&present[..], &wanted].concat()).and(self.watch(&watches)) {
                 tracing::warn!("cannot follow a process: {error:#}");
             }
             // Whoever asked may have stopped waiting.
@@ -154,6 +161,20 @@ impl Worker {
                 }
                 _ => {}
             }
+        }
+        Ok(())
+    }
+
+    fn watch(&mut self, watches: &[(ProcessId, Watch)]) -> Result<()> {
+        let wanted = watches.iter().filter_map(|(id, watch)| {
+            let Target { run: Some(run), program: Some(program), .. } = self.armed.get(id)? else {
+                return None;
+            };
+            Some(Wanted { run: *run, watch: *watch, go: program.go(run) })
+        });
+        let tallies = self.watcher.as_mut().map_or(Ok(Vec::new()), |it| it.round(wanted.collect()))?;
+        if !tallies.is_empty() {
+            lock(&self.unreported).tallies = tallies;
         }
         Ok(())
     }

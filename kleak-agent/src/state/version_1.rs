@@ -42,7 +42,7 @@ use crate::{
         symptoms::{evidence as symptoms, tracks::Tracks},
     },
     naming::Owner,
-    origins::{attribution::Provenance, suspects::Suspects, traces::TraceHistory},
+    origins::{provenance::Provenance, suspects::Suspects, traces::TraceHistory},
     selectors::pods::{Pods, Workload},
     snapshot::{DescriptorType, Direction, Process, ProcessId, TypeCounts},
 };
@@ -286,6 +286,7 @@ impl Account {
             pids,
             sockets,
             provenance,
+            watch: None,
             companions,
             pace,
             forecast,

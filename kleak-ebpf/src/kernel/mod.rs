@@ -9,6 +9,7 @@ use core::{ffi::c_void, mem::MaybeUninit};
 use aya_ebpf::helpers::generated::{bpf_jiffies64, bpf_ktime_get_ns, bpf_probe_read_kernel, bpf_seq_write};
 use bytemuck::Pod;
 use kleak_common::{
+    births::Call,
     config::{CAST_PLACEHOLDER, Config},
     field::Field,
 };
@@ -26,6 +27,7 @@ static CONFIG: Config = Config {
     loads_directly: 0,
     captures_stacks: 0,
     offsets: [0; _],
+    calls: [Call { action: 0, of_type: 0 }; _],
 };
 
 #[inline(always)]
@@ -59,6 +61,13 @@ pub fn loads_directly() -> bool {
 #[inline(always)]
 pub fn captures_stacks() -> bool {
     setting(&CONFIG.captures_stacks) != 0
+}
+
+/// What the system call with this number does to descriptors.
+#[inline(always)]
+pub fn system_call(number: u64) -> Option<Call> {
+    let call = CONFIG.calls.get(number as usize)?;
+    Some(Call { action: setting(&call.action), of_type: setting(&call.of_type) })
 }
 
 /// The cgroup whose subtree is in scope, or 0.

@@ -27,7 +27,7 @@ pub fn walk(task: Task, layout: &GoLayout, moment: Moment, walk: &mut Walk) -> O
     if !(g.word(0)..top).contains(&registers.stack) {
         return None;
     }
-    let is_worker = is_transports(g, layout);
+    let is_worker = matches!(moment, Moment::Dial | Moment::Use { .. }) && is_transports(g, layout);
     let (mut pc, mut frame, mut caller) = (registers.pc, registers.frame, g);
     if is_worker {
         caller = waiter(g, top, layout, moment)?;
@@ -45,6 +45,17 @@ pub fn walk(task: Task, layout: &GoLayout, moment: Moment, walk: &mut Walk) -> O
     // A caller that runs on another CPU by now has been changing its stack under the walk.
     (!is_worker || matches!(caller.read::<u32>(layout.g_atomicstatus) & !SCAN, RUNNABLE | WAITING))
         .then_some(())
+}
+
+/// At the instruction after a `go` statement: the new goroutine, which is the next that this thread would run.
+/// Another thread may have taken it from there already.
+#[inline(always)]
+pub fn just_started(task: Task, layout: &GoLayout) -> Option<User> {
+    let registers = task.registers();
+    let g = User(registers.goroutine);
+    let child = g.follow(layout.g_m).follow(layout.m_p).follow(layout.p_runnext);
+    let is_ours = layout.g_parent_goid == 0 || child.word(layout.g_parent_goid) == g.word(layout.g_goid);
+    (is_ours && child.word(layout.g_gopc) == registers.pc).then_some(child)
 }
 
 #[inline(always)]

@@ -1,5 +1,7 @@
 //! Follows the sockets of armed processes. The agent attaches these programs only while there is one.
 
+mod armed;
+mod births;
 mod go;
 mod java;
 mod python;
@@ -16,10 +18,10 @@ use kleak_common::{
     field::Field,
     maps::Holder,
     tcp::{CLOSE, SYN_SENT},
-    trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, Trace, TraceEntry},
+    trace::{ClosedKey, ClosedSums, MAX_CLOSED, Trace, TraceEntry},
 };
 
-use self::walk::Moment;
+use self::{armed::armed, walk::Moment};
 use crate::{
     kernel::{Object, Output, Socket, Task, Typed, Untyped, monotonic_ms},
     maps::{add, records, traces, value},
@@ -28,16 +30,8 @@ use crate::{
 /// Uses that are closer together than this are one exchange.
 const PAUSE_MS: u32 = 20;
 
-/// By pid.
-#[map]
-static ARMED: HashMap<u32, Armed> = HashMap::with_max_entries(MAX_ARMED, BPF_F_NO_PREALLOC);
 #[map]
 static CLOSED: HashMap<ClosedKey, ClosedSums> = HashMap::with_max_entries(MAX_CLOSED, BPF_F_NO_PREALLOC);
-
-#[inline(always)]
-fn armed(holder: &Holder) -> Option<&'static mut Armed> {
-    value(ARMED.get_ptr_mut(holder.pid)).filter(|armed| armed.start == holder.start)
-}
 
 /// That of a process's arming, or 0.
 #[inline(always)]

@@ -26,9 +26,9 @@ const FAILED_JAVA_CAPTURE: u32 = 12;
 /// By id.
 #[map]
 static STACKS: HashMap<u32, RawStack> = HashMap::with_max_entries(MAX_STACKS, BPF_F_NO_PREALLOC);
-/// One for each program, since one can preempt the other.
+/// One for each program, since one can preempt another.
 #[map]
-static SCRATCH: PerCpuArray<RawStack> = PerCpuArray::with_max_entries(2, 0);
+static SCRATCH: PerCpuArray<RawStack> = PerCpuArray::with_max_entries(Moment::COUNT, 0);
 
 /// The id of the stack, or what stands in its place.
 #[inline(always)]
@@ -58,10 +58,11 @@ fn walk(task: Task, armed: &mut Armed, moment: Moment) -> Option<u32> {
     {
         return None;
     }
-    let stack = value(SCRATCH.get_ptr_mut(matches!(moment, Moment::Dial).into()))?;
+    let stack = value(SCRATCH.get_ptr_mut(moment.index()))?;
     (stack.salt, stack.length) = (armed.salt, 0);
     let mut walk = Walk { stack, hash: armed.salt.into() };
-    match armed.runtime {
+    // The other runtimes' walkers are left out of the program for goroutines.
+    match if matches!(moment, Moment::Start) { Armed::GO } else { armed.runtime } {
         Armed::GO => go::walk(task, &armed.go, moment, &mut walk)?,
         Armed::PYTHON => python::walk(task, &armed.python, &mut walk)?,
         _ => java::walk(task, &armed.java, &mut walk)?,

@@ -21,6 +21,24 @@ pub enum Moment {
     Use {
         pid: u32,
     },
+    /// Of another descriptor.
+    Open,
+    /// Of a goroutine.
+    Start,
+}
+
+impl Moment {
+    pub const COUNT: u32 = 4;
+
+    #[inline(always)]
+    pub fn index(self) -> u32 {
+        match self {
+            Self::Dial => 0,
+            Self::Use { .. } => 1,
+            Self::Open => 2,
+            Self::Start => 3,
+        }
+    }
 }
 
 /// A stack as it is being walked.

@@ -1,5 +1,7 @@
 package shop;
 
+import java.io.FileInputStream;
+import java.nio.channels.Selector;
 import java.util.List;
 import java.util.Vector;
 import org.apache.http.client.methods.HttpGet;
@@ -28,5 +30,13 @@ final class Audit {
 
   static void auditWarehouse() throws Exception {
     KEPT.add(Clients.Warehouse.order());
+  }
+
+  static void auditTerms() throws Exception {
+    KEPT.add(new FileInputStream(Clients.TERMS)); // site: input-stream
+  }
+
+  static void auditQueues() throws Exception {
+    KEPT.add(Selector.open()); // site: selector
   }
 }

@@ -1,5 +1,7 @@
 package shop;
 
+import java.io.FileInputStream;
+import java.nio.channels.Selector;
 import org.apache.http.client.methods.HttpGet;
 import org.apache.http.util.EntityUtils;
 
@@ -27,5 +29,13 @@ final class Checkout {
 
   static void reserve() throws Exception {
     Clients.Warehouse.IDLE.add(Clients.Warehouse.order());
+  }
+
+  static void readTerms() throws Exception {
+    new FileInputStream(Clients.TERMS).close();
+  }
+
+  static void await() throws Exception {
+    Selector.open().close();
   }
 }

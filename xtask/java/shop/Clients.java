@@ -18,6 +18,7 @@ import org.apache.http.impl.client.HttpClients;
 /** What the healthy and the leaking callers share. Each is a class, so that a mode loads only its own. */
 final class Clients {
   static final String PRODUCT = "http://127.0.0.1:8080/products/1";
+  static final String TERMS = System.getProperty("java.home") + "/release";
   /** More than any test leaks. */
   private static final int POOL_SIZE = 900;
 

@@ -31,6 +31,8 @@ final class Shop {
           "hikari", new Callers(Checkout::listOrders, () -> Audit.auditOrders()),
           "okhttp", new Callers(Checkout::getStock, () -> Audit.auditStock()),
           "httpclient", new Callers(Checkout::getPrices, () -> Audit.auditPrices()),
+          "file", new Callers(Checkout::readTerms, () -> Audit.auditTerms()),
+          "selector", new Callers(Checkout::await, () -> Audit.auditQueues()),
           "netty", new Callers(Checkout::reserve, () -> Audit.auditWarehouse()));
 
   /** A failure ends the program, so that its test fails with the cause. */

@@ -26,12 +26,13 @@ fn kernel_shows_sends() -> Result<bool> {
 }
 
 #[test]
-fn the_last_user_of_a_pooled_socket_is_named_and_the_opener_of_a_silent_one() -> Result<()> {
+fn the_last_user_of_a_pooled_socket_is_named_and_the_opener_of_a_silent_one_or_a_pipe() -> Result<()> {
     let last_use = if kernel_shows_sends()? { "threads" } else { "threads-read" };
     // Python takes longer to start, and comes first so that nothing slows it down.
     let cases = [
         ("python-threads".into(), programs::python(python::DEBIAN, "threads")?, LastUsed(last_use)),
         ("python-socket".into(), programs::python(python::DEBIAN, "socket")?, Opened("socket")),
+        ("python-pipes".into(), programs::python(python::DEBIAN, "pipes")?, Opened("pipe")),
         ("go-body".into(), programs::go(go::NEWEST, "body")?, LastUsed("body")),
         ("go-dial".into(), programs::go(go::NEWEST, "dial")?, Opened("dial")),
     ];
@@ -40,7 +41,8 @@ fn the_last_user_of_a_pooled_socket_is_named_and_the_opener_of_a_silent_one() ->
 
 fn attached_tracers(agent: &Agent) -> Result<Vec<&'static str>> {
     let programs = Programs::of(agent.process.pid())?;
-    Ok(TRACERS.into_iter().filter(|name| programs.is_attached(name)).collect())
+    // A leak of connections needs no hook on system calls.
+    Ok(TRACERS.into_iter().chain(["kleak_open"]).filter(|name| programs.is_attached(name)).collect())
 }
 
 /// A census updates `kleak_traced_processes` first, and attaches or detaches the programs after that.

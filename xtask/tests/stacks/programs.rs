@@ -45,9 +45,9 @@ pub fn go(release: &'static str, mode: &str) -> Result<Words> {
 }
 
 /// The gRPC server, and the client that leaks.
-pub fn grpc() -> Result<[Words; 2]> {
+pub fn grpc(mode: &str) -> Result<[Words; 2]> {
     let program = Build::new("rpc", go::NEWEST).path()?;
-    Ok([words(&program, &["serve"]), words(&program, &["dial", period()])])
+    Ok([words(&program, &["serve"]), words(&program, &[mode, period()])])
 }
 
 /// The Python shop with the module `with_MODE`, which needs only the standard library.

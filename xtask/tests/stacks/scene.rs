@@ -118,17 +118,30 @@ impl Scene {
     }
 
     /// Plays the cases side by side under one agent, which traces up to eight processes at once. Each finding must be right when it is first seen.
-    pub fn play(mut self, cases: &[Case]) -> Result<()> {
-        let agent = self.agent(&[])?;
+    pub fn play(self, cases: &[Case]) -> Result<()> {
+        self.play_with(&[], cases)
+    }
+
+    /// The same with more flags for the agent.
+    pub fn play_with(mut self, flags: &[&str], cases: &[Case]) -> Result<()> {
+        let agent = self.agent(flags)?;
         cases.iter().try_for_each(|(pod, words, _)| self.start(pod, words))?;
         let mut first_seen = BTreeMap::new();
         let waited = eventually(PATIENCE * 2, || {
-            for finding in self.leaks(&["findings"])? {
+            // Other descriptors and goroutines are followed only once they have a finding, so their origin comes later.
+            let is_early =
+                |it: &Value| it["destination"] == "" && it["evidence"]["traced"].as_u64() < Some(10);
+            for finding in self.leaks(&["findings"])?.into_iter().filter(|it| !is_early(it)) {
                 let pod = finding["pod"].as_str().context("no pod")?.to_owned();
                 self.clients.remove(&pod);
                 first_seen.entry(pod).or_insert(finding);
             }
-            ensure!(self.clients.is_empty(), "no finding for {:?}", self.clients.keys());
+            ensure!(
+                self.clients.is_empty(),
+                "nothing for {:?} in {:?}",
+                self.clients.keys(),
+                self.leaks(&["findings"])?
+            );
             Ok(())
         });
         let wrong = cases.iter().filter_map(|(pod, _, expected)| {

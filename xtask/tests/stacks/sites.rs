@@ -4,7 +4,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 /// Compiled in, since a VM has no checkout.
-const SOURCES: [(&str, &str); 8] = [
+const SOURCES: [(&str, &str); 11] = [
+    ("rpc/main.go", include_str!("../../go/src/rpc/main.go")),
+    ("shop/with_datagrams.py", include_str!("../../python/shop/with_datagrams.py")),
+    ("shop/with_pipes.py", include_str!("../../python/shop/with_pipes.py")),
     ("shop/Audit.java", include_str!("../../java/shop/Audit.java")),
     ("shop/audit.go", include_str!("../../go/src/shop/audit.go")),
     ("shop/with_aiohttp.py", include_str!("../../python/shop/with_aiohttp.py")),
@@ -66,6 +69,8 @@ pub enum Expected {
     LastUsed(&'static str),
     /// Opened at this site.
     Opened(&'static str),
+    /// Goroutines that were started under this site.
+    Started(&'static str),
     /// Any line in the function of this site, and no other function.
     Within(&'static str),
     /// No name, and a reason with these words.
@@ -101,6 +106,7 @@ impl Expected {
         let (name, role) = match self {
             Self::LastUsed(name) => (name, "last_used"),
             Self::Opened(name) => (name, "opened"),
+            Self::Started(name) => (name, "started"),
             Self::Within(name) => {
                 let site = Site::named(name)?;
                 ensure!(origins.iter().all(|it| site.shares_function_with(it)), "a name is outside {site:?}");
@@ -128,6 +134,7 @@ impl Expected {
         Ok(match self {
             Self::LastUsed(name) => Some(format!("last used at {}", Site::named(name)?.text())),
             Self::Opened(name) => Some(format!("opened at {}", Site::named(name)?.text())),
+            Self::Started(name) => Some(format!("started at {}", Site::named(name)?.text())),
             Self::Within(_) | Self::Unknown(_) => None,
         })
     }

@@ -13,7 +13,7 @@ use crate::{
     kinds::connections::summary::most_common,
     naming::{Destination, GroupKey, Owner},
     observation::Observation,
-    origins::{self, attribution::Provenance, traces::TraceHistory},
+    origins::{self, provenance::Provenance, traces::TraceHistory},
     report,
     selectors::selector::Labels,
     snapshot::{Direction, Event, ProcessId, Socket, SocketState, Trace},
@@ -206,7 +206,7 @@ impl Tracker {
             let sample: Vec<_> = look.sample.iter().map(|(socket, trace)| (socket, trace.as_ref())).collect();
             let provenance = (*direction == Direction::Outbound && !sample.is_empty()).then(|| {
                 let provenance =
-                    origins::attribution::provenance(&self.traces, &sample, origins::attribution::MIN_TRACED);
+                    origins::attribution::provenance(&self.traces, &sample, origins::provenance::MIN_TRACED);
                 // What a runtime closes on its way out is among those that were closed.
                 Provenance {
                     closed: provenance.closed.filter(|_| !connections.closes_silently),

@@ -6,7 +6,8 @@ use super::scene::{Connection, HELD, PID, Scene, WORKING};
 use crate::{
     observation::Observation,
     origins::{
-        attribution::{Role, Unknown, provenance},
+        attribution::provenance,
+        provenance::{Role, Unknown},
         traces::TraceHistory,
     },
     snapshot::{Capture, Trace},
@@ -58,7 +59,7 @@ fn blamed(sockets: &[(u32, Capture, Capture)], closed: u32) -> Result<Vec<(u32, 
     let origins = provenance(
         &history,
         &traces.iter().map(|trace| (&socket, Some(trace))).collect::<Vec<_>>(),
-        crate::origins::attribution::MIN_TRACED,
+        crate::origins::provenance::MIN_TRACED,
     )
     .origins?;
     Ok(origins.iter().map(|origin| (origin.frame.line, origin.role, origin.sockets)).collect())

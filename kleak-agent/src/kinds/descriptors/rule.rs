@@ -28,7 +28,9 @@ use crate::{
         seen::Seen,
         symptoms::track::first_pids,
     },
+    origins::births,
     snapshot::DescriptorType,
+    stacks::{Member, Watch},
 };
 
 /// A type leaks along with others if it has gained at least one for this many of them.
@@ -246,7 +248,10 @@ impl TypeView<'_> {
         let (size, mut companions) = (grown.gained.max(1), companions(self.history, age, grown.gained));
         companions.retain(|it| it.kind != self.kind);
         let pace = episode.per_second(floor, clock, |part| floor.risen(part)).map(Pace::PerSecond);
-        Candidate { companions, pace, ..with(grown) }.blaming(size, self.pids(age))
+        let pids = self.pids(age);
+        let provenance = births::provenance(self.context.traces, &pids, Member::Descriptor(self.kind));
+        Candidate { companions, pace, provenance, watch: pace.and(Some(Watch::Opens)), ..with(grown) }
+            .blaming(size, pids)
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
         context::Context,
         seen::Seen,
     },
-    origins::attribution::Role,
+    origins::provenance::Role,
     snapshot::{Capture, Direction},
 };
 

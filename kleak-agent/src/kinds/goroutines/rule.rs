@@ -33,7 +33,10 @@ use crate::{
         context::Context,
     },
     naming::Owner,
+    origins::births,
     snapshot::ProcessId,
+    stacks::{Member, Watch},
+    symbols::go,
 };
 
 /// So many blocked senders at one place are a leak even when their number is flat, as spdystream's is once it
@@ -134,11 +137,20 @@ impl Goroutines {
             let pids: BTreeSet<_> = groups.iter().map(|it| it.process.pid).collect();
             let size = groups.iter().map(|it| it.group.count).sum();
             let LeakingGroup { process: id, group, .. } = &groups[0];
+            let provenance = births::provenance(context.traces, &[id.pid], Member::Goroutine);
+            let watched = context.open.in_slot(owner, &Slot::Goroutines).and_then(|open| open.watch);
+            let watch = to_watch(groups.iter().filter(|it| it.process == *id), watched);
             let streams =
                 self.history.get(*id).map(|it| it.streams.behind(group.count, id.pid, context.observation));
             let seen = LeakingGroups { total, groups, streams: streams.unwrap_or_default() };
             let candidate = Candidate::new(Slot::Goroutines, about(owner), seen);
-            proposals.candidates.push(Candidate { onset, history, ..candidate.blaming(size, pids) });
+            proposals.candidates.push(Candidate {
+                provenance,
+                watch,
+                onset,
+                history,
+                ..candidate.blaming(size, pids)
+            });
         }
     }
 
@@ -164,6 +176,14 @@ impl Goroutines {
             }
         }
     }
+}
+
+/// One leak often has several groups, and only one `go` statement is watched: the one that is watched already, or else
+/// one of the program's own, since a library may start its goroutines from others of its own.
+fn to_watch<'a>(groups: impl Iterator<Item = &'a LeakingGroup>, watched: Option<Watch>) -> Option<Watch> {
+    let growing = groups.filter(|it| it.per_second.is_some() && it.group.creator_pc != 0);
+    let choices = growing.map(|it| (Watch::Starts(it.group.creator_pc), &it.group.site.created_by));
+    choices.min_by_key(|(watch, creator)| (Some(*watch) != watched, !go::seems_own(creator))).map(|it| it.0)
 }
 
 /// One group of goroutines, and the connections of its process.

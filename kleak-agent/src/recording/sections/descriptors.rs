@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The order of the types in a recording.
-const TYPES: [DescriptorType; 14] = DescriptorType::ALL;
+pub const TYPES: [DescriptorType; 14] = DescriptorType::ALL;
 /// The events that `connections` lacks.
 const EVENTS: [Event; 2] = [Event::NoPort, Event::LeftOpen];
 

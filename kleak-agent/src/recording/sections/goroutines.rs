@@ -132,6 +132,7 @@ impl Group {
         };
         let cohort = |(millis, count)| Cohort { age: Duration::from_millis(millis), count };
         goroutines::Group {
+            creator_pc: 0,
             site: goroutines::Site {
                 created_by: frame(self.created_by),
                 wait_reason: self.wait_reason.0.into(),

@@ -5,6 +5,7 @@
 //! section. A recording may come from anyone. So a section holds lists and names as [`super::limits`] has them, and
 //! checks every number that later stages trust.
 
+mod births;
 mod columns;
 mod connections;
 mod descriptors;
@@ -45,6 +46,7 @@ pub const SECTIONS: &[Entry] = &[
     Entry::of::<streams::Streams>(),
     Entry::of::<threads::Threads>(),
     Entry::of::<Tracing>(),
+    Entry::of::<births::Births>(),
 ];
 
 /// How to write and read one [`Section`].

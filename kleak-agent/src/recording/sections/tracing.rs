@@ -109,6 +109,7 @@ impl Section for Tracing {
                 .into_iter()
                 .map(|(pid, it)| Ok((pid, it.map(StoredUnsupported::restore).transpose()?)))
                 .collect::<Result<_>>()?,
+            tallies: Vec::new(),
         };
         Ok(())
     }

@@ -20,7 +20,7 @@ pub use http2::Http2;
 pub use names::{Cache, Symbols};
 pub use role::{Role, dependency};
 pub use runtime::GoroutineList;
-pub use stacks::{Stacks, layout as stack_layout};
+pub use stacks::{Stacks, layout as stack_layout, seems_own};
 pub use types::Layout;
 
 use super::{

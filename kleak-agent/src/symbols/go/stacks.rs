@@ -19,7 +19,8 @@ const PERSIST_CONN: Allocation =
     Allocation { of_type: "*http.persistConn", function: "net/http.(*Transport).dialConn" };
 const WANT_CONN: Allocation =
     Allocation { of_type: "*http.wantConn", function: "net/http.(*Transport).getConn" };
-const ALLOCATIONS: [Allocation; 5] = [G, HCHAN, SUDOG, PERSIST_CONN, WANT_CONN];
+const P: Allocation = Allocation { of_type: "*runtime.p", function: "runtime.procresize" };
+const ALLOCATIONS: [Allocation; 6] = [G, HCHAN, SUDOG, PERSIST_CONN, WANT_CONN, P];
 
 /// Those types are allocated well within this much of the code.
 const MAX_CODE: usize = 16 << 10;
@@ -60,6 +61,13 @@ pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
         g_gopc: offset(&g, &["gopc"])?,
         ..GoLayout::default()
     };
+    let scheduler = || -> Result<_> {
+        let m = g.behind(image, binary.functions.module(), "m")?;
+        let members = [g.member("m", shift)?, m.member("p", shift)?, allocated(P)?.member("runnext", shift)?];
+        Ok(members.map(|member| u16::try_from(member.offset).unwrap_or(0)))
+    };
+    // Sockets are followed without these.
+    [layout.g_m, layout.m_p, layout.p_runnext] = scheduler().unwrap_or_default();
     // A program that only serves keeps a few methods of `Transport`, and not those that dial.
     if let Ok(dial) = code_of(PERSIST_CONN) {
         let (sudog, want_conn) = (allocated(SUDOG)?, allocated(WANT_CONN)?);
@@ -100,6 +108,11 @@ impl Stacks<'_> {
         }
         Ok(calls)
     }
+}
+
+/// Whether a frame is the program's own code, as far as that shows without its executable.
+pub fn seems_own(frame: &Frame) -> bool {
+    Role::of(&frame.function) == Role::Program && is_own(frame, None)
 }
 
 /// Of a frame outside the standard library.

@@ -176,6 +176,11 @@ impl Struct {
         Ok(at_most(field.offset >> shift, MAX_SIZE) + within)
     }
 
+    /// The structure that a field points to.
+    pub fn behind(&self, image: &Image, module: &Module, name: &str) -> Result<Self> {
+        Self::read(image, module, address(image.record::<56>(self.field(name)?.of_type)?.word(6))?)
+    }
+
     pub fn member(&self, name: &str, shift: u32) -> Result<Member> {
         Ok(self.field(name)?.member(shift))
     }

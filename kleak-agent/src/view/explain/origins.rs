@@ -1,7 +1,7 @@
-//! Where leaked sockets come from, as the evidence has it.
+//! Where the members of a leak come from, as the evidence has it.
 
 use crate::{
-    origins::{self, attribution::Origin},
+    origins::{self, provenance::Origin},
     report::{Evidence, evidence::ProfileEvidence},
     symbols::Frame,
     text,

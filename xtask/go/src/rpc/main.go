@@ -3,6 +3,7 @@
 //
 //	rpc serve
 //	rpc dial PERIOD
+//	rpc watch PERIOD    leaks a stream on the shared connection instead
 //
 // It is apart from shop, so that gRPC is compiled by one release only.
 package main
@@ -28,20 +29,35 @@ func main() {
 		healthpb.RegisterHealthServer(server, health.NewServer())
 		go server.Serve(must(net.Listen("tcp", address)))
 	} else {
-		go call(must(time.ParseDuration(os.Args[2])))
+		go call(os.Args[1], must(time.ParseDuration(os.Args[2])))
 	}
 	fmt.Println("ready")
 	must(io.Copy(io.Discard, os.Stdin))
 }
 
-func call(period time.Duration) {
+func call(mode string, period time.Duration) {
 	shared := healthpb.NewHealthClient(must(grpc.Dial(address, grpc.WithInsecure())))
 	for range time.Tick(period) {
-		must(grpc.Dial(address, grpc.WithInsecure()))
+		if mode == "dial" {
+			must(grpc.Dial(address, grpc.WithInsecure()))
+		} else {
+			auditHealth(shared)
+		}
 		for count := 0; count < 9; count++ {
-			must(shared.Check(context.Background(), &healthpb.HealthCheckRequest{}))
+			checkHealth(shared)
 		}
 	}
+}
+
+func checkHealth(client healthpb.HealthClient) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	must(must(client.Watch(ctx, &healthpb.HealthCheckRequest{})).Recv())
+}
+
+func auditHealth(client healthpb.HealthClient) {
+	stream := must(client.Watch(context.Background(), &healthpb.HealthCheckRequest{})) // site: stream
+	must(stream.Recv())
 }
 
 func must[T any](value T, err error) T {

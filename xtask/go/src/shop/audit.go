@@ -8,11 +8,12 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"os"
 	"time"
 )
 
-// The collector would close a connection that nothing refers to.
-var warehouses []net.Conn
+// The collector would close a connection or a file that nothing refers to.
+var kept []io.Closer
 
 // auditStock wants only the status, and leaves the body open.
 func auditStock(url string) {
@@ -42,7 +43,7 @@ func auditOrders() {
 // auditWarehouse only sees whether it can connect.
 func auditWarehouse() {
 	connection := must(net.Dial("tcp", warehouseAddress)) // site: dial
-	warehouses = append(warehouses, connection)
+	kept = append(kept, connection)
 }
 
 // auditSessions forgets a session, whose keepalive goes on.
@@ -59,4 +60,14 @@ func keepAlive(connection net.Conn, answers *bufio.Reader) {
 		must(io.WriteString(connection, "PING\n"))
 		must(answers.ReadString('\n'))
 	}
+}
+
+// auditTerms only sees whether a file can be read.
+func auditTerms() {
+	kept = append(kept, must(os.Open(os.Args[0]))) // site: file
+}
+
+// auditCarts begins a watch, and never ends it.
+func auditCarts() {
+	must(streamer.Get(watchURL)) // site: watch
 }

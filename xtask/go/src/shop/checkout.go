@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"io"
 	"net"
+	"os"
 )
 
 func checkOut(url string) {
@@ -28,4 +29,12 @@ func reserve() {
 	defer connection.Close()
 	must(connection.Write(order))
 	must(bufio.NewReader(connection).ReadString('\n'))
+}
+
+func readTerms() {
+	check(must(os.Open(os.Args[0])).Close())
+}
+
+func followCart() {
+	check(must(streamer.Get(watchURL)).Body.Close())
 }

@@ -33,6 +33,8 @@ var modes = map[string]callers{
 	"rows":      {listOrders, auditOrders},
 	"dial":      {reserve, auditWarehouse},
 	"pinged":    {reserve, auditSessions},
+	"file":      {readTerms, auditTerms},
+	"watch":     {followCart, auditCarts},
 }
 
 // inHandlers serves both callers over HTTP, and gives callers that make a request for them.

@@ -36,7 +36,7 @@ func serve() {
 		<-request.Context().Done()
 	})
 	go http.Serve(must(net.Listen("tcp", plainAddress)), nil)
-	secure := httptest.Server{Listener: must(net.Listen("tcp", tlsAddress)), Config: &http.Server{}}
+	secure := httptest.Server{Listener: must(net.Listen("tcp", tlsAddress)), Config: &http.Server{}, EnableHTTP2: true}
 	secure.StartTLS()
 	go accept(must(net.Listen("tcp", warehouseAddress)), answerTwice)
 	go accept(must(net.Listen("tcp", sinkAddress)), func(connection net.Conn) { io.Copy(io.Discard, connection) })

@@ -6,7 +6,7 @@ use xtask::{go, python};
 use crate::{
     programs,
     scene::{Case, Scene},
-    sites::Expected::{self, LastUsed, Opened, Unknown},
+    sites::Expected::{self, LastUsed, Opened, Started, Unknown},
 };
 
 fn go_leaks_are_named(release: &'static str) -> Result<()> {
@@ -46,9 +46,22 @@ fn the_leaking_line_comes_first_in_the_newest_go() -> Result<()> {
 
 #[test]
 fn a_grpc_dial_with_no_call_is_unknown_with_a_reason() -> Result<()> {
-    let ([server, client], mut scene) = (programs::grpc()?, Scene::new()?);
+    let ([server, client], mut scene) = (programs::grpc("dial")?, Scene::new()?);
     scene.start_peer(&server)?;
     scene.play(&[("grpc".into(), client, Unknown("google.golang.org/grpc"))])
+}
+
+#[test]
+fn leaked_streams_and_other_descriptors_are_named_by_the_line_that_made_them() -> Result<()> {
+    let ([server, client], mut scene) = (programs::grpc("watch")?, Scene::new()?);
+    scene.start_peer(&server)?;
+    let cases = [
+        ("grpc".into(), client, Started("stream")),
+        ("http2".into(), programs::go(go::NEWEST, "served-watch")?, Started("watch")),
+        ("file".into(), programs::go(go::NEWEST, "served-file")?, Opened("file")),
+        ("datagrams".into(), programs::python(python::DEBIAN, "datagrams")?, Opened("datagram")),
+    ];
+    scene.play_with(&["--goroutines"], &cases)
 }
 
 fn every_python_names(mode: &str, expected: Expected) -> Result<()> {
@@ -138,7 +151,11 @@ fn a_handler_is_named_in_java_17_and_a_worker_of_netty_as_such() -> Result<()> {
 fn a_handler_is_named_in_java_21() -> Result<()> {
     java_leaks_are_named(
         "21",
-        &[("hikari", VIRTUAL, LastUsed("hikari")), ("okhttp", HOT, LastUsed("okhttp"))],
+        &[
+            ("hikari", VIRTUAL, LastUsed("hikari")),
+            ("okhttp", HOT, LastUsed("okhttp")),
+            ("file", QUICK, Opened("input-stream")),
+        ],
     )
 }
 
@@ -147,6 +164,10 @@ fn a_handler_is_named_in_java_21() -> Result<()> {
 fn a_handler_is_named_in_java_25() -> Result<()> {
     java_leaks_are_named(
         "25",
-        &[("okhttp", VIRTUAL, LastUsed("okhttp")), ("hikari", HOT, LastUsed("hikari"))],
+        &[
+            ("okhttp", VIRTUAL, LastUsed("okhttp")),
+            ("hikari", HOT, LastUsed("hikari")),
+            ("selector", QUICK, Opened("selector")),
+        ],
     )
 }

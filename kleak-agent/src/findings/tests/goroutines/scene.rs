@@ -69,6 +69,7 @@ impl Lives {
     pub fn group(&self, now: f32, function: &str, wait_reason: &str) -> Group {
         let frame = |function: &str| Frame { function: function.into(), file: "/src/a.go".into(), line: 9 };
         Group {
+            creator_pc: 0,
             site: Site {
                 created_by: frame("k8s.io/wait.(*Group).Start"),
                 wait_reason: wait_reason.into(),

@@ -1,0 +1,84 @@
+//! Following the members of a leak that are no TCP connections: who opened each descriptor, or started each goroutine.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::descriptor::DescriptorType;
+
+/// Members that are followed at once in one watch,
+pub const BIRTHS_PER_WATCH: u32 = 2048;
+/// and the watches on a node.
+pub const MAX_WATCHES: u32 = 16;
+/// Every system call that opens a descriptor has a lower number, on both architectures.
+pub const CALLS: usize = 448;
+
+/// What a system call does to descriptors, if it succeeds. The agent fills a table of these by the call's number.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Call {
+    /// One of the constants below, or 0 for nothing.
+    pub action: u8,
+    /// The [`DescriptorType`] of what it opens.
+    pub of_type: u8,
+}
+
+impl Call {
+    /// It returns a new descriptor.
+    pub const OPEN: u8 = 1;
+    /// The same, of the type that its first two arguments give.
+    pub const SOCKET: u8 = 2;
+    /// It writes two new ones to where its first argument points,
+    pub const PIPE: u8 = 3;
+    /// or its fourth.
+    pub const SOCKET_PAIR: u8 = 4;
+    /// It turns its first argument into another type.
+    pub const LISTEN: u8 = 5;
+    /// It closes its first argument.
+    pub const CLOSE: u8 = 6;
+
+    /// One of the actions, for one type.
+    pub fn new(action: u8, of_type: DescriptorType) -> Self {
+        Self { action, of_type: of_type as u8 }
+    }
+}
+
+/// The descriptors or the goroutines of one armed process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct WatchKey {
+    /// In the agent's pid namespace.
+    pub pid: u32,
+    /// 1 for goroutines.
+    pub of_goroutines: u32,
+}
+
+/// What one watch has cost so far.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Watched {
+    /// The members that are followed now.
+    pub births: u32,
+    /// How often its breakpoint has been hit.
+    pub hits: u32,
+}
+
+/// A place that one member has at a time.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct BirthKey {
+    /// Whose it is.
+    pub watch: WatchKey,
+    /// A descriptor's number, or the address of a goroutine's `runtime.g`.
+    pub slot: u64,
+}
+
+/// The member that was last seen to take a place.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Birth {
+    /// A descriptor's [`DescriptorType`], or a goroutine's id.
+    pub identity: u64,
+    /// The id of the stack that made it.
+    pub stack: u32,
+    /// In milliseconds since boot.
+    pub at: u32,
+}
