@@ -43,14 +43,11 @@ enum Task {
         /// The guest's processor [default: this machine's]
         #[arg(long)]
         arch: Option<Architecture>,
-        /// Only the oldest kernel, whose verifier refuses the most
-        #[arg(long)]
-        oldest: bool,
-        /// Linux 6.18, and the newest 7.x with full preemption, from Debian's backports
-        #[arg(long, conflicts_with = "oldest")]
+        /// In place of the oldest kernel: Linux 6.12, 6.18, and the newest 7.x with full preemption
+        #[arg(long, conflicts_with = "arch")]
         newer: bool,
         /// This kernel image. It needs BTF, and cgroups, namespaces, IPv6 and MPTCP built in
-        #[arg(long, value_name = "FILE", conflicts_with_all = ["oldest", "newer"])]
+        #[arg(long, value_name = "FILE", conflicts_with = "newer")]
         kernel: Option<PathBuf>,
         /// Only the tests whose names contain one of these
         filters: Vec<String>,
@@ -141,13 +138,12 @@ fn main() -> anyhow::Result<()> {
         Task::Demo => demo::run(),
         Task::Test { arguments } => test::run(&arguments),
         Task::Compat { filter } => test::compat(&filter.unwrap_or_default()),
-        Task::Vm { arch, oldest, newer, kernel, filters } => {
+        Task::Vm { arch, newer, kernel, filters } => {
             let architecture = arch.unwrap_or(Architecture::HOST);
             let kernels = match &kernel {
                 Some(image) => &[Kernel::Image(image)],
                 None if newer => &Kernel::NEWER[..],
-                None if oldest => &Kernel::of_debian(architecture)[..1],
-                None => Kernel::of_debian(architecture),
+                None => &[Kernel::oldest(architecture)],
             };
             vm::run(architecture, kernels, &filters.join(" "))
         }

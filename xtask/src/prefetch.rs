@@ -19,7 +19,7 @@ pub fn run() -> Result<()> {
     let host = Architecture::HOST;
     side_by_side(&[
         &test::install,
-        &|| vm::install(host, &[Kernel::of_debian(host), &Kernel::NEWER].concat()).map(drop),
+        &|| vm::install(host, &[&[Kernel::oldest(host)], &Kernel::NEWER[..]].concat()).map(drop),
         &|| cluster::install().map(drop),
         &|| e2e::programs::add_servers(&e2e::programs::install(Build::new("kubeexec", go::OLDEST))?),
         &lint::install,

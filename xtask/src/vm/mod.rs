@@ -46,16 +46,15 @@ pub enum Kernel<'a> {
 }
 
 impl Kernel<'_> {
-    /// Those that CI runs beside [`Kernel::of_debian`].
-    pub const NEWER: [Self; 2] = [Self::Backport("6.18."), Self::Backport("7.")];
+    /// Those that CI runs beside the oldest.
+    pub const NEWER: [Self; 3] =
+        [Self::Package("linux-image-6.12-cloud-amd64"), Self::Backport("6.18."), Self::Backport("7.")];
 
-    /// Debian 12's packages, oldest first. arm64 has fentry only from 6.4, and the tests in a VM require it.
-    pub fn of_debian(architecture: Architecture) -> &'static [Kernel<'static>] {
+    /// Debian 12's oldest, whose verifier refuses the most. arm64 has fentry only from 6.4, and the tests require it.
+    pub fn oldest(architecture: Architecture) -> Self {
         match architecture {
-            Architecture::Amd64 => {
-                &[Kernel::Package("linux-image-cloud-amd64"), Kernel::Package("linux-image-6.12-cloud-amd64")]
-            }
-            Architecture::Arm64 => &[Kernel::Package("linux-image-6.12-cloud-arm64")],
+            Architecture::Amd64 => Self::Package("linux-image-cloud-amd64"),
+            Architecture::Arm64 => Self::Package("linux-image-6.12-cloud-arm64"),
         }
     }
 
@@ -70,15 +69,13 @@ impl Kernel<'_> {
     }
 }
 
-/// Runs the tests whose names contain a word of `filter` on each of `kernels`, side by side.
+/// Runs the tests whose names contain a word of `filter` on each of `kernels` in turn. That takes one core.
 pub fn run(architecture: Architecture, kernels: &[Kernel], filter: &str) -> Result<()> {
     let kernels = install(architecture, kernels)?;
-    let initramfs = initramfs(architecture, filter)?;
-    let verdicts: Vec<_> = std::thread::scope(|scope| {
-        let machines: Vec<_> =
-            kernels.iter().map(|kernel| scope.spawn(|| boot(architecture, kernel, &initramfs))).collect();
-        machines.into_iter().map(|machine| machine.join().expect("a VM's thread does not panic")).collect()
-    });
+    // Another run may be under way.
+    let folder = tempfile::tempdir_in(target())?;
+    let initramfs = initramfs(architecture, filter, folder.path())?;
+    let verdicts: Vec<_> = kernels.iter().map(|kernel| boot(architecture, kernel, &initramfs)).collect();
     verdicts.into_iter().collect()
 }
 
@@ -89,14 +86,9 @@ pub fn install(architecture: Architecture, kernels: &[Kernel]) -> Result<Vec<Pat
     kernels.iter().map(|kernel| kernel.image(architecture)).collect()
 }
 
-fn initramfs(architecture: Architecture, filter: &str) -> Result<PathBuf> {
-    let folder = target().join("vm").join(architecture.debian());
+fn initramfs(architecture: Architecture, filter: &str, folder: &Path) -> Result<PathBuf> {
     let (root, archive) = (folder.join("root"), folder.join("initramfs.cpio"));
     let binaries = guest::programs(architecture)?;
-    if root.exists() {
-        fs::remove_dir_all(&root)?;
-    }
-    fs::create_dir_all(&folder)?;
     Command::new("cp").arg("--archive").args([&debian::userland(architecture)?, &root]).run()?;
     fs::create_dir_all(root.join("lab"))?;
     for (name, binary) in binaries {

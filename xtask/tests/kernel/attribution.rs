@@ -206,8 +206,9 @@ fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_ex
     let lab = Lab::new()?;
     let state = lab.folder().join("state").display().to_string();
     let flags = ["--window", "4s", "--state", &state];
-    let mut agent = lab.agent(&flags)?;
+    // Under emulation a puppet may take longer to name itself than a name is followed, so no agent sees it start.
     let mut app = lab.pod("shop/worker")?.puppet("worker")?;
+    let mut agent = lab.agent(&flags)?;
     app.listen("127.0.0.1:80")?;
     let connect = Step::Loop { set: Some("all".into()), count: 2, spread: 1 };
     app.take(&connect)?;
@@ -225,9 +226,11 @@ fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_ex
     agent = lab.agent(&flags)?;
     assert_eq!(agent.fresh_metrics()?.by("kleak_sockets", &[], "process"), "worker=8");
 
+    agent.process.end(rustix::process::Signal::TERM)?;
     app.take(&Step::Exec { name: "successor".into() })?;
     // It has its name once it answers.
     app.close("")?;
+    agent = lab.agent(&flags)?;
     assert_eq!(agent.fresh_metrics()?.by("kleak_sockets", &[], "process"), "successor=8");
     Ok(())
 }

@@ -11,7 +11,7 @@ use xtask::{
 /// A program and its arguments.
 pub type Words = Vec<String>;
 
-fn is_in_vm() -> bool {
+pub fn is_in_vm() -> bool {
     std::env::var_os("LAB_VM").is_some()
 }
 

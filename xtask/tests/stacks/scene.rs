@@ -127,10 +127,11 @@ impl Scene {
         let agent = self.agent(flags)?;
         cases.iter().try_for_each(|(pod, words, _)| self.start(pod, words))?;
         let mut first_seen = BTreeMap::new();
-        let waited = eventually(PATIENCE * 2, || {
+        let waited = eventually(PATIENCE * 4, || {
             // Other descriptors and goroutines are followed only once they have a finding, so their origin comes later.
-            let is_early =
-                |it: &Value| it["destination"] == "" && it["evidence"]["traced"].as_u64() < Some(10);
+            // So can any under emulation, where reading an executable takes windows.
+            let may_lag = |it: &Value| it["destination"] == "" || programs::is_in_vm();
+            let is_early = |it: &Value| may_lag(it) && it["evidence"]["traced"].as_u64() < Some(10);
             for finding in self.leaks(&["findings"])?.into_iter().filter(|it| !is_early(it)) {
                 let pod = finding["pod"].as_str().context("no pod")?.to_owned();
                 self.clients.remove(&pod);
