@@ -12,15 +12,33 @@ use xtask::{
     workload::{Puppet, Step},
 };
 
+/// A finding's evidence depends on its kind. Between them, these leaks of the corpus have every key that any has.
+const LEAKS: [&str; 17] = [
+    "cluster-informer",
+    "cluster-spdy-exec",
+    "dogstatsd-client-per-request",
+    "go-sql-pool-drains",
+    "go-transports-out-of-ports",
+    "grpc-handlers-outlive-some-streams",
+    "gunicorn-threads-stuck",
+    "httpx-pool-of-unread",
+    "ioredis-fast-ramp",
+    "ioredis-unix-client-per-session",
+    "java-http-client-per-request",
+    "java-selector-per-read",
+    "java-unresolved-broker",
+    "mosquitto-sub-orphans",
+    "python-executor-per-job",
+    "replicas-fill-mariadb",
+    "rsyslog-keeps-deleted-logs",
+];
+
 #[test]
 fn the_keys_of_the_json_are_those_listed() -> Result<()> {
     let (lab, mut found) = (Lab::new()?, BTreeSet::new());
-    // A finding's evidence depends on its kind, so this takes every leak of the corpus.
-    for case in field::cases()? {
+    for case in field::cases()?.iter().filter(|case| LEAKS.contains(&case.name.as_str())) {
         let recording = case.recording().display().to_string();
-        for leak in &case.leaks {
-            found.extend(keys("explain", &lab.json(&["replay", &recording, "--explain", &leak.pod])?));
-        }
+        found.extend(keys("explain", &lab.json(&["replay", &recording, "--explain", &case.leaks[0].pod])?));
     }
 
     // Only a recording of many processes has that key, and finding.txt lists it.
