@@ -123,19 +123,6 @@ impl Task {
         is_connecting.then_some(User(argument))
     }
 
-    /// The number of the system call that it is in or is leaving, and its first, second and fourth argument.
-    #[inline(always)]
-    pub fn system_call(self) -> (u64, [u64; 3]) {
-        let saved = self.saved_registers();
-        let either = |x86, arm| saved.read_at(offset(x86) + offset(arm));
-        let arguments = [
-            either(Field::X86FirstArgument, Field::ArmFirstArgument),
-            either(Field::X86SecondArgument, Field::ArmSecondArgument),
-            either(Field::X86FourthArgument, Field::ArmFourthArgument),
-        ];
-        (either(Field::X86Call, Field::ArmCall), arguments)
-    }
-
     #[inline(always)]
     pub fn registers(self) -> Registers {
         let saved = self.saved_registers();

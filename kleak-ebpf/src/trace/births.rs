@@ -10,13 +10,14 @@ use aya_ebpf::{
 use kleak_common::{
     births::{BIRTHS_PER_WATCH, Birth, BirthKey, Call, MAX_WATCHES, WatchKey, Watched},
     descriptor::DescriptorType,
+    field::Field,
     trace::Armed,
 };
 
 use super::{armed::armed, go, stack, walk::Moment};
 use crate::{
     descriptors::{AF_NETLINK, AF_UNIX, SOCK_DGRAM},
-    kernel::{AF_INET, AF_INET6, Task, User, monotonic_ms, system_call},
+    kernel::{AF_INET, AF_INET6, Object, Task, Typed, User, monotonic_ms, offset, system_call},
     maps::{add, value},
 };
 
@@ -76,18 +77,23 @@ impl Parent {
 
 #[btf_tracepoint(function = "sys_exit")]
 fn kleak_open(context: BtfTracePointContext) -> i32 {
-    let _ = on_return(context.arg(1));
+    let _ = on_return(Typed(context.arg(0)), context.arg(1));
     0
 }
 
 #[inline(always)]
-fn on_return(result: i64) -> Option<()> {
+fn on_return(registers: Typed, result: i64) -> Option<()> {
     // Every system call on the node gets this far, so the cheapest tests come first.
     let seen = value(CALLS_SEEN.get_ptr_mut(0))?;
     *seen = seen.wrapping_add(1);
-    let (number, [first, second, fourth]) = Task::current().system_call();
-    let call = system_call(number).filter(|call| call.action != 0 && result >= 0)?;
+    // The other architecture's offset is 0.
+    let register = |x86, arm| registers.read_at::<u64>(offset(x86) + offset(arm));
+    let call =
+        system_call(register(Field::X86Call, Field::ArmCall)).filter(|it| it.action != 0 && result >= 0)?;
     let mut parent = Parent::current(false)?;
+    let first = register(Field::X86FirstArgument, Field::ArmFirstArgument);
+    let second = register(Field::X86SecondArgument, Field::ArmSecondArgument);
+    let fourth = register(Field::X86FourthArgument, Field::ArmFourthArgument);
     let (of_type, [one, other]): (u8, [u32; 2]) = match call.action {
         Call::CLOSE => {
             parent.forget((first as u32).into());

@@ -5,8 +5,10 @@ import java.net.HttpURLConnection;
 import java.net.InetSocketAddress;
 import java.net.URI;
 import java.util.Map;
+import java.util.Scanner;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * An HTTP server whose handler leaks a connection in one call of ten, with a visitor that calls it.
@@ -14,6 +16,7 @@ import java.util.concurrent.Executors;
  * <p>{@code Shop MODE PERIOD} leaks once in each period, such as 150ms, until its input ends. With
  * {@code -Dvirtual=true} each request has a virtual thread. Its peers are the Go shop's {@code serve}
  * and PostgreSQL. A comment "site: NAME" marks a line that the tests expect kleak to name.
+ * {@code Shop MODE send} makes calls on demand, for the benchmark.
  */
 final class Shop {
   private static final int CALLS_PER_LEAK = 10;
@@ -68,9 +71,24 @@ final class Shop {
     ((HttpURLConnection) page.toURL().openConnection()).getInputStream().close();
   }
 
+  /** Answers each line "COUNT MICROSECONDS" with that many calls, and that pause after each. */
+  private static void send(Call call) throws Exception {
+    System.out.println("ready");
+    for (var input = new Scanner(System.in); input.hasNextInt(); System.out.println("done")) {
+      for (int count = input.nextInt(), pause = input.nextInt(); count > 0; count--) {
+        call.run();
+        LockSupport.parkNanos(pause * 1000L);
+      }
+    }
+  }
+
   public static void main(String[] arguments) throws Exception {
-    var server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
     var callers = MODES.get(arguments[0]);
+    if (arguments[1].equals("send")) {
+      send(callers.healthy());
+      return;
+    }
+    var server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
     var healthy = serve(server, "/checkout", callers.healthy());
     var leaking = serve(server, "/audit", callers.leaking());
     server.setExecutor(threads());

@@ -87,7 +87,10 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Services => services::run(&lab()?, &mut report)?,
             Part::Files => files::run(lab, &mut report)?,
             Part::Goroutines => goroutines::run(&lab()?, &mut report)?,
-            Part::Stacks => stacks::run(&lab()?, &mut report)?,
+            Part::Stacks => {
+                stacks::run(&lab()?, &mut report)?;
+                stacks::system_calls(&lab()?, &mut report)?;
+            }
             Part::Node => node::run(&lab()?, &mut report)?,
             Part::State => state::run(&lab()?)?,
             Part::Rules => rules::run(&mut report)?,

@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use super::report::{Report, figure_line, median};
 use crate::{
     go::{Build, NEWEST, Program},
+    java,
     lab::{Lab, Network, process, programs::Programs},
     python,
     shell::{PATIENCE, eventually},
@@ -25,6 +26,8 @@ const OTHER_SENDS: u32 = 200_000;
 
 const CAPTURED_MICROSECONDS: f64 = 10.0;
 const OTHER_MICROSECONDS: f64 = 0.3;
+/// What the agent's budget takes one to cost.
+const CALL_MICROSECONDS: f64 = 0.3;
 const PERCENT_OF_A_CORE: f64 = 2.0;
 
 pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
@@ -34,6 +37,8 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         let script = python::shop().join("main.py");
         vec![interpreter.clone().into(), "-B".into(), script.into(), module.into(), "send".into()]
     };
+    let mut jvm = vec![java::launcher(java::OLDEST)?.into()];
+    jvm.extend(["-cp", &java::shop()?, "shop.Shop", "httpclient", "send"].map(OsString::from));
     // The kernel times eBPF programs for as long as this descriptor is open.
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
     let network = Network::new()?;
@@ -45,11 +50,13 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     other.ready()?;
 
     let mut others = Vec::new();
-    // Each with as many sends as take a second or two, and whether it does anything between them.
-    for (name, words, burst, is_client) in [
-        ("Go's net/http", vec![shop.into(), "send".into()], 30_000, true),
-        ("Python's requests", python("with_requests"), 3000, true),
-        ("Python's socket.sendall", sink, 500_000, false),
+    // Each with as many sends as take a second or two, whether it does anything between them, and as how many a
+    // capture of it counts.
+    for (name, words, burst, is_client, weight) in [
+        ("Go's net/http", vec![shop.into(), "send".into()], 30_000, true, 1),
+        ("Python's requests", python("with_requests"), 3000, true, 1),
+        ("Apache HttpClient", jvm, 30_000, true, 2),
+        ("Python's socket.sendall", sink, 500_000, false, 1),
     ] {
         let mut command = lab.kleak(&["check", "--stacks", "--"])?;
         command.args(words).stderr(Stdio::null());
@@ -70,14 +77,15 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         let own = |cost: &Cost, sends: u32| cost.programs - per_other * (cost.runs - f64::from(sends));
 
         let captured = median_of(|| {
-            let cost = measure(kleak, &mut traced, CAPTURED_SENDS, PAUSE)?;
+            let cost = measure(kleak, &mut traced, CAPTURED_SENDS, PAUSE * weight)?;
             Ok(own(&cost, CAPTURED_SENDS) / f64::from(CAPTURED_SENDS))
         })?;
+        let most = CAPTURED_MICROSECONDS * f64::from(weight);
         report.target(
             &format!("A captured send of {name}"),
             &format!("{captured:.1} µs"),
-            &format!("{CAPTURED_MICROSECONDS} µs"),
-            captured <= CAPTURED_MICROSECONDS,
+            &format!("{most} µs"),
+            captured <= most,
         );
 
         let costs: Vec<_> =
@@ -111,6 +119,36 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         &format!("{per_other:.2} µs"),
         &format!("{OTHER_MICROSECONDS} µs"),
         per_other <= OTHER_MICROSECONDS,
+    );
+    Ok(())
+}
+
+/// What the cheapest system call takes longer while another process's descriptors are followed.
+pub(super) fn system_calls(lab: &Lab, report: &mut Report) -> Result<()> {
+    const CALLS: u32 = 1_000_000;
+    let each = || {
+        median_of(|| {
+            let began = Instant::now();
+            (0..CALLS).for_each(|_| _ = rustix::process::getppid());
+            Ok(began.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS))
+        })
+    };
+    let (agent, unhooked) = (lab.agent(&["--stacks", "--window", "6s", "--interval", "300ms"])?, each()?);
+    let mut leaking = lab.pod("bench/files")?.command(Build::new("shop", NEWEST).path()?)?;
+    let _leaking = Program::start(leaking.args(["file", "150ms"]))?;
+    let is_hooked = || {
+        ensure!(Programs::of(agent.process.pid())?.is_attached("kleak_open"), "no system call is hooked");
+        Ok(())
+    };
+    eventually(PATIENCE, is_hooked)?;
+    let added = each()? - unhooked;
+    is_hooked()?;
+    let (figure, target) = (format!("{added:.2} µs"), format!("{CALL_MICROSECONDS} µs"));
+    report.target(
+        "A system call while descriptors are followed",
+        &figure,
+        &target,
+        added <= CALL_MICROSECONDS,
     );
     Ok(())
 }
