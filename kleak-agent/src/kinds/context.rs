@@ -20,7 +20,7 @@ use crate::{
         traces::TraceHistory,
     },
     selectors::{pods::Pods, selector::Labels},
-    snapshot::Socket,
+    snapshot::{Socket, Trace},
 };
 
 /// The findings that were open before this census, each as its rule last proposed it.
@@ -75,17 +75,23 @@ impl Context<'_> {
 
     /// Where leaked sockets come from, if they are outbound. Accepted ones all come from the server's one accept loop.
     pub fn provenance(&self, side: Side, leaked: &[&Held]) -> Option<Box<Provenance>> {
-        (side == Side::Outbound).then(|| self.attribute(leaked, MIN_TRACED))?
+        (side == Side::Outbound).then(|| self.attribute(leaked, MIN_TRACED, |_| true))?
     }
 
-    /// The same for the lost connections of a small pool, none of which can be an idle one.
+    /// The same for the lost connections of a small pool, none of which can be an idle one. They are silent, so a
+    /// trace that shows one in steady use is from before its loss.
     pub fn provenance_of_few(&self, lost: &[&Held]) -> Option<Box<Provenance>> {
-        self.attribute(lost, 2)
+        self.attribute(lost, 2, |trace| !trace.is_recurring)
     }
 
-    fn attribute(&self, leaked: &[&Held], least: u32) -> Option<Box<Provenance>> {
+    fn attribute(
+        &self,
+        leaked: &[&Held],
+        least: u32,
+        counts: fn(&&Trace) -> bool,
+    ) -> Option<Box<Provenance>> {
         let traced: Vec<_> =
-            leaked.iter().map(|held| (held.socket, self.traces.trace(held.socket))).collect();
+            leaked.iter().map(|held| (held.socket, self.traces.trace(held.socket).filter(counts))).collect();
         (!leaked.is_empty()).then(|| Box::new(attribution::provenance(self.traces, &traced, least)))
     }
 

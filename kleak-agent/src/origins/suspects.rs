@@ -67,7 +67,7 @@ impl Suspects {
             let is_old = clock.windows(observation.wall.saturating_sub(opened_at)) >= STINT;
             // What has stopped growing gives nothing more to trace.
             let is_settled = is_muted
-                || pace.is_none() && watch.is_none()
+                || pace.is_none() && watch.is_none() && !pids.iter().any(|pid| draining.contains(pid))
                 || provenance.traced >= if is_old { ENOUGH_IF_SLOW } else { ENOUGH };
             if is_settled { &mut settled } else { &mut wanted }.extend(pids.iter().filter_map(id));
             let watch = watch.filter(|_| !is_settled);

@@ -26,7 +26,7 @@ use crate::{
         AcceptQueue, Capture, DescriptorTarget, DescriptorType, Direction, Endpoint, Event, Events, Holding,
         Payload, Process, ProcessId, Socket, SocketState, Speaker, Trace, TypeCounts,
     },
-    stacks::{Closed, Stack, Tracing},
+    stacks::{Births, Closed, Member, Stack, Tally, Tracing},
     symbols::{Call, Frame, Reason, Unsupported},
     threads::{PidsLimit, ProcessThreads, ThreadGroup},
 };
@@ -90,6 +90,8 @@ fn tracing() -> Tracing {
     };
     let call =
         |is_own| Call { frame: Frame { function: "main.run".into(), file: "a.go".into(), line: 2 }, is_own };
+    let members = [Member::Goroutine, Member::Descriptor(DescriptorType::Epoll)];
+    let births = |member| Births { member, stack: Capture::Stack(90), count: 6 };
     Tracing {
         has_stacks: true,
         sockets: (100..)
@@ -107,7 +109,14 @@ fn tracing() -> Tracing {
             received: 5,
         }],
         armed: vec![(7, None), (8, Some(Reason::Binary.because("packed")))],
-        tallies: Vec::new(),
+        tallies: vec![
+            Tally { pid: 7, of_goroutines: false, births: Ok(members.map(births).into()) },
+            Tally {
+                pid: 8,
+                of_goroutines: true,
+                births: Err(Reason::Architecture.because("no breakpoints")),
+            },
+        ],
     }
 }
 
@@ -203,6 +212,7 @@ fn in_version(version: u8, census: u32) -> Observation {
     let mut observation = observation(census);
     if version == 5 {
         observation.threads.clear();
+        observation.tracing.tallies.clear();
         observation.processes.values_mut().for_each(|(_, process)| process.is_orphan = false);
         let readings = observation.goroutines.iter_mut().flat_map(|pass| &mut pass.readings);
         readings.flat_map(|it| &mut it.census).for_each(|it| it.streams = goroutines::Streams::default());

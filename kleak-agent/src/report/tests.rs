@@ -29,7 +29,7 @@ fn the_keys_of_a_finding_are_those_listed() {
     (stored.muted, stored.cleared) = (true, Some((Duration::ZERO, ClearReason::Recovered)));
     let origin =
         Origin { frame: Frame::unknown(), sockets: 1, role: Role::Opened, stack: vec![Frame::unknown()] };
-    let profile = Profile { threads: vec![("main".into(), 1)], ..Profile::default() };
+    let profile = Profile { sockets: 1, threads: vec![("main".into(), 1)], ..Profile::default() };
     let provenance =
         Provenance { traced: 1, origins: Ok(vec![origin]), leaked: profile.clone(), closed: Some(profile) };
     stored.latest.candidate.provenance = Some(Box::new(provenance));

@@ -74,6 +74,8 @@ pub struct Expected {
     pub descriptor_type: Option<String>,
     /// Text that the first of `evidence.targets` must contain.
     pub target: Option<String>,
+    /// How the `FILE:LINE` of the first of `evidence.origins` must end.
+    pub origin: Option<String>,
 }
 
 /// What runs in the lab, and for how long.

@@ -66,6 +66,11 @@ fn a_pool_that_falls_silent_is_healthy_unless_clients_newly_wait_for_it() {
 }
 
 #[test]
+fn clients_who_were_waiting_while_the_pool_worked_do_not_wait_for_it() {
+    pool(10, 4.0, DATABASE).steady(3.5..6.0, 40.0, WAITING).run(9.0).is_silent();
+}
+
+#[test]
 fn clients_that_wait_for_a_server_do_not_wait_for_the_pool() {
     let elsewhere = Connection { waits: true, stay: 0.05, peer: Peer::Port(80), ..HELD };
     pool(10, 0.0, DATABASE)

@@ -7,12 +7,17 @@ use crate::{
     observation::Observation,
     origins::{
         attribution::provenance,
+        births,
         provenance::{Role, Unknown},
         traces::TraceHistory,
     },
-    snapshot::{Capture, Trace},
-    stacks::{Closed, Stack, Tracing},
-    symbols::{Call, Frame},
+    snapshot::{
+        Capture,
+        DescriptorType::{Deleted, File, Pipe, Udp},
+        Trace,
+    },
+    stacks::{Births, Closed, Member, Stack, Tally, Tracing},
+    symbols::{Call, Frame, Reason},
 };
 
 /// The first three are lines of the program's own, inside a library. The last is the library alone.
@@ -21,14 +26,17 @@ const HEALTHY: Capture = Capture::Stack(11);
 const PINGER: Capture = Capture::Stack(12);
 const LIBRARY: Capture = Capture::Stack(13);
 
-/// The lines that are blamed for so many sockets of each opener and last user, when `HEALTHY` has `closed` so many.
-fn blamed(sockets: &[(u32, Capture, Capture)], closed: u32) -> Result<Vec<(u32, Role, u32)>, Unknown> {
-    let call = |line, is_own| Call {
-        frame: Frame { function: format!("f{line}").into(), file: "f.go".into(), line },
+fn stack(id: u32) -> Stack {
+    let call = |function: &str, line, is_own| Call {
+        frame: Frame { function: function.into(), file: "f.go".into(), line },
         is_own,
     };
-    let stack =
-        |id| Stack { id, pid: PID, calls: [call(1, false), call(id, Capture::Stack(id) != LIBRARY)].into() };
+    let own = (Capture::Stack(id) != LIBRARY).then(|| call(&format!("main.f{id}"), id, true));
+    Stack { id, pid: PID, calls: [call("example.com/pool.Send", 1, false)].into_iter().chain(own).collect() }
+}
+
+/// The lines that are blamed for so many sockets of each opener and last user, when `HEALTHY` has `closed` so many.
+fn blamed(sockets: &[(u32, Capture, Capture)], closed: u32) -> Result<Vec<(u32, Role, u32)>, Unknown> {
     let closed = vec![Closed {
         pid: PID,
         port: 443,
@@ -66,6 +74,38 @@ fn blamed(sockets: &[(u32, Capture, Capture)], closed: u32) -> Result<Vec<(u32, 
 }
 
 #[test]
+fn other_members_lead_to_the_line_that_made_those_of_their_type_also_after_the_watch() {
+    let mut history = TraceHistory::default();
+    let mut tell = |tallies| {
+        let tracing = Tracing {
+            has_stacks: true,
+            stacks: (10..14).map(stack).collect(),
+            tallies,
+            ..Tracing::default()
+        };
+        history.record(&Observation { tracing, ..Observation::default() }, |_| true);
+    };
+    let made = |kind, stack, count| Births { member: Member::Descriptor(kind), stack, count };
+    let opened =
+        vec![made(File, LEAK, 8), made(File, HEALTHY, 1), made(Pipe, HEALTHY, 50), made(Udp, LEAK, 4)];
+    let refusal = Reason::Architecture.because("no breakpoints");
+    tell(vec![
+        Tally { pid: PID, of_goroutines: false, births: Ok(opened) },
+        Tally { pid: PID, of_goroutines: true, births: Err(refusal.clone()) },
+    ]);
+    tell(vec![Tally { pid: PID, of_goroutines: false, births: Ok(Vec::new()) }]);
+    let blamed = |member| {
+        let origins = births::provenance(&history, &[PID], member).unwrap().origins;
+        origins.map(|all| all.iter().map(|it| (it.frame.line, it.sockets)).collect::<Vec<_>>())
+    };
+    for kind in [File, Deleted] {
+        assert_eq!(blamed(Member::Descriptor(kind)), Ok(vec![(10, 8)]));
+    }
+    assert_eq!(blamed(Member::Descriptor(Udp)), Err(Unknown::TooFew));
+    assert_eq!(blamed(Member::Goroutine), Err(Unknown::Unsupported(refusal)));
+}
+
+#[test]
 fn in_a_pool_the_last_user_is_blamed_and_not_the_opener_or_the_user_of_its_idle_connection() {
     assert_eq!(
         blamed(&[(45, HEALTHY, LEAK), (5, LEAK, LEAK), (2, HEALTHY, HEALTHY)], 0),
@@ -75,9 +115,11 @@ fn in_a_pool_the_last_user_is_blamed_and_not_the_opener_or_the_user_of_its_idle_
 
 #[test]
 fn the_opener_of_a_pool_is_not_blamed_for_want_of_a_last_user() {
-    for last_user in [LIBRARY, Capture::Failed] {
-        assert_eq!(blamed(&[(45, HEALTHY, last_user), (5, LEAK, last_user)], 0), Err(Unknown::NoCaller));
-        assert_eq!(blamed(&[(45, HEALTHY, last_user)], 0), Err(Unknown::NoCaller));
+    for (last_user, why) in
+        [(LIBRARY, Unknown::Library("example.com/pool".into())), (Capture::Failed, Unknown::NoCaller)]
+    {
+        assert_eq!(blamed(&[(45, HEALTHY, last_user), (5, LEAK, last_user)], 0), Err(why.clone()));
+        assert_eq!(blamed(&[(45, HEALTHY, last_user)], 0), Err(why));
     }
     assert_eq!(blamed(&[(45, HEALTHY, Capture::Skipped)], 0), Err(Unknown::TooFew));
 }

@@ -57,6 +57,8 @@ pub fn evaluate(context: &Context, owner: &OwnerView, pools: Vec<PoolView>, prop
             _ => None,
         };
         if let Some(candidate) = open {
+            // While the pool has connections left, more of them can be traced.
+            proposals.draining.extend((candidate.size < pool.size()).then_some(pool.view.pid));
             lasting.push(candidate);
         } else if let Some(candidate) = pool.empty().or_else(|| pool.blamed()) {
             new.push(candidate);

@@ -147,6 +147,14 @@ fn faults(case: &Case, outcome: &Outcome) -> Vec<String> {
         if expected.target.as_ref().is_some_and(|wanted| !target.is_some_and(|it| it.contains(wanted))) {
             faults.push(format!("the target is {target:?}"));
         }
+        let origin = finding.evidence.origins.iter().flatten().next().map(|it| it.frame.position());
+        if expected
+            .origin
+            .as_ref()
+            .is_some_and(|wanted| !origin.as_ref().is_some_and(|it| it.ends_with(wanted)))
+        {
+            faults.push(format!("the origin is {origin:?}"));
+        }
     }
     let false_alarms = outcome.opened().filter(|(_, finding)| is_false_alarm(case, finding));
     faults.extend(false_alarms.map(|(at, finding)| format!("false alarm at {at:.2} W on {}", pod(finding))));
