@@ -163,7 +163,7 @@ impl Monitor {
         Ok(self.look()?.1)
     }
 
-    /// The same, with everything that the census saw.
+    /// Like [`Self::pass`], and also returns everything that the census saw.
     pub fn look(&mut self) -> Result<(Arc<Observation>, Vec<Change>)> {
         let (began, census) = (Instant::now(), self.census()?);
         let goroutines = match &mut self.goroutines {

@@ -22,9 +22,9 @@ pub struct Observation {
     /// The sorted inodes of sockets that the previous observation had, and that are still open but no longer in the sample.
     pub unfollowed: Vec<u32>,
     pub processes: Processes,
-    /// Of the descriptors that are no TCP connection, by pid.
+    /// What each process holds besides TCP connections, by pid.
     pub holdings: Vec<Holding>,
-    /// Of the processes whose number of threads has risen, by pid.
+    /// The threads of each process whose number of them has risen, by pid.
     pub threads: Vec<ProcessThreads>,
     pub tracing: Tracing,
     /// With `--goroutines`, the reader's pass, if one has finished since the previous observation.

@@ -67,7 +67,7 @@ impl Entry {
         self.opened_at == finding.opened_at && self.about == finding.about
     }
 
-    /// The same for a finding that opens again, which so renews its Event.
+    /// A finding that opens again gets the same name, and so renews its Event.
     pub fn event_name(&self, node: &str) -> String {
         let object = Some(self.about.owner.pod.as_str()).filter(|pod| !pod.is_empty()).unwrap_or(node);
         name(&format!("kleak-{object}"), self.about.kind.as_str(), &self.identity(node))

@@ -15,7 +15,7 @@ use crate::{
 
 const SCREEN: Screen = Screen { width: 100, colour: false };
 
-/// Of the groups, notes and processes beside the finding, as many as the text has room for.
+/// The most groups, notes or processes that the text lists beside the finding.
 const MAX_ROWS: usize = 8;
 
 #[derive(Serialize, Deserialize)]

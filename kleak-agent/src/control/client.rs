@@ -25,7 +25,7 @@ pub fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
     answer.map_err(anyhow::Error::msg)
 }
 
-/// The same for a live view, which has no place for a log. An old answer is an error.
+/// Asks on behalf of a live view, which has no place for a log. An old answer is an error.
 pub fn ask_current<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
     let Reply { answer, stall } = call(path, request)?;
     stall.map_or(answer, Err).map_err(anyhow::Error::msg)

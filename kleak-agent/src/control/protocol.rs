@@ -31,7 +31,7 @@ pub enum Request {
     Overview(Name),
     /// Answered with an [`Explained`].
     Explain(Target),
-    /// The same, for the pod that the name stands for.
+    /// Explains the pod that the name stands for.
     ExplainNamed(Name),
 }
 

@@ -85,7 +85,7 @@ pub enum Slot {
     Goroutines,
     Threads,
     Descriptors,
-    /// Of descriptors. That of ports is a symptom of one destination.
+    /// A process that is out of descriptors. Being out of ports is a symptom of one destination.
     Exhausted,
     Symptom(FindingKind, Direction, Destination),
     FullServer(Destination),

@@ -23,7 +23,7 @@ const FRAMES_INSIDE_BLAMED: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Wait {
-    /// Or ready to.
+    /// Running, or ready to run.
     Running,
     Syscall,
     /// With `g.waitreason`.

@@ -48,7 +48,7 @@ impl Floor {
         }
     }
 
-    /// The same for a count whose past is unknown, so that what is there at first is no rise.
+    /// Like [`Self::record`], for a count whose past is unknown. What is there at first is no rise.
     pub fn follow(&mut self, elapsed: Windows, count: u32) {
         self.record(if self.has_begun() { elapsed } else { 0.0 }, count);
     }

@@ -26,7 +26,7 @@ use crate::{
 /// The findings that were open before this census, each as its rule last proposed it.
 pub trait OpenFindings {
     fn in_slot(&self, owner: &Owner, slot: &Slot) -> Option<&Candidate>;
-    /// Those of one owner, or all. Each comes with what it went by when it opened.
+    /// The open findings of one owner, or of all. Each comes with what it went by when it opened.
     fn each(&self, owner: Option<&Owner>) -> Vec<(&About, &Candidate)>;
 }
 
@@ -78,7 +78,7 @@ impl Context<'_> {
         (side == Side::Outbound).then(|| self.attribute(leaked, MIN_TRACED, |_| true))?
     }
 
-    /// The same for the lost connections of a small pool, none of which can be an idle one. They are silent, so a
+    /// Where a small pool's lost connections come from. None is an idle one, so two will do. They are silent, so a
     /// trace that shows one in steady use is from before its loss.
     pub fn provenance_of_few(&self, lost: &[&Held]) -> Option<Box<Provenance>> {
         self.attribute(lost, 2, |trace| !trace.is_recurring)

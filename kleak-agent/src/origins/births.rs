@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{snapshot::DescriptorType, stacks::Member};
 
-/// Of these processes' members of one sort. `None` without `--stacks`, since nothing else is known of them.
+/// Where these processes' members of one sort come from. Without `--stacks` nothing is known, and it is `None`.
 pub fn provenance(history: &TraceHistory, pids: &[u32], member: Member) -> Option<Box<Provenance>> {
     let (wanted, role) = match member {
         Member::Goroutine => (member, Role::Started),

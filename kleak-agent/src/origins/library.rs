@@ -2,7 +2,7 @@
 
 use crate::symbols::{Call, Frame, go, java, python};
 
-/// That of the outermost frame which belongs to one, since it has called the others.
+/// The outermost library on the stack, since it has called the others.
 pub fn of(calls: &[Call]) -> Option<&str> {
     calls.iter().rev().find_map(|call| of_frame(&call.frame))
 }

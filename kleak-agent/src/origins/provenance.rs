@@ -28,7 +28,7 @@ pub struct Provenance {
     pub origins: Result<Vec<Origin>, Unknown>,
     /// Empty unless they are connections.
     pub leaked: Profile,
-    /// Of those to the same ports that their processes opened and closed while they were armed.
+    /// The connections to the same ports that their processes opened and closed while they were armed.
     pub closed: Option<Profile>,
 }
 
@@ -37,7 +37,7 @@ pub struct Origin {
     /// The innermost frame of the program's own code.
     #[serde(flatten)]
     pub frame: Frame,
-    /// Or other descriptors, or goroutines.
+    /// How many members point here: sockets, other descriptors or goroutines.
     pub sockets: u32,
     pub role: Role,
     /// The commonest one around it, innermost first.

@@ -18,7 +18,7 @@ pub fn now() -> Duration {
     unshifted(clock_gettime(ClockId::Boottime).try_into().unwrap_or_default())
 }
 
-/// Of a time since boot as this process is told it.
+/// Turns a time since boot, as this process is told it, into the kernel's own.
 pub fn unshifted(time: Duration) -> Duration {
     Duration::from_nanos((time.as_nanos().cast_signed() - *SHIFT).try_into().unwrap_or(0))
 }

@@ -48,7 +48,7 @@ impl ProcessNames {
         crate::table::shrink(&mut self.0);
     }
 
-    /// The same for the holder of events, which has the name that the process had when they happened.
+    /// Gives the holder of events its kept name, in place of the one that the process had when they happened.
     pub fn of_events(&self, holder: Holder) -> Holder {
         let kept = self.0.get(&ProcessId::from(&holder)).filter(|name| name.settling_since.is_none());
         Holder { comm: kept.map_or(holder.comm, |name| name.comm), ..holder }

@@ -48,7 +48,7 @@ pub enum Item<'a> {
         inode: u32,
         queue: AcceptQueue,
     },
-    /// Those of the process that has just come for the second time. Whoever is shown them may cut their targets down.
+    /// The holdings of the process whose visit has just ended. The visitor may cut their targets down.
     Holdings(&'a mut [Holding]),
     Events(Holder, Target, Events),
 }
@@ -71,7 +71,7 @@ pub struct Remembered {
 }
 
 impl Remembered {
-    /// Those of the sockets that were followed.
+    /// The inodes of the sockets that were followed.
     pub fn inodes(&self) -> Vec<u32> {
         self.births.iter().copied().map(Birth::inode).collect()
     }

@@ -28,7 +28,7 @@ use crate::{
 
 /// Between two rounds. Python's code objects can only be read while the process lives.
 const PAUSE: Duration = Duration::from_millis(100);
-/// The same while every process of a cgroup is armed as it starts.
+/// The pause while every process of a cgroup is armed as it starts.
 const SHORT_PAUSE: Duration = Duration::from_millis(20);
 /// A process may still be loading its interpreter for this long, so it is looked at again.
 const STARTING: Duration = Duration::from_secs(2);
@@ -103,7 +103,7 @@ struct Worker {
     has_stacks: bool,
     armed: BTreeMap<ProcessId, Target>,
     executables: Executables,
-    /// That of the latest arming.
+    /// The salt of the latest arming.
     salt: u32,
     unreported: Arc<Mutex<Tracing>>,
 }

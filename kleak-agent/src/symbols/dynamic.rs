@@ -37,12 +37,12 @@ pub struct DynamicSymbols {
 }
 
 impl DynamicSymbols {
-    /// Those of a process's executable. A static one has none.
+    /// The symbols of a process's executable. A static one has none.
     pub fn of_executable(run: &Run, file: &File) -> Self {
         Self::parse(file, |elf| elf.bias(run.code_start)).unwrap_or_default()
     }
 
-    /// Those of the first library that a process has loaded whose file name is wanted.
+    /// The symbols of the first loaded library whose file name is wanted.
     pub fn of_library(run: &Run, is_wanted: fn(&[u8]) -> bool) -> Result<Option<Self>> {
         let pid = run.process.pid;
         let Some(maps) = unless_gone(File::open(format!("/proc/{pid}/maps")), run.process)? else {
@@ -86,7 +86,7 @@ impl DynamicSymbols {
         })
     }
 
-    /// As loaded.
+    /// The address of a symbol in the process.
     pub fn address(&self, name: &str) -> Option<u64> {
         let is_it = |(start, _): &&(u32, u64)| {
             let rest = self.names.get(*start as usize..).and_then(|text| text.strip_prefix(name.as_bytes()));

@@ -24,7 +24,7 @@ pub struct FileId {
 }
 
 impl FileId {
-    /// That of a process's executable, unless the process has ended.
+    /// Identifies a process's executable, unless the process has ended.
     pub fn of_executable(process: ProcessId) -> Result<Option<Self>> {
         Ok(unless_gone(fs::metadata(executable(process)), process)?.map(Self::from))
     }

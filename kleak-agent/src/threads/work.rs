@@ -43,7 +43,7 @@ impl Activity {
         Self { cpu_ns, sleeps, bytes, woke: None, worked_at: now, pause: Duration::ZERO }
     }
 
-    /// The same thread one census later. If a counter has gone back, a new thread has taken over the id.
+    /// Brings it up to the next census. If a counter has gone back, a new thread has taken over the id.
     pub fn after(self, thread: &ThreadEntry, step: Step) -> Self {
         let ThreadEntry { cpu_ns, sleeps, bytes, .. } = *thread;
         let (Some(cpu), Some(wake_ups), Some(moved)) =

@@ -78,7 +78,7 @@ pub fn notes(notes: &[Note]) -> Table {
     Table::new(&COLUMNS, notes.iter().map(row))
 }
 
-/// The same without ages, which one look does not know.
+/// The table of findings without their ages, which one look does not know.
 pub fn of_one_look(findings: &[&Finding]) -> Table {
     lay_out(findings, |_| String::new(), Duration::ZERO)
 }

@@ -54,7 +54,7 @@ pub struct Plot {
 }
 
 impl Plot {
-    /// Of the last `span` seconds of `history`, if there is anything to draw.
+    /// Plots the last `span` seconds of `history`, if there is anything to draw.
     pub fn new(history: &[Point], span: f32, ink: Style) -> Option<Self> {
         let [first, .., last] = history else { return None };
         let (oldest, newest) = (first.seconds_ago.min(last.seconds_ago + span), last.seconds_ago);

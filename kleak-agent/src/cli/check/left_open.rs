@@ -42,7 +42,7 @@ pub struct LeftOpen {
     pub destination: String,
     pub pids: [u32; 1],
     pub sockets: u32,
-    /// Those of them that were left unused while new ones were opened, and whether they are enough for a leak.
+    /// How many were left unused while new ones were opened, and whether they are enough for a leak.
     pub stranded: u32,
     pub is_leak: bool,
     /// The finding that they would have become in a longer run.
@@ -89,7 +89,7 @@ struct Look {
     /// Those that had been unused for longer than a burst, and those of them from before the latest one.
     unused: u32,
     passed_over: u32,
-    /// Those of the latest burst, which nothing has had the chance to pass over.
+    /// The connections of the latest burst, which nothing has had the chance to pass over.
     newest: u32,
     state: Option<SocketState>,
     /// The last ones, which were most likely opened after the process was armed.

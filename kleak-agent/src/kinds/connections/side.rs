@@ -117,7 +117,7 @@ impl<'a> SideView<'a> {
         self.surpluses.iter().filter(|it| it.stranded.within(stretch).min(it.grown(&(0.0..stretch.end))) > 0)
     }
 
-    /// The same members, followed by sockets that fell out of use between two ages.
+    /// Chooses the sockets that stand for `members`, among those that fell out of use between two ages.
     fn tracking(&self, members: &PileMembers, onset: Duration, from: Windows, to: Windows) -> PileMembers {
         PileMembers {
             tracked_sockets: pick_tracked(&self.leaked(members, onset), from, to),

@@ -91,7 +91,7 @@ pub fn most_common<T: Copy + Hash + Ord>(
     heaviest(items.map(|item| (item, 1)), limit)
 }
 
-/// The same of items with weights.
+/// Like [`most_common`], for items that each stand for several.
 pub fn heaviest<T: Copy + Hash + Ord>(
     items: impl Iterator<Item = (T, u32)>,
     limit: usize,

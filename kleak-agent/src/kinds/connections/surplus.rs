@@ -20,7 +20,7 @@ pub struct Surplus<'a> {
     pub population: &'a PopulationView<'a>,
     /// By how long they have been unused.
     pub stranded: Ages,
-    /// Those of them that have a twin.
+    /// The stranded sockets that have a twin.
     stranded_twins: Ages,
     /// All the sockets that have a twin, by age.
     twins: Ages,
@@ -28,7 +28,7 @@ pub struct Surplus<'a> {
 }
 
 impl<'a> Surplus<'a> {
-    /// Of the stranded sockets, only those count that `counts` accepts.
+    /// A stranded socket is counted only if `counts` accepts it.
     pub fn new(
         clock: &Clock,
         owner: &'a OwnerView<'a>,

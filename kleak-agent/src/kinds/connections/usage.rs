@@ -77,7 +77,7 @@ impl Usage {
         }
     }
 
-    /// The same socket one census later, and what has passed on it meanwhile.
+    /// Brings it up to the next census, and tells what has passed on the socket meanwhile.
     pub fn update(mut self, socket: &Socket, direction: Direction, clock: &Clock) -> (Self, Activity) {
         let later = |time: Windows| (time + clock.step()).min(2.0 * HORIZON);
         let idle = clock.windows_in(socket.idle_ms);

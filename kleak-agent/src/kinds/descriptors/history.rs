@@ -26,7 +26,7 @@ pub struct DescriptorHistory(FxHashMap<Arc<Owner>, OwnerDescriptors>);
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct OwnerDescriptors {
     pub populations: BTreeMap<DescriptorType, DescriptorPopulation>,
-    /// Those of all its processes, less the threads that are idle for no known reason.
+    /// The threads of all its processes, less those that are idle for no known reason.
     pub threads: Demand,
     pub connections: Demand,
     /// The descriptors of any type that are no surplus, and so stand for live files and peers.

@@ -45,7 +45,7 @@ pub struct Client {
     pub old: [u32; SPANS.len()],
     pub admitted: Series,
     pub turned_away: Series,
-    /// Those of the latter that were refused or reset, which a short exchange of a healthy client never is.
+    /// The turned-away connections that were refused or reset, which a healthy client's short exchange never is.
     pub rejected: Series,
     /// The least that an admitted connection had received after its login and first request.
     greeting: Option<u32>,

@@ -45,7 +45,7 @@ type Clients<'a> = Vec<(&'a GroupKey, &'a Client)>;
 
 pub struct FullServer<'a> {
     clients: Clients<'a>,
-    /// Those of them that it turns away.
+    /// The clients that it turns away.
     victims: Clients<'a>,
     /// The present groups of its clients.
     groups: FxHashMap<&'a GroupKey, &'a Group>,

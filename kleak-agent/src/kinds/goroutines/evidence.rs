@@ -28,7 +28,7 @@ pub enum GoroutineSign {
     Growth(Episode<u32>),
     /// Many are stuck in one channel send.
     Crowd,
-    /// The same, as far as two looks can tell.
+    /// Many seem stuck in one channel send, as far as two looks can tell.
     StillCrowd,
 }
 

@@ -46,7 +46,7 @@ pub struct GoProcess {
     pub total: Result<u32, Unsupported>,
     /// When the latest pass was asked for.
     pub read_at: Duration,
-    /// The same, of the latest pass that gave a count.
+    /// When the latest pass that gave a count was asked for.
     pub counted_at: Option<Duration>,
     pub groups: FxHashMap<Site, GroupTrack>,
     #[serde(default)]
@@ -171,7 +171,7 @@ impl GroupTrack {
         self.recent[0]
     }
 
-    /// The same, plus those that have woken for a moment or wait elsewhere for now.
+    /// Its goroutines in the latest pass, plus those that have woken for a moment or wait elsewhere for now.
     pub fn count(&self) -> u32 {
         self.recent.into_iter().fold(self.now() + self.elsewhere, u32::max)
     }

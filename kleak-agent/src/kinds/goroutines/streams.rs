@@ -18,7 +18,7 @@ const TOLERANCE: u32 = 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct StreamTrack {
-    /// Of the streams that the process's clients hold open.
+    /// The floor of the streams that the process's clients hold open.
     served: Floor,
     /// The latest counts of those, newest first. They are smoothed as a group's are, so that both floors rise together.
     recent: [u32; 3],

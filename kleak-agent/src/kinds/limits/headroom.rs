@@ -57,7 +57,7 @@ pub struct Headroom {
 }
 
 impl Route {
-    /// That of an outbound socket, unless it has given back its port, as a dead one has.
+    /// The range that an outbound socket takes its port from. A dead socket has given its port back, and has none.
     pub fn of(socket: &Socket) -> Option<Self> {
         let route =
             Self { network: socket.network, local: Endpoint { port: 0, ..socket.local }, peer: socket.peer };

@@ -61,7 +61,7 @@ pub struct Holding {
     /// Those that give the process nothing new: further ones on a target that it already has open, those whose other
     /// end has been closed or is its own, and deleted files. Each of the rest has a live file or peer to itself.
     pub surplus: u32,
-    /// Those of the surplus that have not been seen in use lately.
+    /// How many of the surplus descriptors have not been seen in use lately.
     pub unused: u32,
     /// The largest of the surplus, and the largest of the rest.
     pub targets: Vec<DescriptorTarget>,

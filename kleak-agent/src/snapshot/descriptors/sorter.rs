@@ -29,7 +29,7 @@ pub struct Sorter {
     in_use_for: u64,
     now: u64,
     visit: Visit,
-    /// Those of the current process. It lies outside [`Visit`] so that the next process reuses its allocation.
+    /// The keys of the current process. It lies outside [`Visit`] so that the next process reuses its allocation.
     keys: FxHashMap<u32, Key>,
     pub followed: UseOfDescriptors,
     followed_before: UseOfDescriptors,
@@ -45,13 +45,13 @@ struct Visit {
     types: TypeCounts,
     surplus: TypeCounts,
     in_use: TypeCounts,
-    /// Of the pipes and socket pairs.
+    /// These two count pipes and socket pairs: the ends whose other end is closed, or is in this process too.
     ended: TypeCounts,
     own_pairs: TypeCounts,
     names: FxHashMap<u32, String>,
     /// The folder of a sampled file, which comes just before that file's entry.
     next_sample: Option<String>,
-    /// Those of the last two samples of each type.
+    /// The folders of the last two sampled files of each type.
     samples: BTreeMap<DescriptorType, [Option<String>; 2]>,
     usage: Usage,
     /// How many keys there were when they were last thinned out.
@@ -64,7 +64,7 @@ struct Key {
     kind: DescriptorType,
     role: Role,
     count: u32,
-    /// That of the latest descriptor whose other end is open.
+    /// The id of the other end of the latest descriptor that has an open one.
     other_end: u32,
 }
 
@@ -214,7 +214,7 @@ impl Sorter {
         types
     }
 
-    /// Those of a process that has streamed by in this census.
+    /// The holdings of a process that has streamed by in this census.
     pub fn holdings_of(&mut self, pid: u32) -> &mut [Holding] {
         self.holdings.get_mut(&pid).map_or(&mut [], |(_, holdings)| holdings)
     }

@@ -115,7 +115,7 @@ pub fn seems_own(frame: &Frame) -> bool {
     Role::of(&frame.function) == Role::Program && is_own(frame, None)
 }
 
-/// Of a frame outside the standard library.
+/// Whether a frame outside the standard library is the program's own, and no dependency's.
 fn is_own(frame: &Frame, main_module: Option<&str>) -> bool {
     // The linker escapes each dot in the last part of a package's path.
     let function = frame.function.replace("%2e", ".");

@@ -164,7 +164,7 @@ impl Struct {
         Ok((self.field("stackguard0")?.offset == 32).into())
     }
 
-    /// That of a field, or of a field in a field.
+    /// The offset of a field, or of a field in a field.
     pub fn offset(&self, image: &Image, module: &Module, path: &[&str], shift: u32) -> Result<usize> {
         let [name, inner @ ..] = path else { return Ok(0) };
         let field = self.field(name)?;

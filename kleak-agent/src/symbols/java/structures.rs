@@ -37,7 +37,7 @@ impl Structures {
         Ok(Self(known))
     }
 
-    /// That of a global.
+    /// The address of a global.
     pub fn address(&self, name: &str) -> Result<u64> {
         self.0
             .get(name)
@@ -45,13 +45,13 @@ impl Structures {
             .ok_or_else(|| Reason::Binary.because(format!("its JVM does not describe {name}")))
     }
 
-    /// That of a member.
+    /// The offset of a member in its structure.
     pub fn offset(&self, name: &str) -> Result<u16> {
         u16::try_from(self.address(name)?)
             .map_err(|_| Reason::Memory.because("its JVM publishes impossible offsets"))
     }
 
-    /// That of a type.
+    /// The size of a type, in bytes.
     pub fn size(&self, name: &str) -> Result<u16> {
         self.offset(name)
     }

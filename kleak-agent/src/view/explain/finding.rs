@@ -108,7 +108,7 @@ fn since(detail: &FindingDetail, now: Duration) -> String {
     }
 }
 
-/// Of the process that has the least.
+/// The free descriptors of the process that has the fewest.
 fn headroom(detail: &FindingDetail) -> Option<String> {
     let process =
         detail.processes.iter().min_by_key(|it| it.descriptor_limit.saturating_sub(it.descriptors.into()))?;
