@@ -91,6 +91,7 @@ fn on_return(registers: Typed, result: i64) -> Option<()> {
     let call =
         system_call(register(Field::X86Call, Field::ArmCall)).filter(|it| it.action != 0 && result >= 0)?;
     let mut parent = Parent::current(false)?;
+    let result = result.cast_unsigned();
     let first = register(Field::X86FirstArgument, Field::ArmFirstArgument);
     let second = register(Field::X86SecondArgument, Field::ArmSecondArgument);
     let fourth = register(Field::X86FourthArgument, Field::ArmFourthArgument);
