@@ -332,7 +332,9 @@ fn an_unknown_section_is_skipped_and_a_missing_one_is_absent() {
         }
     });
     let (mut reader, _) = Reader::open(&bytes[..]).unwrap();
-    let wanted = Observation { tracing: Tracing::default(), ..observation(0) };
+    // The tallies have a section of their own.
+    let tracing = Tracing { tallies: tracing().tallies, ..Tracing::default() };
+    let wanted = Observation { tracing, ..observation(0) };
     assert_eq!(reader.next_observation().unwrap(), Some(&wanted));
 }
 
