@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    candidate::{Note, Proposals},
+    candidate::{Note, Proposals, Slot},
     relate,
     settings::Settings,
     store::{FindingStore, StoredFinding},
@@ -99,6 +99,10 @@ impl Detector {
         changes.extend(store.update((clock, observation, settings), candidates, &ended));
         let open = store.open().map(|it| (&it.latest.candidate, it.opened_at, it.muted));
         self.suspects.update(clock, observation, open, (&draining, &growing));
+        self.traces.keep_births(|pid, of_goroutines| {
+            let slot = if of_goroutines { Slot::Goroutines } else { Slot::Descriptors };
+            observation.processes.get(&pid).is_some_and(|(owner, _)| store.get(owner, &slot).is_some())
+        });
         (self.notes, self.stranded) = (notes, stranded);
         changes
     }

@@ -48,7 +48,6 @@ impl TraceHistory {
         // A watch that begins anew has nothing to say for a while, and what the last one saw still holds.
         let news = tallies.iter().filter(|it| !it.births.as_ref().is_ok_and(Vec::is_empty));
         self.births.extend(news.map(|it| ((it.pid, it.of_goroutines), it.births.clone())));
-        self.births.retain(|(pid, _), _| is_kept(*pid));
         if !sockets.is_empty() || !self.sockets.is_empty() {
             self.follow(observation);
         }
@@ -104,6 +103,11 @@ impl TraceHistory {
 
     pub fn closed(&self, pid: u32) -> &[Closed] {
         self.closed.get(&pid).map_or(&[], Vec::as_slice)
+    }
+
+    /// A tally ends with its finding, or the same line would be blamed for the process's next leak.
+    pub fn keep_births(&mut self, has_finding: impl Fn(u32, bool) -> bool) {
+        self.births.retain(|(pid, of_goroutines), _| has_finding(*pid, *of_goroutines));
     }
 
     pub fn births(&self, pid: u32, of_goroutines: bool) -> Option<&Result<Vec<Births>, Unsupported>> {

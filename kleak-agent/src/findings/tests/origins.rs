@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::scene::{Connection, HELD, PID, Scene, WORKING};
+use super::scene::{Connection, HELD, PID, Scene, WORKING, owner, settings};
 use crate::{
+    findings::Detector,
     observation::Observation,
     origins::{
         attribution::provenance,
@@ -14,7 +15,7 @@ use crate::{
     snapshot::{
         Capture,
         DescriptorType::{Deleted, File, Pipe, Udp},
-        Trace,
+        Process, ProcessId, Trace,
     },
     stacks::{Births, Closed, Member, Stack, Tally, Tracing},
     symbols::{Call, Frame, Reason},
@@ -103,6 +104,21 @@ fn other_members_lead_to_the_line_that_made_those_of_their_type_also_after_the_w
     }
     assert_eq!(blamed(Member::Descriptor(Udp)), Err(Unknown::TooFew));
     assert_eq!(blamed(Member::Goroutine), Err(Unknown::Unsupported(refusal)));
+}
+
+#[test]
+fn a_tally_is_forgotten_once_its_process_has_no_finding() {
+    let births = vec![Births { member: Member::Goroutine, stack: LEAK, count: 50 }];
+    let tallies = vec![Tally { pid: PID, of_goroutines: true, births: Ok(births) }];
+    let process =
+        Process { id: ProcessId { pid: PID, start: 0 }, descriptor_limit: 1024, ..Process::default() };
+    let mut detector = Detector::new(settings(Duration::from_mins(10)));
+    detector.evaluate(&Observation {
+        processes: [(PID, (owner("cart", "app"), process))].into_iter().collect(),
+        tracing: Tracing { has_stacks: true, tallies, ..Tracing::default() },
+        ..Observation::default()
+    });
+    assert_eq!(detector.traces.births(PID, true), None);
 }
 
 #[test]
