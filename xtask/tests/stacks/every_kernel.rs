@@ -65,11 +65,12 @@ fn a_program_runs_per_send_only_between_the_suspicion_and_the_answer() -> Result
     let pod = scene.lab.pod("shop/steady")?;
     let (mut client, mut server) = (pod.puppet("client")?, pod.puppet("server")?);
     let to = server.listen("127.0.0.1:80")?;
-    client.connect(&mut server, to, "pool", 10)?;
+    // Several connections that fill slowly and then take turns would look like a pool that drains, and be traced.
+    client.connect(&mut server, to, "only", 1)?;
     let mut runs_for_100_sends = || -> Result<u64> {
         let before = runs()?;
-        client.each("pool", &[Action::Write(200); 10])?;
-        server.each("pool", &[Action::Read(200); 10])?;
+        client.each("only", &[Action::Write(200); 100])?;
+        server.each("only", &[Action::Read(200); 100])?;
         runs()?.checked_sub(before).context("the count of runs fell")
     };
     agent.fresh_metrics()?;
