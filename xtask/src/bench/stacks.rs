@@ -27,7 +27,7 @@ const OTHER_SENDS: u32 = 200_000;
 const CAPTURED_MICROSECONDS: f64 = 10.0;
 const OTHER_MICROSECONDS: f64 = 0.3;
 /// What the agent's budget takes one to cost.
-const CALL_MICROSECONDS: f64 = 0.3;
+const CALL_MICROSECONDS: f64 = 0.5;
 const PERCENT_OF_A_CORE: f64 = 2.0;
 
 pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
