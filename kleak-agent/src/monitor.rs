@@ -10,22 +10,27 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use kleak_core::{
+    findings::{self, Detector},
+    growth::UNUSED_AFTER,
+    kinds::goroutines::rule::is_crowd,
+    observation::{
+        Observation,
+        sample::{Sampler, Size as SampleSize},
+        threads,
+    },
+    report::{self, Change},
+};
 
 use crate::{
     cluster::{self, Cluster, Reporter},
     export::{GoroutineSeries, Metrics, PassReport, StrandedSeries},
-    findings::{self, Detector},
     goroutines::Worker,
-    growth::UNUSED_AFTER,
     kernel::{Extras, Probe, ProbeStatus},
-    kinds::goroutines::rule::is_crowd,
-    naming::{Named, Namer, SampleSize, Sampler},
-    observation::Observation,
-    recording::Recorder,
-    report::{self, Change},
+    naming::{Named, Namer},
+    recorder::Recorder,
     snapshot::{self, Source, Usage},
     stacks::Tracer,
-    threads,
 };
 
 /// For this part of a window after its start, a process may still change its name. No leak is found so soon.

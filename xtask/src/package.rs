@@ -22,21 +22,25 @@ pub fn run() -> Result<()> {
             "-p",
             "kleak-common",
             "-p",
+            "kleak-core",
+            "-p",
             "kleak-agent",
         ])
         .run()?;
     let folder = tempfile::tempdir()?;
-    for name in ["kleak-common", "kleak-agent"] {
+    for name in ["kleak-common", "kleak-core", "kleak-agent"] {
         let archive = target().join(format!("package/{name}-{VERSION}.crate"));
         // Cargo would take files with the archive's fixed date for older than its last build.
         Command::new("tar").args(["--touch", "-xzf"]).arg(archive).current_dir(&folder).run()?;
     }
     share_dependencies(folder.path())?;
-    let common = folder.path().join(format!("kleak-common-{VERSION}"));
+    let patch = |name: &str| {
+        let path = serde_json::json!(folder.path().join(format!("{name}-{VERSION}")));
+        format!("--config=patch.crates-io.{name}.path={path}")
+    };
     cargo()
         .current_dir(folder.path().join(format!("kleak-agent-{VERSION}")))
-        .args(["build", "--config"])
-        .arg(format!("patch.crates-io.kleak-common.path={}", serde_json::to_string(&common)?))
+        .args(["build", &patch("kleak-common"), &patch("kleak-core")])
         .arg("--target-dir")
         .arg(target().join("unpacked"))
         .run()?;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+use kleak_core::report::{Change, Finding};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -19,8 +20,7 @@ use crate::{
     export::{Metrics, http},
     kernel::{self, requirements},
     monitor::{Monitor, Settings},
-    recording::Recorder,
-    report::{Change, Finding},
+    recorder::Recorder,
 };
 
 /// How many censuses may come between two regular ones.

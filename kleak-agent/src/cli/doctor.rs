@@ -3,6 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use kleak_core::{
+    text,
+    view::{self, prose, style},
+};
 use ratatui::text::Span;
 use serde::Serialize;
 
@@ -11,8 +15,7 @@ use crate::{
     kernel::{self, ProbeStatus, requirements},
     monitor::{Monitor, Settings},
     naming::Links,
-    symbols, text,
-    view::{self, prose, style},
+    symbols,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

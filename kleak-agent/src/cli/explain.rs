@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-
-use super::{options::ControlSocket, pods::Namespace};
-use crate::{
-    control::{self, Explained, Name, Request},
+use kleak_core::{
+    query::{Explained, Name, Request},
     report::Target,
     view::{self, html, schema},
 };
+
+use super::{options::ControlSocket, pods::Namespace};
+use crate::control;
 
 #[derive(clap::Args)]
 #[command(override_usage = "kleak explain [OPTIONS] <NAMESPACE/POD | POD | deploy/NAME | --pid PID>")]

@@ -3,15 +3,16 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use kleak_core::{
+    query::{Listed, Name, Request},
+    view::{self, schema},
+};
 
 use super::{
     options::{ControlSocket, Format, Output},
     pods::Namespace,
 };
-use crate::{
-    control::{self, Listed, Name, Request},
-    view::{self, schema},
-};
+use crate::control;
 
 #[derive(clap::Args)]
 pub struct Args {

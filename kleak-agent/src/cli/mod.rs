@@ -112,7 +112,7 @@ fn run(action: Action) -> Result<ExitCode> {
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "kleak", &mut script);
-            crate::view::print(&String::from_utf8(script)?)?;
+            kleak_core::view::print(&String::from_utf8(script)?)?;
             Ok(ExitCode::SUCCESS)
         }
     }

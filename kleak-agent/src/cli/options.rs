@@ -4,10 +4,11 @@ use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
+use kleak_core::{findings, text};
 use tracing::level_filters::LevelFilter;
 
 use super::values::{self, List};
-use crate::{cluster, findings, monitor, text};
+use crate::{cluster, monitor};
 
 /// Below this, the census would take a noticeable share of a core.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
@@ -75,7 +76,7 @@ pub struct Record {
 impl Record {
     /// Refuses a command line in which two flags, this one or any of `others`, would write to one file.
     pub fn keep_apart(&self, others: &[(&str, Option<&std::path::Path>)]) -> Result<()> {
-        let old = self.path.as_deref().map(crate::recording::kept_as);
+        let old = self.path.as_deref().map(crate::recorder::kept_as);
         let own = [("--record", self.path.as_deref()), ("the earlier recording of --record", old.as_deref())];
         let named: Vec<_> =
             own.iter().chain(others).filter_map(|(flag, path)| Some((flag, (*path)?))).collect();
@@ -105,11 +106,11 @@ pub struct Stacks {
 pub struct Ignore {
     /// Mute findings, as in namespace=kube-system,pod=etcd-*,kind=churn; repeat it, or separate selectors with ";"
     #[arg(long, value_name = "SELECTOR")]
-    ignore: Vec<List<crate::selectors::selector::Selector, ';'>>,
+    ignore: Vec<List<kleak_core::selectors::selector::Selector, ';'>>,
 }
 
 impl Ignore {
-    pub fn selectors(&self) -> Vec<crate::selectors::selector::Selector> {
+    pub fn selectors(&self) -> Vec<kleak_core::selectors::selector::Selector> {
         List::join(&self.ignore)
     }
 }
@@ -242,6 +243,7 @@ impl MonitorOptions {
                 watch_timeout: rules.watch_timeout,
                 ignore: rules.ignore.selectors(),
                 node: node.clone(),
+                kernel: Some(text::plain(host.release().to_bytes())),
                 one_look: false,
             },
             cluster: cluster::Settings {

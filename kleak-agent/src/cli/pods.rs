@@ -1,9 +1,9 @@
 //! The arguments that choose pods, as kubectl has them.
 
 use anyhow::{Result, anyhow};
+use kleak_core::{query::Name, text};
 
 use super::options::Usage;
-use crate::{control::Name, text};
 
 #[derive(clap::Args)]
 pub struct Namespace {

@@ -3,19 +3,19 @@
 use std::{fs::File, io::BufReader, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kleak_core::{
+    findings::Detector,
+    query::{Answer, Name, Request, Versions},
+    recording::Reader,
+    text::counted,
+    view::{self, html},
+};
 
 use super::{
     explain::{self, Format, Output},
     findings,
     options::{self, Ignore},
     pods::Namespace,
-};
-use crate::{
-    control::{Answer, Explained, Name, Request, Versions},
-    findings::Detector,
-    recording::Reader,
-    text::counted,
-    view::{self, html},
 };
 
 #[derive(clap::Args)]
@@ -55,9 +55,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 view::print(&html::page(&sections, listed.now, &versions))?;
             }
         },
-        Answer::Explained(explained) => {
-            explain::show(&Explained { versions, ..explained }, args.output.format)?;
-        }
+        Answer::Explained(explained) => explain::show(&explained, args.output.format)?,
         Answer::Overview(_) => unreachable!("no overview was asked for"),
     }
     Ok(ExitCode::SUCCESS)

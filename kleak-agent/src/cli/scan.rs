@@ -3,17 +3,17 @@
 use std::{process::ExitCode, sync::PoisonError};
 
 use anyhow::Result;
+use kleak_core::{
+    report::{Finding, GoDetail, GroupSummary, ProcessDetail},
+    view::{self, groups::Scope, prose, schema, style},
+};
 use ratatui::text::{Line, Span};
 
 use super::{
     options::{Format, MonitorOptions, Output},
     pods::Namespace,
 };
-use crate::{
-    monitor::Monitor,
-    report::{Finding, GoDetail, GroupSummary, ProcessDetail},
-    view::{self, groups::Scope, prose, schema, style},
-};
+use crate::monitor::Monitor;
 
 /// On a terminal, more rows would push the worst ones off the screen.
 const MAX_ROWS: usize = 20;

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use crate::findings::FindingKind;
+use kleak_core::findings::FindingKind;
 
 /// Rules multiply durations, so they need a ceiling. No process is watched for longer.
 const LONGEST: Duration = Duration::from_hours(365 * 24);

@@ -15,6 +15,7 @@ use hyper::{
     header::{HeaderValue, RETRY_AFTER, USER_AGENT},
     http::response::Parts,
 };
+use kleak_core::text::plain;
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -26,7 +27,6 @@ use super::{
     host_port::HostPort,
     troubles::{News, Troubles},
 };
-use crate::text::plain;
 
 /// The server gives up on a request after a minute by default. Past that, nobody is listening.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);

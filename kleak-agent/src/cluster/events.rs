@@ -4,6 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use hyper::StatusCode;
+use kleak_core::{
+    findings::{Class, FindingKind},
+    observation::Owner,
+    report::{self, Finding, timestamp},
+    selectors::pods::Annotation,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -12,12 +18,6 @@ use super::{
     calls,
     listing::{self, BadAnnotation, Entry, Listing},
     source::Source,
-};
-use crate::{
-    findings::{Class, FindingKind},
-    naming::Owner,
-    report::{self, Finding, timestamp},
-    selectors::pods::Annotation,
 };
 
 const PURPOSE: &str = "posting Events";

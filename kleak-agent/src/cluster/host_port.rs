@@ -3,8 +3,7 @@
 use std::{fmt, io, net::Ipv6Addr, str::FromStr};
 
 use hyper::Uri;
-
-use crate::snapshot::Endpoint;
+use kleak_core::observation::Endpoint;
 
 /// A host name or IP address, and a port.
 #[derive(Clone, Debug, PartialEq, Eq)]

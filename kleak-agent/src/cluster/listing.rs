@@ -3,9 +3,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{
-    findings::{Class, FindingKind, StoredFinding, candidate::About},
-    naming::Owner,
+use kleak_core::{
+    findings::{StoredFinding, candidate::About},
+    observation::Owner,
     selectors::pods::Workload,
 };
 
@@ -42,13 +42,6 @@ pub struct BadAnnotation {
     pub owner: Arc<Owner>,
     pub pod_uid: String,
     pub fault: String,
-}
-
-impl About {
-    /// A leak, or a process at its limit. These get a report, and the first share of every allowance.
-    pub(super) fn is_serious(&self) -> bool {
-        self.class() == Class::Leak || matches!(self.kind, FindingKind::Exhausted | FindingKind::Drained)
-    }
 }
 
 impl Entry {

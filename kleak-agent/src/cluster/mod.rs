@@ -9,7 +9,6 @@ mod backoff;
 mod calls;
 mod events;
 mod host_port;
-mod leak_report;
 mod listing;
 mod names;
 mod objects;
@@ -36,6 +35,7 @@ use std::{
 use anyhow::Result;
 use futures_util::future::join_all;
 pub use host_port::HostPort;
+use kleak_core::findings::Detector;
 pub use names::Names;
 pub use reporter::Reporter;
 pub use settings::Settings;
@@ -47,7 +47,6 @@ use self::{
     objects::{EndpointSlice, Service},
     watch::Collection,
 };
-use crate::findings::Detector;
 
 /// Long enough for a healthy server to list its Services, so that the first census has its names.
 const START_PATIENCE: Duration = Duration::from_secs(2);

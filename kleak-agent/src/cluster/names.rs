@@ -6,9 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kleak_core::observation::{Destination, Endpoint};
 use rustc_hash::FxHashMap;
-
-use crate::{naming::Destination, snapshot::Endpoint};
 
 /// The Service that stands for the API server.
 const APISERVER_SERVICE: &str = "default/kubernetes";

@@ -6,10 +6,10 @@ use std::{
     time::Instant,
 };
 
+use kleak_core::{observation::Endpoint, text::plain};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::names::Directory;
-use crate::{snapshot::Endpoint, text::plain};
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 

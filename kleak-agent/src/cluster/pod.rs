@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
-use crate::{
+use kleak_core::{
     selectors::{
         pod_names::{cron_job, static_name},
         pods::{Annotation, Pod},
     },
     text::plain,
 };
+use serde::Deserialize;
 
 /// On the API server's copy of a static pod, which has a uid of its own, this is the uid that the kubelet uses.
 const MIRROR: &str = "kubernetes.io/config.mirror";

@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kleak_core::selectors::pods::Pod;
 use tokio::sync::watch;
 
 use super::{
@@ -18,7 +19,6 @@ use super::{
     calls,
     pod::PodObject,
 };
-use crate::selectors::pods::Pod;
 
 const PURPOSE: &str = "reading pods";
 

@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
+use kleak_core::findings::Detector;
 use tokio::sync::watch;
 
 use super::{
@@ -16,7 +17,6 @@ use super::{
     settings::Settings,
     source::Source,
 };
-use crate::findings::Detector;
 
 pub struct Publisher {
     listing: watch::Sender<Arc<Listing>>,

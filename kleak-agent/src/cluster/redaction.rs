@@ -6,10 +6,9 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use anyhow::Result;
+use kleak_core::observation::Owner;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-
-use crate::naming::Owner;
 
 /// Stands in a sentence where a pod was named.
 const STRANGER: &str = "a pod of another namespace";

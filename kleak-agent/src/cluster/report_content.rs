@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use serde::{Deserialize, Serialize};
-
-use super::leak_report::{FORMAT_VERSION, Report, State};
-use crate::{
-    control::{Answer, Explained, Request},
+use kleak_core::{
     findings::{Detector, FindingKind, StoredFinding},
-    report::{self, Finding, Target, timestamp, urgency},
+    query::{Answer, Explained, Request},
+    report::{
+        self, Finding, Target,
+        leak_report::{FORMAT_VERSION, Report, State},
+        timestamp, urgency,
+    },
     view::{self, Screen, document, groups::Scope, schema},
 };
+use serde::{Deserialize, Serialize};
 
 const SCREEN: Screen = Screen { width: 100, colour: false };
 

@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use kleak_core::{
+    report::leak_report::{SavedReport, State},
+    selectors::pods::Workload,
+    text::parse_timestamp,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use super::leak_report::{SavedReport, State};
-use crate::{selectors::pods::Workload, text::parse_timestamp};
 
 const API_VERSION: &str = "kleak.dev/v1alpha1";
 const NODE_LABEL: &str = "kleak.dev/node";

@@ -5,17 +5,17 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use kleak_core::{
+    findings::{Detector, PodNews, StoredFinding},
+    observation::{Observation, Owner},
+};
+
 use super::{
     api::Api,
     listing::{BadAnnotation, Entry, Listing},
     pod_reader::{PodId, PodReader, Wanted},
     publisher::Publisher,
     settings::Settings,
-};
-use crate::{
-    findings::{Detector, PodNews, StoredFinding},
-    naming::Owner,
-    observation::Observation,
 };
 
 /// Gives the uid in the kubelet's link for an owner's pod.

@@ -14,20 +14,19 @@ use std::{
 
 use anyhow::Result;
 use hyper::StatusCode;
+use kleak_core::{report::leak_report::SavedReport, text::plain};
 use serde_json::Value;
 
 use super::{
     allowance::Allowance,
     api::Api,
     calls,
-    leak_report::SavedReport,
     listing::{Entry, Listing},
     report_content::Content,
     report_object::{self, Key, Known, List, Object, Writer, collection},
     settings::Settings,
     source::Source,
 };
-use crate::text::plain;
 
 const PURPOSE: &str = "writing LeakReports";
 

@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use kleak_core::findings::{Detector, StoredFinding};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{listing::Entry, redaction::redact};
-use crate::findings::{Detector, StoredFinding};
 
 #[derive(Clone)]
 pub struct Source(Arc<Mutex<Detector>>);

@@ -8,10 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use kleak_core::query::{Reply, Request};
 use rustix::net::SocketFlags;
 use serde::de::DeserializeOwned;
 
-use super::protocol::{self, Reply, Request};
+use super::socket;
 
 /// Long enough for the agent to work through a full backlog of clients that say nothing.
 const TIMEOUT: Duration = Duration::from_secs(12);
@@ -33,9 +34,9 @@ pub fn ask_current<T: DeserializeOwned>(path: &Path, request: &Request) -> Resul
 
 fn call<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<Reply<T>> {
     let shown = path.display();
-    let address = protocol::address(path).with_context(|| format!("cannot reach an agent at {shown}"))?;
+    let address = socket::address(path).with_context(|| format!("cannot reach an agent at {shown}"))?;
     let exchange = || -> std::io::Result<Vec<u8>> {
-        let mut stream = UnixStream::from(protocol::socket(SocketFlags::empty())?);
+        let mut stream = UnixStream::from(socket::open(SocketFlags::empty())?);
         // The write timeout also bounds the wait in `connect`.
         stream.set_write_timeout(Some(TIMEOUT))?;
         stream.set_read_timeout(Some(TIMEOUT))?;

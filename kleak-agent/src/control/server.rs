@@ -13,6 +13,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use kleak_core::{
+    findings::Detector,
+    query::{Answer, Reply, Request},
+};
 use rustix::{fs::Mode, io::Errno, net::SocketFlags};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -21,8 +25,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::protocol::{self, Answer, Reply, Request};
-use crate::findings::Detector;
+use super::socket;
 
 /// Each connection holds one answer in memory. Further clients wait in the backlog, which costs us nothing.
 const MAX_CONNECTIONS: usize = 16;
@@ -52,7 +55,7 @@ impl Server {
     }
 
     fn listen(path: &Path, lock: impl Fn(&File) -> io::Result<()>) -> Result<Self> {
-        let address = protocol::address(path)?;
+        let address = socket::address(path)?;
         let path = std::path::absolute(path)?;
         let folder = path.parent().context("it is not a file name")?;
         fs::create_dir_all(folder).context("cannot create its folder; choose another with --socket")?;
@@ -65,7 +68,7 @@ impl Server {
                     existing.file_type().is_socket(),
                     "it exists and is not a socket; choose another --socket"
                 );
-                match rustix::net::connect(protocol::socket(SocketFlags::NONBLOCK)?, &address) {
+                match rustix::net::connect(socket::open(SocketFlags::NONBLOCK)?, &address) {
                     Ok(()) | Err(Errno::AGAIN) => {
                         bail!(
                             "another agent is already running on it; stop that one, or choose another --socket"
@@ -80,7 +83,7 @@ impl Server {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error.into()),
         }
-        let socket = protocol::socket(SocketFlags::NONBLOCK)?;
+        let socket = socket::open(SocketFlags::NONBLOCK)?;
         // `unix_bind` gives the file the socket's own mode, so it is never open to others.
         rustix::fs::fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
         rustix::net::bind(&socket, &address)?;

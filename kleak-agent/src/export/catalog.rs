@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use prometheus::proto::MetricType;
-
-use crate::{
+use kleak_core::{
     growth::millis,
-    naming::Group,
-    snapshot::{Event, Events, SocketState},
+    observation::{Event, Events, Group, SocketState},
 };
+use prometheus::proto::MetricType;
 
 #[derive(Clone, Copy)]
 pub enum Source {

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use kleak_core::{
+    fair,
+    observation::{DescriptorType, Owner, PodKey, Processes, TypeCounts},
+};
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
 use super::family::{family, owner_labels};
-use crate::{
-    fair,
-    naming::{Owner, PodKey, Processes},
-    snapshot::{DescriptorType, TypeCounts},
-};
 
 #[derive(Debug, Default)]
 struct Row {
@@ -94,8 +93,9 @@ impl DescriptorSeries {
 
 #[cfg(test)]
 mod tests {
+    use kleak_core::observation::Process;
+
     use super::*;
-    use crate::snapshot::Process;
 
     #[test]
     fn past_the_budget_totals_stay_right_and_the_fullest_process_of_each_pod_keeps_its_name() {

@@ -1,8 +1,7 @@
 //! Builds metric families from plain values.
 
+use kleak_core::observation::Owner;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
-
-use crate::naming::Owner;
 
 pub type Labels<'a> = Vec<(&'static str, &'a str)>;
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use kleak_core::{findings::FindingKind, report::Finding};
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
 use super::{
     family::{Labels, family, group_labels},
     stranded::StrandedSeries,
 };
-use crate::{findings::FindingKind, report::Finding};
 
 /// `muted` has the number of open findings that are muted, by namespace and kind. `findings` has the others.
 pub fn families(

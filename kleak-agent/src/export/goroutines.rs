@@ -2,15 +2,15 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
+use kleak_core::{
+    code::Reason,
+    fair,
+    kinds::goroutines::rule::Goroutines,
+    observation::{Owner, PodKey},
+};
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
 use super::family::{family, owner_labels};
-use crate::{
-    fair,
-    kinds::goroutines::rule::Goroutines,
-    naming::{Owner, PodKey},
-    symbols::Reason,
-};
 
 /// The largest groups of each process name. Those in a finding come on top.
 const GROUPS_PER_OWNER: usize = 5;

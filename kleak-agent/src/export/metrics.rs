@@ -8,6 +8,11 @@ use std::{
 
 use anyhow::Result;
 use hyper::body::Bytes;
+use kleak_core::{
+    findings::{self, FindingKind},
+    observation::{GroupKey, Observation},
+    report::Finding,
+};
 use prometheus::{
     Encoder, TextEncoder,
     core::Collector,
@@ -29,11 +34,7 @@ use super::{
     stranded::StrandedSeries,
 };
 use crate::{
-    findings::{self, FindingKind},
     kernel::{Probe, ProbeStatus},
-    naming::GroupKey,
-    observation::Observation,
-    report::Finding,
     snapshot::Usage,
 };
 
@@ -174,7 +175,7 @@ impl Metrics {
     pub fn unhealthy(&self) -> Option<String> {
         let silence = self.state().last.map_or(self.started, |last| last.ended).elapsed();
         (silence > self.patience)
-            .then(|| format!("no census has finished for {}", crate::text::duration(silence)))
+            .then(|| format!("no census has finished for {}", kleak_core::text::duration(silence)))
     }
 
     /// One scrape: the last pass, and the process as it is now.

@@ -1,10 +1,10 @@
 //! The metric that says which pods have more sockets than the agent examines.
 
+use kleak_core::observation::{Group, PodKey};
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 use rustc_hash::FxHashMap;
 
 use super::family::family;
-use crate::naming::{Group, PodKey};
 
 /// Each pod of which some sockets were left out, with the share of them that is in the sample.
 #[derive(Default)]

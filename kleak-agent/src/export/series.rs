@@ -5,15 +5,13 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kleak_core::{
+    observation::{Destination, Direction, Group, GroupKey, Observation, Owner, PodKey},
+    table,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalog::{self, CELLS, Source};
-use crate::{
-    naming::{Destination, Group, GroupKey, Owner, PodKey},
-    observation::Observation,
-    snapshot::Direction,
-    table,
-};
 
 /// Bare addresses or ports that a process gets names for, in each direction.
 const ADDRESSES_PER_OWNER: usize = 10;

@@ -2,14 +2,14 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use kleak_core::{
+    findings::{Detector, FindingKind},
+    observation::{GroupKey, Owner},
+    selectors::{pods::Workload, selector::Labels},
+};
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
 
 use super::family::{family, group_labels};
-use crate::{
-    findings::{Detector, FindingKind},
-    naming::{GroupKey, Owner},
-    selectors::{pods::Workload, selector::Labels},
-};
 
 /// A process gets series for this many destinations, those with the most stranded sockets.
 const DESTINATIONS_PER_OWNER: usize = 10;
@@ -80,14 +80,14 @@ impl StrandedSeries {
 mod tests {
     use std::{sync::Arc, time::Duration};
 
+    use kleak_core::{
+        findings::Settings,
+        observation::{Destination, Direction},
+        simulation::scene::settings,
+    };
     use prometheus::TextEncoder;
 
     use super::*;
-    use crate::{
-        findings::{Settings, tests::scene::settings},
-        naming::Destination,
-        snapshot::Direction,
-    };
 
     /// From the pod, the port of the Service `db/pg`, and the count.
     fn series(ignore: &str, groups: &[(&str, u16, u32)]) -> StrandedSeries {

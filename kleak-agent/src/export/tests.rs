@@ -5,28 +5,36 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kleak_core::{
+    code::Reason,
+    findings::{Detector, FindingKind},
+    observation::{
+        Events, Observation,
+        goroutines::{Pass, Reading},
+    },
+    recording::Reader,
+};
 use rustc_hash::FxHashSet;
 
 use super::{GoroutineSeries, Metrics, PassReport, StrandedSeries};
 use crate::{
-    findings::{Detector, FindingKind, tests::corpus},
-    goroutines::{Pass, Reading},
     kernel::{Probe, ProbeStatus},
-    observation::Observation,
-    snapshot::{Events, Usage},
-    symbols::Reason,
+    snapshot::Usage,
 };
 
 /// The scrape at the end of a recording, with one of everything that the recording lacks.
 fn scrape(name: &str) -> String {
     let (mut detector, mut last, mut has_goroutines) = (None, Observation::default(), false);
-    corpus::read(corpus::case(name), |settings, _, observation| {
+    let case = xtask::field::cases().unwrap().into_iter().find(|case| case.name == name).unwrap();
+    let recording = std::fs::read(case.recording()).unwrap();
+    let (mut reader, settings) = Reader::open(&recording[..]).unwrap();
+    while let Some(observation) = reader.next_observation().unwrap() {
         detector.get_or_insert_with(|| Detector::new(settings.clone())).evaluate(observation);
         has_goroutines |= observation.goroutines.is_some();
         let (at, groups, processes) =
             (observation.at, observation.groups.clone(), observation.processes.clone());
         last = Observation { at, groups, processes, ..Observation::default() };
-    });
+    }
     let mut detector = detector.unwrap();
     let metrics =
         Metrics::new(detector.settings(), 10_000, true, &[(Probe::TcpClose, ProbeStatus::Attached)]);

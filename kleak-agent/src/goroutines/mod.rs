@@ -4,7 +4,6 @@
 //! process's memory, and `reader` does so for each process in scope, on the thread that `worker` runs. On the way,
 //! `streams` counts the open streams of HTTP/2 and gRPC connections.
 
-mod census;
 mod reader;
 mod streams;
 mod tally;
@@ -14,6 +13,5 @@ mod turnover;
 mod walk;
 mod worker;
 
-pub use census::{Census, Cohort, Group, Pass, Reading, Site, StreamConnection, Streams};
 pub use reader::Followed;
-pub use worker::{SECOND_LOOK, Worker};
+pub use worker::Worker;

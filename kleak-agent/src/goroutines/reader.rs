@@ -2,22 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kleak_core::{
+    code::Result,
+    observation::{
+        Owner, ProcessId,
+        goroutines::{Census, Pass, Reading},
+    },
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Census, Pass, Reading,
     streams::{Connections, Counter},
     turnover::{Marks, Turnover, fair_share},
     walk::{MAX_GOROUTINES, Walk},
 };
-use crate::{
-    naming::Owner,
-    snapshot::ProcessId,
-    symbols::{
-        FileId, Image, Live, Result, Run,
-        go::{Binary, Cache, Http2},
-        guarded,
-    },
+use crate::symbols::{
+    FileId, Image, Live, Run,
+    go::{Binary, Cache, Http2},
+    guarded,
 };
 
 /// Goroutines followed from pass to pass on the whole node, at 16 bytes each. The rest are only counted.

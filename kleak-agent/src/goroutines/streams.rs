@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
+use kleak_core::observation::goroutines::{StreamConnection, Streams};
 use rustc_hash::FxHashMap;
 
-use super::{StreamConnection, Streams};
 use crate::symbols::{
     Fields, Image, Memory, Span,
     go::{Binary, Http2},

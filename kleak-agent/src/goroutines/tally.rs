@@ -2,16 +2,14 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, hash::BuildHasher};
 
+use kleak_core::{
+    code::{Frame, Reason, Result, go::Role},
+    observation::goroutines::{Census, Group, Site},
+};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{
-    Census, Group, Site,
-    turnover::{PlaceId, Turnover},
-};
-use crate::symbols::{
-    Frame, Reason, Result,
-    go::{Role, Symbols},
-};
+use super::turnover::{PlaceId, Turnover};
+use crate::symbols::go::Symbols;
 
 /// Far more than a program has `go` statements and blocking calls in use at once.
 const MAX_PLACES: usize = 4096;

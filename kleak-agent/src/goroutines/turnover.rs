@@ -2,11 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use kleak_core::{fair, observation::goroutines::Cohort};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-
-use super::census::Cohort;
-use crate::fair;
 
 /// Identifies a place from pass to pass. A collision only mixes the turnover of two groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -3,15 +3,19 @@
 //! The process keeps running. The list only grows and a `g` is never freed, so the count is sound. A stack can
 //! change under the read, and then at worst puts its one goroutine in the wrong group for one pass.
 
+use kleak_core::{
+    code::{Reason, Result, go::Role},
+    observation::goroutines::Census,
+};
+
 use super::{
-    Census,
     streams::Counter,
     tally::{Place, Tally, Wait},
     turnover::{Sighting, Turnover},
 };
 use crate::symbols::{
-    Architecture, Fields, Memory, Reason, Result, Span, at_most, cover,
-    go::{Binary, Layout, Role, Symbols},
+    Architecture, Fields, Memory, Span, at_most, cover,
+    go::{Binary, Layout, Symbols},
 };
 
 /// The most that are read of one pod in one pass, so that it cannot hold up the reading of the others for long.

@@ -7,25 +7,19 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use kleak_core::observation::{
+    Owner, ProcessId, Processes,
+    goroutines::{Group, Pass, SECOND_LOOK},
+};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::{
-    Group, Pass,
-    reader::{Followed, Reader},
-};
-use crate::{
-    kernel::take_short_turns,
-    naming::{Owner, Processes},
-    snapshot::ProcessId,
-    symbols::check_privilege,
-};
+use super::reader::{Followed, Reader};
+use crate::{kernel::take_short_turns, symbols::check_privilege};
 
 /// The thread rests this many times as long as it has worked, so it takes at most a quarter of a core.
 const REST_FACTOR: u32 = 3;
 /// How long one look waits for its pass: many times what a node full of large programs takes.
 const PASS_TIMEOUT: Duration = Duration::from_secs(30);
-/// Long enough for any pipeline that flows to have moved, and short enough to wait for at a terminal.
-pub const SECOND_LOOK: Duration = Duration::from_secs(1);
 
 /// The time, the processes, and with the first request what an earlier run has followed.
 type Request = (Duration, Vec<(ProcessId, Arc<Owner>)>, Option<Followed>);

@@ -2,13 +2,17 @@
 
 use std::{path::Path, sync::PoisonError, time::Duration};
 
+use kleak_core::{
+    growth::Windows,
+    observation::Observation,
+    state::{History, Saved},
+    text::counted,
+};
+
 use super::Monitor;
 use crate::{
     goroutines::Worker,
-    growth::Windows,
-    observation::Observation,
-    state::{History, Saved, Sources, StateFile},
-    text::counted,
+    state::{Sources, StateFile},
 };
 
 /// Between two saves while no finding opens or clears. A kill loses this much history, which no rule would notice.
@@ -41,7 +45,7 @@ impl Monitor {
         }
     }
 
-    fn resume(&self, Saved { findings, history }: Saved, path: &Path) -> Option<Sources> {
+    fn resume(&self, Saved { findings, history }: Saved<Sources>, path: &Path) -> Option<Sources> {
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
         let sources = history.map(|History { detector: mut earlier, sources }| {
             earlier.resume(detector.settings().clone());

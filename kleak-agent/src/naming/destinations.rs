@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-use super::{Destination, Group, GroupKey, Owner, quota::Quota};
-use crate::{
-    snapshot::{Direction, Endpoint, Target},
+use kleak_core::{
+    observation::{Destination, Direction, Endpoint, Group, GroupKey, Owner},
     table,
 };
+use rustc_hash::FxHashMap;
+
+use super::quota::Quota;
+use crate::snapshot::Target;
 
 const KUBELET_PORT: u16 = 10250;
 /// More than the kubelets of the largest supported cluster, at 5,000 nodes.

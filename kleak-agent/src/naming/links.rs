@@ -10,10 +10,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use kleak_core::text::plain;
 use rustc_hash::FxHashMap;
 
 use super::cgroup::{CONTAINER_ID_LENGTH, Place, bare_uid, is_hex};
-use crate::text::plain;
 
 /// A folder changed this recently may change again without its time stamp moving.
 const STAMP_GRAIN: Duration = Duration::from_secs(2);

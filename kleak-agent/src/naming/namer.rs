@@ -3,17 +3,18 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use kleak_core::observation::{
+    AcceptQueue, Destination, Endpoint, Events, Group, GroupKey, Owner, Process, Processes, sample::Sampler,
+};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Destination, Group, GroupKey, Owner, Processes,
     destinations::{Destinations, KnownNames},
     inodes::Inodes,
     owners::Owners,
     paths::{self, PathBudget},
-    sample::Sampler,
 };
-use crate::snapshot::{AcceptQueue, Endpoint, Events, Holder, Item, Process, Target};
+use crate::snapshot::{Holder, Item, Target};
 
 type Paths<'a> = &'a dyn Fn(u64) -> Option<String>;
 

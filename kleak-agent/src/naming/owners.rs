@@ -2,19 +2,19 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use kleak_core::{
+    observation::{Owner, ProcessId},
+    table,
+    text::plain,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Owner,
     cgroup::Place,
     links::{Container, Links},
     quota::Quota,
 };
-use crate::{
-    snapshot::{Holder, ProcessId},
-    table,
-    text::plain,
-};
+use crate::snapshot::Holder;
 
 /// The kubelet links a container just after starting it. For this long, its processes wait for their names.
 const LINK_DELAY: Duration = Duration::from_secs(3);
@@ -161,7 +161,7 @@ fn legacy_place(holder: &Holder) -> Option<Place> {
     let process = procfs::process::Process::new(holder.pid.try_into().ok()?).ok()?;
     let places = process.cgroups().ok()?.into_iter().map(|cgroup| Place::parse(&cgroup.pathname));
     let place = places.max_by_key(|place| (place.pod_uid.is_some(), place.container_ids.len()))?;
-    let same = || process.stat().is_ok_and(|stat| ProcessId::from(holder).matches(&stat));
+    let same = || process.stat().is_ok_and(|stat| crate::snapshot::process_id(&stat).start == holder.start);
     (!place.container_ids.is_empty() && same()).then_some(place)
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{group::Owner, quota::Quota};
-use crate::snapshot::{DescriptorTarget, Holding};
+use kleak_core::observation::{DescriptorTarget, Holding, Owner};
+
+use super::quota::Quota;
 
 /// Enough for ten targets with usual names in each of 4,000 processes.
 const BYTES_PER_NODE: usize = 4 << 20;
@@ -58,8 +59,9 @@ pub fn shorten(holdings: &mut [Holding]) {
 
 #[cfg(test)]
 mod tests {
+    use kleak_core::observation::DescriptorType;
+
     use super::*;
-    use crate::snapshot::DescriptorType;
 
     #[test]
     fn past_its_share_a_pod_keeps_the_end_of_its_largest_path_and_a_neighbour_keeps_all() {

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
+use kleak_core::observation::{Owner, PodKey};
 use rustc_hash::FxHashMap;
-
-use super::group::{Owner, PodKey};
 
 /// A pod may take more only while it has less than is still free. So one that wants everything gets half, the next
 /// a quarter, and the room never fills. Nothing has to be taken back from a pod, which would move its counts.

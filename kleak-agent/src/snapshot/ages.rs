@@ -1,9 +1,8 @@
 //! What is known of sockets whose birth the probes did not see: a lower bound on their age, or what an earlier run saw.
 
+use kleak_core::observation::Socket;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-
-use super::Socket;
 
 /// One socket in the state file: its inode, its birth in milliseconds since boot, whether that is exact, and its
 /// peer's port, which the kernel erases when a connect is refused. A tuple, since names would be most of its size.

@@ -2,6 +2,7 @@
 
 use std::{sync::LazyLock, time::Duration};
 
+use kleak_core::observation::ProcessId;
 use rustix::time::{ClockId, clock_gettime};
 
 /// In nanoseconds. A kernel without time namespaces has no such file.
@@ -19,6 +20,13 @@ pub fn now() -> Duration {
 }
 
 /// Turns a time since boot, as this process is told it, into the kernel's own.
-pub fn unshifted(time: Duration) -> Duration {
+fn unshifted(time: Duration) -> Duration {
     Duration::from_nanos((time.as_nanos().cast_signed() - *SHIFT).try_into().unwrap_or(0))
+}
+
+/// The process that `/proc` tells of, as the probes know it. They keep the low half of the start time.
+pub fn process_id(stat: &procfs::process::Stat) -> ProcessId {
+    let since_boot = unshifted(Duration::from_millis(stat.starttime.saturating_mul(10)));
+    let ticks = since_boot.as_millis() / ProcessId::TICK.as_millis();
+    ProcessId { pid: stat.pid.cast_unsigned(), start: (ticks & 0xffff_ffff) as u32 }
 }

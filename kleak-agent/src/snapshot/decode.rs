@@ -7,12 +7,13 @@ use kleak_common::{
     maps::{Address, CounterKey, Counts},
     tcp,
 };
+use kleak_core::observation::{
+    AcceptQueue, Direction, Endpoint, Event, Events, Payload, Process, ProcessId, Socket, SocketState,
+    Speaker, TypeCounts,
+};
 use rustix::time::{ClockId, clock_getres};
 
-use super::{
-    AcceptQueue, Direction, Endpoint, Event, Events, Item, Payload, Process, ProcessId, Socket, SocketState,
-    Speaker, Target, TypeCounts,
-};
+use super::{Item, Target};
 
 /// A peer delays an acknowledgement by at most half a second, and the earliest keepalive leaves after a whole one.
 const ACKNOWLEDGED_WITHIN_MS: u64 = 900;

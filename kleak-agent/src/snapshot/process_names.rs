@@ -6,10 +6,11 @@
 
 use std::time::Duration;
 
+use kleak_core::observation::ProcessId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Holder, ProcessId};
+use super::Holder;
 
 /// What is known of the name of each live process. The state file keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ impl ProcessNames {
     /// Forgets the processes that the census of time `now` did not visit.
     pub fn end_census(&mut self, now: Duration) {
         self.0.retain(|_, name| name.seen == now);
-        crate::table::shrink(&mut self.0);
+        kleak_core::table::shrink(&mut self.0);
     }
 
     /// Gives the holder of events its kept name, in place of the one that the process had when they happened.

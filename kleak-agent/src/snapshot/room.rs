@@ -1,9 +1,8 @@
 //! Shares out the kernel's record map. A full one would hide the events of every pod's new connections.
 
 use kleak_common::maps::MAX_RECORDS;
+use kleak_core::fair;
 use rustc_hash::FxHashMap;
-
-use crate::fair;
 
 /// The census fills the map no further, which leaves 32,768 records for an interval's new sockets.
 const CROWDED: u32 = MAX_RECORDS / 8 * 7;

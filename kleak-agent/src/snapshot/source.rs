@@ -10,11 +10,12 @@ use kleak_common::{
     tcp,
     thread::ThreadEntry,
 };
+use kleak_core::observation::{AcceptQueue, Endpoint, Events, Holding, Process, Socket, Trace, TypeCounts};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AcceptQueue, Endpoint, Events, Holder, Holding, Process, Socket, Trace, TypeCounts,
+    Holder,
     ages::{Ages, Birth},
     decode,
     descriptors::{Sorter, UseOfDescriptors},
@@ -34,7 +35,7 @@ pub enum Target {
     /// The listening port.
     Inbound(u16),
     /// Several, counted together in the kernel.
-    Folded(super::Direction),
+    Folded(kleak_core::observation::Direction),
 }
 
 /// One piece of a snapshot. A snapshot is streamed, so that its sockets are held in memory only once.

@@ -6,11 +6,7 @@
 
 mod budget;
 mod program;
-mod tracing;
 mod watcher;
 mod worker;
 
-pub use self::{
-    tracing::{Births, Closed, Member, Stack, Tally, Tracing, Watch},
-    worker::Tracer,
-};
+pub use worker::Tracer;

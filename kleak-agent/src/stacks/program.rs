@@ -3,10 +3,11 @@
 use std::{fs::File, rc::Rc};
 
 use kleak_common::trace::{Armed, GoLayout};
+use kleak_core::code::{Call, Reason, Result, Unsupported};
 use rustc_hash::FxHashMap;
 
 use crate::symbols::{
-    Call, DynamicSymbols, FileId, Image, Live, Reason, Result, Run, Unsupported,
+    DynamicSymbols, FileId, Image, Live, Run,
     go::{self, Binary, Cache},
     java::Machine,
     python::Interpreter,

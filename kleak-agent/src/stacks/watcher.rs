@@ -7,15 +7,19 @@ use kleak_common::{
     births::{Birth, BirthKey, WatchKey},
     trace::GoLayout,
 };
-
-use super::{
-    budget::Budget,
-    tracing::{Births, Member, Tally, Watch},
+use kleak_core::{
+    code::{self, Reason},
+    observation::{
+        DescriptorType,
+        stacks::{Births, Member, Tally, Watch},
+    },
 };
+
+use super::budget::Budget;
 use crate::{
     kernel::BirthHooks,
-    snapshot::{self, DescriptorType},
-    symbols::{self, Live, Memory, Reason, Run},
+    snapshot,
+    symbols::{Live, Memory, Run},
 };
 
 /// The members are counted this many times in the time for which one must stay.
@@ -37,7 +41,7 @@ struct Watched {
     go: Option<(GoLayout, u64)>,
     budget: Budget,
     /// One for each thread that the process had when they were set. Empty while the budget is spent.
-    breakpoints: symbols::Result<Vec<OwnedFd>>,
+    breakpoints: code::Result<Vec<OwnedFd>>,
 }
 
 pub struct Watcher {
@@ -145,7 +149,7 @@ fn set_breakpoints(
     pid: u32,
     address: u64,
     go: Option<(GoLayout, u64)>,
-) -> symbols::Result<Vec<OwnedFd>> {
+) -> code::Result<Vec<OwnedFd>> {
     let Some((_, bias)) = go.filter(|(layout, _)| layout.p_runnext != 0) else {
         return Err(Reason::Binary.because("its code does not lead to the types of Go's scheduler"));
     };

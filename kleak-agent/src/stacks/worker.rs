@@ -13,16 +13,20 @@ use std::{
 
 use anyhow::{Context, Result};
 use kleak_common::trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, MAX_STACKS};
+use kleak_core::observation::{
+    Capture, ProcessId, Trace,
+    stacks::{Closed, Stack, Tracing, Watch},
+    thread_name,
+};
 use rustc_hash::FxHashSet;
 
 use super::{
     program::{Executables, Program},
-    tracing::{Closed, Stack, Tracing, Watch},
     watcher::{Wanted, Watcher},
 };
 use crate::{
     kernel::{TraceMaps, take_short_turns},
-    snapshot::{self, Capture, ProcessId, Trace, thread_name},
+    snapshot,
     symbols::{Run, check_privilege, guarded},
 };
 
@@ -265,7 +269,7 @@ fn members(cgroup: &Path, known: &[ProcessId]) -> Vec<ProcessId> {
             return Some(*id);
         }
         let stat = procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?;
-        Some(ProcessId::from(&stat))
+        Some(crate::snapshot::process_id(&stat))
     };
     list.lines()
         .filter_map(|pid| pid.parse().ok())

@@ -10,13 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-
-use super::format::{self, Header, History, Saved};
-use crate::{
-    files::{self, Draft},
+use kleak_core::{
     findings::Detector,
+    state::{self, Header, History, Saved},
     text,
 };
+
+use super::Sources;
+use crate::files::{self, Draft};
 
 /// Where to save. Dropping it lets the thread end after its last write.
 pub struct StateFile {
@@ -31,7 +32,7 @@ pub struct StateFile {
 
 impl StateFile {
     /// Also gives what an earlier run has saved, if that is of use. It fails if saving would destroy something.
-    pub fn open(path: &Path, window: Duration) -> Result<(Self, Option<Saved>)> {
+    pub fn open(path: &Path, window: Duration) -> Result<(Self, Option<Saved<Sources>>)> {
         let boot_id = procfs::sys::kernel::random::boot_id().context("cannot tell this boot from another")?;
         let header = Header { boot_id, window };
         let path = files::resolve(path)?;
@@ -62,12 +63,12 @@ impl StateFile {
     }
 
     /// Packs the state, and leaves the writing to the thread. Gives false if that is still busy with the last.
-    pub fn save(&mut self, history: &History<&Detector>) -> Result<bool> {
+    pub fn save(&mut self, history: &History<&Detector, Sources>) -> Result<bool> {
         if !self.wait(Duration::ZERO) {
             self.lost += 1;
             return Ok(false);
         }
-        self.writes.send(format::pack(&self.header, history)?)?;
+        self.writes.send(state::pack(&self.header, history)?)?;
         self.is_writing = true;
         Ok(true)
     }
@@ -92,20 +93,20 @@ fn holds_state(path: &Path) -> Result<bool> {
     if found.len() == 0 {
         return Ok(false);
     }
-    let is_ours = files::begins_with(&File::open(path)?, format::SIGNATURE)?;
+    let is_ours = files::begins_with(&File::open(path)?, state::SIGNATURE)?;
     ensure!(is_ours, "it is no state file of kleak, and is left as it is; move it, or choose another name");
     Ok(true)
 }
 
-pub(super) fn load(path: &Path, header: &Header) -> Result<Option<Saved>> {
+pub(super) fn load(path: &Path, header: &Header) -> Result<Option<Saved<Sources>>> {
     if !holds_state(path)? {
         return Ok(None);
     }
     let (mut input, name) = (BufReader::new(File::open(path)?), path.display());
     let read =
-        format::unpack_header(&mut input).and_then(|(version, found)| match void_because(&found, header) {
+        state::unpack_header(&mut input).and_then(|(version, found)| match void_because(&found, header) {
             Some(reason) => Ok(Err(reason)),
-            None => format::unpack_rest(version, &mut input).map(Ok),
+            None => state::unpack_rest(version, &mut input).map(Ok),
         });
     match read {
         Ok(Ok(saved)) => {

@@ -1,13 +1,11 @@
-//! `--state`: what the agent knows, in a file from which its next run resumes.
+//! `--state`: what the agent knows, in a file from which its next run resumes. docs/state.md describes it.
 //!
-//! `format` says what is in the file, and `file` reads and replaces it. docs/state.md describes both.
 //! No trouble with the file stops the agent: without state it still works, and only finds things later.
 
 mod file;
-mod format;
+mod sources;
 #[cfg(test)]
-pub mod tests;
-mod version_1;
+mod tests;
 
 pub use file::StateFile;
-pub use format::{History, Saved, Sources};
+pub use sources::Sources;

@@ -1,20 +1,21 @@
-//! The file and its failures. `findings::tests::corpus` restarts the detector in the middle of real recordings.
+//! The file and its failures. The core's corpus restarts the detector in the middle of real recordings.
 
 use std::{collections::BTreeMap, fs, os::unix::fs::symlink, path::Path, sync::mpsc, time::Duration};
 
-use super::{
-    file::{StateFile, load},
-    format::{self, Header, History, Saved, Sources},
-};
-use crate::{
+use kleak_core::{
     findings::{Detector, Settings},
-    naming::{Destination, Owner},
-    snapshot::Endpoint,
+    observation::{Destination, Endpoint, Owner},
+    state::{self, Header, History, Saved},
+};
+
+use super::{
+    Sources,
+    file::{StateFile, load},
 };
 
 const WINDOW: Duration = Duration::from_mins(10);
 /// With one open finding.
-const SAMPLE: &[u8] = include_bytes!("version-1/go-body-not-closed.state");
+const SAMPLE: &[u8] = include_bytes!("../../../kleak-core/src/state/version-1/go-body-not-closed.state");
 
 fn header() -> Header {
     Header { boot_id: "a boot".into(), window: WINDOW }
@@ -31,18 +32,14 @@ fn sources() -> Sources {
     rmp_serde::from_slice(&rmp_serde::to_vec(&(census, names, goroutines)).unwrap()).unwrap()
 }
 
-pub fn packed(detector: &Detector) -> Vec<u8> {
-    format::pack(&header(), &History { detector, sources: sources() }).unwrap()
-}
-
-fn unpacked(mut bytes: &[u8]) -> anyhow::Result<Saved> {
-    let (version, found) = format::unpack_header(&mut bytes)?;
+fn unpacked(mut bytes: &[u8]) -> anyhow::Result<Saved<Sources>> {
+    let (version, found) = state::unpack_header(&mut bytes)?;
     assert_eq!(found, header());
-    format::unpack_rest(version, &mut bytes)
+    state::unpack_rest(version, &mut bytes)
 }
 
-/// The detector of the run after the one that [`packed`] these bytes.
-pub fn resumed(bytes: &[u8], settings: &Settings) -> Detector {
+/// The detector of the run after the one that saved these bytes.
+fn resumed(bytes: &[u8], settings: &Settings) -> Detector {
     let Saved { findings, history } = unpacked(bytes).unwrap();
     let History { mut detector, sources: found } = history.unwrap();
     assert_eq!(rmp_serde::to_vec(&found).unwrap(), rmp_serde::to_vec(&sources()).unwrap());
@@ -75,8 +72,8 @@ fn a_file_that_is_cut_in_its_history_keeps_its_findings_and_an_earlier_cut_is_na
 
 #[test]
 fn a_changed_byte_never_gives_a_changed_state() {
-    let findings = |saved: &Saved| format!("{:?}", saved.findings);
-    let history = |saved: &Saved| saved.history.as_ref().map(|it| format!("{:?}", it.detector));
+    let findings = |saved: &Saved<Sources>| format!("{:?}", saved.findings);
+    let history = |saved: &Saved<Sources>| saved.history.as_ref().map(|it| format!("{:?}", it.detector));
     let (whole, mut random) = (unpacked(SAMPLE).unwrap(), fastrand::Rng::with_seed(1));
     let mut refused = 0;
     for _ in 0..300 {

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
+use kleak_core::code::Result;
 use proptest::{
     prelude::*,
     sample::Index,
     test_runner::{Config, RngSeed, TestRunner},
 };
 
-use super::{Live, Memory, Result, Span};
+use super::{Live, Memory, Span};
 
 /// Its seed is fixed, so a failure comes back.
 pub fn runner(cases: u32) -> TestRunner {

@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use kleak_core::code::{Reason, Result};
 use object::{
     Endianness, ReadCache,
     elf::{FileHeader64, SHT_DYNSYM, Sym64},
@@ -20,7 +21,6 @@ use procfs::{
 use super::{
     elf::Elf,
     run::{Run, unless_gone},
-    unsupported::{Reason, Result},
 };
 
 /// An interpreter has under 2,000 symbols, and a large program that embeds it some tens of thousands.

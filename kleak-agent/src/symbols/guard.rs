@@ -2,9 +2,8 @@
 
 use std::{cell::Cell, panic};
 
+use kleak_core::code::{Reason, Result};
 use rustix::thread::{CapabilitySet, capabilities};
-
-use super::unsupported::{Reason, Result};
 
 thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };

@@ -2,10 +2,11 @@
 
 use std::{cell::Cell, fs::File, os::unix::fs::FileExt};
 
+use kleak_core::code::{Reason, Result};
+
 use super::{
     bytes::{Fields, at_most},
     elf::{ADDRESS_LIMIT, Elf},
-    unsupported::{Reason, Result},
 };
 
 /// What one image may read, which bounds every loop over a hostile file to about a second.

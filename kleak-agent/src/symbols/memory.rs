@@ -8,16 +8,14 @@ use std::{
 };
 
 use bytemuck::Pod;
+use kleak_core::code::{Reason, Result};
 use nix::{
     errno::Errno,
     sys::uio::{RemoteIoVec, process_vm_readv},
     unistd::Pid,
 };
 
-use super::{
-    bytes::at_most,
-    unsupported::{Reason, Result},
-};
+use super::bytes::at_most;
 
 /// The most spans in one system call, which then takes about 15 µs.
 const SPANS_PER_CALL: usize = 16;

@@ -8,7 +8,6 @@ mod bytes;
 pub mod damage;
 mod dynamic;
 mod elf;
-mod frame;
 pub mod go;
 mod guard;
 mod image;
@@ -16,16 +15,13 @@ pub mod java;
 mod memory;
 pub mod python;
 mod run;
-mod unsupported;
 
 pub use bytes::{Fields, at_most};
 pub use dynamic::DynamicSymbols;
 pub use elf::Architecture;
-pub use frame::{Call, Frame};
 pub use guard::{abort_on_other_panics, check_privilege, guarded};
 pub use image::Image;
 #[cfg(test)]
 pub use image::READS;
 pub use memory::{Live, Memory, Span, cover};
 pub use run::{FileId, Run};
-pub use unsupported::{Reason, Result, Unsupported};

@@ -6,13 +6,13 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
+use kleak_core::{
+    code::{Reason, Result},
+    observation::ProcessId,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Live,
-    unsupported::{Reason, Result},
-};
-use crate::snapshot::ProcessId;
+use super::Live;
 
 /// One version of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,7 +86,7 @@ impl Run {
 
 fn stat(process: ProcessId) -> Option<procfs::process::Stat> {
     let stat = procfs::process::Process::new(process.pid.cast_signed()).ok()?.stat().ok()?;
-    process.matches(&stat).then_some(stat)
+    (crate::snapshot::process_id(&stat) == process).then_some(stat)
 }
 
 fn executable(process: ProcessId) -> String {

@@ -44,7 +44,7 @@ fn the_keys_of_the_json_are_those_listed() -> Result<()> {
     // Only a recording of many processes has that key, and finding.txt lists it.
     found.retain(|key| !key.ends_with(".more_pids"));
 
-    let recording = root().join("kleak-agent/src/recording/version-5.kleak").display().to_string();
+    let recording = root().join("kleak-core/src/recording/version-5.kleak").display().to_string();
     found.extend(
         keys("findings", &lab.json(&["replay", &recording])?).into_iter().filter(|key| !key.contains("[]")),
     );

@@ -5,11 +5,15 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use xtask::shell::{Run, cargo};
 
-/// Each crate that such a build compiles, with its features.
+/// Each crate that such a build compiles, with its features. The tests compile the core again in any case, optimised.
 fn crates(arguments: &[&str]) -> Result<BTreeSet<String>> {
     let tree =
         cargo().args(["tree", "--locked", "--prefix=none", "--format={p} {f}"]).args(arguments).read()?;
-    Ok(tree.lines().map(|line| line.trim_end_matches("(*)").trim().to_owned()).collect())
+    Ok(tree
+        .lines()
+        .filter(|line| !line.starts_with("kleak-core "))
+        .map(|line| line.trim_end_matches("(*)").trim().to_owned())
+        .collect())
 }
 
 /// If this fails, `cargo tree --edges features --invert CRATE` shows who adds the feature. Ask for it in

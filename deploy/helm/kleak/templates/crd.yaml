@@ -49,6 +49,6 @@ spec:
           required: [report]
           properties:
             report:
-              {{- /* Generated from the struct in kleak-agent/src/cluster/leak_report.rs, by its test. */}}
+              {{- /* Generated from the struct in kleak-core/src/report/leak_report.rs, by its test. */}}
               {{- .Files.Get "files/report.schema.json" | required "the chart's files/report.schema.json is missing" | fromJson | toYaml | nindent 14 }}
 {{- end }}

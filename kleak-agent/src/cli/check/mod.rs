@@ -2,8 +2,6 @@
 
 mod cgroup;
 mod child;
-mod left_open;
-mod report;
 mod report_file;
 
 use std::{
@@ -18,12 +16,16 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueHint;
+use kleak_core::{
+    check::{Report, Tracker},
+    findings::FindingKind,
+    text,
+    view::{self, Screen},
+};
 
 use self::{
     cgroup::Cgroup,
     child::{Child, Signals},
-    left_open::Tracker,
-    report::Report,
     report_file::ReportFile,
 };
 use super::{
@@ -31,13 +33,7 @@ use super::{
     options::{Format, MonitorOptions, Output, Record, Stacks},
     values::{self, List},
 };
-use crate::{
-    findings::FindingKind,
-    kernel::requirements,
-    monitor::Monitor,
-    symbols, text,
-    view::{self, Screen},
-};
+use crate::{kernel::requirements, monitor::Monitor, symbols};
 
 const LEAK_FOUND: u8 = 3;
 /// As `env`, `timeout` and `docker run` have it.
@@ -169,7 +165,7 @@ fn program(pid: u32) -> Option<String> {
 }
 
 fn deliver(report: &Report, format: Format, file: Option<File>) -> Result<()> {
-    let terminal = Screen::of(&io::stderr());
+    let terminal = Screen::stderr();
     let whole = |screen: Screen| match format {
         Format::Json => view::json(&report.json()),
         Format::Table => Ok(screen.render(&report.lines(screen.width))),

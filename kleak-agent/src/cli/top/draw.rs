@@ -1,13 +1,6 @@
 //! One frame of `top`: a body, a footer under it, and a line of keys.
 
-use ratatui::{
-    Frame,
-    style::{Color, Stylize},
-    text::{Line, Span, Text},
-};
-
-use super::state::State;
-use crate::{
+use kleak_core::{
     report::Finding,
     view::{
         self,
@@ -15,6 +8,13 @@ use crate::{
         prose, style,
     },
 };
+use ratatui::{
+    Frame,
+    style::{Color, Stylize},
+    text::{Line, Span, Text},
+};
+
+use super::state::State;
 
 /// The title and the table's heading.
 const HEAD: usize = 2;

@@ -14,17 +14,18 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use kleak_core::{
+    query::{Explained, Name, Overview, Request},
+    report::Target,
+    view::{self, Screen, groups::Scope},
+};
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use ratatui::{DefaultTerminal, crossterm::event};
 use signal_hook::iterator::Signals;
 
 use self::state::{State, Step};
 use super::{options::ControlSocket, pods::Namespace};
-use crate::{
-    control::{self, Explained, Name, Overview, Request},
-    report::Target,
-    view::{self, Screen, groups::Scope},
-};
+use crate::control;
 
 /// The view follows the agent's interval, between these. The longer one is how soon a lost agent is noticed.
 const FASTEST_REFRESH: Duration = Duration::from_secs(1);
@@ -70,7 +71,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     thread::spawn(move || while for_input.send(Message::Input(event::read())).is_ok() {});
     thread::spawn(move || refresh(&path, &name, pause, &targets, &sender));
 
-    let colour = Screen::of(&io::stdout()).colour;
+    let colour = Screen::stdout().colour;
     loop {
         session
             .0

@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-
-use crate::{
-    control::{Explained, Overview},
-    naming::Owner,
+use kleak_core::{
+    observation::Owner,
+    query::{Explained, Overview},
     report::{GroupSummary, ProcessDetail, Target},
     view::{groups, prose},
 };
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sort {

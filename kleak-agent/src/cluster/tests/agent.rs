@@ -5,18 +5,15 @@ use std::{
     time::Duration,
 };
 
-use super::objects::Objects;
-use crate::{
-    cluster::{Reporter, Settings, api::Api},
-    findings::{
-        Detector,
-        tests::scene::{self, HELD, Scene},
-    },
-    naming::Owner,
-    observation::Observation,
+use kleak_core::{
+    findings::Detector,
+    observation::{Observation, Owner, Process, ProcessId},
     report::{self, Finding},
-    snapshot::{Process, ProcessId},
+    simulation::scene::{self, HELD, Scene},
 };
+
+use super::objects::Objects;
+use crate::cluster::{Reporter, Settings, api::Api};
 
 pub struct Agent {
     pub detector: Arc<Mutex<Detector>>,

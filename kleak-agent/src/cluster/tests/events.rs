@@ -2,6 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kleak_core::{
+    findings::Detector,
+    observation::{Event, Group, GroupKey, Observation, Owner},
+    simulation::scene::{self, Scene},
+};
 use serde_json::json;
 
 use super::{
@@ -9,16 +14,7 @@ use super::{
     objects::Objects,
     server::until,
 };
-use crate::{
-    cluster::{Settings, listing},
-    findings::{
-        Detector,
-        tests::scene::{self, Scene},
-    },
-    naming::{Group, GroupKey, Owner},
-    observation::Observation,
-    snapshot::Event,
-};
+use crate::cluster::{Settings, listing};
 
 #[tokio::test]
 async fn a_pods_leak_becomes_one_warning_event_that_points_to_its_report() {

@@ -2,13 +2,11 @@
 
 use std::{net::SocketAddr, time::Duration};
 
+use kleak_core::observation::Destination;
 use serde_json::{Value, json};
 
 use super::server::{Server, until};
-use crate::{
-    cluster::{Cluster, Settings},
-    naming::Destination,
-};
+use crate::cluster::{Cluster, Settings};
 
 fn service(name: &str, version: &str, addresses: &[&str]) -> Value {
     let (namespace, name) = name.split_once('/').unwrap();

@@ -1,5 +1,6 @@
 //! Workloads and annotations.
 
+use kleak_core::{report::Finding, selectors::pods::Pod};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use super::{
     objects::Objects,
     server::until,
 };
-use crate::{cluster::pod::PodObject, report::Finding, selectors::pods::Pod};
+use crate::cluster::pod::PodObject;
 
 fn facts(finding: &Finding) -> [&str; 3] {
     [&finding.workload, &finding.workload_kind, &finding.image].map(String::as_str)

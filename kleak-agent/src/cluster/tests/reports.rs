@@ -2,6 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kleak_core::{
+    findings::{Detector, candidate::About},
+    observation::{Destination, Direction, Group, Owner, Socket},
+    report::Finding,
+    selectors::pods::Workload,
+    simulation::scene::{self, Peer, owner},
+    text::parse_timestamp,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -10,19 +18,7 @@ use super::{
     objects::{NODE, Objects},
     server::until,
 };
-use crate::{
-    cluster::{Settings, listing::Entry},
-    findings::{
-        Detector,
-        candidate::About,
-        tests::scene::{self, Peer, owner},
-    },
-    naming::{Destination, Group, Owner},
-    report::Finding,
-    selectors::pods::Workload,
-    snapshot::{Direction, Socket},
-    text::parse_timestamp,
-};
+use crate::cluster::{Settings, listing::Entry};
 
 const DAY: u64 = 24 * 60;
 

@@ -1,7 +1,8 @@
 use std::net::Ipv4Addr;
 
+use kleak_core::observation::{Endpoint, Event, Events, Process, ProcessId};
+
 use super::*;
-use crate::snapshot::{Endpoint, Event, Events, Process, ProcessId};
 
 const WINDOW: Duration = Duration::from_mins(10);
 

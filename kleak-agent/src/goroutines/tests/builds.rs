@@ -1,20 +1,18 @@
 //! Releases, linkers and architectures.
 
-use std::{fs, fs::File, process::Command};
+use std::{
+    fs::{self, File},
+    process::Command,
+};
 
+use kleak_core::{code::Reason, observation::goroutines::Group};
 use xtask::{
     go::{self, Build, Link, NEWEST, OLDEST, Program},
     shell::{Run, eventually},
 };
 
 use super::*;
-use crate::{
-    goroutines::Group,
-    symbols::{
-        Reason,
-        go::{Binary, GoroutineList},
-    },
-};
+use crate::symbols::go::{Binary, GoroutineList};
 
 const SENDERS: u32 = 300;
 

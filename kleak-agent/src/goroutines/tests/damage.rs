@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::FileExt,
 };
 
+use kleak_core::code::Reason;
 use proptest::{prelude::*, sample::Index};
 use xtask::go::{Link, NEWEST, OLDEST};
 
@@ -17,7 +18,7 @@ use crate::{
         walk::{MAX_GOROUTINES, Walk},
     },
     symbols::{
-        Live, Memory, READS, Reason, Span,
+        Live, Memory, READS, Span,
         damage::{hostile_word, runner},
         go::{Binary, Cache, Http2},
     },

@@ -8,10 +8,13 @@ mod streams;
 
 use std::{process::Command, time::Duration};
 
+use kleak_core::{
+    code::Unsupported,
+    observation::{ProcessId, goroutines::Census},
+};
 use xtask::go::{Build, Program};
 
-use super::{Census, reader::Reader};
-use crate::{snapshot::ProcessId, symbols::Unsupported};
+use super::reader::Reader;
 
 /// Starts `parked` with this many senders, and gives what `runtime.NumGoroutine` says.
 fn parked(build: Build, senders: u32) -> (Program, u32) {
@@ -26,7 +29,7 @@ fn stat(program: &Program) -> procfs::process::Stat {
 }
 
 fn id(program: &Program) -> ProcessId {
-    ProcessId::from(&stat(program))
+    crate::snapshot::process_id(&stat(program))
 }
 
 fn reader() -> Reader {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use kleak_core::observation::{Owner, goroutines::Group};
 use xtask::go::NEWEST;
 
 use super::*;
-use crate::{goroutines::Group, naming::Owner};
 
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]

@@ -1,12 +1,12 @@
 //! The streams of real HTTP/2 and gRPC connections.
 
+use kleak_core::observation::goroutines::StreamConnection;
 use xtask::{
     go::{NEWEST, OLDEST},
     shell::eventually,
 };
 
 use super::*;
-use crate::goroutines::StreamConnection;
 
 /// The program serves itself. Its client holds 30 streams open, and has cancelled 12 whose handlers go on.
 fn assert_counted(build: Build) {

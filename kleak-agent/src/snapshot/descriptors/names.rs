@@ -1,8 +1,9 @@
 //! Puts the kernel's names for targets into words.
 
 use kleak_common::descriptor::{NAME_BYTES, NameEntry};
+use kleak_core::text::plain;
 
-use crate::{snapshot::decode::endpoint, text::plain};
+use crate::snapshot::decode::endpoint;
 
 pub const ENDED: &str = "the other end is closed";
 pub const OWN_PAIR: &str = "both ends in this process";

@@ -3,13 +3,13 @@
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use kleak_common::descriptor::{DescriptorEntry, NameEntry, USUAL_REPEATS};
+use kleak_core::observation::{DescriptorTarget, DescriptorType, Holding, ProcessId, TypeCounts};
 use rustc_hash::FxHashMap;
 
 use super::{
-    DescriptorTarget, DescriptorType, Holding, TypeCounts, names,
+    names,
     usage::{Followed, Usage},
 };
-use crate::snapshot::ProcessId;
 
 /// When a process has this many keys, those that it does not repeat are forgotten. That keeps the table in the cache.
 const MAX_KEYS: usize = 1 << 14;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use bytemuck::Zeroable;
 use kleak_common::descriptor::{DescriptorEntry, NameEntry};
-
-use super::{
+use kleak_core::observation::{
     DescriptorType::{self, Deleted, File, Pipe, Udp, Unix},
-    Holding, Sorter, names,
+    Holding, ProcessId,
 };
-use crate::snapshot::ProcessId;
+
+use super::{Sorter, names};
 
 const IN_USE_FOR_MS: u64 = 1000;
 

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use kleak_core::code::{Reason, Result};
 use rustc_hash::FxHashMap;
 
 use super::module::{Format, Module};
 use crate::symbols::{
     Image,
     bytes::{Fields, at_most},
-    unsupported::{Reason, Result},
 };
 
 /// Longer names are cut. Only those of generic instances come near it, and their tail is dropped anyway.

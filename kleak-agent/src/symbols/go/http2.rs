@@ -5,13 +5,14 @@
 
 use std::ops::Range;
 
+use kleak_core::code::{Reason, Result};
 use rustc_hash::FxHashMap;
 
 use super::{
     Binary, code,
     types::{Member, Shape, Struct},
 };
-use crate::symbols::{Image, Memory, Reason, Result, at_most};
+use crate::symbols::{Image, Memory, at_most};
 
 /// One side of one library.
 struct Library {

@@ -7,7 +7,6 @@ mod functions;
 mod http2;
 mod module;
 mod names;
-mod role;
 mod runtime;
 mod stacks;
 mod types;
@@ -17,17 +16,13 @@ use std::fs::File;
 
 use functions::{Call, Functions};
 pub use http2::Http2;
+use kleak_core::code::{Reason, Result};
 pub use names::{Cache, Symbols};
-pub use role::{Role, dependency};
 pub use runtime::GoroutineList;
-pub use stacks::{Stacks, layout as stack_layout, seems_own};
+pub use stacks::{Stacks, layout as stack_layout};
 pub use types::Layout;
 
-use super::{
-    Architecture, Image,
-    elf::Elf,
-    unsupported::{Reason, Result},
-};
+use super::{Architecture, Image, elf::Elf};
 
 /// A few hundred bytes that describe an executable of any size.
 #[derive(Debug)]

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use kleak_core::code::{Reason, Result};
+
 use crate::symbols::{
     bytes::Fields,
     image::{Image, address},
-    unsupported::{Reason, Result},
 };
 
 /// The two formats of the function table, by the release that introduced them.

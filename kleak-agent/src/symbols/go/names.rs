@@ -2,14 +2,17 @@
 
 use std::{rc::Rc, sync::Arc};
 
+use kleak_core::{
+    code::{
+        Frame, Reason, Result,
+        go::{self, Role},
+    },
+    text::plain,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{
-    Call, Functions,
-    role::{self, Role},
-};
-use crate::symbols::{Frame, Image, Reason, Result};
-use crate::text::plain;
+use super::{Call, Functions};
+use crate::symbols::Image;
 
 /// What one executable's cache may hold.
 const MAX_BYTES: usize = 4 << 20;
@@ -79,7 +82,7 @@ impl Cache {
 
     fn frame(&mut self, call: &Call) -> Result<(Frame, Role)> {
         self.charge(0)?;
-        let function = self.intern(&role::without_type_arguments(&plain(&call.function)))?;
+        let function = self.intern(&go::without_type_arguments(&plain(&call.function)))?;
         let role = if call.is_wrapper { Role::Hidden } else { Role::of(&function) };
         Ok((Frame { function, file: self.intern(&plain(&call.file))?, line: call.line }, role))
     }
@@ -130,7 +133,7 @@ impl Symbols<'_> {
         if let Some(function) = self.functions.containing(&self.image, entry)? {
             let name = self.functions.name(&self.image, &function)?;
             start.is_main = name == b"runtime.main";
-            start.is_system = role::starts_system_goroutine(&name);
+            start.is_system = go::starts_system_goroutine(&name);
             start.pc = self.functions.wrapped(&self.image, &function)?.unwrap_or(entry) + 1;
         }
         self.cache.starts.insert(entry, start);

@@ -1,10 +1,11 @@
 //! The runtime's variables, found through the functions that use them.
 
+use kleak_core::code::{Reason, Result};
+
 use super::{Functions, code};
 use crate::symbols::{
     Architecture, Image,
     bytes::{Fields, at_most},
-    unsupported::{Reason, Result},
 };
 
 /// The linker puts the runtime first, after the few packages that it imports: under 3,000 functions in all.
@@ -110,7 +111,7 @@ fn wait_reason(image: &Image, header: u64) -> Option<String> {
     match usize::try_from(header.word(1)).ok()? {
         0 => Some(String::new()),
         length @ ..=MAX_WAIT_REASON_LENGTH => {
-            Some(crate::text::plain(&image.up_to(header.word(0), length).ok()?))
+            Some(kleak_core::text::plain(&image.up_to(header.word(0), length).ok()?))
         }
         _ => None,
     }

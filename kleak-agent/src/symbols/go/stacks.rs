@@ -1,9 +1,13 @@
 //! What the kernel needs to capture a Go program's stacks, and the frames of those that it has captured.
 
 use kleak_common::trace::GoLayout;
+use kleak_core::code::{
+    Call, Reason, Result,
+    go::{Role, is_own},
+};
 
-use super::{Binary, Role, Symbols, code, types::Struct};
-use crate::symbols::{Call, Frame, Image, Reason, Result, at_most};
+use super::{Binary, Symbols, code, types::Struct};
+use crate::symbols::{Image, at_most};
 
 /// A type, and a function that allocates it and so refers to its description.
 #[derive(Clone, Copy)]
@@ -24,8 +28,6 @@ const ALLOCATIONS: [Allocation; 6] = [G, HCHAN, SUDOG, PERSIST_CONN, WANT_CONN, 
 
 /// Those types are allocated well within this much of the code.
 const MAX_CODE: usize = 16 << 10;
-/// Parts of the paths of dependencies: in the module cache, also trimmed, in a vendor folder, or in Debian's.
-const DEPENDENCY_PATHS: [&str; 3] = ["@v", "/vendor/", "/usr/share/gocode/"];
 
 /// With the linker's addresses. A program without `http.Transport` has an empty range for it.
 pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
@@ -107,59 +109,5 @@ impl Stacks<'_> {
             }));
         }
         Ok(calls)
-    }
-}
-
-/// Whether a frame is the program's own code, as far as that shows without its executable.
-pub fn seems_own(frame: &Frame) -> bool {
-    Role::of(&frame.function) == Role::Program && is_own(frame, None)
-}
-
-/// Whether a frame outside the standard library is the program's own, and no dependency's.
-fn is_own(frame: &Frame, main_module: Option<&str>) -> bool {
-    // The linker escapes each dot in the last part of a package's path.
-    let function = frame.function.replace("%2e", ".");
-    match main_module {
-        _ if function.starts_with("main.") => true,
-        // The external tests of a module's top package are in `MODULE_test`.
-        Some(module) => function
-            .strip_prefix(module)
-            .is_some_and(|rest| rest.starts_with(['.', '/']) || rest.starts_with("_test.")),
-        None => !DEPENDENCY_PATHS.iter().any(|part| frame.file.contains(part)) && !is_imported(&frame.file),
-    }
-}
-
-/// Whether a relative path may be a dependency's. Bazel puts those under `external`, and `-trimpath` leaves their
-/// import path, which begins with a host. The program's own may too, but then an outer frame in `main` is named.
-fn is_imported(file: &str) -> bool {
-    file.split_once('/')
-        .is_some_and(|(first, _)| first == "external" || first.trim_matches('.').contains('.'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn dependencies_are_told_by_the_main_module_or_else_by_their_path() {
-        let own = |function: &str, file: &str, module| {
-            is_own(&Frame { function: function.into(), file: file.into(), line: 1 }, module)
-        };
-        let module = Some("example.com/shop");
-        assert!(own("main.run", "example.com/shop@v1.0.0/main.go", module));
-        assert!(own("example.com/shop/cart.(*Cart).Add", "example.com/shop@v1.0.0/cart/cart.go", module));
-        assert!(own("example.com/shop_test.TestAdd", "/src/add_test.go", module));
-        assert!(own("example.com/shop%2ev1.Add", "/src/add.go", Some("example.com/shop.v1")));
-        assert!(!own("example.com/shopify.Get", "/src/third_party/get.go", module));
-        assert!(own("example.com/shop/cart.Add", "/src/cart/cart.go", None));
-        assert!(!own(
-            "github.com/lib/pq.(*conn).send",
-            "/go/pkg/mod/github.com/lib/pq@v1.10.9/conn.go",
-            None
-        ));
-        assert!(!own("github.com/lib/pq.(*conn).send", "/src/vendor/github.com/lib/pq/conn.go", None));
-        assert!(!own("github.com/lib/pq.(*conn).send", "github.com/lib/pq/conn.go", None));
-        assert!(!own("github.com/lib/pq.(*conn).send", "external/com_github_lib_pq/conn.go", None));
-        assert!(own("shop/cart.Add", "shop/cart/cart.go", None));
     }
 }

@@ -1,10 +1,11 @@
 //! The layout of `runtime.g` and other structures, from the type descriptions that the executable keeps for reflection.
 
+use kleak_core::code::{Reason, Result};
+
 use super::module::Module;
 use crate::symbols::{
     bytes::{Fields, at_most},
     image::{Image, address},
-    unsupported::{Reason, Result},
 };
 
 /// `runtime.g` has about 60 fields in under 500 bytes.

@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::symbols::{Image, Reason, Result};
+use kleak_core::code::{Reason, Result};
+
+use crate::symbols::Image;
 
 /// The minor releases whose tables this module knows. A later one may move a field and still look plausible.
 const RELEASES: RangeInclusive<u32> = 18..=27;

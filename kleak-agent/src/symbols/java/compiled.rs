@@ -2,9 +2,10 @@
 
 use bytemuck::Pod;
 use kleak_common::java::{JavaLayout, Peek};
+use kleak_core::code::{Reason, Result, Unsupported};
 
 use super::{numbers::Numbers, structures::Structures};
-use crate::symbols::{Fields, Memory, Reason, Result, Unsupported, at_most};
+use crate::symbols::{Fields, Memory, at_most};
 
 /// A `PcDesc` begins with the offset of a call's return address, and with that of its innermost scope.
 const RECORD_BYTES: usize = 16;

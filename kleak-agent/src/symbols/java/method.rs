@@ -1,10 +1,12 @@
 //! The class, name, source file and lines of a method.
 
-use super::{numbers::Numbers, structures::Structures};
-use crate::{
-    symbols::{Frame, Memory, Reason, Result, at_most},
+use kleak_core::{
+    code::{Frame, Reason, Result},
     text::plain,
 };
+
+use super::{numbers::Numbers, structures::Structures};
+use crate::symbols::{Memory, at_most};
 
 /// Longer names are cut.
 const MAX_NAME_BYTES: usize = 512;

@@ -5,17 +5,16 @@
 mod compiled;
 mod method;
 mod numbers;
-mod packages;
 mod structures;
 #[cfg(test)]
 mod tests;
 
 use kleak_common::java::{CodeHeap, JavaLayout, JavaPlace};
+use kleak_core::code::{Call, Frame, Reason, Result, java};
 use rustc_hash::FxHashMap;
 
-pub use self::packages::library;
 use self::{compiled::BlobLayout, method::MethodLayout, structures::Structures};
-use super::{Call, DynamicSymbols, Frame, Memory, Reason, Result, Run};
+use super::{DynamicSymbols, Memory, Run};
 
 /// The releases with long-term support. Those between them each lay out compiled code in another way.
 const RELEASES: [u32; 3] = [17, 21, 25];
@@ -69,8 +68,8 @@ impl Machine {
                 }
                 self.places.insert(*word, frames);
             }
-            let shown = self.places[word].iter().filter(|frame| !packages::is_glue(frame));
-            calls.extend(shown.map(|frame| Call { frame: frame.clone(), is_own: packages::is_own(frame) }));
+            let shown = self.places[word].iter().filter(|frame| !java::is_glue(frame));
+            calls.extend(shown.map(|frame| Call { frame: frame.clone(), is_own: java::is_own(frame) }));
         }
         Ok(calls)
     }

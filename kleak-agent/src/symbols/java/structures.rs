@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 
+use kleak_core::code::{Reason, Result};
 use rustc_hash::FxHashMap;
 
-use crate::symbols::{DynamicSymbols, Memory, Reason, Result};
+use crate::symbols::{DynamicSymbols, Memory};
 
 /// Each table has about 800.
 const MAX_ENTRIES: u64 = 4096;

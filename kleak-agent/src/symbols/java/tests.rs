@@ -3,16 +3,14 @@
 use std::{cell::Cell, process::Command};
 
 use kleak_common::java::JavaPlace;
+use kleak_core::code::Call;
 use proptest::{prelude::*, sample::Index};
 use xtask::{go::Program, java};
 
 use super::{Machine, compiled::OrZero};
-use crate::{
-    snapshot::ProcessId,
-    symbols::{
-        Call, Live, Memory, Run,
-        damage::{Corrupted, hostile_word, runner},
-    },
+use crate::symbols::{
+    Live, Memory, Run,
+    damage::{Corrupted, hostile_word, runner},
 };
 
 const SOURCE: &str = include_str!("../../../../xtask/java/shop/Parked.java");
@@ -31,7 +29,7 @@ impl Fixture {
         let mut program = Program::start(&mut command).unwrap();
         program.ready().unwrap();
         let stat = procfs::process::Process::new(program.pid().cast_signed()).unwrap().stat().unwrap();
-        let (run, memory) = (Run::of(ProcessId::from(&stat)).unwrap(), Live::new(program.pid()));
+        let (run, memory) = (Run::of(crate::snapshot::process_id(&stat)).unwrap(), Live::new(program.pid()));
         let mut machine = Machine::find(&run, &memory).unwrap().unwrap();
         let layout = machine.layout;
         let threads = memory.member(memory.word(layout.threads).unwrap(), layout.list_threads).unwrap();
@@ -50,13 +48,13 @@ impl Fixture {
         Self { program, machine, words: words.unwrap() }
     }
 
-    fn calls(&mut self, memory: &impl Memory, words: &[u64]) -> crate::symbols::Result<Vec<Call>> {
+    fn calls(&mut self, memory: &impl Memory, words: &[u64]) -> kleak_core::code::Result<Vec<Call>> {
         self.machine.places.clear();
         self.machine.calls(memory, words)
     }
 }
 
-/// As [`crate::symbols::Frame::brief`] has the line that ends in this mark.
+/// As [`kleak_core::code::Frame::brief`] has the line that ends in this mark.
 fn marked(function: &str) -> String {
     let index = SOURCE.lines().position(|line| line.ends_with(&format!("// in {function}"))).unwrap();
     format!("shop/Parked.java:{} {function}", index + 1)

@@ -1,12 +1,13 @@
 //! The offsets in the interpreter's structures, for each release. They are the same on x86-64 and arm64.
 
 use kleak_common::trace::PythonLayout;
+use kleak_core::code::{Reason, Result};
 
 use super::{
     library::{Exports, Release},
     lines::Format,
 };
-use crate::symbols::{Fields, Memory, Reason, Result};
+use crate::symbols::{Fields, Memory};
 
 /// No member of a code object that is read lies further in.
 const MAX_CODE_BYTES: usize = 512;

@@ -1,6 +1,8 @@
 //! Finds the interpreter in a process, by the symbols that it exports for extension modules.
 
-use crate::symbols::{DynamicSymbols, Reason, Result, Run};
+use kleak_core::code::{Reason, Result};
+
+use crate::symbols::{DynamicSymbols, Run};
 
 /// Addresses, as loaded.
 #[derive(Clone, Debug)]

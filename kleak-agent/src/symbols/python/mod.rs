@@ -7,10 +7,16 @@ mod lines;
 mod tests;
 
 use kleak_common::trace::PythonLayout;
+use kleak_core::{
+    code::{
+        Call, Frame, Reason, Result,
+        python::{NATIVE_LOOP, is_own},
+    },
+    text::plain,
+};
 
 use self::{layout::CodeLayout, library::Exports};
-use super::{Call, DynamicSymbols, Fields, Frame, Memory, Reason, Result, Run, at_most};
-use crate::text::plain;
+use super::{DynamicSymbols, Fields, Memory, Run, at_most};
 
 /// Longer names are cut, and code with a longer table of lines is not named.
 const MAX_CHARACTERS: usize = 512;
@@ -26,11 +32,7 @@ const BYTES_DATA: u64 = 32;
 /// Where a type has the pointer to its name.
 const TYPE_NAME: u64 = 24;
 
-/// Parts of the paths of installed packages, and of the standard library.
-const LIBRARY_PATHS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
 const GENERATED: &str = "<string>";
-/// The file of the one frame that stands for an event loop without Python frames of its own.
-const NATIVE_LOOP: &str = "<event loop>";
 /// The ends of the paths of event loops. What lies outside their frames started the loop, and not the callback.
 const EVENT_LOOPS: [&str; 5] = [
     "/asyncio/events.py",
@@ -150,21 +152,4 @@ impl Interpreter {
             .collect();
         Ok(plain(text.as_bytes()))
     }
-}
-
-fn is_own(frame: &Frame) -> bool {
-    // A package's launcher, such as `bin/gunicorn`, is outermost in every stack of its main thread.
-    let folder = frame.file.rsplit('/').nth(1);
-    let is_launcher = &*frame.function == "<module>" && folder == Some("bin") && !frame.file.contains(".py");
-    !is_launcher
-        && !frame.file.starts_with("<frozen ")
-        && !LIBRARY_PATHS.iter().any(|part| frame.file.contains(part))
-}
-
-/// The installed package that a frame belongs to.
-pub fn package(frame: &Frame) -> Option<&str> {
-    if &*frame.file == NATIVE_LOOP {
-        return Some("an event loop that queues writes, as uvloop does up to 0.22");
-    }
-    frame.file.split_once("-packages/")?.1.split(['/', '.']).next()
 }

@@ -2,16 +2,14 @@
 
 use std::{cell::Cell, process::Command};
 
+use kleak_core::code::Call;
 use proptest::{prelude::*, sample::Index};
 use xtask::go::Program;
 
 use super::{Interpreter, lines};
-use crate::{
-    snapshot::ProcessId,
-    symbols::{
-        Call, DynamicSymbols, Live, Memory, Run,
-        damage::{Corrupted, hostile_word, runner},
-    },
+use crate::symbols::{
+    DynamicSymbols, Live, Memory, Run,
+    damage::{Corrupted, hostile_word, runner},
 };
 
 /// Its main thread waits in `prüfe`, on line 204, under `<module>`.
@@ -37,7 +35,7 @@ impl Fixture {
             Ok(())
         })
         .unwrap();
-        Self { run: Run::of(ProcessId::from(&process.stat().unwrap())).unwrap(), program }
+        Self { run: Run::of(crate::snapshot::process_id(&process.stat().unwrap())).unwrap(), program }
     }
 
     fn memory(&self) -> Live {

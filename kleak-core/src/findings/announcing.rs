@@ -1,0 +1,78 @@
+//! When people are told of a finding: once its pod has been read, or has failed to be in time.
+
+use std::time::Duration;
+
+use super::{
+    detector::Detector,
+    store::{FindingStore, StoredFinding},
+};
+use crate::{
+    observation::{Observation, Owner},
+    selectors::pods::Pod,
+};
+
+/// A new finding is held back until its pod has been read, so that it comes with its workload, or not at all if the pod
+/// mutes it. The first census after this long lets it through in any case.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// What the API server has said since the previous census.
+pub struct PodNews<'a> {
+    /// Each pod with its namespace and name.
+    pub read: Vec<(String, String, Pod)>,
+    /// Whether a first answer on an owner's pod is still to come.
+    pub awaits: &'a dyn Fn(&Owner) -> bool,
+}
+
+impl Detector {
+    /// Judges an observation with what is known of the pods. Returns the findings whose change is to be told now.
+    pub fn announce(&mut self, observation: &Observation, news: PodNews) -> Vec<StoredFinding> {
+        for (namespace, name, pod) in news.read {
+            self.store.pods.set(&namespace, &name, pod);
+        }
+        if self.wall.is_none() || self.has_gap {
+            // What the last run held back waits again, since the answer that it waited for went with that run.
+            self.store.unannounced.iter_mut().for_each(|held| held.confirmed_at = observation.at);
+        }
+        let changed = self.evaluate(observation);
+        hold_back(&mut self.store, changed, |finding| {
+            let owner = &finding.about.owner;
+            observation.at < finding.confirmed_at + PATIENCE && !owner.pod.is_empty() && (news.awaits)(owner)
+        })
+    }
+
+    /// The open findings that are not held back, worst first and muted last.
+    pub fn announced(&self) -> Vec<&StoredFinding> {
+        let mut open: Vec<_> =
+            self.store.open().filter(|it| !self.store.unannounced.iter().any(|held| held.is(it))).collect();
+        open.sort_by_cached_key(|finding| finding.rank());
+        open
+    }
+
+    /// Forgets the other pods. `is_wanted` is given the namespace, the name and the pod.
+    pub fn keep_pods(&mut self, is_wanted: impl Fn(&str, &str, &Pod) -> bool) {
+        self.store.pods.retain(is_wanted);
+    }
+}
+
+fn hold_back(
+    store: &mut FindingStore,
+    mut changed: Vec<StoredFinding>,
+    must_wait: impl Fn(&StoredFinding) -> bool,
+) -> Vec<StoredFinding> {
+    // Nobody has heard of a held finding, so that it has just been muted is no change.
+    changed.retain(|it| it.cleared.is_some() || !store.unannounced.iter().any(|held| held.is(it)));
+    let mut told = Vec::new();
+    for held in std::mem::take(&mut store.unannounced) {
+        let open = store.of(&held.about.owner).find(|open| open.is(&held));
+        if open.is_some() && must_wait(&held) {
+            store.unannounced.push(held);
+        } else if let Some(latest) = open.or_else(|| changed.iter().find(|cleared| cleared.is(&held))) {
+            let mut opened = latest.clone();
+            opened.cleared = None;
+            told.push(opened);
+        }
+    }
+    store.unannounced.extend(changed.extract_if(.., |it| it.cleared.is_none() && must_wait(it)));
+    told.extend(changed);
+    told
+}

@@ -1,0 +1,19 @@
+//! Turns what the detector knows into what the outputs write: words, JSON, and answers to the commands' questions.
+
+mod advice;
+mod answers;
+mod describe;
+pub mod evidence;
+mod finding;
+mod gather;
+pub mod leak_report;
+mod queries;
+mod subject;
+#[cfg(test)]
+mod tests;
+
+pub use answers::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target};
+pub use describe::{changes, finding, timestamp};
+pub use evidence::Evidence;
+pub use finding::{Change, Finding, Note, is_zero};
+pub use queries::urgency;

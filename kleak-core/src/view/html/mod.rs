@@ -1,0 +1,138 @@
+//! A document as one HTML page, for a ticket. It runs no script and fetches nothing.
+
+mod svg;
+
+use std::time::Duration;
+
+use ratatui::{style::Style, text::Span};
+
+use super::{
+    document::{Block, Section, StackLine},
+    style,
+    table::Table,
+};
+use crate::{query::Versions, report::timestamp};
+
+/// Holds even if some name were ever written unescaped.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+/// `now` is the time of the last census since the Unix epoch, from which the document's ages count.
+pub fn page(sections: &[Section], now: Duration, versions: &Versions) -> String {
+    let title = sections.iter().flatten().find_map(|block| match block {
+        Block::Title(subject, verdict) => Some(escape(&format!("{subject}: {verdict}"))),
+        _ => None,
+    });
+    let kernel = versions.kernel.as_ref().map_or("kernel not recorded".into(), |it| format!("Linux {it}"));
+    let provenance = format!(
+        "<p class=\"faint\">Captured at <time>{}</time>, from which ages count. kleak {}, {}.</p>",
+        timestamp(now),
+        escape(&versions.kleak),
+        escape(&kernel)
+    );
+    let body: String =
+        sections.iter().filter(|it| !it.is_empty()).map(|it| section(it, &provenance)).collect();
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{}</title>
+<style>
+{}</style>
+</head>
+<body>
+<main>
+{body}</main>
+</body>
+</html>
+"#,
+        title.unwrap_or_default(),
+        include_str!("page.css")
+    )
+}
+
+fn section(blocks: &[Block], provenance: &str) -> String {
+    let is_field = |block: &Block| matches!(block, Block::Field(..) | Block::List(..));
+    let runs = blocks.chunk_by(|a, b| is_field(a) && is_field(b)).map(|run| {
+        let html = run.iter().map(|it| block(it, provenance)).collect::<Vec<_>>().join("\n");
+        if is_field(&run[0]) { element("dl", style::PLAIN, &html) } else { html }
+    });
+    format!("<section>\n{}\n</section>\n", runs.collect::<Vec<_>>().join("\n"))
+}
+
+fn block(block: &Block, provenance: &str) -> String {
+    match block {
+        Block::Title(subject, verdict) => {
+            format!("<h1>{}: {}</h1>\n{provenance}", escape(subject), span(verdict))
+        }
+        Block::Heading(text, ink) => element("h2", *ink, &escape(text)),
+        Block::Caption(text) => element("h3", style::PLAIN, &escape(text)),
+        Block::Paragraph(text, ink) => element("p", *ink, &escape(text)),
+        Block::Field(label, text) => format!("<dt>{label}</dt><dd>{}</dd>", escape(text)),
+        Block::List(label, items) => {
+            let items: String = items.iter().map(|item| element("li", style::PLAIN, &escape(item))).collect();
+            format!("<dt>{label}</dt><dd><ul>{items}</ul></dd>")
+        }
+        Block::Stack(lines) => {
+            let line =
+                |it: &StackLine| element("span", it.ink, &escape(&format!("{}{}", it.margin, it.text)));
+            format!("<pre>{}</pre>", lines.iter().map(line).collect::<Vec<_>>().join("\n"))
+        }
+        Block::Plot(plot) => svg::figure(plot),
+        Block::Table(it) => table(it),
+    }
+}
+
+/// A sentence that ends a row stands under it, as on a narrow terminal.
+fn table(table: &Table) -> String {
+    let (columns, sentence) = table.filled_columns();
+    let cell = |tag, index: usize, content: &Span| {
+        let alignment = if table.columns[index].is_number { " class=\"number\"" } else { "" };
+        format!("<{tag}{alignment}>{}</{tag}>", span(content))
+    };
+    let titles: String = columns.iter().map(|&it| cell("th", it, &table.columns[it].title.into())).collect();
+    let row = |row: &Vec<Span>| {
+        let cells: String = columns.iter().map(|&index| cell("td", index, &row[index])).collect();
+        let under = sentence.map(|index| {
+            format!(
+                "<tr><td class=\"sentence\" colspan=\"{}\">{}</td></tr>",
+                columns.len(),
+                escape(&row[index].content)
+            )
+        });
+        format!("<tr>{cells}</tr>{}", under.unwrap_or_default())
+    };
+    let rows = table.rows.iter().map(row).collect::<Vec<_>>().join("\n");
+    format!(
+        "<div class=\"table\"><table><thead><tr>{titles}</tr></thead><tbody>\n{rows}\n</tbody></table></div>"
+    )
+}
+
+fn span(span: &Span) -> String {
+    element("span", span.style, &escape(&span.content))
+}
+
+fn element(tag: &str, ink: Style, html: &str) -> String {
+    let class = match ink {
+        style::LEAK => "leak",
+        style::SYMPTOM => "symptom",
+        style::HEALTHY => "healthy",
+        style::NEUTRAL => "neutral",
+        style::STRONG => "strong",
+        style::FAINT => "faint",
+        _ if tag == "span" => return html.to_owned(),
+        _ => return format!("<{tag}>{html}</{tag}>"),
+    };
+    format!("<{tag} class=\"{class}\">{html}</{tag}>")
+}
+
+/// For an element's content or a quoted attribute. All text that is not this program's own goes through it.
+fn escape(text: &str) -> String {
+    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+    entities.iter().fold(text.to_owned(), |text, (character, entity)| text.replace(*character, entity))
+}
+
+#[cfg(test)]
+mod tests;
