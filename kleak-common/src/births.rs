@@ -6,7 +6,7 @@ use crate::descriptor::DescriptorType;
 
 /// Members that are followed at once in one watch,
 pub const BIRTHS_PER_WATCH: u32 = 2048;
-/// and the watches on a node.
+/// and the watches that follow members on a node.
 pub const MAX_WATCHES: u32 = 16;
 /// Every system call that opens a descriptor has a lower number, on both architectures.
 pub const CALLS: usize = 448;
@@ -41,14 +41,23 @@ impl Call {
     }
 }
 
-/// The descriptors or the goroutines of one armed process.
+/// One thing that is watched in one armed process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct WatchKey {
     /// In the agent's pid namespace.
     pub pid: u32,
-    /// 1 for goroutines.
-    pub of_goroutines: u32,
+    /// One of the constants below.
+    pub of: u32,
+}
+
+impl WatchKey {
+    /// The descriptors that it opens.
+    pub const OPENS: u32 = 0;
+    /// The goroutines that it starts.
+    pub const STARTS: u32 = 1;
+    /// The sockets that Node makes or lends. See [`crate::node`].
+    pub const LOANS: u32 = 2;
 }
 
 /// What one watch has cost so far.
@@ -59,6 +68,8 @@ pub struct Watched {
     pub births: u32,
     /// How often its breakpoint has been hit.
     pub hits: u32,
+    /// 1 while the agent has taken the breakpoint away, to bound its cost.
+    pub rests: u32,
 }
 
 /// A place that one member has at a time.

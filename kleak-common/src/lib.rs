@@ -13,6 +13,7 @@ mod event;
 pub mod field;
 pub mod java;
 pub mod maps;
+pub mod node;
 pub mod tcp;
 pub mod thread;
 pub mod trace;

@@ -4,7 +4,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::java::JavaLayout;
+use crate::{
+    java::JavaLayout,
+    node::{LOANS, Loan, NodeLayout},
+};
 
 /// Processes that are armed at once.
 pub const MAX_ARMED: u32 = 64;
@@ -16,7 +19,7 @@ pub const MAX_STACKS: u32 = 1 << 12;
 pub const STACKS_PER_PROCESS: u32 = MAX_STACKS / 2;
 /// Kinds of closed connection that are told apart between two readings.
 pub const MAX_CLOSED: u32 = 1 << 12;
-/// A frame of Go or Java takes one, and a frame of Python two.
+/// A frame of Go or Java takes one, and a frame of Python or JavaScript two.
 pub const STACK_WORDS: usize = 64;
 
 /// In place of a stack's id: there has been nothing to capture.
@@ -34,7 +37,7 @@ pub struct Armed {
     pub start: u32,
     /// Tells this arming from an earlier one. Never 0.
     pub salt: u32,
-    /// [`Self::GO`], [`Self::PYTHON`], [`Self::JAVA`], or 0 to capture no stack.
+    /// [`Self::GO`], [`Self::PYTHON`], [`Self::JAVA`], [`Self::NODE`], or 0 to capture no stack.
     pub runtime: u32,
     /// How many different stacks it has had.
     pub stacks: u32,
@@ -50,6 +53,12 @@ pub struct Armed {
     pub python: PythonLayout,
     /// For [`Self::JAVA`].
     pub java: JavaLayout,
+    /// For [`Self::NODE`], as are the rest.
+    pub node: NodeLayout,
+    /// A ring, whose oldest is at `next_loan`.
+    pub loans: [Loan; LOANS],
+    /// How many there have been.
+    pub next_loan: u64,
 }
 
 impl Armed {
@@ -59,6 +68,8 @@ impl Armed {
     pub const PYTHON: u32 = 2;
     /// Each frame's code gives its size.
     pub const JAVA: u32 = 3;
+    /// Frame pointers lead through native frames and those of V8 alike.
+    pub const NODE: u32 = 4;
 }
 
 /// Offsets in the Go runtime's structures, and in those of `net/http`.
@@ -129,6 +140,10 @@ pub struct Trace {
     pub initiator: u32,
     /// The peer's, which a failed connect erases.
     pub port: u32,
+    /// In Node: the stack of its latest [`Loan`],
+    pub lender: u32,
+    /// and the bytes that it had received when that was last looked at.
+    pub lent_at: u32,
 }
 
 /// What the census writes after a socket that has a trace.
@@ -158,7 +173,7 @@ pub struct RawStack {
     pub salt: u32,
     /// How many of the words count.
     pub length: u32,
-    /// Return addresses, each frame's code object and instruction, or each [`crate::java::JavaPlace`].
+    /// Return addresses, each frame's code object and instruction, each [`crate::java::JavaPlace`], or as in [`crate::node`].
     pub words: [u64; STACK_WORDS],
 }
 

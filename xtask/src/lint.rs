@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::Command};
 use anyhow::Result;
 
 use crate::{
-    field, go, java, python,
+    field, go, java, node, python,
     shell::{Run, root},
     suites, tools,
 };
@@ -24,6 +24,7 @@ pub fn run() -> Result<()> {
     go::lint()?;
     python::lint(&python::shop())?;
     java::shop()?;
+    node::eslint(&node::shop())?;
     suites::lint()?;
     field::lint()
 }

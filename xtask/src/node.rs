@@ -1,10 +1,63 @@
 //! Node, npm and `ESLint`.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::Result;
 
-use crate::{shell::Run, tools};
+use crate::{
+    shell::{Run, root},
+    tools,
+};
+
+/// All that kleak reads.
+pub const RELEASES: [&str; 3] = ["20", "22", "24"];
+
+/// What the shop can require.
+const LIBRARIES: [&str; 3] = ["@kubernetes/client-node@1.3.0", "pg@8.23.1", "ws@8.23.4"];
+
+/// The `node` of a release. conda-forge builds libuv as a library without frame pointers, as distributions do, which
+/// hides the stack at a send. `LAB_NODE_20` and its like name another build, such as Node's own.
+pub fn interpreter(release: &str) -> Result<PathBuf> {
+    if let Some(given) = std::env::var_os(format!("LAB_NODE_{release}")) {
+        return Ok(given.into());
+    }
+    let version = match release {
+        "20" => "20.20.2",
+        "22" => "22.22.3",
+        _ => "24.16.0",
+    };
+    Ok(tools::conda(&format!("node-{version}"), &[&format!("nodejs={version}")])?.join("bin/node"))
+}
+
+/// Whether libuv is a part of it, with frame pointers, as in Node's own builds.
+pub fn shows_senders(release: &str) -> Result<bool> {
+    let is_shared = Command::new(interpreter(release)?)
+        .args(["--print", "process.config.variables.node_shared_libuv"])
+        .read()?;
+    Ok(is_shared.contains("false"))
+}
+
+/// The folder of the programs whose stacks the tests read.
+pub fn shop() -> PathBuf {
+    root().join("xtask/node/shop")
+}
+
+/// The `node_modules` with these packages. Its name follows them, so that a change installs a new one.
+pub fn modules(packages: &[&str]) -> Result<PathBuf> {
+    let name = format!("npm-{}", packages.join("-").replace('/', "-"));
+    Ok(tools::cached(&name, |folder| npm(folder)?.args(packages).read().map(drop))?.join("node_modules"))
+}
+
+/// The words that run the shop on a release, with these flags of V8.
+pub fn shop_command(release: &str, flags: &[&str]) -> Result<Vec<String>> {
+    let modules = format!("NODE_PATH={}", modules(&LIBRARIES)?.display());
+    let [node, script] = [interpreter(release)?, shop().join("main.cjs")].map(|it| it.display().to_string());
+    Ok([&["env", &modules, &node], flags, &[&script]].concat().into_iter().map(String::from).collect())
+}
 
 /// Runs `ESLint` on the Node scripts in a folder.
 pub fn eslint(scripts: &Path) -> Result<()> {

@@ -8,9 +8,9 @@ use crate::{
     architecture::Architecture,
     cluster, e2e,
     go::{self, Build},
-    java, lint, python,
+    java, lint, node, python,
     shell::side_by_side,
-    test, tools,
+    test,
     vm::{self, Kernel},
 };
 
@@ -43,5 +43,5 @@ fn other_releases() -> Result<()> {
         java::launcher(release)?;
     }
     java::shop()?;
-    tools::node().map(drop)
+    node::RELEASES.iter().try_for_each(|release| node::shop_command(release, &[]).map(drop))
 }

@@ -50,11 +50,6 @@ pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     })
 }
 
-/// The `node` that the test suite and the corpus's drivers run on.
-pub fn node() -> Result<PathBuf> {
-    Ok(conda("node-22.22.3", &["nodejs=22.22.3"])?.join("bin/node"))
-}
-
 /// Installs those of these Debian packages that are missing.
 pub fn apt(packages: &[&str]) -> Result<()> {
     let installed = |package: &str| {

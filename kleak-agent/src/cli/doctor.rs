@@ -88,8 +88,7 @@ fn examine(mut settings: Settings) -> Vec<Check> {
     }
     if settings.stacks {
         let breakpoints = kernel::try_breakpoint().map(|()| "hardware breakpoints can be set".into());
-        let loss =
-            "no hardware breakpoint can be set, so the line that starts leaked goroutines is not named";
+        let loss = "no hardware breakpoint can be set, so the line that starts leaked goroutines is not named, nor most callers in Node";
         checks.push(Check::new("breakpoints", breakpoints.context(loss), Status::Warning));
     }
     if !can_run(&checks) {

@@ -1,4 +1,4 @@
-//! The two programs that see descriptors open and goroutines start, and their maps. Only `--stacks` loads them.
+//! The programs that see descriptors open, goroutines start and Node lend sockets, and their maps. Only `--stacks` loads them.
 
 use std::{
     io,
@@ -63,8 +63,9 @@ pub fn try_breakpoint() -> io::Result<()> {
 
 pub struct BirthHooks {
     on_call: OwnedFd,
-    /// Before Linux 6.1 such a program may not use these maps.
-    on_breakpoint: Result<OwnedFd, String>,
+    /// These two are for breakpoints. Before Linux 6.1 such a program may not use these maps.
+    on_start: Result<OwnedFd, String>,
+    on_lend: Result<OwnedFd, String>,
     watched: HashMap<MapData, Plain<WatchKey>, Plain<Watched>>,
     births: HashMap<MapData, Plain<BirthKey>, Plain<Birth>>,
     calls_seen: PerCpuArray<MapData, u32>,
@@ -75,13 +76,16 @@ impl BirthHooks {
         let on_call: &mut BtfTracePoint = program(programs, "kleak_open")?;
         on_call.load("sys_exit", btf)?;
         let on_call = on_call.fd()?.as_fd().try_clone_to_owned()?;
-        let on_breakpoint: &mut PerfEvent = program(programs, "kleak_start")?;
-        let on_breakpoint = match on_breakpoint.load() {
-            Ok(()) => Ok(on_breakpoint.fd()?.as_fd().try_clone_to_owned()?),
-            Err(error) => Err(anyhow::Error::from(error).root_cause().to_string()),
+        let mut for_breakpoint = |name| {
+            let program: &mut PerfEvent = program(programs, name)?;
+            anyhow::Ok(match program.load() {
+                Ok(()) => Ok(program.fd()?.as_fd().try_clone_to_owned()?),
+                Err(error) => Err(anyhow::Error::from(error).root_cause().to_string()),
+            })
         };
+        let (on_start, on_lend) = (for_breakpoint("kleak_start")?, for_breakpoint("kleak_lend")?);
         let (watched, births) = (map(programs, "WATCHES")?, map(programs, "BIRTHS")?);
-        Ok(Self { on_call, on_breakpoint, watched, births, calls_seen: map(programs, "CALLS_SEEN")? })
+        Ok(Self { on_call, on_start, on_lend, watched, births, calls_seen: map(programs, "CALLS_SEEN")? })
     }
 
     /// Has every system call on the node run a program, until the result is dropped.
@@ -94,15 +98,22 @@ impl BirthHooks {
         self.calls_seen.get(&0, 0).map_or(0, |counts| counts.iter().fold(0, |sum, it| it.wrapping_add(sum)))
     }
 
-    /// Has a thread, and those that it starts, run a program at `address`, until the result is dropped.
-    pub fn hook_instruction(&self, thread: i32, address: u64) -> io::Result<OwnedFd> {
-        let program = self.on_breakpoint.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
+    /// Has a thread, and those that it starts, run the program of a watch at `address`, until the result is dropped.
+    pub fn hook_instruction(&self, key: WatchKey, thread: i32, address: u64) -> io::Result<OwnedFd> {
+        let program = if key.of == WatchKey::LOANS { &self.on_lend } else { &self.on_start };
+        let program = program.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
         sys::breakpoint(thread, address, Some(program.as_fd()))
     }
 
     /// Until now the programs have passed over this process.
     pub fn watch(&mut self, key: WatchKey) -> Result<()> {
         Ok(self.watched.insert(Plain(key), Plain(Watched::default()), 0)?)
+    }
+
+    /// Only for a watch whose breakpoints are away, so that no program writes its entry meanwhile.
+    pub fn set_resting(&mut self, key: WatchKey, rests: bool) -> Result<()> {
+        let Plain(watched) = self.watched.get(&Plain(key), 0)?;
+        Ok(self.watched.insert(Plain(key), Plain(Watched { rests: rests.into(), ..watched }), 0)?)
     }
 
     pub fn hits(&self, key: WatchKey) -> u32 {

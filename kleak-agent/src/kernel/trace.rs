@@ -66,8 +66,8 @@ impl TraceMaps {
         Ok(Self { armed, traces, stacks: map(programs, "STACKS")?, closed: map(programs, "CLOSED")?, births })
     }
 
-    pub fn arm(&mut self, pid: u32, armed: Armed) -> Result<()> {
-        Ok(self.armed.insert(pid, Plain(armed), 0)?)
+    pub fn arm(&mut self, pid: u32, armed: &Armed) -> Result<()> {
+        Ok(self.armed.insert(pid, Plain(*armed), 0)?)
     }
 
     /// Disarms the processes whose salt is not kept, and forgets their sockets and stacks.

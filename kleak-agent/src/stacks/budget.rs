@@ -11,7 +11,8 @@ pub struct Budget {
     share: f32,
     most: f32,
     left: f32,
-    runs: u32,
+    /// As the last question had it.
+    pub runs: u32,
     is_spent: bool,
 }
 

@@ -3,13 +3,17 @@
 use std::{fs::File, rc::Rc};
 
 use kleak_common::trace::{Armed, GoLayout};
-use kleak_core::code::{Call, Reason, Result, Unsupported};
+use kleak_core::{
+    code::{Call, Reason, Result, Unsupported},
+    observation::stacks::Watch,
+};
 use rustc_hash::FxHashMap;
 
 use crate::symbols::{
     DynamicSymbols, FileId, Image, Live, Run,
     go::{self, Binary, Cache},
     java::Machine,
+    node::Engine,
     python::Interpreter,
 };
 
@@ -27,6 +31,7 @@ pub enum Program {
     },
     Python(Interpreter),
     Java(Box<Machine>),
+    Node(Engine),
 }
 
 /// What is known of each executable: `None` if it is not Go.
@@ -48,12 +53,17 @@ impl Program {
             return Ok(Self::Go { executable, file, names: Cache::default() });
         }
         let executable = DynamicSymbols::of_executable(run, &file);
-        let find = |memory: &Live| match Interpreter::find(run, &executable, memory)? {
-            Some(interpreter) => Ok(Some(Self::Python(interpreter))),
-            None => Ok(Machine::find(run, memory)?.map(|machine| Self::Java(machine.into()))),
+        let find = |memory: &Live| {
+            if let Some(interpreter) = Interpreter::find(run, &executable, memory)? {
+                return Ok(Some(Self::Python(interpreter)));
+            }
+            if let Some(machine) = Machine::find(run, memory)? {
+                return Ok(Some(Self::Java(machine.into())));
+            }
+            Ok(Engine::find(run, &executable, memory)?.map(Self::Node))
         };
         let program: Result<_> = run.read(find).ok_or_else(ended)?;
-        program?.ok_or_else(|| Reason::Binary.because("it is not Go, Python or a HotSpot JVM"))
+        program?.ok_or_else(|| Reason::Binary.because("it is not Go, Python, Node or a HotSpot JVM"))
     }
 
     /// Tells the kernel how to walk its stacks.
@@ -61,24 +71,29 @@ impl Program {
         armed.stack_start = run.stack_start;
         match self {
             Self::Go { executable, .. } => {
-                let (binary, layout) = &**executable;
-                let bias = binary.elf.bias(run.code_start);
+                let (layout, bias) = go_layout(executable, run);
                 let transport = layout.transport.map(|address| address.wrapping_add(bias));
-                (armed.runtime, armed.go) = (Armed::GO, GoLayout { transport, ..*layout });
+                (armed.runtime, armed.go) = (Armed::GO, GoLayout { transport, ..layout });
             }
             Self::Python(interpreter) => (armed.runtime, armed.python) = (Armed::PYTHON, interpreter.layout),
             Self::Java(machine) => (armed.runtime, armed.java) = (Armed::JAVA, machine.layout),
+            Self::Node(engine) => (armed.runtime, armed.node) = (Armed::NODE, engine.layout()),
         }
     }
 
     /// For Go: its offsets, and what the loader has added to its addresses.
     pub fn go(&self, run: &Run) -> Option<(GoLayout, u64)> {
         let Self::Go { executable, .. } = self else { return None };
-        Some((executable.1, executable.0.elf.bias(run.code_start)))
+        Some(go_layout(executable, run))
     }
 
-    /// Names what the kernel has captured.
-    pub fn calls(&mut self, run: &Run, words: &[u64]) -> Result<Vec<Call>> {
+    /// What has to be watched for as long as it is armed.
+    pub fn watch(&self) -> Option<Watch> {
+        if let Self::Node(engine) = self { Some(Watch::Loans(engine.lending)) } else { None }
+    }
+
+    /// Names what the kernel has captured. `stack` gives the words of any other stack that those refer to.
+    pub fn calls(&mut self, run: &Run, words: &[u64], stack: impl Fn(u32) -> Vec<u64>) -> Result<Vec<Call>> {
         match self {
             Self::Go { executable, file, names } => {
                 let binary = &executable.0;
@@ -90,8 +105,13 @@ impl Program {
                 run.read(|memory| interpreter.calls(memory, words)).ok_or_else(ended)?
             }
             Self::Java(machine) => run.read(|memory| machine.calls(memory, words)).ok_or_else(ended)?,
+            Self::Node(engine) => run.read(|memory| engine.calls(memory, words, stack)).ok_or_else(ended)?,
         }
     }
+}
+
+fn go_layout(executable: &GoExecutable, run: &Run) -> (GoLayout, u64) {
+    (executable.1, executable.0.elf.bias(run.code_start))
 }
 
 fn ended() -> Unsupported {

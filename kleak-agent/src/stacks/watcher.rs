@@ -1,4 +1,5 @@
 //! Watches armed processes open descriptors or start goroutines, and counts by stack those that stay.
+//! It also keeps the breakpoints through which Node's sockets lead to their callers.
 
 use std::{collections::BTreeMap, io, os::fd::OwnedFd, time::Duration};
 
@@ -57,7 +58,12 @@ pub struct Watcher {
 }
 
 fn key(pid: u32, watch: Watch) -> WatchKey {
-    WatchKey { pid, of_goroutines: (watch != Watch::Opens).into() }
+    let of = match watch {
+        Watch::Opens => WatchKey::OPENS,
+        Watch::Starts(_) => WatchKey::STARTS,
+        Watch::Loans(_) => WatchKey::LOANS,
+    };
+    WatchKey { pid, of }
 }
 
 impl Watcher {
@@ -70,7 +76,8 @@ impl Watcher {
     pub fn round(&mut self, mut wanted: Vec<Wanted>) -> Result<Vec<Tally>> {
         let now = snapshot::now();
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.round_at, now));
-        if !self.budget.allows(elapsed, self.hooks.calls_seen()) {
+        let calls_seen = self.calls.is_some().then(|| self.hooks.calls_seen());
+        if !self.budget.allows(elapsed, calls_seen.unwrap_or(self.budget.runs)) {
             // A close that is missed would leave its opener to be blamed for the next descriptor with that number.
             wanted.retain(|it| it.watch != Watch::Opens);
         }
@@ -92,20 +99,25 @@ impl Watcher {
             }
             let new = || (run, Watched { go, budget: Budget::BREAKPOINT, breakpoints: Ok(Vec::new()) });
             let (_, watched) = self.watched.entry((pid, watch)).or_insert_with(new);
-            if let (Watch::Starts(address), Ok(breakpoints)) = (watch, &mut watched.breakpoints) {
-                if !watched.budget.allows(elapsed, self.hooks.hits(key(pid, watch))) {
-                    breakpoints.clear();
-                } else if breakpoints.is_empty() {
-                    watched.breakpoints = set_breakpoints(&self.hooks, pid, address, go);
+            let (Ok(breakpoints), false) = (&mut watched.breakpoints, watch == Watch::Opens) else {
+                continue;
+            };
+            let is_allowed = watched.budget.allows(elapsed, self.hooks.hits(key(pid, watch)));
+            if is_allowed == breakpoints.is_empty() {
+                breakpoints.clear();
+                self.hooks.set_resting(key(pid, watch), !is_allowed)?;
+                if is_allowed {
+                    watched.breakpoints = set_breakpoints(&self.hooks, pid, watch, go);
                 }
             }
         }
-        if self.watched.is_empty() || now < self.tallied_at + self.stay / TALLIES_PER_STAY {
+        let tallied = self.watched.iter().filter(|((_, watch), _)| !matches!(watch, Watch::Loans(_)));
+        if tallied.clone().next().is_none() || now < self.tallied_at + self.stay / TALLIES_PER_STAY {
             return Ok(Vec::new());
         }
         self.tallied_at = now;
         let births = self.hooks.births();
-        Ok(self.watched.iter().map(|((_, watch), (run, it))| self.tally(*run, *watch, it, &births)).collect())
+        Ok(tallied.map(|((_, watch), (run, it))| self.tally(*run, *watch, it, &births)).collect())
     }
 
     fn tally(&self, run: Run, watch: Watch, watched: &Watched, births: &[(BirthKey, Birth)]) -> Tally {
@@ -143,21 +155,27 @@ fn is_alive(memory: &Live, layout: &GoLayout, g: u64, id: u64) -> bool {
         && memory.member::<u32>(g, layout.g_atomicstatus).is_ok_and(|it| it != DEAD)
 }
 
-/// `address` is the linker's.
 fn set_breakpoints(
     hooks: &BirthHooks,
     pid: u32,
-    address: u64,
+    watch: Watch,
     go: Option<(GoLayout, u64)>,
 ) -> code::Result<Vec<OwnedFd>> {
-    let Some((_, bias)) = go.filter(|(layout, _)| layout.p_runnext != 0) else {
-        return Err(Reason::Binary.because("its code does not lead to the types of Go's scheduler"));
+    let places: Vec<(i32, u64)> = match (watch, go.filter(|(layout, _)| layout.p_runnext != 0)) {
+        // JavaScript runs on the main thread, and on workers, of which those that start later inherit the breakpoints.
+        (Watch::Loans(functions), _) => functions.map(|address| (pid.cast_signed(), address)).into(),
+        (Watch::Starts(address), Some((_, bias))) => {
+            let threads =
+                procfs::process::Process::new(pid.cast_signed()).and_then(|process| process.tasks());
+            let threads = threads.into_iter().flatten().flatten().take(MAX_THREADS);
+            threads.map(|thread| (thread.tid, address.wrapping_add(bias))).collect()
+        }
+        _ => return Err(Reason::Binary.because("its code does not lead to the types of Go's scheduler")),
     };
-    let threads = procfs::process::Process::new(pid.cast_signed()).and_then(|process| process.tasks());
-    let threads = threads.into_iter().flatten().flatten().take(MAX_THREADS);
     // A thread may have ended meanwhile.
-    threads
-        .map(|thread| hooks.hook_instruction(thread.tid, address.wrapping_add(bias)))
+    places
+        .into_iter()
+        .map(|(thread, address)| hooks.hook_instruction(key(pid, watch), thread, address))
         .filter(|result| !result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH)))
         .collect::<io::Result<_>>()
         .map_err(|error| Reason::Architecture.io("set a hardware breakpoint", &error))

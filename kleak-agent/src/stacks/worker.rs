@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use kleak_common::trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, MAX_STACKS};
+use kleak_common::trace::{Armed, ClosedKey, ClosedSums, MAX_ARMED, MAX_CLOSED, MAX_STACKS, RawStack};
 use kleak_core::observation::{
     Capture, ProcessId, Trace,
     stacks::{Closed, Stack, Tracing, Watch},
@@ -170,11 +170,12 @@ impl Worker {
     }
 
     fn watch(&mut self, watches: &[(ProcessId, Watch)]) -> Result<()> {
-        let wanted = watches.iter().filter_map(|(id, watch)| {
-            let Target { run: Some(run), program: Some(program), .. } = self.armed.get(id)? else {
+        let own = self.armed.iter().filter_map(|(id, target)| Some((*id, target.program.as_ref()?.watch()?)));
+        let wanted = watches.iter().copied().chain(own).filter_map(|(id, watch)| {
+            let Target { run: Some(run), program: Some(program), .. } = self.armed.get(&id)? else {
                 return None;
             };
-            Some(Wanted { run: *run, watch: *watch, go: program.go(run) })
+            Some(Wanted { run: *run, watch, go: program.go(run) })
         });
         let tallies = self.watcher.as_mut().map_or(Ok(Vec::new()), |it| it.round(wanted.collect()))?;
         if !tallies.is_empty() {
@@ -205,7 +206,7 @@ impl Worker {
             id,
             Target { salt, run, program: program.and_then(Result::ok), named: FxHashSet::default() },
         );
-        self.maps.arm(id.pid, armed)
+        self.maps.arm(id.pid, &armed)
     }
 
     fn name_stacks(&mut self) {
@@ -223,8 +224,8 @@ impl Worker {
             else {
                 continue;
             };
-            let calls =
-                guarded(|| program.calls(run, stack.words.get(..stack.length as usize).unwrap_or_default()));
+            let other = |id| self.maps.stack(id).map(|it| words(&it).to_vec()).unwrap_or_default();
+            let calls = guarded(|| program.calls(run, words(&stack), other));
             let calls =
                 calls.inspect_err(|error| tracing::debug!("a stack of pid {} is {error}", process.pid));
             named.insert(id);
@@ -259,6 +260,10 @@ impl Worker {
         unreported.closed.extend(closed);
         Ok(())
     }
+}
+
+fn words(stack: &RawStack) -> &[u64] {
+    stack.words.get(..stack.length as usize).unwrap_or_default()
 }
 
 /// The processes that are in the cgroup itself. Those of cgroups below it come with each census.

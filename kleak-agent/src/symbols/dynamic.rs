@@ -48,9 +48,11 @@ impl DynamicSymbols {
         let Some(maps) = unless_gone(File::open(format!("/proc/{pid}/maps")), run.process)? else {
             return Ok(None);
         };
-        let mut lines = BufReader::new(maps).split(b'\n').map_while(std::io::Result::ok);
-        let line = lines.find(|line| line.rsplit(|byte| *byte == b'/').next().is_some_and(is_wanted));
-        let mapping = line.and_then(|line| MemoryMaps::from_buf_read(&line[..]).ok()?.0.pop());
+        let lines = BufReader::new(maps).split(b'\n').map_while(std::io::Result::ok);
+        let lines = lines.filter(|line| line.rsplit(|byte| *byte == b'/').next().is_some_and(is_wanted));
+        let mut mappings = lines.filter_map(|line| MemoryMaps::from_buf_read(&line[..]).ok()?.0.pop());
+        // V8 maps a part of its library a second time, at a lower address.
+        let mapping = mappings.find(|mapping| mapping.offset == 0);
         let Some((start, MMapPath::Path(path))) = mapping.map(|it| (it.address.0, it.pathname)) else {
             return Ok(None);
         };

@@ -13,6 +13,7 @@ mod guard;
 mod image;
 pub mod java;
 mod memory;
+pub mod node;
 pub mod python;
 mod run;
 

@@ -10,7 +10,14 @@ pub struct Frame {
     /// With its import path, as in `net/http.(*conn).serve`.
     pub function: Arc<str>,
     pub file: Arc<str>,
+    /// 0 where only the function is known.
+    #[serde(default, skip_serializing_if = "is_unknown")]
     pub line: u32,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_unknown(line: &u32) -> bool {
+    *line == 0
 }
 
 impl Frame {
@@ -19,9 +26,9 @@ impl Frame {
         Self { function: "unknown".into(), file: "".into(), line: 0 }
     }
 
-    /// `FILE:LINE`.
+    /// `FILE:LINE`, or the file alone.
     pub fn position(&self) -> String {
-        format!("{}:{}", self.file, self.line)
+        if self.line == 0 { self.file.to_string() } else { format!("{}:{}", self.file, self.line) }
     }
 
     /// As in `shop/audit.go:41 auditStock`.
@@ -31,7 +38,7 @@ impl Frame {
         let class = self.file.rsplit_once('.').map_or("", |(stem, _)| stem).replace('/', ".") + ".";
         let function = self.short_function();
         let function = [&class, "main."].iter().find_map(|it| function.strip_prefix(it)).unwrap_or(function);
-        format!("{}:{} {function}", &self.file[start..], self.line)
+        format!("{} {function}", &self.position()[start..])
     }
 
     /// The function without the folders of its import path, as in `http.(*conn).serve`.

@@ -87,6 +87,7 @@ pub fn is_own(frame: &Frame, main_module: Option<&str>) -> bool {
     // The linker escapes each dot in the last part of a package's path.
     let function = frame.function.replace("%2e", ".");
     match main_module {
+        _ if is_generated(frame) => false,
         _ if function.starts_with("main.") => true,
         // The external tests of a module's top package are in `MODULE_test`.
         Some(module) => function
@@ -94,6 +95,24 @@ pub fn is_own(frame: &Frame, main_module: Option<&str>) -> bool {
             .is_some_and(|rest| rest.starts_with(['.', '/']) || rest.starts_with("_test.")),
         None => !DEPENDENCY_PATHS.iter().any(|part| frame.file.contains(part)) && !is_imported(&frame.file),
     }
+}
+
+/// A gRPC client's methods are generated into the program's own module, and only do what their caller asks.
+fn is_generated(frame: &Frame) -> bool {
+    frame.file.ends_with(".pb.go")
+}
+
+/// What a generated client's method asks for, going by its name: `watches of pods`, or `calls of Health/Watch`.
+/// The name lies in the executable, so unlike a request's path it cannot be a user's data.
+pub fn streams(frame: &Frame) -> Option<String> {
+    let (package, rest) = frame.function.rsplit_once(".(*")?;
+    let (receiver, method) = rest.split_once(").")?;
+    if package.contains("/typed/") && method == "Watch" {
+        return Some(format!("watches of {}", receiver.to_lowercase()));
+    }
+    let mut service = receiver.strip_suffix("Client").filter(|_| is_generated(frame))?.to_owned();
+    service.get_mut(..1)?.make_ascii_uppercase();
+    Some(format!("calls of {service}/{method}"))
 }
 
 /// Whether a relative path may be a dependency's. Bazel puts those under `external`, and `-trimpath` leaves their
@@ -154,6 +173,7 @@ mod tests {
         assert!(!own("github.com/lib/pq.(*conn).send", "/src/vendor/github.com/lib/pq/conn.go", None));
         assert!(!own("github.com/lib/pq.(*conn).send", "github.com/lib/pq/conn.go", None));
         assert!(!own("github.com/lib/pq.(*conn).send", "external/com_github_lib_pq/conn.go", None));
+        assert!(!own("example.com/shop/api.(*cartClient).Follow", "/src/api/cart_grpc.pb.go", module));
         assert!(own("shop/cart.Add", "shop/cart/cart.go", None));
     }
 }

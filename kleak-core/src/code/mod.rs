@@ -3,6 +3,7 @@
 mod frame;
 pub mod go;
 pub mod java;
+pub mod node;
 pub mod python;
 mod unsupported;
 

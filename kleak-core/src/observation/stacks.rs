@@ -14,6 +14,8 @@ pub enum Watch {
     Opens,
     /// The goroutines of one `go` statement, by the linker's address of the instruction after it.
     Starts(u64),
+    /// The sockets that Node makes and lends, by the addresses of the two functions that do so. It has no tally.
+    Loans([u64; 2]),
 }
 
 /// What one census learns of the armed processes.

@@ -8,6 +8,9 @@ use crate::observation::{DescriptorType, stacks::Member};
 
 /// Where these processes' members of one sort come from. Without `--stacks` nothing is known, and it is `None`.
 pub fn provenance(history: &TraceHistory, pids: &[u32], member: Member) -> Option<Box<Provenance>> {
+    if !history.has_stacks {
+        return None;
+    }
     let (wanted, role) = match member {
         Member::Goroutine => (member, Role::Started),
         // It was a file when it was opened.
@@ -25,7 +28,5 @@ pub fn provenance(history: &TraceHistory, pids: &[u32], member: Member) -> Optio
         Some(obstacle) => (0, Err(Unknown::Unsupported(obstacle.clone()))),
         None => provenance::origins(history, blamed, MIN_TRACED),
     };
-    history
-        .has_stacks
-        .then(|| Provenance { traced, origins, leaked: Profile::default(), closed: None }.into())
+    Some(Provenance { traced, origins, leaked: Profile::default(), closed: None }.into())
 }

@@ -1,6 +1,6 @@
 //! Names the library behind a stack that has none of the program's own code.
 
-use crate::code::{Call, Frame, go, java, python};
+use crate::code::{Call, Frame, go, java, node, python};
 
 /// The outermost library on the stack, since it has called the others.
 pub fn of(calls: &[Call]) -> Option<&str> {
@@ -12,6 +12,7 @@ fn of_frame(frame: &Frame) -> Option<&str> {
     match frame.file.rsplit('.').next() {
         Some("go") => go::dependency(&frame.function),
         Some("java" | "kt" | "scala") => java::library(&frame.function),
+        Some("js" | "cjs" | "mjs" | "ts") => node::package(frame),
         _ => python::package(frame),
     }
 }
@@ -39,6 +40,11 @@ mod tests {
         assert_eq!(
             library(&[("run", "/venv/lib/python3.12/site-packages/kafka/sender.py")]).unwrap(),
             "kafka"
+        );
+        let client = ("watch", "/app/node_modules/@kubernetes/client-node/dist/watch.js");
+        assert_eq!(
+            library(&[("fetch", "/app/node_modules/node-fetch/index.js"), client]).unwrap(),
+            "@kubernetes/client-node"
         );
         assert_eq!(library(&[("github.com/lib/pq.(*conn).send", "conn.go")]).unwrap(), "github.com/lib/pq");
         assert_eq!(

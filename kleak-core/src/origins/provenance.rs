@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{library, traces::TraceHistory};
 use crate::{
-    code::{Call, Frame, Unsupported},
+    code::{Call, Frame, Unsupported, go},
     kinds::connections::summary::heaviest,
     observation::Capture,
 };
@@ -42,6 +42,9 @@ pub struct Origin {
     pub role: Role,
     /// The commonest one around it, innermost first.
     pub stack: Vec<Frame>,
+    /// What its goroutines wait for, as in `watches of pods`, where the function that it calls tells that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub streams: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -119,7 +122,10 @@ pub fn origins<'a>(
     let origin = |((frame, role), stacks): ((&Frame, Role), Vec<(u32, u32)>)| {
         let commonest = heaviest(stacks.iter().copied(), 1).1.first().and_then(|(id, _)| history.calls(*id));
         let sockets = stacks.iter().map(|(_, count)| count).sum();
-        Origin { frame: frame.clone(), sockets, role, stack: excerpt(commonest.unwrap_or_default()) }
+        let calls = commonest.unwrap_or_default();
+        let mut inside = calls.iter().take_while(|call| role == Role::Started && !call.is_own);
+        let streams = inside.find_map(|call| go::streams(&call.frame));
+        Origin { frame: frame.clone(), sockets, role, stack: excerpt(calls), streams }
     };
     let are_most = |origins: &[Origin]| origins.iter().map(|origin| origin.sockets).sum::<u32>() * 2 > traced;
     let mut origins: Vec<_> = places.into_iter().map(origin).collect();

@@ -1,25 +1,33 @@
 //! The words and the evidence for where the members of a leak come from.
 
-use super::provenance::{Profile, Provenance, Role, Unknown};
-use crate::{
-    code::Frame,
-    report::evidence::{Evidence, OpenerEvidence, ProfileEvidence},
-};
+use super::provenance::{Origin, Profile, Provenance, Role, Unknown};
+use crate::report::evidence::{Evidence, OpenerEvidence, ProfileEvidence};
 
 /// As in `214 of 218 were last used at shop/audit.go:41 auditStock`, if the origin is known.
 pub fn headline(provenance: &Provenance) -> Option<String> {
     let origin = provenance.origins.as_ref().ok()?.first()?;
-    Some(sentence(origin.sockets.into(), provenance.traced.into(), origin.role, &origin.frame))
+    Some(sentence(provenance.traced, origin))
 }
 
-/// Says that `frame` is the origin of `sockets` among the `traced` ones.
-pub fn sentence(sockets: u64, traced: u64, role: Role, frame: &Frame) -> String {
+/// Says how many of the `traced` members come from `origin`.
+pub fn sentence(traced: u32, origin: &Origin) -> String {
+    format!("{} of {traced} were {}", origin.sockets, place(origin))
+}
+
+/// As in `last used at shop/cart.go:31 shop.add`.
+pub fn place(Origin { frame, role, streams, .. }: &Origin) -> String {
     let verb = match role {
         Role::LastUsed => "last used",
         Role::Opened => "opened",
         Role::Started => "started",
     };
-    format!("{sockets} of {traced} were {verb} at {}", frame.brief())
+    let place = match frame.line {
+        // Compiled JavaScript has no line, and may have taken in the code of the functions that it calls.
+        0 => format!("in {}, or in a function that it calls", frame.brief()),
+        _ => format!("at {}", frame.brief()),
+    };
+    let purpose = streams.as_ref().map(|streams| format!(", for {streams}")).unwrap_or_default();
+    format!("{verb} {place}{purpose}")
 }
 
 /// The fields that it adds to the evidence.
@@ -48,7 +56,7 @@ fn profile(Profile { sockets, sent, received, threads }: &Profile) -> ProfileEvi
 
 fn why(unknown: &Unknown) -> String {
     match unknown {
-        Unknown::NotAsked => "kleak runs without --stacks, which names the line in Go, Python and Java".into(),
+        Unknown::NotAsked => "kleak runs without --stacks, which names the line in Go, Python, Java and Node".into(),
         Unknown::Unsupported(obstacle) => format!("kleak cannot read the stacks of this process: {}", obstacle.detail),
         Unknown::TooFew => "too few of them were made or used since kleak began to follow the process, within its bounds".into(),
         Unknown::NoCaller => {

@@ -135,6 +135,22 @@ impl Task {
         }
     }
 
+    /// That of the system call that it is in.
+    #[inline(always)]
+    pub fn first_call_argument(self) -> u64 {
+        self.saved_registers().read_at(offset(Field::X86FirstArgument) + offset(Field::ArmFirstArgument))
+    }
+
+    /// The first two of the function at whose start a breakpoint has stopped it.
+    #[inline(always)]
+    pub fn arguments(self) -> [u64; 2] {
+        let either = |x86, arm| self.saved_registers().read_at(offset(x86) + offset(arm));
+        [
+            either(Field::X86FirstArgument, Field::ArmResult),
+            either(Field::X86SecondArgument, Field::ArmSecondArgument),
+        ]
+    }
+
     #[inline(always)]
     pub fn is_exiting(self) -> bool {
         self.0.read::<u32>(Field::TaskFlags) & PF_EXITING != 0

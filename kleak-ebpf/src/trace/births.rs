@@ -11,10 +11,14 @@ use kleak_common::{
     births::{BIRTHS_PER_WATCH, Birth, BirthKey, Call, MAX_WATCHES, WatchKey, Watched},
     descriptor::DescriptorType,
     field::Field,
-    trace::Armed,
+    trace::{Armed, NO_STACK},
 };
 
-use super::{armed::armed, go, stack, walk::Moment};
+use super::{
+    armed::{armed, watched},
+    go, stack,
+    walk::Moment,
+};
 use crate::{
     descriptors::{AF_NETLINK, AF_UNIX, SOCK_DGRAM},
     kernel::{AF_INET, AF_INET6, Object, Task, Typed, User, monotonic_ms, offset, system_call},
@@ -24,8 +28,6 @@ use crate::{
 /// The bits of a socket's type that are no flags.
 const SOCK_TYPE_MASK: u16 = 15;
 
-#[map]
-static WATCHES: HashMap<WatchKey, Watched> = HashMap::with_max_entries(MAX_WATCHES, BPF_F_NO_PREALLOC);
 #[map]
 static BIRTHS: HashMap<BirthKey, Birth> =
     HashMap::with_max_entries(MAX_WATCHES * BIRTHS_PER_WATCH, BPF_F_NO_PREALLOC);
@@ -43,15 +45,15 @@ struct Parent {
 
 impl Parent {
     #[inline(always)]
-    fn current(of_goroutines: bool) -> Option<Self> {
+    fn current(of: u32) -> Option<Self> {
         let task = Task::current();
-        let key = WatchKey { pid: task.pid()?, of_goroutines: of_goroutines.into() };
-        Some(Self { task, key, watched: value(WATCHES.get_ptr_mut(&key))?, armed: armed(&task.holder()?)? })
+        let key = WatchKey { pid: task.pid()?, of };
+        Some(Self { task, key, watched: watched(&key)?, armed: armed(&task.holder()?)? })
     }
 
     #[inline(always)]
     fn birth(&mut self, moment: Moment, identity: u64) -> Birth {
-        let stack = stack::capture(self.task, self.armed, moment, monotonic_ms() as u32);
+        let stack = stack::capture(self.task, self.armed, moment, NO_STACK, monotonic_ms() as u32);
         // SAFETY: the helper takes no argument.
         Birth { identity, stack, at: (unsafe { bpf_ktime_get_boot_ns() } / 1_000_000) as u32 }
     }
@@ -90,7 +92,7 @@ fn on_return(registers: Typed, result: i64) -> Option<()> {
     let register = |x86, arm| registers.read_at::<u64>(offset(x86) + offset(arm));
     let call =
         system_call(register(Field::X86Call, Field::ArmCall)).filter(|it| it.action != 0 && result >= 0)?;
-    let mut parent = Parent::current(false)?;
+    let mut parent = Parent::current(WatchKey::OPENS)?;
     let result = result.cast_unsigned();
     let first = register(Field::X86FirstArgument, Field::ArmFirstArgument);
     let second = register(Field::X86SecondArgument, Field::ArmSecondArgument);
@@ -134,7 +136,7 @@ fn kleak_start(_: PerfEventContext) -> u32 {
 
 #[inline(always)]
 fn on_start() -> Option<()> {
-    let mut parent = Parent::current(true)?;
+    let mut parent = Parent::current(WatchKey::STARTS)?;
     add(&mut parent.watched.hits, 1);
     let child = go::just_started(parent.task, &parent.armed.go)?;
     let birth = parent.birth(Moment::Start, child.word(parent.armed.go.g_goid));

@@ -4,6 +4,8 @@ mod armed;
 mod births;
 mod go;
 mod java;
+mod loans;
+mod node;
 mod python;
 mod stack;
 mod walk;
@@ -67,15 +69,16 @@ fn on_dial(sock: usize) -> Option<()> {
     let holder = task.holder()?;
     let armed = armed(&holder)?;
     let now = monotonic_ms() as u32;
-    let trace = Trace {
+    let mut trace = Trace {
         pid: holder.pid,
         salt: armed.salt,
-        opener: stack::capture(task, armed, Moment::Dial, now),
         thread: task.name(),
         port: socket.peer_port().into(),
         used_at: now,
         ..Trace::default()
     };
+    let lender = loans::lender(task, armed, Socket(Untyped(sock)), &mut trace, now);
+    trace.opener = stack::capture(task, armed, Moment::Dial, lender, now);
     traces::insert(socket, &trace)
 }
 
@@ -99,7 +102,9 @@ fn on_use(socket: Socket<Typed>) -> Option<()> {
         traces::get(socket)
     })?;
     let pause = now.wrapping_sub(core::mem::replace(&mut trace.used_at, now));
-    trace.last_user = stack::capture(Task::current(), armed, Moment::Use { pid: trace.pid }, now);
+    let task = Task::current();
+    let lender = loans::lender(task, armed, Socket(Untyped(socket.0.0)), trace, now);
+    trace.last_user = stack::capture(task, armed, Moment::Use { pid: trace.pid }, lender, now);
     if pause >= PAUSE_MS {
         let initiator = core::mem::replace(&mut trace.initiator, trace.last_user);
         trace.pause = if initiator == trace.last_user { pause } else { 0 };

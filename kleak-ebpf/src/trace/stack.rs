@@ -8,7 +8,7 @@ use aya_ebpf::{
 use kleak_common::trace::{Armed, FAILED, MAX_STACKS, NO_STACK, RawStack, SKIPPED, STACKS_PER_PROCESS};
 
 use super::{
-    go, java, python,
+    go, java, node, python,
     walk::{Moment, Walk},
 };
 use crate::{
@@ -19,8 +19,9 @@ use crate::{
 /// At up to 10 µs each, a process then spends no more than 1.5% of a core on captures.
 const CAPTURES_PER_PERIOD: u32 = 150;
 const PERIOD_MS: u32 = 100;
-/// In the JVM a capture counts as so many, since its stacks are deep. One that fails has searched all the threads.
-const JAVA_CAPTURE: u32 = 2;
+/// In the JVM and in Node a capture counts as so many, since their stacks are deep. One that fails in the JVM has
+/// searched all the threads.
+const DEEP_CAPTURE: u32 = 2;
 const FAILED_JAVA_CAPTURE: u32 = 12;
 
 /// By id.
@@ -30,29 +31,29 @@ static STACKS: HashMap<u32, RawStack> = HashMap::with_max_entries(MAX_STACKS, BP
 #[map]
 static SCRATCH: PerCpuArray<RawStack> = PerCpuArray::with_max_entries(Moment::COUNT, 0);
 
-/// The id of the stack, or what stands in its place.
+/// The id of the stack, or what stands in its place. `lender` is the same of the stack that has set it going, in Node.
 #[inline(always)]
-pub fn capture(task: Task, armed: &mut Armed, moment: Moment, now_ms: u32) -> u32 {
+pub fn capture(task: Task, armed: &mut Armed, moment: Moment, lender: u32, now_ms: u32) -> u32 {
     if !captures_stacks() || armed.runtime == 0 {
         return NO_STACK;
     }
     if armed.period != now_ms / PERIOD_MS {
         (armed.period, armed.captures) = (now_ms / PERIOD_MS, 0);
     }
-    if armed.captures >= CAPTURES_PER_PERIOD {
+    if armed.captures >= CAPTURES_PER_PERIOD || lender == SKIPPED {
         return SKIPPED;
     }
-    let id = walk(task, armed, moment).unwrap_or(FAILED);
+    let id = walk(task, armed, moment, lender).unwrap_or(FAILED);
     armed.captures += match (armed.runtime, id) {
         (Armed::JAVA, FAILED) => FAILED_JAVA_CAPTURE,
-        (Armed::JAVA, _) => JAVA_CAPTURE,
+        (Armed::JAVA | Armed::NODE, _) => DEEP_CAPTURE,
         _ => 1,
     };
     id
 }
 
 #[inline(always)]
-fn walk(task: Task, armed: &mut Armed, moment: Moment) -> Option<u32> {
+fn walk(task: Task, armed: &mut Armed, moment: Moment, lender: u32) -> Option<u32> {
     if task.stack_start() != armed.stack_start
         || matches!(moment, Moment::Use { pid } if task.pid() != Some(pid))
     {
@@ -61,10 +62,16 @@ fn walk(task: Task, armed: &mut Armed, moment: Moment) -> Option<u32> {
     let stack = value(SCRATCH.get_ptr_mut(moment.index()))?;
     (stack.salt, stack.length) = (armed.salt, 0);
     let mut walk = Walk { stack, hash: armed.salt.into() };
-    // The other runtimes' walkers are left out of the program for goroutines.
-    match if matches!(moment, Moment::Start) { Armed::GO } else { armed.runtime } {
+    // A program that serves one runtime leaves out the walkers of the others.
+    let runtime = match moment {
+        Moment::Start => Armed::GO,
+        Moment::Lend => Armed::NODE,
+        _ => armed.runtime,
+    };
+    match runtime {
         Armed::GO => go::walk(task, &armed.go, moment, &mut walk)?,
         Armed::PYTHON => python::walk(task, &armed.python, &mut walk)?,
+        Armed::NODE => node::walk(task, &armed.node, lender, &mut walk)?,
         _ => java::walk(task, &armed.java, &mut walk)?,
     }
     // The top bit keeps it clear of the values that stand in for a stack.

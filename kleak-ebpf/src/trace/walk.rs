@@ -25,10 +25,12 @@ pub enum Moment {
     Open,
     /// Of a goroutine.
     Start,
+    /// Of a socket that Node makes or lends.
+    Lend,
 }
 
 impl Moment {
-    pub const COUNT: u32 = 4;
+    pub const COUNT: u32 = 5;
 
     #[inline(always)]
     pub fn index(self) -> u32 {
@@ -37,6 +39,7 @@ impl Moment {
             Self::Use { .. } => 1,
             Self::Open => 2,
             Self::Start => 3,
+            Self::Lend => 4,
         }
     }
 }
@@ -55,6 +58,19 @@ impl Walk {
             (*place, self.stack.length) = (word, index as u32 + 1);
             self.hash = (self.hash.rotate_left(23) ^ word).wrapping_mul(MIX);
         }
+    }
+
+    /// Read from the map each time. If the verifier knew it, it would try each length in each round of a loop.
+    #[inline(always)]
+    pub fn length(&self) -> usize {
+        // SAFETY: it reads through a reference.
+        unsafe { core::ptr::read_volatile(&raw const self.stack.length) as usize }
+    }
+
+    /// For a loop that passes over some frames.
+    #[inline(always)]
+    pub fn push(&mut self, word: u64) {
+        self.set(self.length(), word);
     }
 }
 

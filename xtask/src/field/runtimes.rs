@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::case::folder;
 use crate::{
     go, java,
-    node::{eslint, npm},
+    node::{self, eslint},
     shell::{Run, target},
     tools,
 };
@@ -27,8 +27,8 @@ pub fn variable(name: &str) -> Result<Option<String>> {
     let path = match name.split_once(':').unwrap_or((name, "")) {
         ("go", program) => go_build(&format!("field/{program}")).path()?,
         ("c", program) => compile_c(&sources("c").join(format!("{program}.c")))?,
-        ("node", "") => tools::node()?,
-        ("node_modules", "") => node_modules()?,
+        ("node", "") => node::interpreter("22")?,
+        ("node_modules", "") => node::modules(NPM)?,
         ("java", "") => java::launcher(java::OLDEST)?,
         ("classpath", "") => return java::compile(&sources("java")).map(Some),
         _ => return Ok(None),
@@ -46,12 +46,6 @@ pub fn lint() -> Result<()> {
 /// How a Go program is built for a recording, with the release that the cases name.
 pub(super) fn go_build(program: &str) -> go::Build<'_> {
     go::Build { trimmed: true, ..go::Build::new(program, go::PREVIOUS) }
-}
-
-/// The folder's name follows the packages, so that a change installs a new one.
-fn node_modules() -> Result<PathBuf> {
-    let name = format!("npm-{}", NPM.join("-").replace('/', "-"));
-    Ok(tools::cached(&name, |folder| npm(folder)?.args(NPM).read().map(drop))?.join("node_modules"))
 }
 
 fn compile_c(source: &Path) -> Result<PathBuf> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xtask::{
     go::{self, Build},
-    java, python, vm,
+    java, node, python, vm,
 };
 
 /// A program and its arguments.
@@ -78,6 +78,11 @@ pub fn java(release: &str, flags: &[&str], mode: &str) -> Result<Words> {
     let class_path = java::shop()?;
     let rest = ["-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", &class_path, "shop.Shop", mode, period()];
     Ok(words(&java::launcher(release)?, &[flags, &rest].concat()))
+}
+
+/// The Node shop in one of its modes.
+pub fn node(release: &str, flags: &[&str], mode: &str) -> Result<Words> {
+    Ok([node::shop_command(release, flags)?, vec![mode.into(), period().into()]].concat())
 }
 
 fn python_shop(interpreter: &Path, folder: &Path, mode: &str) -> Words {

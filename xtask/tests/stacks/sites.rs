@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 /// Compiled in, since a VM has no checkout.
-const SOURCES: [(&str, &str); 11] = [
+const SOURCES: [(&str, &str); 12] = [
+    ("shop/audit.cjs", include_str!("../../node/shop/audit.cjs")),
     ("rpc/main.go", include_str!("../../go/src/rpc/main.go")),
     ("shop/with_datagrams.py", include_str!("../../python/shop/with_datagrams.py")),
     ("shop/with_pipes.py", include_str!("../../python/shop/with_pipes.py")),
@@ -55,7 +56,7 @@ impl Site {
 }
 
 fn declared_function(line: &str) -> Option<&str> {
-    ["func ", "def ", "async def ", "  static void "]
+    ["func ", "def ", "async def ", "  static void ", "function ", "async function "]
         .iter()
         .find_map(|keyword| line.strip_prefix(keyword))?
         .split('(')
@@ -73,6 +74,8 @@ pub enum Expected {
     Started(&'static str),
     /// Any line in the function of this site, and no other function.
     Within(&'static str),
+    /// The function of this site comes first, with the line or with the words that stand for it.
+    In(&'static str),
     /// No name, and a reason with these words.
     Unknown(&'static str),
 }
@@ -86,6 +89,9 @@ impl Expected {
         self.check_origins(evidence)?;
         if is_explained {
             ensure!(!summary.contains("used at") && !summary.contains("opened at"), "the summary has a name");
+        }
+        if origins(evidence).first().is_some_and(|it| it.get("line").is_none()) {
+            ensure!(summary.contains(", or in a function that it calls"), "the summary is too sure");
         }
         if let Some(place) = self.place()? {
             let (named, traced) = (sockets(&evidence["origins"][0]), &evidence["traced"]);
@@ -112,6 +118,17 @@ impl Expected {
                 ensure!(origins.iter().all(|it| site.shares_function_with(it)), "a name is outside {site:?}");
                 return Ok(());
             }
+            Self::In(name) => {
+                let site = Site::named(name)?;
+                let (own, others): (Vec<_>, Vec<_>) =
+                    origins.iter().partition(|it| site.shares_function_with(it));
+                ensure!(
+                    !own.is_empty() && own.first().copied() == origins.first(),
+                    "the first origin is not in {site:?}"
+                );
+                ensure!(others.into_iter().map(sockets).sum::<u64>() <= 2, "innocent code is named too");
+                return Ok(());
+            }
             Self::Unknown(words) => {
                 ensure!(evidence.get("origins").is_none(), "it has a name");
                 let reason = evidence["origin_unknown"].as_str().unwrap_or_default();
@@ -135,7 +152,7 @@ impl Expected {
             Self::LastUsed(name) => Some(format!("last used at {}", Site::named(name)?.text())),
             Self::Opened(name) => Some(format!("opened at {}", Site::named(name)?.text())),
             Self::Started(name) => Some(format!("started at {}", Site::named(name)?.text())),
-            Self::Within(_) | Self::Unknown(_) => None,
+            Self::Within(_) | Self::In(_) | Self::Unknown(_) => None,
         })
     }
 }

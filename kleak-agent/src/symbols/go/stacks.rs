@@ -3,7 +3,7 @@
 use kleak_common::trace::GoLayout;
 use kleak_core::code::{
     Call, Reason, Result,
-    go::{Role, is_own},
+    go::{Role, is_own, streams},
 };
 
 use super::{Binary, Symbols, code, types::Struct};
@@ -101,7 +101,9 @@ impl Stacks<'_> {
         let mut calls = Vec::new();
         for address in return_addresses {
             let Some(location) = self.symbols.location(address.wrapping_sub(self.bias))? else { break };
-            let shown = location.frames.iter().filter(|(_, role)| *role != Role::Hidden);
+            // From client-go 0.31 on, only the compiler's wrapper around a generic `Watch` has the resource in its name.
+            let shown =
+                location.frames.iter().filter(|(it, role)| *role != Role::Hidden || streams(it).is_some());
             let main_module = self.binary.main_module.as_deref();
             calls.extend(shown.map(|(frame, role)| Call {
                 frame: frame.clone(),

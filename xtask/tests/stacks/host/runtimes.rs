@@ -1,12 +1,12 @@
 //! Each leak, on the oldest and the newest release of its runtime, and between them.
 
 use anyhow::Result;
-use xtask::{go, python};
+use xtask::{go, node, python};
 
 use crate::{
     programs,
     scene::{Case, Scene},
-    sites::Expected::{self, LastUsed, Opened, Started, Unknown},
+    sites::Expected::{self, In, LastUsed, Opened, Started, Unknown},
 };
 
 fn go_leaks_are_named(release: &'static str) -> Result<()> {
@@ -168,6 +168,79 @@ fn a_handler_is_named_in_java_25() -> Result<()> {
             ("okhttp", VIRTUAL, LastUsed("okhttp")),
             ("hikari", HOT, LastUsed("hikari")),
             ("selector", QUICK, Opened("selector")),
+        ],
+    )
+}
+
+/// Each case is a mode of the Node shop, the flags of V8, and the right answer.
+fn node_leaks_are_named(release: &str, cases: &[(&str, &[&str], Expected)]) -> Result<()> {
+    let case = |(index, (mode, flags, expected)): (usize, &(&str, &[&str], Expected))| {
+        Ok((format!("{mode}-{index}"), programs::node(release, flags, mode)?, *expected))
+    };
+    let cases: Vec<Case> = cases.iter().enumerate().map(case).collect::<Result<_>>()?;
+    let mut scene = Scene::new()?;
+    scene.start_postgres()?;
+    scene.start_peer(&programs::node(release, &[], "serve")?)?;
+    scene.play(&cases)
+}
+
+/// Its pool lends a connection on a later tick, so only the send has the caller on its stack.
+fn pg(release: &str) -> Result<Expected> {
+    Ok(if node::shows_senders(release)? { In("node-pg") } else { Unknown("pg-pool") })
+}
+
+/// Only the interpreter knows its line.
+const INTERPRETED: &[&str] = &["--no-sparkplug", "--no-maglev", "--no-opt"];
+/// The guilty function is optimised after a few calls.
+const OPTIMISED: &[&str] = &["--always-sparkplug", "--interrupt-budget=100", "--no-turbo-inlining"];
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_handler_is_named_in_node_20() -> Result<()> {
+    node_leaks_are_named(
+        "20",
+        &[
+            ("http", INTERPRETED, LastUsed("node-http")),
+            ("fetch", INTERPRETED, LastUsed("node-fetch")),
+            ("pg", INTERPRETED, pg("20")?),
+            ("ws", &[], In("node-ws")),
+            ("http", OPTIMISED, In("node-http")),
+        ],
+    )
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_handler_is_named_in_node_22() -> Result<()> {
+    node_leaks_are_named(
+        "22",
+        &[
+            ("ws", INTERPRETED, LastUsed("node-ws")),
+            ("fetch", &[], In("node-fetch")),
+            ("watch", &[], Unknown("@kubernetes/client-node")),
+        ],
+    )
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_handler_is_named_in_node_24() -> Result<()> {
+    node_leaks_are_named(
+        "24",
+        &[
+            ("http", &[], In("node-http")),
+            ("fetch", INTERPRETED, LastUsed("node-fetch")),
+            ("pg", &[], pg("24")?),
+            ("ws", &[], In("node-ws")),
+            (
+                "file",
+                INTERPRETED,
+                if node::shows_senders("24")? {
+                    Opened("node-file")
+                } else {
+                    Unknown("none of the program's")
+                },
+            ),
         ],
     )
 }
