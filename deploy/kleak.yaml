@@ -87,12 +87,16 @@ spec:
         - {name: Workload, type: string, jsonPath: .report.finding.workload}
         - {name: Destination, type: string, jsonPath: .report.finding.destination}
         - {name: Since, type: date, jsonPath: .report.finding.since}
+        - {name: Muted, type: boolean, jsonPath: .report.finding.muted}
         - {name: Pod, type: string, jsonPath: .report.finding.pod, priority: 1}
         - {name: Process, type: string, jsonPath: .report.finding.process, priority: 1}
         - {name: Image, type: string, jsonPath: .report.finding.image, priority: 1}
         - {name: Node, type: string, jsonPath: .report.finding.node, priority: 1}
-        - {name: Updated, type: date, jsonPath: .report.updated}
-        - {name: Summary, type: string, jsonPath: .report.finding.summary}
+        - {name: Updated, type: date, jsonPath: .report.updated, priority: 1}
+        - {name: Summary, type: string, jsonPath: .report.finding.summary, priority: 1}
+      selectableFields:
+        - jsonPath: .report.state
+        - jsonPath: .report.finding.workload
       schema:
         openAPIV3Schema:
           description: A leak that kleak has found in a pod, or a process of a pod that is at a limit.
@@ -116,6 +120,11 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 finding:
                   description: As in `kleak findings --output json`.
+                  properties:
+                    workload:
+                      description: What controls the pod, such as a Deployment.
+                      nullable: true
+                      type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 formatVersion:

@@ -10,7 +10,7 @@ use std::{
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{
-    filter::Targets, fmt::writer::BoxMakeWriter, layer::SubscriberExt, util::SubscriberInitExt,
+    Layer, filter::Targets, fmt::writer::BoxMakeWriter, layer::SubscriberExt, util::SubscriberInitExt,
 };
 
 /// Lines that may wait for a reader that has stopped. Later ones are lost.
@@ -39,7 +39,7 @@ pub fn lost_lines() -> u64 {
 }
 
 /// If it `must_not_wait`, a thread does the writing, so that a full pipe stops nothing else.
-pub fn start(level: LevelFilter, must_not_wait: bool) -> Log {
+pub fn start(level: LevelFilter, is_json: bool, must_not_wait: bool) -> Log {
     let (writer, guard) = if must_not_wait {
         let queue = NonBlockingBuilder::default().lossy(true).buffered_lines_limit(QUEUE).thread_name("log");
         let (writer, guard) = queue.finish(io::stderr());
@@ -54,6 +54,7 @@ pub fn start(level: LevelFilter, must_not_wait: bool) -> Log {
         .with_targets([("kleak", level), ("aya_log", level)]);
     let format =
         tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
+    let format = if is_json { format.json().flatten_event(true).boxed() } else { format.boxed() };
     tracing_subscriber::registry().with(format).with(filter).init();
     Log(guard)
 }

@@ -1,10 +1,11 @@
 //! Releases of the JDK, and the Java programs of the tests and the corpus with their libraries.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::OnceLock,
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::Result;
@@ -21,9 +22,11 @@ pub const RELEASES: [&str; 3] = [OLDEST, "21", "25"];
 
 /// What the programs can import: Debian's package, and its jar in `/usr/share/java`.
 const JARS: &[(&str, &str)] = &[
+    ("junit4", "junit4"),
     ("libcommons-dbcp2-java", "commons-dbcp2"),
     ("libcommons-logging-java", "commons-logging"),
     ("libcommons-pool2-java", "commons-pool2"),
+    ("libhamcrest-java", "hamcrest"),
     ("libhikaricp-java", "HikariCP"),
     ("libhttpclient-java", "httpclient"),
     ("libhttpcore-java", "httpcore"),
@@ -70,13 +73,18 @@ pub fn compile(sources: &Path) -> Result<String> {
     Ok(format!("{}:{jars}", classes.display()))
 }
 
-/// The class path of the shop. A process compiles it once, so that no test replaces the classes that another runs.
+/// The class path of the shop.
 pub fn shop() -> Result<String> {
-    static CLASS_PATH: OnceLock<String> = OnceLock::new();
-    let _turn = tools::turn("java-shop")?;
-    if let Some(class_path) = CLASS_PATH.get() {
-        return Ok(class_path.clone());
+    compile_once("xtask/java/shop")
+}
+
+/// A process compiles a folder of the checkout once, so that no test replaces the classes that another runs.
+pub fn compile_once(folder: &'static str) -> Result<String> {
+    static CLASS_PATHS: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
+    let _turn = tools::turn("java-classes")?;
+    let mut known = CLASS_PATHS.lock().unwrap_or_else(PoisonError::into_inner);
+    if !known.contains_key(folder) {
+        known.insert(folder, compile(&root().join(folder))?);
     }
-    let class_path = compile(&root().join("xtask/java/shop"))?;
-    Ok(CLASS_PATH.get_or_init(|| class_path).clone())
+    Ok(known[folder].clone())
 }

@@ -5,14 +5,13 @@ use std::{path::PathBuf, process::Command};
 use anyhow::{Result, ensure};
 
 use crate::{
-    go,
-    node::eslint,
+    go, java,
+    node::{self, eslint},
     python,
     shell::{Run, root},
-    tools,
 };
 
-/// The same tests, written for each of three runners.
+/// The same tests, written for each runner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Suite {
     /// `go test`
@@ -21,6 +20,8 @@ pub enum Suite {
     Python,
     /// `node --test`
     Node,
+    /// `JUnit`, whose tests have just the words as their names
+    Java,
 }
 
 impl Suite {
@@ -32,7 +33,7 @@ impl Suite {
                 // The first build compiles the standard library, which would stretch a run to a minute.
                 go_tool("go")?.args(["test", "-run", "^$"]).read()?;
                 command = go_tool("go")?;
-                command.args(["test", "-count=1", "-run", &format!("(?i){word}")]);
+                command.args(["test", "-count=1", "-run", &format!("(?i){}", word.replace('_', ""))]);
             }
             Self::Python => {
                 // The process takes its name from the file that is run. Under a long path, pip's `pytest` script
@@ -41,8 +42,14 @@ impl Suite {
                 command.args(["-m", "pytest", "-p", "no:cacheprovider", "-k", word]);
             }
             Self::Node => {
-                command = Command::new(tools::node()?);
+                command = Command::new(node::interpreter("22")?);
                 command.args(["--test", "--test-name-pattern", word]).current_dir(folder("node"));
+            }
+            Self::Java => {
+                command = Command::new(java::launcher(java::OLDEST)?);
+                command
+                    .args(["-cp", &java::compile_once("xtask/suites/java")?, "OrdersTest", word])
+                    .current_dir(folder("java"));
             }
         }
         Ok(command)

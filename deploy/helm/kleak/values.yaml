@@ -41,12 +41,14 @@ agent:
   state: /var/lib/kleak/state
   # Count the goroutines of Go processes. Adds SYS_PTRACE, which exposes the memory of every process on the node.
   goroutines: false
-  # Name the code behind a leak, in Go, Python and Java. Adds SYS_PTRACE too.
+  # Name the code behind a leak, in Go, Python, Java and Node. Adds SYS_PTRACE too.
   stacks: false
   # A file of the node to record each observation to, for `kleak replay`. Its folder is mounted, and made if need be.
   record: ""
   # error, warn, info or debug.
   logLevel: ""
+  # text, or json for one object a line.
+  logFormat: ""
 
 # The definition of LeakReport. It is left alone if another release has installed it.
 crds:

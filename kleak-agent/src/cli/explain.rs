@@ -1,4 +1,4 @@
-//! `kleak explain`: the running agent's evidence on one pod or process.
+//! `kleak explain`: the evidence on one pod, unit or process.
 
 use std::process::ExitCode;
 
@@ -9,8 +9,7 @@ use kleak_core::{
     view::{self, html, schema},
 };
 
-use super::{options::ControlSocket, pods::Namespace};
-use crate::control;
+use super::{answerer, pods::Namespace};
 
 #[derive(clap::Args)]
 #[command(override_usage = "kleak explain [OPTIONS] <NAMESPACE/POD | POD | deploy/NAME | --pid PID>")]
@@ -27,7 +26,7 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    socket: ControlSocket,
+    answerer: answerer::Args,
 }
 
 /// The forms of the commands that show evidence.
@@ -50,7 +49,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(pid) => Request::Explain(Target::Pid(pid)),
         None => Request::ExplainNamed(args.namespace.choose(&args.name)?),
     };
-    show(&control::ask(&args.socket.path, &request)?, args.output.format)?;
+    show(&args.answerer.ask(&request, true)?.0, args.output.format)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -58,9 +57,6 @@ pub fn show(explained: &Explained, format: Format) -> Result<()> {
     match format {
         Format::Json => view::print(&view::json(&schema::Explain::new(explained))?),
         Format::Table => view::show(|width| view::explain::explain(explained, width)),
-        Format::Html => {
-            let sections = view::explain::sections(explained, view::UNLIMITED_WIDTH);
-            view::print(&html::page(&sections, explained.now, &explained.versions))
-        }
+        Format::Html => view::print(&html::explained(explained)),
     }
 }

@@ -1,7 +1,9 @@
 //! The command line: one file per command.
 
 mod agent;
+mod answerer;
 mod check;
+mod clients;
 mod doctor;
 mod explain;
 mod findings;
@@ -23,7 +25,7 @@ use clap::{
     error::ContextKind,
 };
 
-use self::options::{AgentArgs, DoctorArgs, LogLevel, Usage};
+use self::options::{AgentArgs, DoctorArgs, LogFormat, LogLevel, Usage};
 
 /// Tells the kubectl plugin where the agents run. Were it `--namespace` too, setting it would hide most findings.
 const AGENTS_NAMESPACE: &str = "KLEAK_NAMESPACE";
@@ -37,6 +39,16 @@ struct Cli {
     /// How much to log on standard error; debug includes the kernel programs [default: info for the agent, else warn]
     #[arg(long, global = true, value_name = "LEVEL", ignore_case = true, display_order = 100)]
     log_level: Option<LogLevel>,
+    /// The form of the log; json is one object a line
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true,
+        display_order = 100
+    )]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -47,9 +59,11 @@ enum Action {
     Scan(scan::Args),
     /// List the running agent's findings
     Findings(findings::Args),
-    /// Show the evidence on one pod or process: growth, sockets, likely causes and the next step
+    /// Show the evidence on one pod, unit or process: growth, sockets, likely causes and the next step
     Explain(explain::Args),
-    /// Watch the running agent's groups live, worst first
+    /// List who holds connections to a server, largest first
+    Clients(clients::Args),
+    /// Watch the groups of sockets live, worst first
     Top(top::Args),
     /// Run a command, and fail if it or its children leak connections
     Check(check::Args),
@@ -73,12 +87,18 @@ pub fn main() -> ExitCode {
     let cli = parsed.unwrap_or_else(|error| refuse(&error));
     let is_agent = matches!(cli.action, Action::Agent(_));
     let level = cli.log_level.unwrap_or(if is_agent { LogLevel::Info } else { LogLevel::Warn });
-    let log = crate::logging::start(level.into(), is_agent);
+    let is_json = cli.log_format == LogFormat::Json;
+    let log = crate::logging::start(level.into(), is_json, is_agent);
     let failure = if matches!(cli.action, Action::Check(_)) { check::KLEAK_FAILED } else { 1 };
     let result = run(cli.action);
+    if let (Err(error), true) = (&result, is_json) {
+        tracing::error!("{error:#}");
+    }
     drop(log);
     result.unwrap_or_else(|error| {
-        complain(&error);
+        if !is_json {
+            complain(&error);
+        }
         ExitCode::from(if error.is::<Usage>() { 2 } else { failure })
     })
 }
@@ -105,6 +125,7 @@ fn run(action: Action) -> Result<ExitCode> {
         Action::Scan(args) => scan::run(&args),
         Action::Findings(args) => findings::run(&args),
         Action::Explain(args) => explain::run(&args),
+        Action::Clients(args) => clients::run(&args),
         Action::Top(args) => top::run(&args),
         Action::Check(args) => check::run(&args),
         Action::Replay(args) => replay::run(&args),

@@ -3,13 +3,14 @@
 use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum, ValueHint};
+use clap::{Args, FromArgMatches, ValueEnum, ValueHint};
 use kleak_core::{findings, text};
 use tracing::level_filters::LevelFilter;
 
 use super::values::{self, List};
 use crate::{cluster, monitor};
 
+pub const DEFAULT_SOCKET: &str = "/run/kleak/kleak.sock";
 /// Below this, the census would take a noticeable share of a core.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// Rules judge each eighth of a window, and need two censuses in it.
@@ -47,6 +48,12 @@ impl From<LogLevel> for LevelFilter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Table,
     Json,
@@ -62,7 +69,7 @@ pub struct Output {
 #[derive(Args)]
 pub struct ControlSocket {
     /// The agent's control socket
-    #[arg(long = "socket", default_value = "/run/kleak/kleak.sock")]
+    #[arg(long = "socket", default_value = DEFAULT_SOCKET)]
     pub path: PathBuf,
 }
 
@@ -96,7 +103,7 @@ impl Record {
 
 #[derive(Args)]
 pub struct Stacks {
-    /// Name the line of Go, Python or Java behind a leak; needs the ptrace capability, with which `check`
+    /// Name the line of Go, Python, Java or Node behind a leak; needs the ptrace capability, with which `check`
     /// always does
     #[arg(id = "stacks", long)]
     pub is_on: bool,
@@ -172,13 +179,23 @@ pub struct DoctorArgs {
     pub monitor: MonitorOptions,
 }
 
+/// Which processes a census covers, and what they are called.
+#[derive(Args, Clone)]
+pub struct Scope {
+    /// Report only on processes in this cgroup v2 directory and below [default: the whole node]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    cgroup: Option<PathBuf>,
+    /// The kubelet's container links, which name the pods
+    #[arg(long, value_name = "DIR", default_value = "/var/log/containers", value_hint = ValueHint::DirPath)]
+    container_links: PathBuf,
+}
+
 /// The flags of every command that loads the probes.
 #[derive(Args)]
 #[command(next_help_heading = "What to watch")]
 pub struct MonitorOptions {
-    /// Report only on processes in this cgroup v2 directory and below [default: the whole node]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    cgroup: Option<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
     /// Also count the goroutines of Go processes; needs the ptrace capability
     #[arg(long)]
     goroutines: bool,
@@ -210,9 +227,6 @@ struct RuleOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Names")]
 struct NameOptions {
-    /// The kubelet's container links, which name the pods
-    #[arg(long, value_name = "DIR", default_value = "/var/log/containers", value_hint = ValueHint::DirPath)]
-    container_links: PathBuf,
     /// Also treat this as the API server, such as its load balancer; repeat it, or separate addresses with ","
     #[arg(long, value_name = "HOST:PORT")]
     apiserver: Vec<List<cluster::HostPort, ','>>,
@@ -228,9 +242,15 @@ struct NameOptions {
 }
 
 impl MonitorOptions {
+    /// The defaults of all but the scope.
+    pub fn within(scope: Scope) -> Result<Self> {
+        let defaults = Self::augment_args(clap::Command::new("kleak")).try_get_matches_from(["kleak"])?;
+        Ok(Self { scope, ..Self::from_arg_matches(&defaults)? })
+    }
+
     /// For a monitor that keeps history and asks the cluster only for names.
     pub fn settings(&self) -> Result<monitor::Settings> {
-        let Self { cgroup, goroutines, rules, names } = self;
+        let Self { scope, goroutines, rules, names } = self;
         let host = rustix::system::uname();
         let node = text::plain(
             names.node.as_ref().map_or(host.nodename().to_bytes(), |name| name.trim().as_bytes()),
@@ -256,8 +276,8 @@ impl MonitorOptions {
                 release: String::new(),
                 node,
             },
-            cgroup: cgroup.clone(),
-            container_links: names.container_links.clone(),
+            cgroup: scope.cgroup.clone(),
+            container_links: scope.container_links.clone(),
             goroutines: *goroutines,
             stacks: false,
             is_check: false,

@@ -22,10 +22,14 @@ impl Namespace {
             [kind, name] => Name::of_kind(kind, name.clone()).map_err(|cause| anyhow!(Usage(cause)))?,
             _ => words.first().cloned().unwrap_or_default(),
         };
-        Ok(match &self.namespace {
-            Some(namespace) if !self.all_namespaces => name.within(namespace),
-            _ => name,
+        Ok(match self.chosen() {
+            Some(namespace) => name.within(namespace),
+            None => name,
         })
+    }
+
+    pub fn chosen(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| !self.all_namespaces)
     }
 }
 

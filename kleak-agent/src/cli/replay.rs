@@ -56,7 +56,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             }
         },
         Answer::Explained(explained) => explain::show(&explained, args.output.format)?,
-        Answer::Overview(_) => unreachable!("no overview was asked for"),
+        Answer::Overview(_) | Answer::Clients(_) => unreachable!("neither was asked for"),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -73,6 +73,7 @@ fn lay_out(
     if !processes.is_empty() {
         let shown = &processes[..processes.len().min(max_processes)];
         lines.extend(view::descriptors::processes(shown, Scope::Node).lines(width));
+        lines.extend(view::document::lines(&[view::descriptors::fillings(shown)], width));
         lines.push(Line::default());
     }
     if !go.is_empty() {
@@ -82,7 +83,9 @@ fn lay_out(
     if !findings.is_empty() {
         lines.extend(view::findings::of_one_look(&findings.iter().collect::<Vec<_>>()).lines(width));
         // No agent is there to explain them.
-        for finding in findings {
+        let is_told =
+            |pid: &u32| processes.iter().any(|it| it.process.id.pid == *pid && !it.targets.is_empty());
+        for finding in findings.iter().filter(|finding| !finding.pids.iter().any(is_told)) {
             if let Some(targets) = finding.evidence.targets.as_deref().and_then(view::descriptors::targets) {
                 let label = Span::styled(format!("{} holds ", finding.owner.process), style::STRONG);
                 lines.extend(prose::labelled(label, &targets, style::PLAIN, width));

@@ -49,13 +49,15 @@ impl Content {
         // Without any, the text would say that the pod no longer runs.
         known.processes.sort_by_key(|it| (it.owner != *owner, urgency(&it.process)));
         known.processes.truncate(MAX_ROWS);
+        // They may be of any namespace.
+        known.clients.clear();
         known.goroutines.retain(|it| it.owner == *owner && finding.kind == FindingKind::Goroutines);
         known.goroutines.truncate(MAX_ROWS);
         Ok(Self { finding, explained, is_pod_well })
     }
 
     /// An open report promises to be written again within `lifetime`.
-    pub fn report(&self, lifetime: Duration) -> Report<&Finding, schema::Explain<'_>> {
+    pub fn report(&self, lifetime: Duration) -> Report<&Finding, schema::Explain> {
         let Self { finding, explained, is_pod_well } = self;
         let is_open = finding.cleared.is_none();
         let lines = match &explained.explanation.findings[..] {

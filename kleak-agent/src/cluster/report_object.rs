@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kleak_core::{
-    report::leak_report::{SavedReport, State},
+    report::leak_report::{SavedReport, State, UNSTATED_LIFETIME},
     selectors::pods::Workload,
     text::parse_timestamp,
 };
@@ -14,9 +14,6 @@ const API_VERSION: &str = "kleak.dev/v1alpha1";
 const NODE_LABEL: &str = "kleak.dev/node";
 const RELEASE_LABEL: &str = "kleak.dev/release";
 const LONGEST_LABEL: usize = 63;
-
-/// Release 0.1.0 wrote no `expires`. It rewrote an open report every 10 minutes at its default window.
-const UNSTATED_LIFETIME: Duration = Duration::from_hours(1);
 
 /// A namespace and a name.
 pub type Key = (String, String);
@@ -108,6 +105,7 @@ pub struct Known {
     pub updated: Duration,
     expires: Duration,
     pub cleared_at: Option<Duration>,
+    pub muted: bool,
     pub workload: Workload,
 }
 
@@ -121,6 +119,7 @@ impl Known {
                 updated,
                 expires: updated,
                 cleared_at: Some(updated),
+                muted: false,
                 workload: Workload::default(),
             };
         };
@@ -130,6 +129,7 @@ impl Known {
             updated,
             expires: expires.as_deref().and_then(parse_timestamp).unwrap_or(updated + UNSTATED_LIFETIME),
             cleared_at: (state == State::Cleared).then_some(cleared_at),
+            muted: finding.muted,
             workload: Workload { name: finding.workload, kind: finding.workload_kind, image: finding.image },
         }
     }

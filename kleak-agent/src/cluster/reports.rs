@@ -65,7 +65,7 @@ pub struct Reports {
 /// The variants are in the order of their urgency.
 enum Task<'a> {
     Create(&'a Entry),
-    /// Its finding has cleared, or its workload has become known.
+    /// Its finding has cleared, was muted or unmuted, or its workload has become known.
     Change(&'a Entry),
     /// It is open, and no agent follows its finding.
     Close,
@@ -196,10 +196,11 @@ impl Reports {
         for entry in
             listing.entries.iter().filter(|it| it.about.is_serious() && !it.about.owner.pod.is_empty())
         {
-            let (key, is_unwanted) = (self.key(entry), entry.muted || is_old(entry.cleared_at));
+            let (key, is_unwanted) = (self.key(entry), is_old(entry.cleared_at));
             let task = match unclaimed.remove(&key) {
                 Some(_) if is_unwanted => Task::Delete,
-                None if is_unwanted || self.refused.contains_key(&key) => continue,
+                // A finding that is muted from the start gets no report. One that is muted later keeps its evidence.
+                None if is_unwanted || entry.muted || self.refused.contains_key(&key) => continue,
                 None if room > 0 => {
                     room -= 1;
                     Task::Create(entry)
@@ -219,6 +220,7 @@ impl Reports {
                 }
                 Some(known)
                     if known.cleared_at.is_some() != entry.cleared_at.is_some()
+                        || known.muted != entry.muted
                         || known.workload != entry.workload =>
                 {
                     Task::Change(entry)

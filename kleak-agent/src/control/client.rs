@@ -1,9 +1,10 @@
 //! The commands' end of the control socket.
 
 use std::{
+    fmt,
     io::{ErrorKind, Read, Write},
     os::unix::net::UnixStream,
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -16,6 +17,18 @@ use super::socket;
 
 /// Long enough for the agent to work through a full backlog of clients that say nothing.
 const TIMEOUT: Duration = Duration::from_secs(12);
+
+/// Nothing listens on this socket.
+#[derive(Debug)]
+pub struct NoAgent(PathBuf);
+
+impl fmt::Display for NoAgent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let advice =
+            "start `kleak agent`, name its socket with --socket, or take one look without it: `kleak scan`";
+        write!(formatter, "no agent is running at {}: {advice}", self.0.display())
+    }
+}
 
 /// Puts one request to the agent at `path`, and warns if the answer is old.
 pub fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
@@ -47,10 +60,7 @@ fn call<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<Reply<T>>
         Ok(answer)
     };
     let answer = exchange().map_err(|error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::ConnectionRefused => anyhow!(
-            "no agent is running at {shown}: start `kleak agent`, name its socket with --socket, \
-             or take one look without it: `kleak scan`"
-        ),
+        ErrorKind::NotFound | ErrorKind::ConnectionRefused => anyhow!(NoAgent(path.into())),
         ErrorKind::PermissionDenied => {
             anyhow!("permission denied on {shown}: run as the agent's user, usually with sudo")
         }

@@ -4,5 +4,5 @@ mod client;
 mod server;
 mod socket;
 
-pub use client::{ask, ask_current};
+pub use client::{NoAgent, ask, ask_current};
 pub use server::Server;

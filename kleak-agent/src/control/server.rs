@@ -30,8 +30,8 @@ use super::socket;
 /// Each connection holds one answer in memory. Further clients wait in the backlog, which costs us nothing.
 const MAX_CONNECTIONS: usize = 16;
 const BACKLOG: i32 = 64;
-/// The longest request holds the name of a pod, of a few hundred bytes.
-const MAX_REQUEST_BYTES: u64 = 4096;
+/// The longest request holds the addresses of a Service's pods, 2,000 at most.
+const MAX_REQUEST_BYTES: u64 = 128 << 10;
 /// A client writes its request as soon as it has connected.
 const REQUEST_WAIT: Duration = Duration::from_secs(2);
 /// For the census to release its history, and again for the client to read the answer.

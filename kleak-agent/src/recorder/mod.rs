@@ -162,7 +162,7 @@ mod tests {
         recorder.write_on_a_thread(Disk(bytes.clone(), wait), encoder, recorder.queue()).unwrap();
         (0..100).for_each(|census| {
             recorder
-                .record(&Arc::new(Observation { at: Duration::from_secs(census), ..Observation::default() }))
+                .record(&Arc::new(Observation { at: Duration::from_secs(census), ..Observation::default() }));
         });
         assert!(recorder.lost() >= 97);
         drop(gate);

@@ -1,32 +1,40 @@
 //! What each process of a run left open when it ended.
 //!
 //! The kernel counts the connections that were closed only because their process was ending. The last censuses before
-//! that tell which of them had been left unused while new ones were opened.
+//! that tell which of them were leaked.
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
+use super::look::Look;
 use crate::{
     findings::{FindingKind, Settings},
-    kinds::connections::summary::most_common,
     observation::{
-        Destination, Direction, Event, GroupKey, Observation, Owner, ProcessId, Socket, SocketState, Trace,
+        Destination, Direction, Event, Events, GroupKey, Observation, Owner, ProcessId, Socket, SocketState,
     },
-    origins::{self, provenance::Provenance, traces::TraceHistory},
+    origins::{
+        self,
+        provenance::{MIN_TRACED, Provenance},
+        traces::TraceHistory,
+    },
     report,
     selectors::selector::Labels,
 };
 
-/// So many stranded connections to one place are a leak. A suite's few shared clients stay below it.
-pub const STRANDED_FOR_A_LEAK: u32 = 20;
-/// A pool opens its connections within this long of their first use. One that is opened later has passed them over.
-const BURST_MS: u64 = 100;
+/// So many leaked connections of one process fail a run. A suite's few forgotten clients stay below it.
+const LEAKED_FOR_A_LEAK: u32 = 10;
+/// A pool that fills slowly strands some connections too, so without a stack it takes so many to one place.
+const STRANDED_FOR_A_LEAK: u32 = 20;
+/// The idle connections to one server that a default HTTP client keeps, as Go's does.
+const KEEPALIVES: u32 = 2;
+/// Runtimes whose pools do not watch their idle connections. Where no stack names the pool, it is taken to keep an
+/// ended one for so many servers, as the usual one of that runtime does.
+const LAZY_RUNTIMES: [(&str, u32); 5] =
+    [("java", u32::MAX), ("python", 10), ("ruby", 10), ("perl", 10), ("php", 10)];
 /// A server that has not closed its end this long after the client did will not.
 const SERVER_CLOSES_WITHIN_MS: u64 = 500;
-/// How many connections of a process to one place are kept, to tell where they come from.
-const SAMPLE: usize = 500;
 /// A process that lives on for this long after it seemed to shut down had only dropped its handler of SIGINT.
 const SHUTDOWN: Duration = Duration::from_secs(5);
 /// Runtimes that close what is left on their way out, with no sign that the kernel could see.
@@ -42,16 +50,18 @@ pub struct LeftOpen {
     pub destination: String,
     pub pids: [u32; 1],
     pub sockets: u32,
-    /// How many were left unused while new ones were opened, and whether they are enough for a leak.
+    /// How many were left unused while new ones were opened.
     pub stranded: u32,
+    /// How many show that they are leaked, and whether their process has enough of those to fail the run.
+    pub leaked_sockets: u32,
     pub is_leak: bool,
+    /// They are the idle connections that a default client keeps.
+    pub is_keepalive: bool,
     /// The finding that they would have become in a longer run.
     pub kind: FindingKind,
-    /// Where they come from, in the keys of a finding's evidence, and in a sentence if the origin is known.
+    /// Where they come from, in the keys of a finding's evidence.
     #[serde(flatten)]
     pub provenance: report::Evidence,
-    #[serde(skip)]
-    pub origin: Option<String>,
 }
 
 /// A process, and where its connections lead. Its name is no part of this: `exec` changes that, but not the connections.
@@ -77,63 +87,12 @@ struct Connections {
     looks: [Look; 2],
     /// How many the process has closed since it first seemed to be ending, and when that was.
     closed_by_end: Option<(u32, Duration)>,
-    closes_silently: bool,
+    /// What has happened to them since then.
+    events: Events,
+    /// The name of the process's executable.
+    program: String,
     is_alive: bool,
     censuses_since_end: u32,
-}
-
-/// The connections that a process held to one place at one census.
-#[derive(Clone, Default)]
-struct Look {
-    held: u32,
-    /// Those that had been unused for longer than a burst, and those of them from before the latest one.
-    unused: u32,
-    passed_over: u32,
-    /// The connections of the latest burst, which nothing has had the chance to pass over.
-    newest: u32,
-    state: Option<SocketState>,
-    /// The last ones, which were most likely opened after the process was armed.
-    sample: Vec<(Socket, Option<Trace>)>,
-}
-
-/// An answer is use, however late it comes. What goes on arriving unasked is none, as on a forgotten subscription.
-fn unused_ms(socket: &Socket) -> u64 {
-    let is_subscribed = socket.received.segments > socket.sent.segments.saturating_add(2);
-    if is_subscribed { socket.silent_ms } else { socket.idle_ms }
-}
-
-impl Look {
-    fn of(sockets: &[&Socket], traces: &TraceHistory) -> Self {
-        let count = |wanted: &dyn Fn(&Socket) -> bool| {
-            sockets.iter().filter(|it| wanted(it)).count().try_into().unwrap_or(u32::MAX)
-        };
-        let burst = sockets.iter().map(|socket| socket.age_ms).min().unwrap_or(0) + BURST_MS;
-        // A pool's live connections would only blur the picture.
-        let is_mixed = sockets.iter().any(|socket| unused_ms(socket) >= burst);
-        let typical = sockets.iter().filter(|socket| !is_mixed || unused_ms(socket) >= burst);
-        Self {
-            sample: typical.rev().take(SAMPLE).map(|it| (**it, traces.trace(it).cloned())).collect(),
-            held: count(&|_| true),
-            unused: count(&|socket| unused_ms(socket) >= BURST_MS),
-            passed_over: count(&|socket| unused_ms(socket) >= burst),
-            newest: count(&|socket| socket.age_ms < burst),
-            state: most_common(sockets.iter().map(|socket| socket.state), 1)
-                .1
-                .first()
-                .map(|(state, _)| *state),
-        }
-    }
-
-    /// Of `left` connections. The newest go with the ones before them, unless they outnumber those, as a pool would.
-    fn stranded(&self, left: u32) -> u32 {
-        // More than were held means that it dialled again after this census.
-        let (passed_over, newest) = if left > self.held {
-            (self.unused, left - self.unused)
-        } else {
-            (self.passed_over, self.newest)
-        };
-        left.min(passed_over + newest.min(passed_over))
-    }
 }
 
 impl Tracker {
@@ -144,11 +103,21 @@ impl Tracker {
             .record(observation, |pid| known.contains(&pid) || observation.processes.contains_key(&pid));
         let mut looks = FxHashMap::default();
         for group in &observation.groups {
-            for (id, events) in group.events.iter().filter(|(_, events)| events[Event::LeftOpen] > 0) {
-                let new = || Connections { owner: group.key.owner.clone(), ..Connections::default() };
-                let connections = self.places.entry(place(*id, &group.key)).or_insert_with(new);
-                connections.closed_by_end.get_or_insert((0, observation.at)).0 +=
-                    u32::try_from(events[Event::LeftOpen]).unwrap_or(0);
+            for (id, events) in &group.events {
+                if events[Event::LeftOpen] > 0 {
+                    let owner = &group.key.owner;
+                    let sibling = self.places.iter().find(|((other, ..), _)| other == id);
+                    let program = sibling.map_or(&owner.process, |(_, it)| &it.program).clone();
+                    let new = || Connections { owner: owner.clone(), program, ..Connections::default() };
+                    let connections = self.places.entry(place(*id, &group.key)).or_insert_with(new);
+                    connections.closed_by_end.get_or_insert((0, observation.at)).0 +=
+                        u32::try_from(events[Event::LeftOpen]).unwrap_or(0);
+                }
+                if let Some(connections) =
+                    self.places.get_mut(&place(*id, &group.key)).filter(|it| it.closed_by_end.is_some())
+                {
+                    connections.events += events;
+                }
             }
             // While its client is there, a connection is not the server's to close.
             let is_its_own = |socket: &&Socket| {
@@ -162,10 +131,8 @@ impl Tracker {
                 if let Some((_, process)) = observation.processes.get(&own[0].pid) {
                     let connections = self.places.entry(place(process.id, &group.key)).or_default();
                     if connections.owner != group.key.owner {
-                        let program =
+                        connections.program =
                             program(process.id.pid).unwrap_or_else(|| group.key.owner.process.clone());
-                        connections.closes_silently =
-                            CLOSE_SILENTLY.iter().any(|name| program.starts_with(name));
                         connections.owner = group.key.owner.clone();
                     }
                     looks.insert(place(process.id, &group.key), Look::of(own, &self.traces));
@@ -195,52 +162,146 @@ impl Tracker {
 
     /// Leaks first, and then the largest. A process that still runs is about to be killed, with all that it holds.
     pub fn finish(&self, settings: &Settings) -> Vec<LeftOpen> {
-        let entry = |(place, connections): (&Place, &Connections)| {
-            let (id, direction, destination) = place;
+        let places: Vec<_> = self.places.iter().collect();
+        let processes = places.chunk_by(|a, b| a.0.0 == b.0.0);
+        let mut entries: Vec<_> = processes.flat_map(|places| self.judge(places, settings)).collect();
+        entries.sort_by_key(|it| Reverse((it.is_leak, it.leaked_sockets, it.sockets)));
+        entries
+    }
+
+    /// The places of one process are judged together, since a suite may start a server for each of its cases.
+    fn judge(&self, places: &[(&Place, &Connections)], settings: &Settings) -> Vec<LeftOpen> {
+        // The end of a process that is its own server ends the client's side too, which then shows nothing.
+        let own_ports: FxHashSet<_> = places
+            .iter()
+            .filter(|((_, direction, _), it)| *direction == Direction::Inbound && it.closed_by_end.is_some())
+            .map(|(place, _)| port(place))
+            .collect();
+        let (mut entries, mut lazily_kept) = (Vec::new(), BTreeMap::<u32, Vec<usize>>::new());
+        for (place @ (id, direction, destination), connections) in places {
             let (sockets, look) = connections.left(place);
-            let (stranded, kind) = (
-                look.stranded(sockets),
-                FindingKind::of_pile(look.state.unwrap_or(SocketState::Established)),
-            );
+            let kind = FindingKind::of_pile(look.state.unwrap_or(SocketState::Established));
             let labels = Labels::new(&connections.owner, kind, Some((*direction, destination)));
-            let sample: Vec<_> = look.sample.iter().map(|(socket, trace)| (socket, trace.as_ref())).collect();
-            let provenance = (*direction == Direction::Outbound && !sample.is_empty()).then(|| {
-                let provenance =
-                    origins::attribution::provenance(&self.traces, &sample, origins::provenance::MIN_TRACED);
-                // What a runtime closes on its way out is among those that were closed.
-                Provenance {
-                    closed: provenance.closed.filter(|_| !connections.closes_silently),
-                    ..provenance
+            if sockets == 0 || settings.mutes(&labels) {
+                continue;
+            }
+            let is_outbound = *direction == Direction::Outbound;
+            let at_exit = if is_outbound && !own_ports.contains(&port(place)) {
+                connections.ended_at_exit()
+            } else {
+                0
+            };
+            let mut ended = look.ended.max(at_exit);
+            if let Some((_, usual)) =
+                LAZY_RUNTIMES.iter().find(|(name, _)| is_outbound && connections.program.starts_with(name))
+            {
+                // A whole pool ends when its server stops.
+                ended = ended.min(1);
+                if ended > 0 && look.left_behind == 0 {
+                    lazily_kept.entry(look.lazily_kept.unwrap_or(*usual)).or_default().push(entries.len());
                 }
-            });
-            (sockets > 0 && !settings.mutes(&labels)).then(|| LeftOpen {
+            }
+            let stranded = look.stranded(sockets);
+            let unexplained = if stranded >= STRANDED_FOR_A_LEAK { stranded } else { 0 };
+            let leaked_sockets = sockets.min((ended + look.unread).max(look.left_behind).max(unexplained));
+            // A short process ends before any census, and then only the count of bytes at its close tells.
+            let has_answers =
+                if look.held > 0 { look.are_keepalives } else { connections.events[Event::BytesAtClose] > 0 };
+            let entry = LeftOpen {
                 owner: Owner::clone(&connections.owner),
                 direction: *direction,
                 destination: destination.to_string(),
                 pids: [id.pid],
                 sockets,
                 stranded,
-                is_leak: stranded >= STRANDED_FOR_A_LEAK,
+                leaked_sockets,
+                is_leak: false,
+                // Python closes its clients' pools itself, so what is left after that was nobody's keep-alive.
+                is_keepalive: is_outbound
+                    && has_answers
+                    && sockets <= KEEPALIVES
+                    && stranded == 0
+                    && !connections.program.starts_with("python"),
                 kind,
-                provenance: provenance.as_ref().map(origins::words::evidence).unwrap_or_default(),
-                origin: provenance.as_ref().and_then(origins::words::headline),
-            })
+                provenance: report::Evidence::default(),
+            };
+            entries.push((entry, look));
+        }
+        for (_, kept) in
+            lazily_kept.iter().filter(|(servers, kept)| kept.len() as u64 <= u64::from(**servers))
+        {
+            for index in kept {
+                entries[*index].0.leaked_sockets = entries[*index].1.unread;
+            }
+        }
+        let leaked: u32 = entries.iter().map(|(it, _)| it.leaked_sockets).sum();
+        let of_leaks: Vec<_> =
+            entries.iter().filter(|(it, _)| it.leaked_sockets > 0).map(|(_, look)| *look).collect();
+        let closes_silently = places.iter().any(|(_, it)| it.closes_silently());
+        let of_leaks = self.provenance(&of_leaks, closes_silently);
+        let complete = |(entry, look): (LeftOpen, &Look)| {
+            let is_leak = entry.leaked_sockets > 0 && leaked >= LEAKED_FOR_A_LEAK;
+            let provenance = match entry.direction {
+                Direction::Inbound => report::Evidence::default(),
+                // One place has too few to tell.
+                Direction::Outbound if is_leak && look.held < MIN_TRACED => of_leaks.clone(),
+                Direction::Outbound => self.provenance(&[look], closes_silently),
+            };
+            LeftOpen {
+                is_leak,
+                is_keepalive: entry.is_keepalive && entry.leaked_sockets == 0,
+                provenance,
+                ..entry
+            }
         };
-        let mut entries: Vec<_> = self.places.iter().filter_map(entry).collect();
-        entries.sort_by_key(|it| Reverse((it.is_leak, it.sockets)));
-        entries
+        entries.into_iter().map(complete).collect()
+    }
+
+    fn provenance(&self, looks: &[&Look], closes_silently: bool) -> report::Evidence {
+        let sample: Vec<_> =
+            looks.iter().flat_map(|it| &it.sample).map(|(socket, trace)| (socket, trace.as_ref())).collect();
+        if sample.is_empty() {
+            return report::Evidence::default();
+        }
+        let provenance = origins::attribution::provenance(&self.traces, &sample, MIN_TRACED);
+        // What a runtime closes on its way out is among those that were closed.
+        origins::words::evidence(&Provenance {
+            closed: provenance.closed.filter(|_| !closes_silently),
+            ..provenance
+        })
     }
 }
 
+fn port((.., destination): &Place) -> Option<u16> {
+    destination.to_string().rsplit(':').next()?.parse().ok()
+}
+
 impl Connections {
+    fn closes_silently(&self) -> bool {
+        CLOSE_SILENTLY.iter().any(|name| self.program.starts_with(name))
+    }
+
+    /// How many of those that its exit closed had been ended by their server, which no census need have seen.
+    /// A close that came neither first nor with a reset came after the server's.
+    fn ended_at_exit(&self) -> u32 {
+        let count = |event| self.events[event];
+        let unanswered = count(Event::LeftOpen).min(count(Event::Closed));
+        let first =
+            [Event::ClosedFirst, Event::SentGoodbye, Event::SentAbort, Event::SentUnreadData].map(count);
+        unanswered.saturating_sub(first.iter().sum()).try_into().unwrap_or(u32::MAX)
+    }
+
     /// How many connections were left open, and the census that shows them best.
     fn left(&self, (_, direction, destination): &Place) -> (u32, &Look) {
         let [latest, before] = &self.looks;
         let fuller = if before.held > latest.held { before } else { latest };
-        // A teardown looks the same as such a runtime's end, so only what had been passed over counts. No event tells
+        // A teardown looks the same as such a runtime's end, so only what had gone wrong before counts. No event tells
         // of a socket that never connected either.
-        let is_unseen = *destination == Destination::Unknown || self.closes_silently;
-        let unseen = if is_unseen { fuller.stranded(fuller.held) } else { 0 };
+        let is_unseen = *destination == Destination::Unknown || self.closes_silently();
+        // The close may have followed just after one census, but not after two.
+        let lasting = (latest.ended + latest.unread).min(before.ended + before.unread);
+        let unseen =
+            if is_unseen { fuller.stranded(fuller.held).max(fuller.left_behind).max(lasting) } else { 0 };
         match self.closed_by_end {
             Some((closed, _)) if *direction == Direction::Inbound => {
                 (closed.min(fuller.held).max(unseen), fuller)
@@ -252,10 +313,10 @@ impl Connections {
     }
 }
 
-/// The process that left the most open, with their number.
+/// The process that left the most open, with their number. Idle keep-alives do not count.
 pub fn worst_process(entries: &[LeftOpen]) -> Option<(&LeftOpen, u32)> {
     let mut processes = BTreeMap::new();
-    for entry in entries {
+    for entry in entries.iter().filter(|it| !it.is_keepalive) {
         processes.entry(entry.pids).or_insert((entry, 0)).1 += entry.sockets;
     }
     processes.into_values().max_by_key(|(_, sockets)| *sockets)

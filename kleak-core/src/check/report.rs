@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use ratatui::text::{Line, Span};
+use serde::Serialize;
 
 use super::left_open::{self, LeftOpen};
 use crate::{
     findings::{Class, Detector, FindingKind},
     observation::Observation,
+    origins::words,
     report::{Change, Finding, FindingDetail, Target},
     text,
     view::{
@@ -15,7 +17,7 @@ use crate::{
         explain::origins,
         findings::is_replaced,
         groups::Scope,
-        prose, schema, style,
+        prose, style,
         table::{Column, table},
     },
 };
@@ -64,11 +66,14 @@ impl Report {
         }
     }
 
-    pub fn record(&mut self, changes: &[Change], detector: &Detector) {
+    /// `is_foreign` tells the processes that share the command's cgroup and are no part of it.
+    pub fn record(&mut self, changes: &[Change], detector: &Detector, is_foreign: impl Fn(u32) -> bool) {
         self.now = detector.wall();
-        let open = detector.findings();
+        let is_ours =
+            |finding: &Finding| finding.pids.is_empty() || !finding.pids.iter().copied().all(&is_foreign);
+        let open: Vec<_> = detector.findings().into_iter().filter(is_ours).collect();
         let cleared = changes.iter().filter_map(|change| match change {
-            Change::Cleared(finding) if !finding.muted => Some(finding),
+            Change::Cleared(finding) if !finding.muted && is_ours(finding) => Some(finding),
             _ => None,
         });
         for finding in cleared.chain(&open) {
@@ -111,31 +116,40 @@ impl Report {
     }
 
     pub fn fails(&self) -> bool {
-        self.findings.iter().any(|finding| self.fails_on(finding)) || self.left_open_failure().is_some()
+        self.has_fatal_finding() || self.left_open_failure().is_some()
     }
 
-    /// Why what was left open fails the run, if it does.
-    fn left_open_failure(&self) -> Option<String> {
-        let is_fatal =
-            |it: &&LeftOpen| it.is_leak && (self.fail_on.is_empty() || self.fail_on.contains(&it.kind));
-        let ended = |it: &LeftOpen, sockets| {
-            format!(
-                "{} (pid {}) came to its end with {}",
-                it.owner.process,
-                it.pids[0],
-                text::counted(sockets, "connection")
-            )
-        };
-        if let Some(leak) = self.left_open.iter().find(is_fatal) {
-            let place = prose::place(leak.direction.as_str(), &leak.destination);
-            let origin = leak.origin.as_ref().map(|origin| format!("; {origin}")).unwrap_or_default();
-            return Some(format!(
-                "{}{place} that it had left unused while it opened new ones{origin}.",
-                ended(leak, leak.stranded)
+    fn has_fatal_finding(&self) -> bool {
+        self.findings.iter().any(|finding| self.fails_on(finding))
+    }
+
+    fn leaks(&self) -> impl Iterator<Item = &LeftOpen> {
+        self.left_open
+            .iter()
+            .filter(|it| it.is_leak && (self.fail_on.is_empty() || self.fail_on.contains(&it.kind)))
+    }
+
+    /// If what was left open fails the run: its count for the verdict, and a sentence on the worst of it.
+    fn left_open_failure(&self) -> Option<(String, String)> {
+        let process = |it: &LeftOpen| format!("{} (pid {})", it.owner.process, it.pids[0]);
+        if let Some(worst) = self.leaks().next() {
+            let count =
+                text::counted(self.leaks().map(|it| it.leaked_sockets).sum::<u32>(), "leaked connection");
+            let share = if self.leaks().all(|it| it.pids == worst.pids) { "them" } else { "some of them" };
+            let place = match self.leaks().filter(|it| it.pids == worst.pids).count() {
+                1 => prose::place(worst.direction.as_str(), &worst.destination),
+                _ => " to several servers".into(),
+            };
+            let origin = worst.provenance.origins.iter().flatten().next();
+            let origin = origin.map(|it| format!(" Most were {}.", words::place(it))).unwrap_or_default();
+            return Some((
+                count,
+                format!("{} still held {share}{place} when it ended.{origin}", process(worst)),
             ));
         }
         let ((worst, sockets), most) = left_open::worst_process(&self.left_open).zip(self.max_open)?;
-        (sockets > most).then(|| format!("{} open, and --max-open is {most}.", ended(worst, sockets)))
+        let cause = format!("{} ended with more than the {most} that --max-open allows.", process(worst));
+        (sockets > most).then(|| (format!("{} left open", text::counted(sockets, "connection")), cause))
     }
 
     fn fails_on(&self, finding: &Finding) -> bool {
@@ -150,12 +164,27 @@ impl Report {
         self.ran < self.window * WINDOWS_TO_JUDGE
     }
 
-    pub fn json(&self) -> schema::Check<'_, LeftOpen> {
-        schema::Check {
+    pub fn json(&self) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            verdict: &'a str,
+            findings: &'a [Finding],
+            left_open: &'a [LeftOpen],
+            too_short: bool,
+            starved: bool,
+        }
+        let starved = self.starved().is_some();
+        let verdict = match (self.fails(), starved) {
+            (true, _) => "failed",
+            (false, true) => "could_not_judge",
+            (false, false) => "passed",
+        };
+        Json {
+            verdict,
             findings: &self.findings,
             left_open: &self.left_open,
             too_short: self.too_short(),
-            starved: self.starved().is_some(),
+            starved,
         }
     }
 
@@ -174,54 +203,29 @@ impl Report {
                 view::findings::findings(&self.findings.iter().collect::<Vec<_>>(), self.now).lines(width),
             );
         }
-        if !self.left_open.is_empty() {
+        // A finding has counted the same connections at another moment, and one leak should have one number.
+        let is_told = |it: &LeftOpen| {
+            let is_same =
+                |finding: &Finding| (&finding.owner, &finding.destination) == (&it.owner, &it.destination);
+            self.findings.iter().any(|finding| self.fails_on(finding) && is_same(finding))
+        };
+        let untold: Vec<_> = self.left_open.iter().filter(|it| !is_told(it)).collect();
+        if !untold.is_empty() {
             lines.push(Line::default());
-            lines.extend(self.left_open_table(width));
-            // The evidence on a finding has already shown the stacks and the clues.
-            if let Some(worst) = self
-                .left_open
-                .first()
-                .filter(|_| self.evidence_in_full.is_none() && self.left_open_failure().is_some())
-            {
-                let mut sections = origins::stacks(&worst.provenance);
-                sections.push(origins::clues(&worst.provenance, &worst.owner.process));
-                lines.push(Line::default());
-                lines.extend(document::lines(&sections, width));
-            }
+            lines.extend(left_open_table(&untold, width));
+        }
+        if let Some(worst) = untold.first().filter(|_| !self.has_fatal_finding() && self.fails()) {
+            // The clues compare the leaked connections with others, which is of use only where no line is known.
+            let mut sections = origins::stacks(&worst.provenance);
+            sections.extend(worst.provenance.origins.is_none().then(|| origins::clues(&worst.provenance)));
+            let evidence = document::lines(&sections, width);
+            lines.extend((!evidence.is_empty()).then(Line::default).into_iter().chain(evidence));
         }
         if !lines.is_empty() {
             lines.push(Line::default());
         }
         lines.extend(self.verdict(width));
         lines
-    }
-
-    fn left_open_table(&self, width: usize) -> Vec<Line<'static>> {
-        const COLUMNS: [Column; 6] = [
-            Column::name("PROCESS"),
-            Column::number("PID"),
-            Column::word("DIRECTION").spare(1),
-            Column::name("DESTINATION"),
-            Column::number("SOCKETS"),
-            Column::number("STRANDED"),
-        ];
-        let row = |it: &LeftOpen| {
-            let names = [
-                it.owner.process.clone(),
-                prose::pids(&it.pids, 0),
-                it.direction.as_str().into(),
-                it.destination.clone(),
-            ];
-            let ink = if it.is_leak { style::LEAK } else { style::PLAIN };
-            let counts = [Span::styled(it.sockets.to_string(), ink), view::table::nonzero(it.stranded)];
-            names.map(Span::raw).into_iter().chain(counts).collect()
-        };
-        let caption = match self.left_open.len() {
-            ..=MAX_ROWS => "Left open at the end of a process".into(),
-            all => format!("Left open at the end of a process ({MAX_ROWS} of {all}; --output json has all)"),
-        };
-        let rows: Vec<_> = self.left_open.iter().take(MAX_ROWS).map(row).collect();
-        [prose::paragraph(&caption, style::STRONG, width), table(&COLUMNS, &rows, width)].concat()
     }
 
     pub fn verdict(&self, width: usize) -> Vec<Line<'static>> {
@@ -234,17 +238,12 @@ impl Report {
             false if self.starved().is_some() => ("could not judge".into(), style::SYMPTOM),
             false => ("passed".into(), style::HEALTHY),
         };
-        let left: u32 = self.left_open.iter().map(|it| it.sockets).sum();
-        let left = if left > 0 {
-            format!(", {} left open", text::counted(left, "connection"))
-        } else {
-            String::new()
-        };
-        let verdict =
-            Span::styled(format!("{outcome}, {} in {}{left}", tally.content, text::duration(self.ran)), ink);
+        let failure = self.left_open_failure().filter(|_| !self.has_fatal_finding());
+        let count = failure.as_ref().map_or(&*tally.content, |(count, _)| count);
+        let verdict = Span::styled(format!("{outcome}, {count} in {}", text::duration(self.ran)), ink);
         let mut lines = prose::headline("kleak check: ", verdict, width);
-        if let Some(left_open_failure) = self.left_open_failure() {
-            lines.extend(prose::paragraph(&left_open_failure, style::PLAIN, width));
+        if let Some((_, cause)) = &failure {
+            lines.extend(prose::paragraph(cause, style::PLAIN, width));
         }
         if let Some(gap) = self.starved().filter(|_| !self.fails()) {
             let advice = format!(
@@ -268,6 +267,34 @@ impl Report {
         }
         lines
     }
+}
+
+fn left_open_table(entries: &[&LeftOpen], width: usize) -> Vec<Line<'static>> {
+    const COLUMNS: [Column; 6] = [
+        Column::name("PROCESS"),
+        Column::number("PID"),
+        Column::word("DIRECTION").spare(1),
+        Column::name("DESTINATION"),
+        Column::number("SOCKETS"),
+        Column::number("LEAKED"),
+    ];
+    let row = |it: &&LeftOpen| {
+        let names = [
+            it.owner.process.clone(),
+            prose::pids(&it.pids, 0),
+            it.direction.as_str().into(),
+            it.destination.clone(),
+        ];
+        let ink = if it.is_leak { style::LEAK } else { style::PLAIN };
+        let counts = [Span::styled(it.sockets.to_string(), ink), view::table::nonzero(it.leaked_sockets)];
+        names.map(Span::raw).into_iter().chain(counts).collect()
+    };
+    let caption = match entries.len() {
+        ..=MAX_ROWS => "Left open at the end of a process".into(),
+        all => format!("Left open at the end of a process ({MAX_ROWS} of {all}; --output json has all)"),
+    };
+    let rows: Vec<_> = entries.iter().take(MAX_ROWS).map(row).collect();
+    [prose::paragraph(&caption, style::STRONG, width), table(&COLUMNS, &rows, width)].concat()
 }
 
 fn is_same(a: &Finding, b: &Finding) -> bool {

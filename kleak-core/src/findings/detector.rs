@@ -14,10 +14,11 @@ use crate::{
     growth::Clock,
     kinds::{
         Kinds,
+        connections::links::Link,
         context::Context,
         limits::{exhausted, forecast, headroom::Headroom},
     },
-    observation::{GroupKey, Observation, Owner, Process},
+    observation::{GroupKey, Holding, Observation, Owner, Process},
     origins::{suspects::Suspects, traces::TraceHistory},
 };
 
@@ -41,13 +42,17 @@ pub struct Detector {
     /// The agent was down between the latest census and the next.
     #[serde(skip)]
     pub has_gap: bool,
-    /// Each census gives these three anew.
+    /// Each census gives the rest anew.
     #[serde(skip)]
     pub notes: Vec<Note>,
     #[serde(skip)]
     pub stranded: Vec<(GroupKey, u32)>,
     #[serde(skip)]
     pub processes: Vec<(Arc<Owner>, Process)>,
+    #[serde(skip)]
+    pub holdings: Vec<Holding>,
+    #[serde(skip)]
+    pub links: Vec<Link>,
 }
 
 impl Detector {
@@ -80,6 +85,9 @@ impl Detector {
         self.clock.now = observation.at;
         self.processes.clear();
         self.processes.extend(observation.processes.values().cloned());
+        self.holdings.clone_from(&observation.holdings);
+        // Not cleared, or it would keep the room that a flood has made it take.
+        self.links = Vec::with_capacity(self.links.len());
         self.headroom.record(&self.clock, observation);
         self.traces.record(observation, |pid| observation.processes.contains_key(&pid));
         let mut changes = self.store.review(observation, &self.settings);
@@ -89,7 +97,7 @@ impl Detector {
             Context { clock, observation, settings, pods: &store.pods, open: store, headroom, traces };
         // Nobody counted events while the agent was down. That time is left out of the rates, which did not fall to zero.
         let elapsed = if std::mem::take(&mut self.has_gap) { Duration::ZERO } else { clock.elapsed };
-        let mut proposals = self.kinds.evaluate(&context, &Clock { elapsed, ..*clock });
+        let mut proposals = self.kinds.evaluate(&context, &Clock { elapsed, ..*clock }, &mut self.links);
         relate::relate(&mut proposals, store, settings, observation);
         proposals.candidates.iter_mut().for_each(|it| forecast::add(&context, &proposals.crowded, it));
 

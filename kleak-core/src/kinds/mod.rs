@@ -21,7 +21,11 @@ use crate::{
     findings::candidate::Proposals,
     growth::Clock,
     kinds::{
-        connections::{history::SocketHistory, replicas::Replicas},
+        connections::{
+            history::SocketHistory,
+            links::{self, Link},
+            replicas::Replicas,
+        },
         context::Context,
         descriptors::history::DescriptorHistory,
         drained::history::Pools,
@@ -50,8 +54,8 @@ pub struct Kinds {
 
 impl Kinds {
     /// Adds one census to each history, and runs each rule. `counted` is the clock of events, which stands still while
-    /// the agent is down.
-    pub fn evaluate(&mut self, context: &Context, counted: &Clock) -> Proposals {
+    /// the agent is down. It also fills `links`.
+    pub fn evaluate(&mut self, context: &Context, counted: &Clock, links: &mut Vec<Link>) -> Proposals {
         let (clock, observation, mut proposals) = (context.clock, context.observation, Proposals::default());
         let (present, open) = (Present::new(observation), context.open.each(None));
         let groups: FxHashSet<_> = open.iter().filter_map(|(about, _)| about.group_key()).collect();
@@ -64,6 +68,7 @@ impl Kinds {
         let has_finding = |owner: &Owner| !context.open.each(Some(owner)).is_empty();
         self.connections.record(clock, observation, has_finding, |view| {
             connections::evaluate(context, view, (&crowded, &mut self.replicas), &mut proposals);
+            links::collect(view, links);
             drained::rule::evaluate(context, view, self.drained.record(context, view), &mut proposals);
         });
         self.replicas.judge();

@@ -66,6 +66,11 @@ impl Process {
             .then(|| f64::from(self.descriptors) / self.descriptor_limit as f64)
     }
 
+    /// Whether it could not double its descriptors.
+    pub fn is_past_half(&self) -> bool {
+        self.usage_ratio() > Some(0.5)
+    }
+
     /// How many ports there are for one destination, or 0 if that is unknown.
     pub fn port_count(&self) -> u32 {
         if self.ports[0] == 0 {

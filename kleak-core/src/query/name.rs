@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    findings::Detector,
+    findings::{Class, Detector},
     observation::Owner,
     report::{Finding, Target},
     text,
@@ -19,7 +19,8 @@ const MAX_CANDIDATES: usize = 10;
 const SUFFIX_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 
 /// Each kind of workload, and kubectl's short name for it.
-const KINDS: [(Kind, &str, &str); 7] = [
+const KINDS: [(Kind, &str, &str); 8] = [
+    (Kind::Rollout, "rollout", "ro"),
     (Kind::Deployment, "deployment", "deploy"),
     (Kind::ReplicaSet, "replicaset", "rs"),
     (Kind::StatefulSet, "statefulset", "sts"),
@@ -30,10 +31,14 @@ const KINDS: [(Kind, &str, &str); 7] = [
 ];
 
 type Known<'a> = (&'a Owner, Option<&'a Finding>);
+/// The kind and the name of what controls a pod, if that is known.
+pub type Controller<'a> = Option<(&'a str, &'a str)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Kind {
     Deployment,
+    /// Argo's, which owns its pods as a Deployment does.
+    Rollout,
     ReplicaSet,
     StatefulSet,
     DaemonSet,
@@ -96,10 +101,8 @@ impl FromStr for Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind =
-            KINDS.iter().find(|(kind, ..)| Some(*kind) == self.kind).map_or("pod", |(_, long, _)| long);
         let namespace = self.namespace.as_ref().map(|it| format!("{it}/")).unwrap_or_default();
-        write!(formatter, "{kind} {namespace}{}", self.text)
+        write!(formatter, "{} {namespace}{}", self.kind(), self.text)
     }
 }
 
@@ -112,17 +115,38 @@ impl Name {
         Ok(Self { kind: kind(&word.text)?, ..name })
     }
 
+    /// As kubectl has it, such as `deployment` or `pod`.
+    pub fn kind(&self) -> &'static str {
+        KINDS.iter().find(|(kind, ..)| Some(*kind) == self.kind).map_or("pod", |(_, long, _)| long)
+    }
+
+    pub fn is_workload(&self) -> bool {
+        self.kind.is_some()
+    }
+
+    /// Whether it can only be a systemd unit.
+    pub fn is_unit(&self) -> bool {
+        *self == Self::bare(&self.text) && [".service", ".scope"].iter().any(|end| self.text.ends_with(end))
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    /// Without its namespace and its kind. Empty if it stands for everything.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// In `namespace`, unless it names its own.
     pub fn within(self, namespace: &str) -> Self {
         Self { namespace: self.namespace.or(Some(namespace.into())), possible_namespace: None, ..self }
     }
 
-    /// Settles whether its first word is a namespace, by the namespaces that there are.
-    fn among<'a>(&self, mut namespaces: impl Iterator<Item = &'a str>) -> Self {
-        match &self.possible_namespace {
-            Some(word) if namespaces.any(|namespace| namespace == word) => {
-                Self { kind: None, ..self.clone() }.within(word)
-            }
+    /// Settles whether its first word is a namespace, by whether there is one of that name.
+    pub fn settle(&self, exists: impl FnOnce(&str) -> bool) -> Self {
+        match self.possible_namespace.as_ref().filter(|word| exists(word)) {
+            Some(word) => Self { kind: None, ..self.clone() }.within(word),
             _ => self.clone(),
         }
     }
@@ -132,13 +156,13 @@ impl Name {
         self.namespace.as_ref().is_none_or(|namespace| *namespace == owner.namespace)
     }
 
-    /// Keeps the items of the pods that it stands for. `describe` gives an item's owner, and its finding if it is one.
-    pub fn keep<T>(&self, items: &mut Vec<T>, describe: impl Fn(&T) -> (&Owner, Option<&Finding>)) {
-        let name = self.among(items.iter().map(|item| &*describe(item).0.namespace));
+    /// Keeps the items of the pods that it stands for. `describe` gives an item's owner, and its controller.
+    pub fn keep<T>(&self, items: &mut Vec<T>, describe: impl Fn(&T) -> (&Owner, Controller)) {
+        let name = self.settle(|word| items.iter().any(|item| describe(item).0.namespace == word));
         items.retain(|item| {
-            let (owner, finding) = describe(item);
+            let (owner, controller) = describe(item);
             name.spans(owner)
-                && (name.text.is_empty() || name.matches(&owner.pod, finding) || name.is_on_host(owner))
+                && (name.text.is_empty() || name.matches(&owner.pod, controller) || name.is_on_host(owner))
         });
         // A whole name leaves out those that it is the start of.
         let is_whole =
@@ -150,9 +174,12 @@ impl Name {
 
     /// Whether it names a host process: by its unit, with or without `.service` as for systemctl, or by its own name.
     fn is_on_host(&self, owner: &Owner) -> bool {
-        let unit = owner.unit.strip_suffix(".service").unwrap_or(&owner.unit);
         let is_bare = self.kind.is_none() && self.possible_namespace.is_none();
-        is_bare && owner.pod.is_empty() && [unit, &owner.unit, &owner.process].contains(&self.text.as_str())
+        is_bare && owner.pod.is_empty() && (self.is_unit_of(owner) || self.text == owner.process)
+    }
+
+    fn is_unit_of(&self, owner: &Owner) -> bool {
+        matches!(owner.unit.strip_prefix(&self.text), Some("" | ".service"))
     }
 
     /// The owners that it stands for, each with a finding if it has one: first those with open findings, the worst
@@ -169,9 +196,13 @@ impl Name {
         let live: BTreeSet<&Owner> = detector.processes.iter().map(|(owner, _)| &**owner).collect();
         let live =
             live.into_iter().map(|owner| (owner, findings.iter().find(|it| is_same_pod(&it.owner, owner))));
-        let mut owners: Vec<_> = open.into_iter().chain(live).chain(cleared).collect();
-        let name = self.among(owners.iter().map(|(owner, _)| &*owner.namespace));
-        name.keep(&mut owners, |it| *it);
+        // After a rollout, whoever asks about a workload wants the pods that leaked, and not a fresh one.
+        let (leaked, cleared): (Vec<_>, Vec<_>) = cleared
+            .into_iter()
+            .partition(|(_, it)| self.is_workload() && it.is_some_and(|it| it.class == Class::Leak));
+        let mut owners: Vec<_> = open.into_iter().chain(leaked).chain(live).chain(cleared).collect();
+        let name = self.settle(|word| owners.iter().any(|(owner, _)| owner.namespace == word));
+        name.keep(&mut owners, |(owner, finding)| (owner, finding.and_then(Finding::controller)));
         if owners.is_empty() {
             let node = &detector.settings().node;
             let on_host =
@@ -193,18 +224,18 @@ impl Name {
         if self.text.is_empty() { Ok(()) } else { self.owners(detector, &detector.all()).map(drop) }
     }
 
-    /// Only a pod with a `finding` may know its workload. For any other, its name has to tell.
-    fn matches(&self, pod: &str, finding: Option<&Finding>) -> bool {
+    /// Where a pod's `controller` is not known, its name has to tell.
+    fn matches(&self, pod: &str, controller: Controller) -> bool {
         let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let Some(wanted) = self.kind else {
             // `web-1` is another pod than `web-10`, and not short for it.
             let has_ordinal = self.text.rsplit_once('-').is_some_and(|(_, end)| is_number(end));
             return pod.strip_prefix(&self.text).is_some_and(|rest| !(has_ordinal && is_number(rest)));
         };
-        if let Some(finding) = finding.filter(|finding| !finding.workload_kind.is_empty()) {
-            match (kind(&finding.workload_kind).ok().flatten(), wanted) {
-                (Some(known), _) if known == wanted => return finding.workload == self.text,
-                (Some(Kind::Deployment), Kind::ReplicaSet)
+        if let Some((its_kind, its_name)) = controller {
+            match (kind(its_kind).ok().flatten(), wanted) {
+                (Some(known), _) if known == wanted => return its_name == self.text,
+                (Some(Kind::Deployment | Kind::Rollout), Kind::ReplicaSet)
                 | (Some(Kind::CronJob), Kind::Job)
                 | (Some(Kind::Job), Kind::CronJob) => {}
                 _ => return false,
@@ -217,14 +248,16 @@ impl Name {
         let is_suffix = |text: &str| text.len() == 5 && is_random(text);
         match (wanted, rest.split_once('-')) {
             (Kind::StatefulSet, _) => is_number(rest),
-            (Kind::Deployment, halves) => halves.is_some_and(|(hash, end)| is_random(hash) && is_suffix(end)),
+            (Kind::Deployment | Kind::Rollout, halves) => {
+                halves.is_some_and(|(hash, end)| is_random(hash) && is_suffix(end))
+            }
             (Kind::CronJob, halves) => halves.is_some_and(|(time, end)| is_number(time) && is_suffix(end)),
             _ => is_suffix(rest),
         }
     }
 
     /// The one pod that it stands for. Of a workload that is the one with the worst open finding, or else a live one.
-    /// If it names only processes on the host, it stands for one of those in the same way.
+    /// On the host it stands for a unit, or else for one of the processes of that name.
     pub(super) fn resolve(&self, detector: &Detector) -> Result<Target, String> {
         let (node, findings) = (&detector.settings().node, detector.all());
         let (name, owners) = self.owners(detector, &findings)?;
@@ -238,34 +271,40 @@ impl Name {
         });
         let candidates: BTreeSet<_> = candidates.collect();
         match pods.first() {
-            None => {
-                host_process(&on_host, detector).ok_or_else(|| format!("{} has no process left", name.text))
-            }
+            None => match on_host.iter().find(|(owner, _)| name.is_unit_of(owner)) {
+                Some((owner, _)) => Ok(Target::Unit(owner.unit.clone())),
+                None => host_process(&on_host, detector)
+                    .ok_or_else(|| format!("{} has no process left", name.text)),
+            },
             Some((owner, _)) if candidates.len() == 1 => {
                 Ok(Target::Pod { namespace: owner.namespace.clone(), pod: owner.pod.clone() })
             }
-            Some(_) => {
-                let mut listed: Vec<_> = candidates.iter().take(MAX_CANDIDATES).cloned().collect();
-                if candidates.len() > MAX_CANDIDATES {
-                    listed.push(format!("and {} more", candidates.len() - MAX_CANDIDATES));
-                }
-                Err(format!(
-                    "{name} could be any of {} on node {node}; name one, or a workload as in NAMESPACE/deploy/NAME:\n  {}",
-                    candidates.len(),
-                    listed.join("\n  ")
-                ))
-            }
+            Some(_) => Err(ambiguity(&format!("{name} on node {node}"), &candidates)),
         }
     }
 }
 
+/// What to say of a name that fits several pods or workloads.
+pub fn ambiguity(name: &str, candidates: &BTreeSet<String>) -> String {
+    let mut listed: Vec<_> = candidates.iter().take(MAX_CANDIDATES).cloned().collect();
+    if candidates.len() > MAX_CANDIDATES {
+        listed.push(format!("and {} more", candidates.len() - MAX_CANDIDATES));
+    }
+    let (count, listed) = (candidates.len(), listed.join("\n  "));
+    format!(
+        "{name} could be any of {count}; name one, or a workload as in NAMESPACE/deploy/NAME:\n  {listed}"
+    )
+}
+
+/// The process with the worst open finding, or else the fullest, or else the last that had a finding.
 fn host_process(owners: &[Known], detector: &Detector) -> Option<Target> {
-    let pid = owners.iter().find_map(|(owner, finding)| {
-        let blamed = finding.filter(|it| it.owner == **owner).and_then(|it| it.pids.first().copied());
-        let mut live = detector.processes.iter().filter(|(other, _)| **other == **owner);
-        blamed.or_else(|| live.next().map(|(_, process)| process.id.pid))
-    });
-    pid.map(Target::Pid)
+    let blamed = |is_open: bool| {
+        let findings = owners.iter().filter_map(|(owner, finding)| finding.filter(|it| it.owner == **owner));
+        findings.filter(|it| it.cleared.is_none() == is_open).find_map(|it| it.pids.first().copied())
+    };
+    let fullest =
+        || Some(detector.busiest(1, |it| owners.iter().any(|(owner, _)| *owner == it)).pop()?.process.id.pid);
+    blamed(true).or_else(fullest).or_else(|| blamed(false)).map(Target::Pid)
 }
 
 fn is_same_pod(a: &Owner, b: &Owner) -> bool {
@@ -340,6 +379,7 @@ mod tests {
             ("deploy/web", "shop/web-7d9f6c5b8d-bbbbb"),
             ("shop/Deployments.v1.apps/web-api", "shop/web-api-7d9f6c5b8d-zzzzz"),
             ("rs/web-api-7d9f6c5b8d", "shop/web-api-7d9f6c5b8d-zzzzz"),
+            ("rollout/web", "shop/web-7d9f6c5b8d-bbbbb"),
             ("sts/db", "shop/db-10"),
             ("ds/proxy", "kube-system/proxy-n8j6w"),
             ("cj/backup", "shop/backup-29001122-q7x2z"),
@@ -412,10 +452,12 @@ mod tests {
         assert!(!findings.is_empty());
         for name in ["sync.service", "sync", "python3"] {
             assert_eq!(listed(name, &detector), Ok(findings.len()), "{name}");
-            assert_eq!(
-                name.parse::<Name>().unwrap().resolve(&detector),
-                Ok(Target::Pid(findings[0].pids[0]))
-            );
+            let meant = if name == "python3" {
+                Target::Pid(findings[0].pids[0])
+            } else {
+                Target::Unit(unit.unit.clone())
+            };
+            assert_eq!(name.parse::<Name>().unwrap().resolve(&detector), Ok(meant));
         }
         for name in ["sync.timer", "pod/sync", "shop/sync.service"] {
             assert!(listed(name, &detector).is_err(), "{name}");
@@ -432,7 +474,28 @@ mod tests {
 
         let mut finding = detector.findings().remove(0);
         (finding.workload_kind, finding.workload) = ("DaemonSet".into(), "edge".into());
-        let matches = |typed: &str| typed.parse::<Name>().unwrap().matches("web-0", Some(&finding));
+        let matches = |typed: &str| typed.parse::<Name>().unwrap().matches("web-0", finding.controller());
         assert_eq!(["ds/edge", "ds/web", "sts/web"].map(matches), [true, false, false]);
+    }
+
+    #[test]
+    fn after_a_rollout_a_workload_is_explained_by_the_pods_that_leaked() {
+        let mut scene = Scene::new().roomy().steady(0.0..4.0, 60.0, HELD);
+        scene.connections.iter_mut().for_each(|connection| connection.stay = 4.0 - connection.born);
+        scene.processes[0].span.end = 4.0;
+        let mut detector = with_pods(scene.run(4.4).detector, &["shop/web-2"]);
+        let mut other = detector.store.cleared[0].clone();
+        other.about.owner = crate::simulation::scene::owner("web-1", "app");
+        detector.store.cleared.push_back(other);
+        let Ok(Answer::Explained(explained)) =
+            Request::ExplainNamed("sts/web".parse().unwrap()).answer(&detector)
+        else {
+            panic!("no explanation")
+        };
+        let known = explained.explanation;
+        assert_eq!(
+            [&known.findings[0].finding, &known.replicas[0]].map(|it| &it.owner.pod),
+            ["web-0", "web-1"]
+        );
     }
 }

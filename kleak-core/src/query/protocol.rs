@@ -2,14 +2,15 @@
 //!
 //! Both ends are the same binary, so none of this is a public interface.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, name::hint};
+use super::{Name, name::hint, server::Server};
 use crate::{
     findings::Detector,
-    report::{Explanation, Finding, GroupSummary, Note, ProcessDetail, Target},
+    observation::Destination,
+    report::{Explanation, Finding, GroupSummary, Note, ProcessDetail, Target, clients::Client},
 };
 
 /// Keeps an overview, which `top` asks for again and again, to about a megabyte.
@@ -30,6 +31,8 @@ pub enum Request {
     Explain(Target),
     /// Explains the pod that the name stands for.
     ExplainNamed(Name),
+    /// Answered with those who are connected to any of these.
+    Clients(Vec<Server>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +54,7 @@ pub struct Listed {
 impl Listed {
     /// Keeps what is about the pods or host processes that `name` stands for.
     fn narrow(&mut self, name: &Name) {
-        name.keep(&mut self.findings, |finding| (&finding.owner, Some(finding)));
+        name.keep(&mut self.findings, |finding| (&finding.owner, finding.controller()));
         if let Some(notes) = &mut self.notes {
             name.keep(notes, |note| (&note.owner, None));
         }
@@ -77,7 +80,10 @@ pub struct Overview {
 pub struct Explained {
     pub target: Target,
     pub node: String,
-    pub window: Duration,
+    /// Absent where this was read back from JSON.
+    pub window: Option<Duration>,
+    /// No agent is behind it, and so no history.
+    pub is_one_look: bool,
     /// As in [`Listed`].
     pub now: Duration,
     pub versions: Versions,
@@ -85,7 +91,7 @@ pub struct Explained {
 }
 
 /// What the evidence was gathered with. Unlike the rest, its keys are public: `explain` prints them.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Versions {
     pub kleak: String,
     /// As `uname -r` has it. Absent for a recording that does not tell.
@@ -105,6 +111,7 @@ pub enum Answer {
     Listed(Listed),
     Overview(Overview),
     Explained(Explained),
+    Clients(Vec<Client>),
 }
 
 impl Request {
@@ -148,15 +155,46 @@ impl Request {
                 Answer::Explained(Explained {
                     target: target.clone(),
                     node,
-                    window: settings.window,
+                    window: Some(settings.window),
+                    is_one_look: settings.one_look,
                     now: detector.wall(),
                     versions: Versions::with_kernel(settings.kernel.clone()),
                     explanation,
                 })
             }
-            Self::ExplainNamed(name) => Self::Explain(name.resolve(detector)?).answer(detector)?,
+            Self::ExplainNamed(name) => {
+                let mut answer = Self::Explain(name.resolve(detector)?).answer(detector)?;
+                if let Answer::Explained(Explained { target: Target::Pod { pod, .. }, explanation, .. }) =
+                    &mut answer
+                    && name.is_workload()
+                {
+                    explanation.replicas = detector.all();
+                    name.keep(&mut explanation.replicas, |finding| (&finding.owner, finding.controller()));
+                    explanation.replicas.retain(|finding| finding.owner.pod != *pod);
+                }
+                answer
+            }
+            Self::Clients(servers) => Answer::Clients(clients(servers, detector)?),
         })
     }
+}
+
+fn clients(servers: &[Server], detector: &Detector) -> Result<Vec<Client>, String> {
+    for server in servers.iter().filter(|it| matches!(it, Server::Service { namespace: None, .. })) {
+        let dialled = detector.links.iter().filter(|link| server.serves(link));
+        let services: BTreeSet<_> = dialled
+            .filter_map(|link| {
+                if let Destination::Service(name, _) = &link.group.destination { Some(&**name) } else { None }
+            })
+            .collect();
+        if services.len() > 1 {
+            return Err(format!(
+                "{server} could be {}; name its namespace",
+                Vec::from_iter(services).join(" or ")
+            ));
+        }
+    }
+    Ok(detector.clients(|link| servers.iter().any(|server| server.serves(link))))
 }
 
 fn unknown(target: &Target, node: &str, known: &[(String, String)]) -> String {
@@ -164,6 +202,7 @@ fn unknown(target: &Target, node: &str, known: &[(String, String)]) -> String {
         Target::Pid(pid) => format!(
             "no process with pid {pid} is known on node {node}; use the pid that the node sees, not the container"
         ),
+        Target::Unit(unit) => format!("no unit {unit} is known on node {node}"),
         Target::Pod { namespace, pod } => {
             format!("no pod {namespace}/{pod} is known on node {node}; {}", hint(pod, known))
         }

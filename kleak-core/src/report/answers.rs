@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::finding::{Finding, Note};
+use super::{
+    clients::Client,
+    evidence::TargetEvidence,
+    finding::{Finding, Note},
+};
 use crate::{
     code::{Frame, Unsupported},
     findings::FindingKind,
     growth::Point,
-    observation::{AcceptQueue, Direction, Events, Owner, Process, Socket, SocketState},
+    observation::{AcceptQueue, Direction, Endpoint, Events, Owner, Process, Socket, SocketState},
 };
 
 /// One group, in brief.
@@ -34,13 +38,45 @@ pub struct GroupSummary {
     pub findings: Vec<FindingKind>,
 }
 
+/// One socket, as an example. The names of the fields are the public JSON keys.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub pid: u32,
+    pub fd: u32,
+    pub state: SocketState,
+    pub local: Endpoint,
+    pub peer: Endpoint,
+    pub age_seconds: f64,
+    pub age_is_exact: bool,
+    pub idle_seconds: f64,
+    pub unread_bytes: u32,
+    pub unacknowledged_bytes: u32,
+}
+
+impl From<&Socket> for Sample {
+    fn from(socket: &Socket) -> Self {
+        Self {
+            pid: socket.pid,
+            fd: socket.fd,
+            state: socket.state,
+            local: socket.local,
+            peer: socket.peer,
+            age_seconds: socket.age_ms as f64 / 1e3,
+            age_is_exact: socket.age_is_exact,
+            idle_seconds: socket.idle_ms as f64 / 1e3,
+            unread_bytes: socket.unread,
+            unacknowledged_bytes: socket.unacknowledged,
+        }
+    }
+}
+
 /// One group, in full.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GroupDetail {
     pub summary: GroupSummary,
     /// Oldest first, at uneven steps, and ending at the latest census.
     pub history: Vec<Point>,
-    pub samples: Vec<Socket>,
+    pub samples: Vec<Sample>,
 }
 
 /// A finding and what is behind it; for a cleared one, as it was at its height.
@@ -51,7 +87,7 @@ pub struct FindingDetail {
     pub history: Vec<Point>,
     /// How many seconds ago its growth began, if it was seen to grow.
     pub rising_since: Option<f32>,
-    pub samples: Vec<Socket>,
+    pub samples: Vec<Sample>,
     pub processes: Vec<Process>,
 }
 
@@ -60,12 +96,19 @@ pub struct FindingDetail {
 pub struct ProcessDetail {
     pub owner: Owner,
     pub process: Process,
+    /// What most of its descriptors lead to. A list of a whole node has these only for a process past half of its limit.
+    pub targets: Vec<TargetEvidence>,
 }
 
 /// What to explain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Target {
-    Pod { namespace: String, pod: String },
+    Pod {
+        namespace: String,
+        pod: String,
+    },
+    /// The processes of a systemd unit, or of a Docker or Podman container.
+    Unit(String),
     Pid(u32),
 }
 
@@ -81,6 +124,10 @@ pub struct Explanation {
     /// With `--goroutines`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub goroutines: Vec<GoDetail>,
+    /// Who is connected to it, largest first.
+    pub clients: Vec<Client>,
+    /// If it stands for a workload: the findings of that workload's other pods.
+    pub replicas: Vec<Finding>,
 }
 
 /// One Go process.

@@ -50,6 +50,13 @@ pub struct Finding {
     pub cleared: Option<Cleared>,
 }
 
+impl Finding {
+    /// The kind and the name of what controls its pod, if the pod has been read.
+    pub fn controller(&self) -> Option<(&str, &str)> {
+        (!self.workload_kind.is_empty()).then_some((&self.workload_kind, &self.workload))
+    }
+}
+
 /// Growth or a level that is explained, or cannot be judged yet. It accuses nobody.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {

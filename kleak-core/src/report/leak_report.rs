@@ -12,6 +12,8 @@ use super::timestamp;
 use crate::findings::ClearReason;
 
 pub const FORMAT_VERSION: i32 = 1;
+/// Release 0.1.0 wrote no `expires`. It rewrote an open report every 10 minutes at its default window.
+pub const UNSTATED_LIFETIME: Duration = Duration::from_hours(1);
 
 /// Written by the agent of the pod's node, and deleted a day after the finding has cleared.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +36,7 @@ pub struct Report<F, E> {
     #[cfg_attr(test, schemars(extend("format" = "date-time")))]
     pub expires: Option<String>,
     /// As in `kleak findings --output json`.
-    #[cfg_attr(test, schemars(with = "tests::AnyObject"))]
+    #[cfg_attr(test, schemars(with = "tests::AnyFinding"))]
     pub finding: F,
     /// What `kleak explain` prints about this finding.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -67,6 +69,8 @@ pub struct SavedFinding {
     pub workload_kind: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub image: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub muted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cleared: Option<SavedClearing>,
     #[serde(flatten)]
@@ -126,6 +130,15 @@ mod tests {
     #[derive(JsonSchema)]
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
     pub struct AnyObject {}
+
+    // A field selector works only on a key that the schema names.
+    #[derive(JsonSchema)]
+    #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+    #[expect(dead_code, reason = "only its schema is used")]
+    pub struct AnyFinding {
+        /// What controls the pod, such as a Deployment.
+        workload: Option<String>,
+    }
 
     #[test]
     fn the_charts_schema_is_that_of_the_struct() {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod answers;
+pub mod clients;
 mod describe;
 pub mod evidence;
 mod finding;
@@ -9,10 +10,14 @@ mod gather;
 pub mod leak_report;
 mod queries;
 mod subject;
+mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use answers::{Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupSummary, ProcessDetail, Target};
+pub use answers::{
+    Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupDetail, GroupSummary, ProcessDetail, Sample,
+    Target,
+};
 pub use describe::{changes, finding, timestamp};
 pub use evidence::Evidence;
 pub use finding::{Change, Finding, Note, is_zero};

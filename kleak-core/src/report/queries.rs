@@ -1,6 +1,6 @@
 //! Answers the commands and the metrics from what the detector knows.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{
     answers::{
@@ -18,8 +18,8 @@ use crate::{
 };
 
 /// A sparkline has this many values, over [`SPARKLINE_SPAN`] or as much of it as is known.
-const SPARKLINE: u8 = 32;
-const SPARKLINE_SPAN: Windows = 4.0;
+pub(super) const SPARKLINE: u8 = 32;
+pub(super) const SPARKLINE_SPAN: Windows = 4.0;
 /// A group without sockets is listed until it has had no event for this long.
 const LISTED_FOR: Windows = 0.5;
 /// The groups of goroutines that are listed for one process, beyond those in a finding.
@@ -82,20 +82,14 @@ impl Detector {
     pub fn busiest(&self, most: usize, wanted: impl Fn(&Owner) -> bool) -> Vec<ProcessDetail> {
         let mut processes: Vec<_> = self.processes.iter().filter(|(owner, _)| wanted(owner)).collect();
         processes.sort_by_key(|(_, process)| urgency(process));
-        let detail = |(owner, process): &(Arc<Owner>, Process)| ProcessDetail {
-            owner: Owner::clone(owner),
-            process: *process,
-        };
-        processes.into_iter().take(most).map(detail).collect()
+        processes.into_iter().take(most).map(|it| self.process(it, it.1.is_past_half())).collect()
     }
 
     /// `None` if nothing is known of the target, now or from a cleared finding.
     pub fn explain(&self, target: &Target) -> Option<Explanation> {
         let subject = Subject::new(target, self);
         let processes = self.processes.iter().filter(|(owner, process)| subject.is(owner, process.id));
-        let mut processes: Vec<_> = processes
-            .map(|(owner, process)| ProcessDetail { owner: Owner::clone(owner), process: *process })
-            .collect();
+        let mut processes: Vec<_> = processes.map(|it| self.process(it, true)).collect();
         processes.sort_by_key(|detail| detail.process.id);
 
         let is_own = |finding: &&StoredFinding| subject.part(finding) == Part::Own;
@@ -105,7 +99,12 @@ impl Detector {
             (!key.destination.is_sum() || !findings.is_empty()).then(|| GroupDetail {
                 summary: GroupSummary { findings, ..self.summary(key, track) },
                 history: track.count.points(&self.clock),
-                samples: track.samples.iter().filter(|socket| subject.has_pid(socket.pid)).copied().collect(),
+                samples: track
+                    .samples
+                    .iter()
+                    .filter(|socket| subject.has_pid(socket.pid))
+                    .map(Into::into)
+                    .collect(),
             })
         });
         let mut groups: Vec<_> = groups.collect();
@@ -125,7 +124,9 @@ impl Detector {
         let notes = self.notes.iter().filter(|note| subject.is_among(&note.about.owner, &note.pids));
         let of_namesakes = self.store.open().filter_map(|it| subject.part(it).note(|| self.describe(it)));
         let (findings, notes) = (findings.collect(), notes.map(describe::note).chain(of_namesakes).collect());
-        Some(Explanation { processes, groups, findings, notes, goroutines: self.go_processes(Some(target)) })
+        let clients = self.clients_of(|link| subject.is_among(&link.group.owner, &[link.pid]));
+        let goroutines = self.go_processes(Some(target));
+        Some(Explanation { processes, groups, findings, notes, goroutines, clients, replicas: Vec::new() })
             .filter(|known| *known != Explanation::default())
     }
 
@@ -143,7 +144,7 @@ impl Detector {
             finding: self.describe(stored),
             history: stored.history.iter().map(shifted).collect(),
             rising_since: candidate.onset.map(ago),
-            samples: candidate.sockets.as_ref().map(|sockets| sockets.samples.clone()).unwrap_or_default(),
+            samples: candidate.sockets.iter().flat_map(|sockets| &sockets.samples).map(Into::into).collect(),
             processes: stored.latest.processes.clone(),
         }
     }
@@ -260,7 +261,7 @@ fn worst_first<'a>(
 
 /// The least is the most urgent.
 pub fn urgency(process: &Process) -> impl Ord + use<> {
-    (Reverse((process.usage_ratio() > Some(0.5), process.descriptors)), process.id)
+    (Reverse((process.is_past_half(), process.descriptors)), process.id)
 }
 
 fn order(group: &GroupSummary) -> impl Ord {

@@ -20,6 +20,7 @@ const LEAST_SHARE: u32 = 4;
 
 pub enum Subject<'a> {
     Pod { namespace: &'a str, pod: &'a str },
+    Unit(&'a str),
     Process(Latest<'a>),
 }
 
@@ -47,6 +48,7 @@ impl<'a> Subject<'a> {
     pub fn new(target: &'a Target, detector: &'a Detector) -> Self {
         let pid = match target {
             Target::Pod { namespace, pod } => return Self::Pod { namespace, pod },
+            Target::Unit(unit) => return Self::Unit(unit),
             Target::Pid(pid) => *pid,
         };
         if let Some((owner, process)) = detector.processes.iter().find(|(_, process)| process.id.pid == pid) {
@@ -61,7 +63,7 @@ impl<'a> Subject<'a> {
 
     pub fn is(&self, owner: &Owner, id: ProcessId) -> bool {
         match self {
-            Self::Pod { .. } => self.is_among(owner, &[]),
+            Self::Pod { .. } | Self::Unit(_) => self.is_among(owner, &[]),
             Self::Process(it) => it.pid == id.pid && it.id.is_none_or(|own| own == id),
         }
     }
@@ -70,6 +72,7 @@ impl<'a> Subject<'a> {
     pub fn is_among(&self, owner: &Owner, pids: &[u32]) -> bool {
         match self {
             Self::Pod { namespace, pod } => owner.namespace == *namespace && owner.pod == *pod,
+            Self::Unit(unit) => owner.unit == *unit,
             // A process may change its name, as by `exec`, and stay itself.
             Self::Process(it) => {
                 pids.contains(&it.pid) && it.owner.is_none_or(|own| place(own) == place(owner))
@@ -107,7 +110,7 @@ impl<'a> Subject<'a> {
     /// Whether what this process holds is the subject's, given that its group or its finding is.
     pub fn has_pid(&self, pid: u32) -> bool {
         match self {
-            Self::Pod { .. } => true,
+            Self::Pod { .. } | Self::Unit(_) => true,
             Self::Process(it) => it.pid == pid,
         }
     }

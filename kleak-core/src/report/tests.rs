@@ -28,8 +28,14 @@ fn the_keys_of_a_finding_are_those_listed() {
     (stored.workload.kind, stored.workload.image) = ("Deployment".into(), "shop:2".into());
     stored.latest.candidate.more_pids = 1;
     (stored.muted, stored.cleared) = (true, Some((Duration::ZERO, ClearReason::Recovered)));
-    let origin =
-        Origin { frame: Frame::unknown(), sockets: 1, role: Role::Opened, stack: vec![Frame::unknown()] };
+    let frame = Frame { line: 1, ..Frame::unknown() };
+    let origin = Origin {
+        frame: frame.clone(),
+        sockets: 1,
+        role: Role::Opened,
+        stack: vec![frame.clone()],
+        streams: Some(String::new()),
+    };
     let profile = Profile { sockets: 1, threads: vec![("main".into(), 1)], ..Profile::default() };
     let provenance =
         Provenance { traced: 1, origins: Ok(vec![origin]), leaked: profile.clone(), closed: Some(profile) };

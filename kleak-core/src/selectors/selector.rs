@@ -70,7 +70,10 @@ impl<'a> Labels<'a> {
 
 impl Selector {
     pub fn matches<'a>(&self, labels: &Labels<'a>, workload: Workload<'a, '_>) -> bool {
-        self.0.iter().all(|term| term.matches(&(term.field.read)(labels, workload)))
+        // Whoever mutes a pod or a destination to live with its leak must still hear of the outage that it leads to.
+        let is_meant = labels.kind != FindingKind::Exhausted
+            || self.0.iter().any(|term| ["kind", "class"].contains(&term.field.name));
+        is_meant && self.0.iter().all(|term| term.matches(&(term.field.read)(labels, workload)))
     }
 
     /// Whether some finding has such a kind, class and direction together.

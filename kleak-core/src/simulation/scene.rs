@@ -132,7 +132,7 @@ pub fn settings(window: Duration) -> Settings {
         watch_timeout: Duration::from_mins(70),
         ignore: Vec::new(),
         node: "worker-1".into(),
-        kernel: None,
+        kernel: Some("6.12.9".into()),
         one_look: false,
     }
 }

@@ -3,6 +3,7 @@
 use ratatui::text::Span;
 
 use super::{
+    document::{Block, Section},
     groups::{Scope, place_cells},
     style,
     table::{Column, Table},
@@ -12,7 +13,7 @@ use crate::{
     report::{ProcessDetail, evidence::TargetEvidence},
 };
 
-const COLUMNS: [Column; 8] = [
+const COLUMNS: [Column; 9] = [
     Column::name("POD"),
     Column::name("UNIT").spare(1),
     Column::name("CONTAINER").luxury(1),
@@ -20,17 +21,18 @@ const COLUMNS: [Column; 8] = [
     Column::number("PID"),
     Column::number("DESCRIPTORS"),
     Column::number("LIMIT"),
+    Column::number("USED"),
     Column::name("TYPES"),
 ];
 /// The line of a process names this many types, most first. JSON has all.
 const MAX_TYPES: usize = 5;
-/// Past this share of its limit a process cannot double its descriptors, and their count is coloured.
-const NOTABLE_USAGE: f64 = 0.5;
+/// A target with fewer descriptors than this fills nothing.
+const NOTABLE: u32 = 10;
 
 pub fn processes(details: &[ProcessDetail], scope: Scope) -> Table {
     let any_pod = details.iter().any(|detail| !detail.owner.pod.is_empty());
-    let row = |ProcessDetail { owner, process }: &ProcessDetail| {
-        let ink = if process.usage_ratio() > Some(NOTABLE_USAGE) { style::SYMPTOM } else { style::PLAIN };
+    let row = |ProcessDetail { owner, process, .. }: &ProcessDetail| {
+        let ink = if process.is_past_half() { style::SYMPTOM } else { style::PLAIN };
         let [pod, unit] = if scope == Scope::Node { place_cells(owner, any_pod) } else { Default::default() };
         vec![
             pod,
@@ -40,10 +42,26 @@ pub fn processes(details: &[ProcessDetail], scope: Scope) -> Table {
             process.id.pid.to_string().into(),
             Span::styled(process.descriptors.to_string(), ink),
             process.descriptor_limit.to_string().into(),
+            Span::styled(
+                process.usage_ratio().map(|it| format!("{}%", (it * 100.0).floor())).unwrap_or_default(),
+                ink,
+            ),
             types(process).into(),
         ]
     };
     Table::new(&COLUMNS, details.iter().map(row))
+}
+
+/// What fills each of these processes, as in `java (pid 4711) holds /data/ (900 file)`.
+pub fn fillings(details: &[ProcessDetail]) -> Section {
+    let sentence = |ProcessDetail { owner, process, targets: all }: &ProcessDetail| {
+        let notable = targets(&all[..all.partition_point(|target| target.count >= NOTABLE)])?;
+        Some(Block::Paragraph(
+            format!("{} (pid {}) holds {notable}", owner.process, process.id.pid),
+            style::PLAIN,
+        ))
+    };
+    details.iter().filter_map(sentence).collect()
 }
 
 /// As in `300 udp, 12 tcp, 3 file`.

@@ -20,8 +20,8 @@ pub enum Block {
     Paragraph(String, Style),
     /// A label and its text.
     Field(&'static str, String),
-    /// A label and its items.
-    List(&'static str, Vec<&'static str>),
+    /// A label and kleak's own words, in which backticks mark code. Several items are a list.
+    Advice(&'static str, Vec<&'static str>),
     Stack(Vec<StackLine>),
     Plot(Plot),
     Table(Table),
@@ -63,11 +63,12 @@ impl Block {
             Self::Heading(text, ink) | Self::Paragraph(text, ink) => prose::paragraph(text, *ink, width),
             Self::Caption(text) => prose::paragraph(text, style::STRONG, width),
             Self::Field(label, text) => labelled(format!("{label:LABEL$}"), text),
-            Self::List(label, items) => {
+            Self::Advice(label, items) => {
+                let mark = if items.len() > 1 { "- " } else { "" };
                 let labels = std::iter::once(*label).chain(std::iter::repeat(""));
                 labels
                     .zip(items)
-                    .flat_map(|(label, item)| labelled(format!("{label:LABEL$}- "), item))
+                    .flat_map(|(label, item)| labelled(format!("{label:LABEL$}{mark}"), item))
                     .collect()
             }
             Self::Stack(lines) => lines

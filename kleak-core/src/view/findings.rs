@@ -16,7 +16,7 @@ use crate::{
     text,
 };
 
-pub const NOTES: &str = "Notes, which accuse nobody";
+pub const NOTES: &str = "Notes (not leaks)";
 
 const COLUMNS: [Column; 11] = [
     Column::word("CLASS"),

@@ -1,5 +1,6 @@
 //! Lays results out for people, as styled lines that `top` draws and the other commands print, as a page, and as JSON.
 
+pub mod clients;
 pub mod descriptors;
 pub mod document;
 pub mod explain;

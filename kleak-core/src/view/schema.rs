@@ -1,15 +1,22 @@
 //! The JSON of the commands. Its keys are public, unlike those that cross the control socket.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     growth::Point,
     kinds::descriptors::words::named_types,
-    observation::{Direction, Endpoint, Owner, Socket, SocketState},
+    observation::{self, Direction, Events, Owner, ProcessId, SocketState, TypeCounts},
     query::{Explained, Versions},
-    report::{Finding, GoDetail, GroupSummary, Note, ProcessDetail, evidence::TypeName, timestamp},
+    report::{
+        Explanation, Finding, FindingDetail, GoDetail, GroupDetail, GroupSummary, Note, ProcessDetail,
+        Sample, Target,
+        clients::Client,
+        evidence::{TargetEvidence, TypeName},
+        timestamp,
+    },
+    text::parse_timestamp,
 };
 
 #[derive(Serialize)]
@@ -19,19 +26,16 @@ pub struct Findings<'a> {
     pub notes: Option<&'a [Note]>,
 }
 
-#[derive(Serialize)]
-pub struct Check<'a, T> {
-    pub findings: &'a [Finding],
-    pub left_open: &'a [T],
-    pub too_short: bool,
-    pub starved: bool,
+#[derive(Serialize, Deserialize)]
+pub struct Clients {
+    pub clients: Vec<Client>,
 }
 
 #[derive(Serialize)]
 pub struct Scan<'a> {
     findings: &'a [Finding],
-    groups: Vec<Group<'a>>,
-    processes: Vec<Process<'a>>,
+    groups: Vec<Group>,
+    processes: Vec<Process>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     goroutines: &'a [GoDetail],
 }
@@ -39,8 +43,8 @@ pub struct Scan<'a> {
 impl<'a> Scan<'a> {
     pub fn new(
         findings: &'a [Finding],
-        groups: &'a [GroupSummary],
-        processes: &'a [ProcessDetail],
+        groups: &[GroupSummary],
+        processes: &[ProcessDetail],
         goroutines: &'a [GoDetail],
     ) -> Self {
         Self {
@@ -52,114 +56,169 @@ impl<'a> Scan<'a> {
     }
 }
 
-#[derive(Serialize)]
-pub struct Explain<'a> {
+/// A `LeakReport` holds one too, from which the plugin makes the page.
+#[derive(Serialize, Deserialize)]
+pub struct Explain {
     captured_at: String,
-    versions: &'a Versions,
-    findings: Vec<Detailed<'a, &'a Finding>>,
-    notes: &'a [Note],
-    groups: Vec<Detailed<'a, Group<'a>>>,
-    processes: Vec<Process<'a>>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    goroutines: &'a [GoDetail],
+    versions: Versions,
+    findings: Vec<Detailed<Finding>>,
+    notes: Vec<Note>,
+    groups: Vec<Detailed<Group>>,
+    processes: Vec<Process>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    goroutines: Vec<GoDetail>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    clients: Vec<Client>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    replicas: Vec<Finding>,
 }
 
-impl<'a> Explain<'a> {
-    pub fn new(explained: &'a Explained) -> Self {
-        let known = &explained.explanation;
-        let findings = known.findings.iter().map(|it| Detailed::new(&it.finding, &it.history, &it.samples));
-        let groups =
-            known.groups.iter().map(|it| Detailed::new(Group::new(&it.summary), &it.history, &it.samples));
+impl Explain {
+    pub fn new(explained: &Explained) -> Self {
+        let known = explained.explanation.clone();
+        let finding = |it: FindingDetail| Detailed {
+            subject: it.finding,
+            history: it.history,
+            samples: it.samples,
+            rising_seconds_ago: it.rising_since,
+        };
+        let group = |it: GroupDetail| Detailed {
+            subject: Group::new(&it.summary),
+            history: it.history,
+            samples: it.samples,
+            rising_seconds_ago: None,
+        };
         Self {
             captured_at: timestamp(explained.now),
-            versions: &explained.versions,
-            findings: findings.collect(),
-            notes: &known.notes,
-            groups: groups.collect(),
+            versions: explained.versions.clone(),
+            findings: known.findings.into_iter().map(finding).collect(),
+            notes: known.notes,
+            groups: known.groups.into_iter().map(group).collect(),
             processes: known.processes.iter().map(Process::new).collect(),
-            goroutines: &known.goroutines,
+            goroutines: known.goroutines,
+            clients: known.clients,
+            replicas: known.replicas,
+        }
+    }
+
+    /// All that the views need, less what the JSON leaves out: the window, and the counts of events.
+    pub fn restore(self, target: Target, node: String) -> Explained {
+        let processes: Vec<_> = self.processes.into_iter().map(Process::restore).collect();
+        let finding = |it: Detailed<Finding>| FindingDetail {
+            processes: processes
+                .iter()
+                .map(|it| it.process)
+                .filter(|own| it.subject.pids.contains(&own.id.pid))
+                .collect(),
+            finding: it.subject,
+            history: it.history,
+            rising_since: it.rising_seconds_ago,
+            samples: it.samples,
+        };
+        let findings = self.findings.into_iter().map(finding).collect();
+        let group = |it: Detailed<Group>| GroupDetail {
+            summary: it.subject.restore(),
+            history: it.history,
+            samples: it.samples,
+        };
+        Explained {
+            target,
+            node,
+            window: None,
+            is_one_look: false,
+            now: parse_timestamp(&self.captured_at).unwrap_or(Duration::ZERO),
+            versions: self.versions,
+            explanation: Explanation {
+                processes,
+                groups: self.groups.into_iter().map(group).collect(),
+                findings,
+                notes: self.notes,
+                goroutines: self.goroutines,
+                clients: self.clients,
+                replicas: self.replicas,
+            },
         }
     }
 }
 
-#[derive(Serialize)]
-struct Group<'a> {
+#[derive(Serialize, Deserialize)]
+struct Group {
     #[serde(flatten)]
-    owner: &'a Owner,
+    owner: Owner,
     direction: Direction,
-    destination: &'a str,
-    pids: &'a [u32],
-    #[serde(skip_serializing_if = "crate::report::is_zero")]
+    destination: String,
+    pids: Vec<u32>,
+    #[serde(default, skip_serializing_if = "crate::report::is_zero")]
     more_pids: usize,
-    sockets: &'a BTreeMap<SocketState, u32>,
-    stale: &'a BTreeMap<SocketState, u32>,
+    sockets: BTreeMap<SocketState, u32>,
+    stale: BTreeMap<SocketState, u32>,
 }
 
-impl<'a> Group<'a> {
-    fn new(group: &'a GroupSummary) -> Self {
-        let GroupSummary { owner, direction, destination, pids, more_pids, sockets, stale, .. } = group;
-        Self { owner, direction: *direction, destination, pids, more_pids: *more_pids, sockets, stale }
+impl Group {
+    fn new(group: &GroupSummary) -> Self {
+        let GroupSummary { owner, direction, destination, pids, more_pids, sockets, stale, .. } =
+            group.clone();
+        Self { owner, direction, destination, pids, more_pids, sockets, stale }
+    }
+
+    fn restore(self) -> GroupSummary {
+        let Self { owner, direction, destination, pids, more_pids, sockets, stale } = self;
+        let (events, accept_queue, sparkline, findings) = (Events::default(), None, Vec::new(), Vec::new());
+        GroupSummary {
+            owner,
+            direction,
+            destination,
+            pids,
+            more_pids,
+            sockets,
+            stale,
+            events,
+            accept_queue,
+            sparkline,
+            findings,
+        }
     }
 }
 
-#[derive(Serialize)]
-struct Detailed<'a, T> {
+#[derive(Serialize, Deserialize)]
+struct Detailed<T> {
     #[serde(flatten)]
     subject: T,
-    history: &'a [Point],
+    history: Vec<Point>,
     samples: Vec<Sample>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rising_seconds_ago: Option<f32>,
 }
 
-impl<'a, T> Detailed<'a, T> {
-    fn new(subject: T, history: &'a [Point], samples: &[Socket]) -> Self {
-        let sample = |socket: &Socket| Sample {
-            pid: socket.pid,
-            fd: socket.fd,
-            state: socket.state,
-            local: socket.local,
-            peer: socket.peer,
-            age_seconds: socket.age_ms as f64 / 1e3,
-            age_is_exact: socket.age_is_exact,
-            idle_seconds: socket.idle_ms as f64 / 1e3,
-            unread_bytes: socket.unread,
-            unacknowledged_bytes: socket.unacknowledged,
-        };
-        Self { subject, history, samples: samples.iter().map(sample).collect() }
-    }
-}
-
-#[derive(Serialize)]
-struct Sample {
-    pid: u32,
-    fd: u32,
-    state: SocketState,
-    local: Endpoint,
-    peer: Endpoint,
-    age_seconds: f64,
-    age_is_exact: bool,
-    idle_seconds: f64,
-    unread_bytes: u32,
-    unacknowledged_bytes: u32,
-}
-
-#[derive(Serialize)]
-struct Process<'a> {
+#[derive(Serialize, Deserialize)]
+struct Process {
     #[serde(flatten)]
-    owner: &'a Owner,
+    owner: Owner,
     pid: u32,
     descriptors: u32,
     descriptor_limit: u64,
     types: BTreeMap<TypeName, u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    targets: Vec<TargetEvidence>,
 }
 
-impl<'a> Process<'a> {
-    fn new(ProcessDetail { owner, process }: &'a ProcessDetail) -> Self {
+impl Process {
+    fn new(ProcessDetail { owner, process, targets }: &ProcessDetail) -> Self {
         Self {
-            owner,
+            owner: owner.clone(),
             pid: process.id.pid,
             descriptors: process.descriptors,
             descriptor_limit: process.descriptor_limit,
             types: named_types(process.types),
+            targets: targets.clone(),
         }
+    }
+
+    fn restore(self) -> ProcessDetail {
+        let Self { owner, pid, descriptors, descriptor_limit, targets, .. } = self;
+        let (id, mut types) = (ProcessId { pid, start: 0 }, TypeCounts::default());
+        self.types.into_iter().for_each(|(name, count)| types[name.0] = count);
+        let process = observation::Process { id, descriptors, descriptor_limit, types, ..Default::default() };
+        ProcessDetail { owner, process, targets }
     }
 }

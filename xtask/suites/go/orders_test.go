@@ -97,3 +97,33 @@ func TestBurstIntoAPoolThatStaysOpen(t *testing.T) {
 	group.Wait()
 	time.Sleep(10 * work)
 }
+
+// Gets from a server of its own in each case, with no pause.
+func withOwnServers(t *testing.T, finish func(*http.Response)) {
+	for range calls(t) {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, "ok")
+		}))
+		response, err := http.Get(server.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		finish(response)
+		server.Close()
+	}
+}
+
+func TestEachTidy(t *testing.T) {
+	withOwnServers(t, func(response *http.Response) {
+		io.Copy(io.Discard, response.Body)
+		response.Body.Close()
+	})
+}
+
+func TestEachSloppy(t *testing.T) {
+	withOwnServers(t, func(*http.Response) {})
+}
+
+func TestKeepaliveOfTheDefaultClient(t *testing.T) {
+	expectOK(t, http.DefaultClient, backend)
+}

@@ -2,9 +2,11 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import http from "node:http";
+import net from "node:net";
 import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { URL } from "node:url";
 
 const backend = process.env.BACKEND_URL;
 const calls = Number(process.env.CALLS);
@@ -56,4 +58,33 @@ test("burst: into a pool that stays open", async () => {
   const agent = new http.Agent({ keepAlive: true });
   await Promise.all(Array.from({ length: calls }, () => expectOk(`${backend}/together`, agent)));
   await sleep(10 * work);
+});
+
+async function withOwnServers(call) {
+  for (let count = 0; count < calls; count++) {
+    const server = http.createServer((_, response) => response.end("ok"));
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    await call(server.address().port);
+    server.close();
+  }
+  await sleep(5 * work);
+}
+
+test("each_tidy", () => withOwnServers((port) => expectOk(`http://127.0.0.1:${port}`)));
+
+// A socket that nobody reads never gets to its end.
+test("each_sloppy", () =>
+  withOwnServers(async (port) => {
+    const socket = net.connect(port, "127.0.0.1");
+    socket.write("GET / HTTP/1.0\r\n\r\n");
+    await once(socket, "readable");
+    socket.unref();
+  }));
+
+test("keepalive of the global agent", () => expectOk(backend));
+
+test("single forgotten connection", async () => {
+  const { hostname, port } = new URL(backend);
+  net.connect(port, hostname).pause().unref().write("GET / HTTP/1.1\r\n\r\n");
+  await sleep(8 * work);
 });

@@ -1,5 +1,6 @@
 """Tests of the HTTP service at BACKEND_URL, of which some leave connections open."""
 
+import contextlib
 import functools
 import os
 import threading
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import pytest
 import requests
@@ -17,6 +19,8 @@ BACKEND = os.environ["BACKEND_URL"]
 CALLS = int(os.environ["CALLS"])
 # The seconds that a test spends between two calls.
 WORK = 0.15
+# The collector would close what nothing refers to.
+KEPT: list[object] = []
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -46,12 +50,18 @@ def shared() -> Iterator[requests.Session]:
         yield session
 
 
-@pytest.fixture
-def own_server() -> Iterator[str]:
+@contextlib.contextmanager
+def serving() -> Iterator[str]:
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture
+def own_server() -> Iterator[str]:
+    with serving() as url:
+        yield url
 
 
 def test_clean_server_of_its_own(own_server: str) -> None:
@@ -88,3 +98,24 @@ def test_burst_into_a_pool_that_stays_open() -> None:
     with ThreadPoolExecutor(CALLS) as threads:
         assert list(threads.map(fetch, range(CALLS))) == [b"ok"] * CALLS
     time.sleep(10 * WORK)
+
+
+def test_each_tidy(shared: requests.Session) -> None:
+    for _ in range(CALLS):
+        with serving() as url:
+            assert shared.get(url).text == "ok"
+
+
+def test_each_sloppy() -> None:
+    for _ in range(CALLS):
+        with serving() as url:
+            KEPT.append(urlopen(url))
+    time.sleep(5 * WORK)
+
+
+def test_keepalive_of_a_cached_session() -> None:
+    assert session_of("all").get(BACKEND).text == "ok"
+
+
+def test_single_forgotten_connection() -> None:
+    connection_of(0).request("GET", "/")

@@ -96,7 +96,7 @@ fn a_clean_run_passes_and_a_short_one_says_so() -> Result<()> {
     assert_eq!(long.status, Some(0));
     assert_eq!(
         serde_json::from_str::<Value>(&long.err)?,
-        json!({"findings": [], "left_open": [], "too_short": false, "starved": false})
+        json!({"findings": [], "verdict": "passed", "left_open": [], "too_short": false, "starved": false})
     );
     let short = run(&mut lab.kleak(&["check", "true"])?)?;
     short.assert(0, "kleak check: passed");

@@ -10,6 +10,8 @@ use xtask::{
     workload::{Action, Puppet},
 };
 
+use crate::scene::run;
+
 /// Well over the 100 ms by which a new connection must follow an unused one to count against it, and several censuses.
 const LATER: Duration = Duration::from_secs(1);
 const DATABASE: &str = "127.0.0.1:5432";
@@ -136,7 +138,7 @@ fn a_pool_that_is_used_again_after_it_grew_passes() -> Result<()> {
 }
 
 #[test]
-fn the_default_rule_counts_by_place_and_max_open_by_process() -> Result<()> {
+fn stranded_connections_count_by_place_and_max_open_by_process() -> Result<()> {
     for (flags, status) in [(&[][..], 0), (&["--max-open", "32"], 0), (&["--max-open", "31"], 3)] {
         let mut checked = Checked::new(flags)?;
         checked.strand(15)?;
@@ -158,6 +160,65 @@ fn connections_that_the_peer_has_closed_or_reset_are_still_left_open() -> Result
         checked.suite.each(set, &[Action::AwaitInput])?;
     }
     checked.end()?.assert(3, &[(DATABASE, 5, false)])
+}
+
+#[test]
+fn ten_connections_that_have_ended_or_lie_unread_fail_across_servers_and_nine_do_not() -> Result<()> {
+    for (unread, status) in [(4, 0), (5, 3)] {
+        let mut checked = Checked::new(&[])?;
+        checked.connect("ended", 5)?;
+        checked.peer.close("ended")?;
+        checked.to = checked.peer.listen("127.0.0.2:6379")?;
+        checked.connect("unread", unread)?;
+        checked.peer.each("unread", &[Action::Write(2000)])?;
+        sleep(LATER);
+        let is_leak = status == 3;
+        checked
+            .end()?
+            .assert(status, &[(DATABASE, 5, is_leak), ("127.0.0.2:6379", unread as u64, is_leak)])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn in_a_container_whose_cgroup_is_read_only_it_judges_the_command_and_kills_nothing() -> Result<()> {
+    let mut pod = None;
+    let mut checked = Checked::by(|lab| {
+        // As in a container: a cgroup of its own, mounted read-only, and a process there that is no part of the suite.
+        let script = r#"echo 0 >"$0/cgroup.procs" && exec unshare --cgroup --mount sh -ec '
+            mount -t tmpfs none /sys/fs/cgroup
+            mount -t cgroup2 none /sys/fs/cgroup
+            mount -o remount,bind,ro /sys/fs/cgroup
+            sleep 60 >/dev/null &
+            "$@" || status=$?
+            kill $!
+            exit $status' sh "$@""#;
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", script])
+            .arg(pod.insert(lab.pod("ci/runner")?).cgroup())
+            .arg(lab.binary())
+            .args(CHECK);
+        Ok(command)
+    })?;
+    checked.strand(25)?;
+    checked.end()?.assert(3, &[(DATABASE, 26, true)])
+}
+
+#[test]
+fn a_user_with_two_capabilities_can_check_in_a_cgroup_that_is_delegated_to_them() -> Result<()> {
+    let lab = Lab::new()?;
+    let pod = lab.pod("ci/runner")?;
+    for file in ["", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"] {
+        std::os::unix::fs::chown(pod.cgroup().join(file), Some(65534), None)?;
+    }
+    // Through a descriptor, since the user may not be let into the checkout.
+    let script = r#"echo 0 >"$0/cgroup.procs" && exec setpriv --reuid=65534 --regid=65534 --clear-groups \
+        --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon /proc/self/fd/3 check -- cat /proc/self/cgroup 3<"$1""#;
+    let ran = run(Command::new("sh").args(["-c", script]).arg(pod.cgroup()).arg(lab.binary()))?;
+    ran.assert(0, "kleak check: passed");
+    assert!(ran.out.contains("/kleak-check-"), "{ran:#?}");
+    Ok(())
 }
 
 #[test]

@@ -2,10 +2,12 @@
 
 mod backend;
 mod check;
+mod clients;
 mod control;
 mod descriptors;
 mod explain;
 mod files;
+mod host;
 mod left_open;
 mod replay;
 mod scan;

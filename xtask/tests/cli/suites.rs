@@ -35,7 +35,8 @@ fn check(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(Ran,
     command.env("BACKEND_URL", format!("http://{ADDRESS}")).env("CALLS", calls.to_string());
     command.env("no_proxy", "127.0.0.1").current_dir(tests.get_current_dir().context("no folder")?);
     let ran = network.enter(|| run(&mut command))?;
-    assert!(matches!(ran.status, Some(0 | 3)) && backend.requests() >= calls, "{suite:?} failed: {ran:#?}");
+    let has_called = word.starts_with("each") || backend.requests() >= calls;
+    assert!(matches!(ran.status, Some(0 | 3)) && has_called, "{suite:?} failed: {ran:#?}");
     Ok((ran, fs::read_to_string(report)?))
 }
 
@@ -57,13 +58,21 @@ fn process(suite: Suite) -> &'static str {
         Suite::Go => "orders.test",
         Suite::Python => "python3",
         Suite::Node => "node",
+        Suite::Java => "java",
     }
 }
 
-/// Runs `test` for each suite, side by side, in a thread of the suite's name.
+const ALL: [Suite; 4] = [Suite::Go, Suite::Python, Suite::Node, Suite::Java];
+
+/// For the tests that the Java suite does not have.
 fn for_each_suite(test: impl Fn(Suite) -> Result<()> + Sync) -> Result<()> {
+    for_each([Suite::Go, Suite::Python, Suite::Node], test)
+}
+
+/// Runs `test` for each suite, side by side, in a thread of the suite's name.
+fn for_each<const N: usize>(suites: [Suite; N], test: impl Fn(Suite) -> Result<()> + Sync) -> Result<()> {
     std::thread::scope(|scope| {
-        let threads = [Suite::Go, Suite::Python, Suite::Node].map(|suite| {
+        let threads = suites.map(|suite| {
             let (thread, test) = (std::thread::Builder::new().name(format!("{suite:?}")), &test);
             thread.spawn_scoped(scope, move || test(suite).with_context(|| format!("{suite:?}")))
         });
@@ -108,13 +117,44 @@ fn with_stacks_the_test_that_leaks_is_named() -> Result<()> {
 
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
-fn fifteen_leaks_are_listed_and_fail_only_a_lower_max_open() -> Result<()> {
-    for_each_suite(|suite| {
-        for (flags, status) in [(&[][..], 0), (&["--max-open", "15"], 0), (&["--max-open", "14"], 3)] {
-            assert_eq!(outcome(suite, "leak", 15, flags)?, (status, json!([[15, false]])), "{flags:?}");
+fn twelve_leaks_fail_and_three_fail_only_a_lower_max_open() -> Result<()> {
+    // One at a time, since a starved kleak is late to read their stacks.
+    for suite in ALL {
+        assert_eq!(outcome(suite, "leak", 12, &[])?, (3, json!([[12, true]])), "{suite:?}");
+    }
+    for_each(ALL, |suite| {
+        for (flags, status) in [(&[][..], 0), (&["--max-open", "2"], 3)] {
+            assert_eq!(outcome(suite, "leak", 3, flags)?, (status, json!([[3, false]])), "{flags:?}");
         }
         Ok(())
     })
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn with_a_server_for_each_case_only_the_suite_that_leaks_fails() -> Result<()> {
+    for suite in ALL {
+        let (ran, report) = check(suite, "each_tidy", 30, &[])?;
+        assert!(ran.status == Some(0) && ran.err.contains("passed"), "{suite:?}: {report}");
+        let (ran, report) = check(suite, "each_sloppy", 30, &[])?;
+        assert!(
+            ran.status == Some(3) && ran.err.contains("failed, 30 leaked connections in"),
+            "{suite:?}: {report}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn max_open_0_passes_an_idle_keepalive_and_fails_one_forgotten_connection() -> Result<()> {
+    for (word, status, suites) in [("keepalive", 0, &ALL[..]), ("single", 3, &[Suite::Python, Suite::Node])] {
+        for suite in suites {
+            let (ran, report) = check(*suite, word, 1, &["--max-open", "0"])?;
+            assert_eq!(ran.status, Some(status), "{suite:?}, {word}: {report}");
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -7,7 +7,7 @@ use xtask::{lab::Lab, shell::root};
 
 use crate::scene::{LEAKING, Scene, run};
 
-const COMMANDS: [&str; 7] = ["agent", "scan", "findings", "explain", "top", "check", "doctor"];
+const COMMANDS: [&str; 8] = ["agent", "scan", "findings", "explain", "clients", "top", "check", "doctor"];
 
 #[test]
 fn bad_usage_exits_2_and_names_the_cause() -> Result<()> {
@@ -37,6 +37,7 @@ fn bad_usage_exits_2_and_names_the_cause() -> Result<()> {
         ("explain shop/svc/web", "svc is no kind of pod or workload"),
         ("explain web-0 web-1", "web-0 is no kind of pod or workload"),
         ("findings --output html", "table, json"),
+        ("clients postgres", "as in svc/pg"),
         ("explain 4711", "--pid 4711"),
         ("findings --output yaml", "table, json"),
     ];

@@ -88,4 +88,5 @@ KLEAK_GOROUTINES: {{ .goroutines | default false }}
 KLEAK_STACKS: {{ .stacks | default false }}
 KLEAK_RECORD: {{ with .record }}{{ printf "/recordings/%s" (base .) | quote }}{{ end }}
 KLEAK_LOG_LEVEL: {{ .logLevel | quote }}
+KLEAK_LOG_FORMAT: {{ .logFormat | quote }}
 {{- end }}

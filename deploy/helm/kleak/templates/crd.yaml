@@ -36,12 +36,18 @@ spec:
         - {name: Workload, type: string, jsonPath: .report.finding.workload}
         - {name: Destination, type: string, jsonPath: .report.finding.destination}
         - {name: Since, type: date, jsonPath: .report.finding.since}
+        - {name: Muted, type: boolean, jsonPath: .report.finding.muted}
         - {name: Pod, type: string, jsonPath: .report.finding.pod, priority: 1}
         - {name: Process, type: string, jsonPath: .report.finding.process, priority: 1}
         - {name: Image, type: string, jsonPath: .report.finding.image, priority: 1}
         - {name: Node, type: string, jsonPath: .report.finding.node, priority: 1}
-        - {name: Updated, type: date, jsonPath: .report.updated}
-        - {name: Summary, type: string, jsonPath: .report.finding.summary}
+        - {name: Updated, type: date, jsonPath: .report.updated, priority: 1}
+        - {name: Summary, type: string, jsonPath: .report.finding.summary, priority: 1}
+      {{- if semverCompare ">=1.31.0-0" .Capabilities.KubeVersion.Version }}
+      selectableFields:
+        - jsonPath: .report.state
+        - jsonPath: .report.finding.workload
+      {{- end }}
       schema:
         openAPIV3Schema:
           description: A leak that kleak has found in a pod, or a process of a pod that is at a limit.

@@ -17,16 +17,19 @@ const PREFIX: &str = "kleak-check-";
 /// Killed processes are gone in milliseconds, unless they sleep in the kernel or free a lot of memory.
 const KILL_WAIT: Duration = Duration::from_secs(10);
 
-/// Dropping it kills what is left inside and removes it.
+/// Dropping one that we have made kills what is left inside, and removes it.
 pub struct Cgroup {
     path: PathBuf,
-    /// Tells other runs that this one is alive.
-    _lock: File,
+    /// Tells other runs that this one is alive. Absent if the cgroup is the one that we were started in.
+    lock: Option<File>,
+    /// In that case: the processes that were there before the command, kleak among them.
+    foreign: Vec<u32>,
 }
 
 impl Cgroup {
     /// Below `parent`, or else below our own cgroup, whose limits then still apply to the command.
     pub fn create(parent: Option<&Path>) -> Result<Self> {
+        let is_chosen = parent.is_some();
         let parent = match parent {
             Some(parent) => parent.to_owned(),
             None => own()?,
@@ -41,14 +44,32 @@ impl Cgroup {
             fs::create_dir(&path)?;
             let lock = File::open(&path)?;
             lock.lock()?;
-            Ok(Self { path, _lock: lock })
+            Ok(Self { path, lock: Some(lock), foreign: Vec::new() })
         };
-        create().with_context(|| {
-            format!(
-                "cannot create a cgroup in {} (it takes root, and a writable cgroup mount)",
-                parent.display()
-            )
-        })
+        match create() {
+            // A container has its cgroup read-only. That cgroup is its own, though, so it can stand in.
+            Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem && !is_chosen => {
+                let mut shared = Self { path: parent, lock: None, foreign: Vec::new() };
+                shared.foreign = shared.processes()?;
+                Ok(shared)
+            }
+            created => created.with_context(|| {
+                format!(
+                    "cannot create a cgroup in {}; that takes root, or a cgroup that is delegated to you",
+                    parent.display()
+                )
+            }),
+        }
+    }
+
+    /// Whether this process is inside, and no part of the command.
+    pub fn is_foreign(&self, pid: u32) -> bool {
+        self.foreign.contains(&pid)
+    }
+
+    /// How many processes dropping it will kill.
+    pub fn doomed(&self) -> usize {
+        self.processes().ok().filter(|_| self.lock.is_some()).map_or(0, |pids| pids.len())
     }
 
     pub fn path(&self) -> &Path {
@@ -57,6 +78,9 @@ impl Cgroup {
 
     /// Runs `start` with this process inside, so that what it spawns is there from its first instruction.
     pub fn inside<T>(&self, start: impl FnOnce() -> T) -> Result<T> {
+        if self.lock.is_none() {
+            return Ok(start());
+        }
         let enter = |cgroup: &Path| {
             fs::write(cgroup.join("cgroup.procs"), "0")
                 .with_context(|| format!("cannot enter the cgroup {}", cgroup.display()))
@@ -69,7 +93,7 @@ impl Cgroup {
     }
 
     /// The processes inside, at any depth.
-    pub fn processes(&self) -> io::Result<Vec<u32>> {
+    fn processes(&self) -> io::Result<Vec<u32>> {
         let mut pids = Vec::new();
         for cgroup in deepest_first(&self.path)? {
             // A threaded cgroup has no list of its own: its processes are in its parent's.
@@ -94,7 +118,9 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        if let Err(error) = self.destroy() {
+        if self.lock.is_some()
+            && let Err(error) = self.destroy()
+        {
             tracing::warn!("cannot remove the cgroup {}: {error:#}", self.path.display());
         }
     }

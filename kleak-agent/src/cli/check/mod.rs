@@ -49,7 +49,7 @@ pub struct Args {
     /// Fail on these kinds of finding, and only on these [default: every finding of class leak]
     #[arg(long, value_name = "KIND,...")]
     fail_on: Vec<List<values::Kind, ','>>,
-    /// Also fail if a process ends with more than this many connections that it left open
+    /// Also fail if a process ends with more than this many connections that it left open, idle keep-alives aside
     #[arg(long, value_name = "COUNT", allow_hyphen_values = true)]
     max_open: Option<u32>,
     /// Write the result to this file instead of standard error
@@ -113,14 +113,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let mut report = Report::new(rules.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
-    let watched = watch(&child, &mut monitor, rules.interval, goroutines, (&mut report, &mut tracker));
+    let watched =
+        watch((&child, &cgroup), &mut monitor, rules.interval, goroutines, (&mut report, &mut tracker));
     let status = child.wait()?;
-    report.finish(
-        start.elapsed(),
-        status,
-        tracker.finish(&rules),
-        cgroup.processes().map_or(0, |pids| pids.len()),
-    );
+    let mut left_open = tracker.finish(&rules);
+    left_open.retain(|it| !cgroup.is_foreign(it.pids[0]));
+    report.finish(start.elapsed(), status, left_open, cgroup.doomed());
     drop(cgroup);
 
     let recorded = begun.and_then(|()| monitor.recorder().map_or(Ok(()), |recorder| recorder.finish()));
@@ -134,7 +132,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn watch(
-    child: &Child,
+    (child, cgroup): (&Child, &Cgroup),
     monitor: &mut Monitor,
     interval: Duration,
     goroutines: bool,
@@ -146,7 +144,9 @@ fn watch(
         let start = Instant::now();
         let (observation, changes) = monitor.look()?;
         tracker.record(&observation, program);
-        report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner));
+        report.record(&changes, &detector.lock().unwrap_or_else(PoisonError::into_inner), |pid| {
+            cgroup.is_foreign(pid)
+        });
         if goroutines {
             report.follow_reader(&observation);
         }

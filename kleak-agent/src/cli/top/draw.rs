@@ -53,7 +53,13 @@ pub fn processes(state: &State, room: usize, width: usize) -> Vec<Line<'static>>
     if shown.is_empty() {
         return Vec::new();
     }
-    [vec![Line::default()], view::descriptors::processes(&shown, Scope::Node).lines(width)].concat()
+    // What fills a process matters more than the processes that come last.
+    let mut fillings = view::document::lines(&[view::descriptors::fillings(&shown)], width);
+    fillings.truncate(room / 3);
+    let mut lines =
+        [vec![Line::default()], view::descriptors::processes(&shown, Scope::Node).lines(width)].concat();
+    lines.truncate(room - fillings.len());
+    [lines, fillings].concat()
 }
 
 fn list(state: &mut State, width: usize, room: usize) -> (Vec<Line<'static>>, Line<'static>) {

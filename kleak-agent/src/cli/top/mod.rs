@@ -1,4 +1,4 @@
-//! `kleak top`: the running agent's groups, live.
+//! `kleak top`: the node's groups, live.
 
 mod draw;
 mod state;
@@ -6,7 +6,6 @@ mod state;
 use std::{
     io::{self, IsTerminal},
     mem::ManuallyDrop,
-    path::Path,
     process::ExitCode,
     sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
     thread,
@@ -24,8 +23,10 @@ use ratatui::{DefaultTerminal, crossterm::event};
 use signal_hook::iterator::Signals;
 
 use self::state::{State, Step};
-use super::{options::ControlSocket, pods::Namespace};
-use crate::control;
+use super::{
+    answerer::{self, Answerer},
+    pods::Namespace,
+};
 
 /// The view follows the agent's interval, between these. The longer one is how soon a lost agent is noticed.
 const FASTEST_REFRESH: Duration = Duration::from_secs(1);
@@ -36,7 +37,7 @@ pub struct Args {
     #[command(flatten)]
     namespace: Namespace,
     #[command(flatten)]
-    socket: ControlSocket,
+    answerer: answerer::Args,
 }
 
 /// Each source has its own thread, so that neither a stuck agent nor a lost terminal keeps us from leaving.
@@ -44,15 +45,18 @@ enum Message {
     Input(io::Result<event::Event>),
     Signal(i32),
     Overview(Result<Overview>),
-    Explained(Target, Result<Explained>),
+    Explained(Target, Result<Box<Explained>>),
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let name = args.namespace.choose(&[])?;
-    let overview: Overview = control::ask(&args.socket.path, &Request::Overview(name.clone()))?;
+    let prints_once =
+        !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    let (overview, answerer): (Overview, _) =
+        args.answerer.ask(&Request::Overview(name.clone()), prints_once)?;
     let pause = overview.interval.clamp(FASTEST_REFRESH, SLOWEST_REFRESH);
     let mut state = State::new(overview);
-    if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+    if prints_once {
         view::show(|width| {
             let groups = view::groups::groups(&state.rows(), Scope::Node, width).lines(width);
             [vec![draw::title(&state)], groups, draw::processes(&state, usize::MAX, width)].concat()
@@ -64,12 +68,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (follow, targets) = mpsc::channel();
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let mut session = Session::open()?;
-    let (for_signals, for_input, path) = (sender.clone(), sender.clone(), args.socket.path.clone());
+    let (for_signals, for_input) = (sender.clone(), sender.clone());
     thread::spawn(move || {
         signals.forever().try_for_each(|signal| for_signals.send(Message::Signal(signal)).ok())
     });
     thread::spawn(move || while for_input.send(Message::Input(event::read())).is_ok() {});
-    thread::spawn(move || refresh(&path, &name, pause, &targets, &sender));
+    thread::spawn(move || refresh(answerer, &name, pause, &targets, &sender));
 
     let colour = Screen::stdout().colour;
     loop {
@@ -91,7 +95,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 },
                 Message::Signal(signal) => return Ok(u8::try_from(128 + signal)?.into()),
                 Message::Overview(overview) => state.update(overview),
-                Message::Explained(target, explained) => state.update_page(&target, explained),
+                Message::Explained(target, explained) => state.update_page(&target, explained.map(|it| *it)),
             }
         }
     }
@@ -99,7 +103,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 /// Asks again and again for the overview, or for the explanation that was last chosen.
 fn refresh(
-    path: &Path,
+    mut answerer: Answerer,
     name: &Name,
     pause: Duration,
     targets: &Receiver<Option<Target>>,
@@ -113,11 +117,10 @@ fn refresh(
             Err(RecvTimeoutError::Disconnected) => return None,
         }
         let message = match &target {
-            Some(target) => Message::Explained(
-                target.clone(),
-                control::ask_current(path, &Request::Explain(target.clone())),
-            ),
-            None => Message::Overview(control::ask_current(path, &Request::Overview(name.clone()))),
+            Some(target) => {
+                Message::Explained(target.clone(), answerer.ask_again(&Request::Explain(target.clone())))
+            }
+            None => Message::Overview(answerer.ask_again(&Request::Overview(name.clone()))),
         };
         sender.send(message).ok()?;
     }

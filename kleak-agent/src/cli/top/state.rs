@@ -113,7 +113,7 @@ impl State {
     /// The processes that have every word of the filter in their names or pid, busiest first.
     pub fn processes(&self) -> impl Iterator<Item = &ProcessDetail> {
         let filter = self.filter.to_lowercase();
-        self.overview.processes.iter().filter(move |ProcessDetail { owner, process }| {
+        self.overview.processes.iter().filter(move |ProcessDetail { owner, process, .. }| {
             let text = format!("{} {}", names(owner), process.id.pid);
             filter.split_whitespace().all(|word| text.to_lowercase().contains(word))
         })

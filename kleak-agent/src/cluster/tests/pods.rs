@@ -124,7 +124,7 @@ async fn the_next_pod_of_the_same_name_lends_nothing_to_a_finding() {
 #[tokio::test]
 async fn an_annotation_mutes_its_own_pod_from_the_start_and_no_other() {
     let objects = Objects::start();
-    objects.set_pod("web-0", Some("workload=front"));
+    objects.set_pod("web-0", Some("workload=front,class=symptom"));
     objects.set_pod("web-1", None);
     let mut agent = Agent::start(&objects).await;
     agent.see(at_limit(0..5, &pods(2))).await;
@@ -144,7 +144,11 @@ async fn an_annotation_takes_effect_and_ends_within_a_window_on_an_open_finding(
         objects.set_pod("web-0", annotation);
         agent.see(at_limit(start..start + 8, &pods(1))).await;
         assert_eq!(agent.open()[0].muted, annotation.is_some());
-        assert_eq!(objects.all("leakreports").len(), usize::from(annotation.is_none()));
+        let report = &objects.only("leakreports")["report"];
+        assert_eq!(
+            [&report["state"], &report["finding"]["muted"]],
+            [&json!("Open"), &json!(annotation.map(|_| true))]
+        );
     }
     assert_eq!((objects.all("events").len(), &agent.open()[0].since), (1, &agent.told[0].since));
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     check::Tracker,
-    observation::{Event, Events, Group, Observation, Process, ProcessId},
+    observation::{Event, Events, Group, Observation, Process, ProcessId, SocketState},
     simulation::scene::{Connection, HELD, PID, Peer, WORKING, owner, settings},
 };
 
@@ -124,4 +124,12 @@ fn connections_count_once_across_an_exec_that_passes_them_on_or_closes_them() {
     for exec_at in [2.8, 3.0] {
         assert_eq!(Run { exec_at, ..opens("python3", 30, 0.05, HELD) }.left(), Some((30, true)));
     }
+}
+
+#[test]
+fn an_ended_pool_is_leaked_only_where_the_runtime_would_have_noticed() {
+    let ended = Connection { states: &[(0.5, SocketState::CloseWait)], ..HELD };
+    assert_eq!(opens("go", 10, 0.001, ended).left(), Some((10, true)));
+    assert_eq!(opens("go", 9, 0.001, ended).left(), Some((9, false)));
+    assert_eq!(opens("java", 50, 0.001, ended).left(), Some((50, false)));
 }

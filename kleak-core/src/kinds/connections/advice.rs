@@ -6,7 +6,7 @@ pub const DOUBLING: Advice = Advice {
     meaning: "The number of connections keeps doubling. Each of them may be young and busy.",
     causes: &[
         "A watch or subscription is restarted twice when it ends, say by both an error and a close handler, \
-         as in @kubernetes/client-node 0.12.0.",
+         as in `@kubernetes/client-node` 0.12.0.",
         "A retry starts a new loop and leaves the old one running.",
         "Inbound: one of the listed clients has such a bug, and this server is its victim.",
     ],
@@ -23,8 +23,8 @@ pub const ABANDONED: Advice = Advice {
         "Inbound: one of the listed clients leaks and this server has no idle timeout, \
          or clients simply stay for longer than kleak has watched.",
     ],
-    next_step: "Follow the origin to where it should close. Without one, compare what the leaked and the closed \
-                connections carried, and match the growth rate with a request or error rate in the logs.",
+    next_step: "Compare what the leaked and the closed connections carried, and \
+                match the growth rate with a request or error rate in the logs.",
 };
 
 pub const CLOSE_WAIT: Advice = Advice {
@@ -40,7 +40,7 @@ pub const CLOSE_WAIT: Advice = Advice {
 
 pub const DEAD_FD: Advice = Advice {
     meaning: "These connections were reset, refused, timed out or never made, and their descriptors are still held. \
-              ss and netstat do not show them.",
+              `ss` and `netstat` do not show them.",
     causes: &[
         "A failed connect is retried on a new socket, and the failed one is not closed.",
         "A socket is made, and an error comes before its connect, such as a name that does not resolve.",
@@ -54,7 +54,7 @@ pub const HALF_CLOSED: Advice = Advice {
     meaning: "The application has sent its FIN and waits for the peer's, which never comes. \
               The kernel does not time out a socket that is still held.",
     causes: &[
-        "The code calls shutdown, or end() in Node.js, where it means close.",
+        "The code calls `shutdown`, or `end()` in Node.js, where it means `close`.",
         "A proxy passes on one side's EOF and waits for the other side without a deadline.",
     ],
     next_step: "Put a deadline on the wait after the shutdown, and see why the peer does not close.",

@@ -11,6 +11,7 @@ pub mod evidence;
 mod few;
 pub mod held;
 pub mod history;
+pub mod links;
 pub mod neighbours;
 mod notes;
 mod one_look;

@@ -9,7 +9,7 @@ pub fn of_type(kind: DescriptorType) -> Advice {
             causes: &[
                 "A server is started for each job or test, such as for a callback or a port forward, and never stopped.",
                 "A free port is found by listening on port 0, and that listener is not closed.",
-                "A reload opens new listeners with SO_REUSEPORT and keeps the old ones.",
+                "A reload opens new listeners with `SO_REUSEPORT` and keeps the old ones.",
             ],
             next_step: "List them with `ss -ltnp` in the pod, and look for code that listens after start-up.",
         },

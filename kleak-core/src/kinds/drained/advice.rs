@@ -10,6 +10,6 @@ pub const DRAINED: Advice = Advice {
         "A transaction is begun and neither committed nor rolled back.",
         "If they all went at once: each request holds one connection and waits for a second, or the process is deadlocked.",
     ],
-    next_step: "Restart the process to end the outage; a larger pool only postpones the next. Then follow the origin, or \
+    next_step: "Restart the process to end the outage; a larger pool only postpones the next. Then \
                 match the times at which the connections were lost with the errors in the logs.",
 };

@@ -18,8 +18,8 @@ pub const OUT_OF_PORTS: Advice = Advice {
               \"cannot assign requested address\".",
     causes: &[
         "Connections to it leak, or a pool has no upper bound.",
-        "Connections are not reused. The side that closes first keeps each port for a minute, in TIME_WAIT.",
-        "The pod's net.ipv4.ip_local_port_range is narrow.",
+        "Connections are not reused. The side that closes first keeps each port for a minute, in `TIME_WAIT`.",
+        "The pod's `net.ipv4.ip_local_port_range` is narrow.",
     ],
     next_step: "If most ports are held, look for the leak. If not, share one client with keep-alive.",
 };

@@ -11,7 +11,7 @@ pub const WRITE_AFTER_FIN: Advice = Advice {
         "Inbound: clients give up before the response is written.",
     ],
     next_step: "Search the logs for \"broken pipe\", and check whether memory or goroutines grow with it \
-                (--goroutines counts those).",
+                (`--goroutines` counts those).",
 };
 
 pub const RESET_STORM: Advice = Advice {
@@ -34,7 +34,7 @@ pub const STALLED: Advice = Advice {
         "The client has no keepalive, HTTP/2 ping or read deadline, so it never notices.",
     ],
     next_step: "Restart the client if it works from a stale cache. Then turn on keepalives, \
-                HTTP/2 health checks or TCP_USER_TIMEOUT.",
+                HTTP/2 health checks or `TCP_USER_TIMEOUT`.",
 };
 
 pub const ACCEPT_QUEUE: Advice = Advice {
@@ -42,7 +42,7 @@ pub const ACCEPT_QUEUE: Advice = Advice {
               the kernel turns new ones away.",
     causes: &[
         "The process is at its descriptor limit, so accept fails.",
-        "Every worker is busy or blocked. A close_wait finding beside this one counts the handlers that never return.",
+        "Every worker is busy or blocked. A `close_wait` finding beside this one counts the handlers that never return.",
         "The process is throttled or stopped.",
     ],
     next_step: "Check the descriptor headroom, then take a thread dump. A longer backlog helps only with bursts.",
@@ -55,7 +55,7 @@ pub const UNANSWERED: Advice = Advice {
         "The server's accept queue is full.",
         "The client has no connect timeout or no limit on attempts: the kernel keeps trying for two minutes.",
     ],
-    next_step: "Try the destination from inside the pod, and look for an accept_queue finding at the other end.",
+    next_step: "Try the destination from inside the pod, and look for an `accept_queue` finding at the other end.",
 };
 
 pub const CHURN: Advice = Advice {

@@ -17,6 +17,9 @@ use crate::{
     },
 };
 
+const FOLLOW_THE_ORIGIN: &str =
+    "Open the code that is marked above, and find the path on which it releases nothing.";
+
 /// `now` is the time since the Unix epoch.
 pub fn in_full(detail: &FindingDetail, now: Duration, scope: Scope) -> Vec<Section> {
     let finding = &detail.finding;
@@ -68,10 +71,6 @@ fn facts(detail: &FindingDetail, now: Duration, scope: Scope) -> Section {
     }
     add("Workload", &prose::workload(finding));
     add("Image", &finding.image);
-    // Only the pod itself tells the kind of its workload.
-    if !finding.owner.pod.is_empty() && finding.workload_kind.is_empty() {
-        add("Image", "not read, nor is the annotation kleak.dev/ignore; see the chart's agent.readPods");
-    }
 
     let pids: Vec<_> = finding.pids.iter().map(u32::to_string).collect();
     let mut holder = format!("{}, pid {}", finding.owner.process, pids.join(", "));
@@ -94,8 +93,13 @@ fn facts(detail: &FindingDetail, now: Duration, scope: Scope) -> Section {
     if let Some(headroom) = headroom(detail).filter(|_| uses_descriptors) {
         add("Headroom", &headroom);
     }
+    // Only the pod itself tells the kind of its workload.
+    if !finding.owner.pod.is_empty() && finding.workload_kind.is_empty() {
+        let words = "not read, nor is the annotation `kleak.dev/ignore`; see the chart's `agent.readPods`";
+        blocks.push(Block::Advice("Image", vec![words]));
+    }
     blocks.extend(evidence::fields(&finding.evidence));
-    blocks.extend(origins::clues(&finding.evidence, &finding.owner.process));
+    blocks.extend(origins::clues(&finding.evidence));
     blocks
 }
 
@@ -116,7 +120,7 @@ fn headroom(detail: &FindingDetail) -> Option<String> {
     let used =
         format!("{} of {} descriptors in use ({percent}%)", process.descriptors, process.descriptor_limit);
     Some(match detail.finding.exhaustion.get(&Resource::Fds) {
-        Some(&left) if left > 0.0 => format!("{used}; the rest in {} at this pace", prose::seconds(left)),
+        Some(&left) if left > 0.0 => format!("{used}; full in {}", prose::seconds(left)),
         _ if detail.finding.cleared.is_some() => format!("{used} when last seen"),
         _ => used,
     })
@@ -127,9 +131,10 @@ fn advice(finding: &Finding) -> Section {
     // A cause that is marked for the other direction would mislead.
     let causes =
         advice.causes.iter().filter(|it| finding.direction == "inbound" || !it.starts_with("Inbound:"));
+    let origin = finding.evidence.origins.is_some().then_some(FOLLOW_THE_ORIGIN);
     vec![
-        Block::Field("Meaning", advice.meaning.into()),
-        Block::List("Causes", causes.copied().collect()),
-        Block::Field("Next step", advice.next_step.into()),
+        Block::Advice("Meaning", vec![advice.meaning]),
+        Block::Advice("Causes", causes.copied().collect()),
+        Block::Advice("Next step", origin.into_iter().chain([advice.next_step]).collect()),
     ]
 }

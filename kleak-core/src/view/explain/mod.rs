@@ -6,12 +6,14 @@ mod node;
 pub mod origins;
 mod sockets;
 
+use std::{collections::BTreeSet, time::Duration};
+
 pub use finding::in_full;
 pub use node::whole_node;
 use ratatui::text::{Line, Span};
 
 use super::{
-    descriptors,
+    clients, descriptors,
     document::{self, Block, Section, captioned},
     findings::{NOTES, findings, is_replaced, notes, tally},
     goroutines,
@@ -23,7 +25,7 @@ use super::{
 use crate::{
     findings::FindingKind,
     query::Explained,
-    report::{FindingDetail, GroupSummary, Target, urgency},
+    report::{Finding, FindingDetail, GroupSummary, Target, clients::by_workload, urgency},
     text,
 };
 
@@ -43,6 +45,7 @@ pub fn sections(explained: &Explained, width: usize) -> Vec<Section> {
     let known = &explained.explanation;
     let (full, others) = choose(&known.findings);
     let mut sections = vec![vec![title(explained)]];
+    sections.push(replicas(&known.replicas, explained.now));
     if !known.findings.iter().any(|detail| detail.finding.cleared.is_none()) && !known.processes.is_empty() {
         sections.extend(health(explained, full.is_empty()));
     }
@@ -52,19 +55,28 @@ pub fn sections(explained: &Explained, width: usize) -> Vec<Section> {
     }));
     sections.push(listing(NOTES, &known.notes, notes));
     let caption = if known.groups.iter().any(|group| is_shared(explained, &group.summary)) {
-        "Connections, with those of its namesakes"
+        "Connections of all processes of this name"
     } else {
         "Connections"
     };
     sections.push(listing(caption, &known.groups, |details| {
         groups::groups(&details.iter().map(|detail| &detail.summary).collect::<Vec<_>>(), Scope::One, width)
     }));
+    sections.push(listing("Clients", &by_workload(&known.clients), clients::table));
     let leaks_shown = full.iter().any(|it| it.finding.kind == FindingKind::Goroutines);
     sections.extend(goroutines::processes(&known.goroutines, leaks_shown));
     let mut busiest = known.processes.clone();
     busiest.sort_by_key(|detail| urgency(&detail.process));
     sections.push(listing("Processes", &busiest, |busiest| descriptors::processes(busiest, Scope::One)));
+    sections.push(descriptors::fillings(&busiest[..busiest.len().min(MAX_ROWS)]));
     sections
+}
+
+/// The findings of a workload's other pods, all of them.
+pub fn replicas(others: &[Finding], now: Duration) -> Section {
+    let pods: BTreeSet<_> = others.iter().map(|finding| &finding.owner.pod).collect();
+    let table = (!pods.is_empty()).then(|| Block::Table(findings(&others.iter().collect::<Vec<_>>(), now)));
+    captioned(format!("Findings in {} of this workload", text::counted(pods.len(), "other pod")), table)
 }
 
 /// Whether a process is explained, and the group's counts include other processes of its name.
@@ -95,6 +107,7 @@ fn title(explained: &Explained) -> Block {
     let known = &explained.explanation;
     let name = match &explained.target {
         Target::Pod { namespace, pod } => format!("{namespace}/{pod}"),
+        Target::Unit(unit) => unit.clone(),
         Target::Pid(pid) => {
             let mut owners = known
                 .processes
@@ -133,18 +146,24 @@ fn health(explained: &Explained, illustrated: bool) -> Vec<Section> {
         .filter_map(|detail| detail.history.first())
         .map(|point| point.seconds_ago)
         .fold(0.0, f32::max);
-    let (totals, seen, needed) =
-        (groups::totals(&summaries), prose::seconds(watched.into()), explained.window * 5 / 2);
+    let (totals, seen) = (groups::totals(&summaries), prose::seconds(watched.into()));
     let has_company = details.iter().any(|group| is_shared(explained, &group.summary));
-    let holds = format!("{} holds {totals}", if has_company { "With its namesakes it" } else { "It" });
-    let mut words = if watched < needed.as_secs_f32() {
-        let needed = text::duration(needed);
-        format!("{holds}. kleak has seen them for {seen}, and growth takes up to {needed} to judge.")
-    } else {
-        let whose = if has_company { " in this process" } else { "" };
-        format!(
-            "{holds}. kleak has watched them for {seen}, and no rule finds a leak or a symptom{whose} now."
-        )
+    let holds =
+        format!("{} {totals}", if has_company { "All processes of its name here hold" } else { "It holds" });
+    let mut words = match explained.window.map(|window| window * 5 / 2) {
+        _ if explained.is_one_look => {
+            format!("{holds}. This is one look; start an agent to see whether they grow.")
+        }
+        Some(needed) if watched < needed.as_secs_f32() => {
+            let needed = text::duration(needed);
+            format!("{holds}. kleak has seen them for {seen}, and growth takes up to {needed} to judge.")
+        }
+        _ => {
+            let whose = if has_company { " in this process" } else { "" };
+            format!(
+                "{holds}. kleak has watched them for {seen}, and no rule finds a leak or a symptom{whose} now."
+            )
+        }
     };
     if summaries.iter().any(|group| groups::stale(group) > 0) {
         words += " Stale sockets alone are no leak: a pool is idle too.";
@@ -153,7 +172,7 @@ fn health(explained: &Explained, illustrated: bool) -> Vec<Section> {
     // The plot of a shared group could show a namesake's leak.
     if let Some(largest) = details.iter().find(|group| illustrated && !is_shared(explained, &group.summary)) {
         let group = &largest.summary;
-        let span = explained.window.as_secs_f32() * HEALTHY_WINDOWS;
+        let span = explained.window.map_or(f32::INFINITY, |window| window.as_secs_f32() * HEALTHY_WINDOWS);
         let chart = Plot::new(&largest.history, span, style::NEUTRAL).map(Block::Plot);
         let place = prose::place(group.direction.as_str(), &group.destination);
         sections.push(captioned(format!("Sockets that {} holds{place}", group.owner.process), chart));

@@ -10,15 +10,12 @@ use crate::{
 };
 
 const MAX_STACKS: usize = 3;
-const IN_NODE: &str =
-    "kleak does not read Node's stacks. The runbook has a recipe for connections that share no pool";
 
 /// Each origin with its stack, the blamed frame marked.
 pub fn stacks(evidence: &Evidence) -> Vec<Section> {
     let traced = evidence.traced.unwrap_or_default();
     let stack = |origin: &Origin| {
-        let caption =
-            origins::words::sentence(origin.sockets.into(), traced.into(), origin.role, &origin.frame);
+        let caption = origins::words::sentence(traced, origin);
         let line = |frame: &Frame| {
             StackLine::frame(format!("{}  {}", frame.function, frame.position()), *frame == origin.frame)
         };
@@ -28,14 +25,12 @@ pub fn stacks(evidence: &Evidence) -> Vec<Section> {
 }
 
 /// What the leaked sockets were like, beside those that were closed, and what to do without an origin.
-pub fn clues(evidence: &Evidence, process: &str) -> Section {
+pub fn clues(evidence: &Evidence) -> Section {
     let mut blocks = Vec::new();
     for (label, sockets) in [("Leaked", &evidence.leaked), ("Closed", &evidence.closed)] {
         blocks.extend(sockets.as_ref().map(|it| Block::Field(label, profile(it))));
     }
     if let Some(why) = &evidence.origin_unknown {
-        // Node 24 renames its main thread.
-        let why = if matches!(process, "node" | "MainThread") { IN_NODE } else { why };
         blocks.push(Block::Field("Origin", format!("unknown: {why}")));
     }
     blocks

@@ -3,10 +3,11 @@
 use ratatui::text::Span;
 
 use crate::{
-    observation::{Endpoint, Socket},
-    text,
+    observation::Endpoint,
+    report::Sample,
     view::{
         document::{Block, Section, captioned},
+        prose,
         table::{Column, Table, nonzero},
     },
 };
@@ -23,21 +24,22 @@ const COLUMNS: [Column; 9] = [
     Column::number("UNACKED").spare(1),
 ];
 
-pub fn samples(sockets: &[Socket]) -> Section {
+pub fn samples(sockets: &[Sample]) -> Section {
     if sockets.is_empty() {
         return Vec::new();
     }
-    let row = |socket: &Socket| {
+    let row = |socket: &Sample| {
         vec![
             socket.pid.to_string().into(),
             socket.fd.to_string().into(),
             socket.state.as_str().into(),
             address(socket.local),
             address(socket.peer),
-            format!("{}{}", if socket.age_is_exact { "" } else { ">" }, text::duration(socket.age())).into(),
-            text::duration(socket.idle()).into(),
-            nonzero(socket.unread),
-            nonzero(socket.unacknowledged),
+            format!("{}{}", if socket.age_is_exact { "" } else { ">" }, prose::seconds(socket.age_seconds))
+                .into(),
+            prose::seconds(socket.idle_seconds).into(),
+            nonzero(socket.unread_bytes),
+            nonzero(socket.unacknowledged_bytes),
         ]
     };
     captioned("Sample descriptors", Some(Block::Table(Table::new(&COLUMNS, sockets.iter().map(row)))))

@@ -7,14 +7,23 @@ use std::time::Duration;
 use ratatui::{style::Style, text::Span};
 
 use super::{
+    UNLIMITED_WIDTH,
     document::{Block, Section, StackLine},
-    style,
+    explain, style,
     table::Table,
 };
-use crate::{query::Versions, report::timestamp};
+use crate::{
+    query::{Explained, Versions},
+    report::timestamp,
+};
 
 /// Holds even if some name were ever written unescaped.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+/// The page of `explain`.
+pub fn explained(explained: &Explained) -> String {
+    page(&explain::sections(explained, UNLIMITED_WIDTH), explained.now, &explained.versions)
+}
 
 /// `now` is the time of the last census since the Unix epoch, from which the document's ages count.
 pub fn page(sections: &[Section], now: Duration, versions: &Versions) -> String {
@@ -54,7 +63,7 @@ pub fn page(sections: &[Section], now: Duration, versions: &Versions) -> String 
 }
 
 fn section(blocks: &[Block], provenance: &str) -> String {
-    let is_field = |block: &Block| matches!(block, Block::Field(..) | Block::List(..));
+    let is_field = |block: &Block| matches!(block, Block::Field(..) | Block::Advice(..));
     let runs = blocks.chunk_by(|a, b| is_field(a) && is_field(b)).map(|run| {
         let html = run.iter().map(|it| block(it, provenance)).collect::<Vec<_>>().join("\n");
         if is_field(&run[0]) { element("dl", style::PLAIN, &html) } else { html }
@@ -71,9 +80,16 @@ fn block(block: &Block, provenance: &str) -> String {
         Block::Caption(text) => element("h3", style::PLAIN, &escape(text)),
         Block::Paragraph(text, ink) => element("p", *ink, &escape(text)),
         Block::Field(label, text) => format!("<dt>{label}</dt><dd>{}</dd>", escape(text)),
-        Block::List(label, items) => {
-            let items: String = items.iter().map(|item| element("li", style::PLAIN, &escape(item))).collect();
-            format!("<dt>{label}</dt><dd><ul>{items}</ul></dd>")
+        Block::Advice(label, items) => {
+            let html = match items[..] {
+                [only] => marked(only),
+                _ => element(
+                    "ul",
+                    style::PLAIN,
+                    &items.iter().map(|it| element("li", style::PLAIN, &marked(it))).collect::<String>(),
+                ),
+            };
+            format!("<dt>{label}</dt><dd>{html}</dd>")
         }
         Block::Stack(lines) => {
             let line =
@@ -108,6 +124,14 @@ fn table(table: &Table) -> String {
     format!(
         "<div class=\"table\"><table><thead><tr>{titles}</tr></thead><tbody>\n{rows}\n</tbody></table></div>"
     )
+}
+
+/// Sets what stands between backticks as code.
+fn marked(words: &'static str) -> String {
+    let part = |(index, part)| {
+        if index % 2 == 0 { escape(part) } else { element("code", style::PLAIN, &escape(part)) }
+    };
+    words.split('`').enumerate().map(part).collect()
 }
 
 fn span(span: &Span) -> String {

@@ -52,8 +52,8 @@ fn the_page_and_the_terminal_tell_the_workload_the_image_and_the_origin_in_the_s
 fn the_page_and_the_json_have_the_time_of_the_census_and_the_versions() {
     let mut explained = leak();
     explained.now = Duration::from_secs(1_767_366_245);
-    let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let (kernel, release) = (kernel.trim(), env!("CARGO_PKG_VERSION"));
+
+    let (kernel, release) = ("6.12.9", env!("CARGO_PKG_VERSION"));
     let json = serde_json::to_value(schema::Explain::new(&explained)).unwrap();
     assert_eq!(json["captured_at"], "2026-01-02T15:04:05Z");
     assert_eq!(json["versions"], json!({"kleak": release, "kernel": kernel}));

@@ -27,7 +27,8 @@ pub fn check() -> Result<()> {
             "staleAfter": "1h 30m", "watchTimeout": "2h", "maxSeries": 2_000_000, "cgroup": "/sys/fs/cgroup/a",
             "ignore": ["pod=a-*,kind=churn", "process=it's \"b\": #1"], "apiserver": ["lb:443", "[::1]:6443"],
             "kubeconfigSecret": "access", "serviceNames": false, "events": false, "goroutines": true,
-            "stacks": true, "record": "/var/lib/kleak/node.kleak", "logLevel": "debug", "reports": false,
+            "stacks": true, "record": "/var/lib/kleak/node.kleak", "logLevel": "debug", "logFormat": "json",
+            "reports": false,
         },
         "podMonitor": {
             "enabled": true, "labels": {"release": "stack"},
