@@ -34,7 +34,9 @@ jobs:
             echo "the tag is $GITHUB_REF_NAME, and Cargo.toml has the version $version" >&2
             exit 1
           fi
-      - run: cargo xtask dist --repository "ghcr.io/${GITHUB_REPOSITORY,,}"
+      - run: >-
+          cargo xtask dist --repository "ghcr.io/${GITHUB_REPOSITORY,,}"
+          --downloads "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: release

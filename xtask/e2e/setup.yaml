@@ -5,7 +5,7 @@ metadata:
   name: workloads
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [create, get]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, watch]}
   - {apiGroups: [""], resources: [pods/exec], verbs: [create, get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -21,6 +21,7 @@ use crate::{
     tools,
 };
 
+const PLUGIN: &str = "kubectl-kleak";
 const STATIC: &str = "-Ctarget-feature=+crt-static";
 
 /// The `kleak` that tasks and tests run: the one that `LAB_KLEAK` names, or else a fresh development build.
@@ -31,10 +32,20 @@ pub fn under_test() -> Result<PathBuf> {
     }
     let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
     if !*built {
-        cargo().args(["build", "--locked", "--bin", "kleak"]).run()?;
+        cargo().args(["build", "--locked", "--bin", "kleak", "--bin", PLUGIN]).run()?;
         *built = true;
     }
     Ok(target().join("debug/kleak"))
+}
+
+/// The development build of the kubectl plugin. [`under_test`] builds it too.
+pub fn plugin() -> PathBuf {
+    target().join("debug").join(PLUGIN)
+}
+
+/// Brings [`plugin`] up to date.
+pub fn build_plugin() -> Result<()> {
+    cargo().args(["build", "--locked", "--bin", PLUGIN]).run()
 }
 
 /// The development build, linked statically so that it runs in an image that has no C library.
@@ -56,7 +67,7 @@ pub fn statically_linked() -> Result<PathBuf> {
     Ok(binary)
 }
 
-/// The optimised, statically linked `kleak`, which users get and the benchmarks measure.
+/// The optimised, statically linked `kleak`, which users get and the benchmarks measure. The plugin lies beside it.
 pub fn release(architecture: Architecture) -> Result<PathBuf> {
     let mut build = if architecture == Architecture::HOST {
         // Naming the target keeps the static flag away from build scripts and procedural macros.
@@ -66,7 +77,7 @@ pub fn release(architecture: Architecture) -> Result<PathBuf> {
     } else {
         cross(architecture, "build")?
     };
-    build.args(["--release", "--package", "kleak-agent"]).env("RUSTFLAGS", STATIC);
+    build.args(["--release", "--package", "kleak-agent", "--package", PLUGIN]).env("RUSTFLAGS", STATIC);
     executables(&mut build, ["kleak"]).map(|[kleak]| kleak)
 }
 

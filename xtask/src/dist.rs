@@ -1,8 +1,13 @@
 //! `cargo xtask dist`: every file of a release, in `target/dist`.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use crate::{
     architecture::Architecture,
@@ -20,6 +25,9 @@ pub struct Dist {
     /// Where the image will be pushed, as REGISTRY/NAME. The chart and the manifest pull it from there
     #[arg(long, default_value = LOCAL_REPOSITORY, value_parser = repository)]
     repository: String,
+    /// The URL under which the archives will be published, for the krew manifest
+    #[arg(long, default_value = "http://localhost")]
+    downloads: String,
     /// The processors to build for
     #[arg(long, value_delimiter = ',', default_value = "amd64,arm64")]
     arch: Vec<Architecture>,
@@ -41,9 +49,11 @@ impl Dist {
         fs::write(target().join("release-notes.md"), version::release_notes()?)?;
 
         let binaries = build::releases(&self.arch)?;
-        for (architecture, binary) in &binaries {
-            archive(*architecture, binary, &folder)?;
-        }
+        let archives = binaries.iter().map(|(it, binary)| Ok((*it, archive(*it, binary, &folder)?)));
+        fs::write(
+            folder.join("kleak.krew.yaml"),
+            krew_manifest(&self.downloads, &archives.collect::<Result<Vec<_>>>()?)?,
+        )?;
         let image = image::kleak(&binaries, &format!("{}:{VERSION}", self.repository))?;
         fs::copy(image, folder.join(format!("kleak-{VERSION}-image.tar")))?;
 
@@ -68,20 +78,48 @@ impl Dist {
     }
 }
 
-/// Packs the binary with the licences of all that it holds.
-fn archive(architecture: Architecture, binary: &Path, folder: &Path) -> Result<()> {
+/// Tells krew where the plugin is in each archive. JSON is YAML too.
+fn krew_manifest(downloads: &str, archives: &[(Architecture, PathBuf)]) -> Result<String> {
+    let platform = |(architecture, archive): &(Architecture, PathBuf)| {
+        let sum = Command::new("sha256sum").stdin(fs::File::open(archive)?).read()?;
+        Ok(json!({
+            "selector": {"matchLabels": {"os": "linux", "arch": architecture.debian()}},
+            "uri": format!("{}/{}", downloads.trim_end_matches('/'), archive.file_name().unwrap_or_default().display()),
+            "sha256": sum.split(' ').next(),
+            "files": [{"from": "*/kubectl-kleak", "to": "."}, {"from": "*/licenses", "to": "."}],
+            "bin": "kubectl-kleak",
+        }))
+    };
+    Ok(serde_json::to_string_pretty(&json!({
+        "apiVersion": "krew.googlecontainertools.github.com/v1alpha2",
+        "kind": "Plugin",
+        "metadata": {"name": "kleak"},
+        "spec": {
+            "version": format!("v{VERSION}"),
+            "shortDescription": "Find the workload that leaks connections",
+            "description": "Asks the kleak agents of a cluster what leaks, and who holds a server's connections.",
+            "platforms": archives.iter().map(platform).collect::<Result<Vec<_>>>()?,
+        },
+    }))?)
+}
+
+/// Packs the binary and the plugin with what a plain host needs, and with the licences of all that they hold.
+fn archive(architecture: Architecture, binary: &Path, folder: &Path) -> Result<PathBuf> {
     let name = format!("kleak-{VERSION}-linux-{}", architecture.debian());
     let scratch = tempfile::tempdir()?;
     let files = scratch.path().join(&name);
     licences::collect(&architecture.triple(), &files.join("licenses"))?;
     fs::copy(binary, files.join("kleak"))?;
-    for file in ["README.md", "CHANGELOG.md"] {
-        fs::copy(root().join(file), files.join(file))?;
+    fs::copy(binary.with_file_name("kubectl-kleak"), files.join("kubectl-kleak"))?;
+    for file in ["README.md", "CHANGELOG.md", "deploy/systemd/kleak.service", "deploy/prometheus/rules.yaml"]
+    {
+        fs::copy(root().join(file), files.join(Path::new(file).file_name().unwrap_or_default()))?;
     }
     let tar = folder.join(format!("{name}.tar"));
     image::tar(scratch.path(), &tar)?;
     // Without a name and a time in the header, the same files give the same bytes.
-    Command::new("gzip").arg("--no-name").arg(tar).run()
+    Command::new("gzip").arg("--no-name").arg(tar).run()?;
+    Ok(folder.join(format!("{name}.tar.gz")))
 }
 
 /// Registries take only lower case, and the tag is always the version.

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     apt::Apt,
+    architecture::Architecture,
     shell::{Run, root, target},
     tools,
 };
@@ -122,6 +123,19 @@ pub fn tool(release: &str, name: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// The newest `go`, with Debian 13's client-go and what that imports. Debian 12 has none.
+pub fn with_client_go() -> Result<Command> {
+    let folder = tools::cached("client-go-trixie", |folder| {
+        let apt = Apt::of_suite(folder, Architecture::HOST.debian(), "trixie")?;
+        let flags = ["install", "-qq", "--download-only", "--no-install-recommends"];
+        apt.command("apt-get").args(flags).arg("golang-k8s-client-go-dev").read()?;
+        apt.unpack().map(drop)
+    })?;
+    let mut go = tool(NEWEST, "go")?;
+    go.env("GOPATH", std::env::join_paths([root().join("xtask/go"), folder.join("root/usr/share/gocode")])?);
+    Ok(go)
+}
+
 /// The folder whose `bin` holds the tools of a release.
 fn toolchain(release: &str) -> Result<PathBuf> {
     let name = format!("go-{release}");
@@ -144,6 +158,7 @@ pub fn lint() -> Result<()> {
     ensure!(unformatted.is_empty(), "gofmt would change these under xtask/go/src:\n{unformatted}");
     // Each with a release that needs no extra compiling of its standard library: the tests use it, or it comes compiled.
     tool(NEWEST, "go")?.args(["vet", "./kit/...", "./leaks", "./parked"]).env("CGO_ENABLED", "1").run()?;
+    with_client_go()?.args(["vet", "./watches"]).run()?;
     tool(OLDEST, "go")?
         .args(["vet", "./field/...", "./kubeexec", "./network", "./rpc", "./shop", "./streams/..."])
         .run()

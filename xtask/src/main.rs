@@ -89,7 +89,7 @@ enum Task {
     Licences { folder: PathBuf },
     /// Render deploy/kleak.yaml from the chart
     Deploy {
-        /// Change nothing: check the chart, the manifest, the alerts and the plugin
+        /// Change nothing: check the chart, the manifest, the alerts and the dashboard
         #[arg(long)]
         check: bool,
     },

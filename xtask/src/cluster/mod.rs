@@ -30,8 +30,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::cgroups::Cgroups;
 use crate::{
-    deploy, image,
-    shell::{Run, as_root, root, target},
+    build, deploy, image,
+    shell::{Run, as_root, target},
     tools,
 };
 
@@ -108,7 +108,9 @@ pub fn install() -> Result<OsString> {
     )?;
     let helm = deploy::helm()?.with_file_name("");
     let system = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"].map(PathBuf::from);
-    Ok(std::env::join_paths([kubernetes.join("bin"), helm, root().join("deploy")].iter().chain(&system))?)
+    Ok(std::env::join_paths(
+        [kubernetes.join("bin"), helm, build::plugin().with_file_name("")].iter().chain(&system),
+    )?)
 }
 
 /// The image of every pod but the agent's, and of their sandboxes: busybox. Its `/lib` leads into `/usr`, so a

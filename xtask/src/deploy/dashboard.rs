@@ -23,6 +23,7 @@ pub fn fill(query: &str, workload: &str, pod: &str) -> String {
         ("$workload", workload),
         ("${workload}", workload),
         ("$pod", pod),
+        ("$destination", "apiserver"),
         ("$__rate_interval", "4m"),
         ("$__range", "3h"),
     ]
@@ -72,6 +73,16 @@ pub(super) fn check() -> Result<()> {
     }
     let leaking = fill(query("Leaking pods, by image", 0)?, "cart", "");
     scene = scene.answers(NOW, &leaking, &[(r#"{namespace="shop", image="cart:2"}"#, 2.0)]);
+    let clients = |cart, admin, host| {
+        [
+            (r#"{namespace="shop", workload="cart"}"#, cart),
+            (r#"{namespace="shop", workload="cart-admin"}"#, admin),
+            (r#"{workload="kafka.service"}"#, host),
+        ]
+    };
+    for (index, rows) in [(0, clients(670.0, 5000.0, 70.0)), (2, clients(300.0, 0.0, 0.0))] {
+        scene = scene.answers(NOW, &format!("round({})", fill(query("Clients", index)?, "", "")), &rows);
+    }
     // The dashboard must work where the rules are not loaded.
     scene::play("groups: []", [scene])
 }

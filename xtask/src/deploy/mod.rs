@@ -13,7 +13,7 @@ pub use paths::{chart, helm};
 
 use crate::{
     shell::{Run, root},
-    tools, version,
+    version,
 };
 
 /// What the chart cannot create for itself.
@@ -45,9 +45,8 @@ pub fn render() -> Result<()> {
     Ok(fs::write(root().join("deploy/kleak.yaml"), manifest()?)?)
 }
 
-/// Checks the chart, the manifest, the alerts with their runbook, the dashboard, and the plugin's style.
+/// Checks the chart, the manifest, the alerts with their runbook, and the dashboard.
 pub fn check() -> Result<()> {
-    tools::apt(&["shellcheck"])?;
     version::check()?;
     let links = Command::new("find").arg(chart()).args(["-type", "l"]).read()?;
     ensure!(links.is_empty(), "the chart has symbolic links, which Flux drops:\n{links}");
@@ -64,7 +63,6 @@ pub fn check() -> Result<()> {
     alerts::check()?;
     dashboard::check()?;
     chart::check()?;
-    Command::new("shellcheck").arg(root().join("deploy/kubectl-kleak")).run()?;
     println!("deploy/ is in order");
     Ok(())
 }

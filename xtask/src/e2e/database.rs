@@ -1,6 +1,6 @@
 //! The replicas of a Deployment fill a real PostgreSQL, and a sound client suffers with them.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, fs, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -9,7 +9,10 @@ use super::{
     agent, pods, prometheus,
     timing::{PATIENCE, WINDOW},
 };
-use crate::{cluster::kubectl, shell::eventually};
+use crate::{
+    cluster::kubectl,
+    shell::{Run, eventually},
+};
 
 const CLUSTER_IP: &str = "10.96.0.70";
 const SERVICE: &str = "default/postgres:5432";
@@ -45,6 +48,40 @@ pub fn postgresql_runs_behind_a_service() -> Result<()> {
     pods::add_volume(&mut server, json!({"name": "data", "emptyDir": {}}), "/data".as_ref());
     pods::start(&server)?;
     pods::expose("postgres", CLUSTER_IP, 5432, 5432)
+}
+
+/// Two Deployments hold connections: one through the ClusterIP, and one to the pod's address, as with a headless Service.
+pub fn clients_agrees_with_its_own_count_by_workload() -> Result<()> {
+    pods::apply(&json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "headless"},
+        "spec": {"clusterIP": "None", "selector": {"app": "postgres"}, "ports": [{"port": 5432}]},
+    }))?;
+    let address = kubectl("get pod postgres --output jsonpath={.status.podIP}")?;
+    for (name, host, each, replicas) in [("billing", CLUSTER_IP, 3, 2), ("reports", &address, 4, 1)] {
+        let hold = format!("sleep 1000d | $BIN/psql 'host={host} user=postgres application_name={name}' & ");
+        pods::roll_out("default", &pod(name, &(hold.repeat(each) + "wait"))?, replicas)?;
+    }
+    let query = "select json_object_agg(application_name, count) from (select application_name, count(*) \
+        from pg_stat_activity where client_addr is not null and pid <> pg_backend_pid() group by 1) as counts";
+    eventually(PATIENCE, || {
+        let mut psql = Command::new("/run/programs/postgresql/bin/psql");
+        let own: Value =
+            serde_json::from_str(&psql.args(["-h", &address, "-U", "postgres", "-Atc", query]).read()?)?;
+        ensure!(own == json!({"billing": 6, "reports": 4}), "the database counts {own}");
+        for service in ["svc/postgres", "svc/headless"] {
+            let answer: Value = serde_json::from_str(&kubectl(&format!("kleak clients {service} -o json"))?)?;
+            let clients = answer["clients"].as_array().into_iter().flatten();
+            let counts: Value = clients
+                .map(|it| (it["workload"].as_str().unwrap_or_default(), it["sockets"].clone()))
+                .collect();
+            ensure!(counts == own, "the database counts {own}, and {service} has {answer}");
+        }
+        Ok(())
+    })?;
+    print!("{}", kubectl("kleak clients svc/postgres")?);
+    kubectl("delete deployment/billing deployment/reports service/headless").map(drop)
 }
 
 pub fn six_replicas_fill_it_and_one_critical_alert_names_them_and_not_the_bystander() -> Result<()> {

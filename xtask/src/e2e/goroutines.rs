@@ -17,7 +17,7 @@ const SYS_PTRACE: u32 = 19;
 const TOLERANCE: f64 = 0.03;
 
 pub fn the_chart_adds_one_capability_for_goroutines() -> Result<()> {
-    install::chart("agent.goroutines=true")?;
+    install::chart("agent.goroutines=true,agent.stacks=true")?;
     install::ensure_capabilities(&[SYS_PTRACE])
 }
 
@@ -50,6 +50,27 @@ pub fn spdystreams_stranded_goroutines_are_found() -> Result<()> {
     // The dashboard's queries are tried later, in steps of 5 s, and the finding ends with its pod.
     prometheus::await_true(r#"count_over_time(kleak_finding{kind="goroutines"}[1m:5s]) > 1"#)?;
     pods::delete("spdy-goroutines")
+}
+
+pub fn forgotten_watches_are_named_by_their_line_and_their_resource() -> Result<()> {
+    let source = include_str!("../../go/src/watches/main.go");
+    let line = 1 + source.lines().position(|it| it.ends_with("// site: pods")).context("no site")?;
+    pods::start(&pods::pod("watcher", "exec /programs/watches 500ms"))?;
+    let pattern = json!({"kind": "goroutines", "pod": "watcher"});
+    agent::await_finding(&pattern)?;
+    let finding = eventually(PATIENCE, || {
+        let finding = agent::findings_on_the_node()?.into_iter().find(|it| agent::matches(it, &pattern));
+        finding.filter(|it| it["evidence"]["origins"].is_array()).context("it has no origin")
+    })?;
+    println!("        {}", finding["summary"].as_str().unwrap_or_default());
+    let origin = json!({"function": "main.auditPods", "line": line, "streams": "watches of pods"});
+    let evidence = &finding["evidence"];
+    ensure!(
+        agent::matches(&evidence["origins"][0], &origin)
+            && evidence["streams"][0]["destination"] == "apiserver",
+        "the wrong origin or destination: {finding}"
+    );
+    pods::delete("watcher")
 }
 
 pub fn the_agent_stayed_within_its_memory_limit() -> Result<()> {

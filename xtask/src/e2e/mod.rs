@@ -53,6 +53,7 @@ const CASES: &[Stage] = &[
     stage![
         leaks::the_old_informer_doubles_and_the_fixed_one_does_not,
         leaks::spdystream_writes_after_fin,
+        database::clients_agrees_with_its_own_count_by_workload,
         leaks::kept_exec_handles_are_the_clients_leak_and_not_the_relays,
         access::a_team_lets_the_agents_read_its_own_pods_and_no_others
             => events::a_bad_annotation_mutes_nothing_and_gets_an_event,
@@ -71,6 +72,7 @@ const CASES: &[Stage] = &[
         // The database's many findings use up the node's allowance of Events, so they come after the last awaited one.
         goroutines::spdystreams_stranded_goroutines_are_found
             => database::six_replicas_fill_it_and_one_critical_alert_names_them_and_not_the_bystander,
+        goroutines::forgotten_watches_are_named_by_their_line_and_their_resource,
         leaks::descriptors_are_counted_after_ss_has_lost_them,
         upgrade::the_upgrade_has_not_delayed_the_slow_leaks_finding,
         shop::an_annotation_mutes_one_replica_within_a_window
@@ -93,6 +95,7 @@ pub fn run(binary: Option<PathBuf>, only: &[String]) -> Result<()> {
         let mut cases = INSTALLATION.iter().chain(CASES).copied().flatten().copied().flatten();
         ensure!(cases.any(|case| stages::is_chosen(case, word)), "no case has {:?} in its name", word[0]);
     }
+    build::build_plugin()?;
     let programs = programs::install(go::Build::new("kubeexec", go::OLDEST))?;
     programs::add_servers(&programs)?;
     programs::lint()?;

@@ -32,8 +32,13 @@ pub fn install(kubeexec: go::Build) -> Result<PathBuf> {
     Ok(programs)
 }
 
-/// Adds `prometheus` to that folder, and `postgresql`, which also has a Python with a driver.
+/// Adds `prometheus` to that folder, `postgresql`, which also has a Python with a driver, and `watches`.
 pub fn add_servers(programs: &Path) -> Result<()> {
+    go::with_client_go()?
+        .args(["build", "-ldflags=-s -w", "-o"])
+        .arg(programs.join("watches"))
+        .arg("watches")
+        .read()?;
     let postgresql = tools::conda("postgresql-16-pg8000", &["postgresql=16", "pg8000=1.31", "python=3.12"])?;
     Command::new("ln").arg("-sfn").arg(postgresql).arg(programs.join("postgresql")).run()?;
     Command::new("ln").arg("-sf").arg(tools::prometheus("prometheus")?).arg(programs).run()

@@ -60,6 +60,10 @@ pub fn six_leaking_replicas_give_one_alert_with_the_deployment_and_the_image() -
 
     eventually(PATIENCE, || {
         let table = kubectl("get leak --all-namespaces")?;
+        ensure!(table.lines().all(|row| row.chars().count() <= 160), "the table is too wide:\n{table}");
+        let chosen =
+            "get leak -A -o name --field-selector report.state=Open,report.finding.workload=checkout";
+        ensure!(kubectl(chosen)?.lines().count() == REPLICAS, "the selector does not pick the replicas");
         ensure!(
             table.lines().filter(|row| row.starts_with("shop ") && row.contains("Open")).count() == REPLICAS,
             "not a report for each replica:\n{table}"
@@ -130,12 +134,14 @@ fn as_the_team() -> Result<impl Fn(&str) -> Result<String>> {
 
 pub fn view_reads_a_deleted_pods_explanation_and_nothing_of_another_namespace() -> Result<()> {
     let team = as_the_team()?;
-    // The replica that was muted has no report.
+    // The replica that was muted has kept its report.
     eventually(PATIENCE, || {
         let listed: Value = serde_json::from_str(&team("kleak findings --all -o json")?)?;
         let findings = listed["findings"].as_array().context("no findings")?;
         ensure!(
-            findings.len() == REPLICAS - 1 && findings.iter().all(|finding| finding["namespace"] == "shop"),
+            findings.len() == REPLICAS
+                && findings.iter().any(|finding| finding["muted"] == true)
+                && findings.iter().all(|finding| finding["namespace"] == "shop"),
             "the team sees {listed}"
         );
         Ok(())
@@ -151,6 +157,15 @@ pub fn view_reads_a_deleted_pods_explanation_and_nothing_of_another_namespace() 
     })?;
     let explanation: Value = serde_json::from_str(&team(&format!("kleak explain po/{pod} -o json"))?)?;
     ensure!(explanation["findings"][0]["workload"] == "checkout", "a wrong explanation: {explanation}");
+    // The Deployment's pods are fresh ones by now.
+    let others = format!("Findings in {} other pods of this workload", REPLICAS - 1);
+    for (format, part) in [("table", "LeakReport shop/checkout-"), ("html", "</html>")] {
+        let text = team(&format!("kleak explain deploy/checkout -o {format}"))?;
+        ensure!(
+            [part, &others, LEAKY_IMAGE].iter().all(|it| text.contains(it)),
+            "a wrong explanation:\n{text}"
+        );
+    }
 
     // An administrator gets an answer to each of these.
     for question in [

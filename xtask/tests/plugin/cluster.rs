@@ -4,18 +4,16 @@ use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use xtask::{
-    shell::{Run, root},
-    tools,
-};
+use xtask::{build, shell::Run, tools};
 
 use crate::server;
 
 /// Plays the agents, and leaves every other call to the real kubectl.
 ///
-/// Node `a` has a note, `b` and `c` have findings, and `$DOWN` names an agent that does not answer.
+/// Node `a` has a note, `b` and `c` have findings, `c` has a server, and `$DOWN` names an agent that does not answer.
 const KUBECTL: &str = r#"#!/bin/sh
 finding() { printf '{\n  "findings": [\n    {\n      "node": "%s",\n      "namespace": "shop",\n      "pod": "%s",\n      "pids": [\n 7\n ],\n      "summary": "two  ] spaces"\n    }\n  ]\n}\n' "$@"; }
+client() { printf '{"namespace": "%s", "pod": "%s", "container": "", "unit": "", "process": "", "workload": "%s", "addresses": ["%s"], "sockets": %s, "pods": 0, "pids": [], "unused": 0, "ended": 0, "oldest_seconds": 9, "age_is_exact": true, "trend": []}' "$@"; }
 case "$*" in
   *"--container kleak"*) ;;
   *) exec "$REAL_KUBECTL" "$@" ;;
@@ -28,6 +26,9 @@ case "$*" in
   *agent-b*"findings --output json --all"*) finding b web-7d9f6c5b8d-x2k4p | sed 's/^  ]$/  ],\n  "notes": []/' ;;
   *agent-b*"findings --output json"*) finding b web-7d9f6c5b8d-x2k4p ;;
   *agent-c*"findings --output json"*) finding c deleted ;;
+  *agent-a*clients*) echo "{\"clients\": [$(client shop web-1 web 10.0.0.1 5)]}" ;;
+  *agent-b*clients*) echo "{\"clients\": [$(client shop web-2 web 10.0.0.2 7)]}" ;;
+  *agent-c*clients*) echo "{\"clients\": [$(client '' '' '' 10.0.0.2 7), $(client '' '' '' 192.0.2.9 3)]}" ;;
   *"findings --output json"*) echo '{"findings": []}' ;;
   *) echo "$*" ;;
 esac
@@ -103,7 +104,7 @@ impl Cluster {
         let real = tools::conda("kubectl-1.34.3", &["kubernetes-client=1.34.3"]).expect("kubectl");
         let (home, execs) = (self.home.path(), self.home.path().join("execs"));
         fs::write(&execs, "").expect("our own folder");
-        let output = Command::new(root().join("deploy/kubectl-kleak"))
+        let output = Command::new(build::plugin())
             .args(arguments.split_whitespace())
             .env_clear()
             .env("PATH", format!("{}:/usr/bin:/bin", home.display()))
@@ -113,7 +114,7 @@ impl Cluster {
             .env("DOWN", self.down)
             .envs(variables.iter().copied())
             .output()
-            .expect("bash");
+            .expect("the plugin");
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Outcome {
             status: output.status.code().unwrap_or(-1),
@@ -146,7 +147,7 @@ pub fn agent(name: &str, node: &str, owner: Option<&str>) -> Value {
     pod
 }
 
-fn pod(name: &str, node: &str, controller: Option<(&str, &str)>) -> Value {
+pub fn pod(name: &str, node: &str, controller: Option<(&str, &str)>) -> Value {
     let (namespace, name) = name.split_once('/').expect("NAMESPACE/POD");
     let mut metadata =
         json!({"namespace": namespace, "name": name, "creationTimestamp": "2026-01-02T15:04:05Z"});

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use self::cluster::{Cluster, agent, daemon_set, report};
+use self::cluster::{Cluster, agent, daemon_set, pod, report};
 
 const LEAKING: &str = "web-7d9f6c5b8d-x2k4p";
 
@@ -247,6 +247,55 @@ fn a_report_that_no_agent_keeps_up_is_marked_as_stale_and_comes_last() {
     assert_eq!(cluster.plugin("explain expired --as shop-viewer -o json").each("stale"), json!([true]));
 }
 
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_workload_is_explained_with_its_other_pods_and_after_a_rollout_by_its_old_ones() {
+    let cluster = Cluster::with(reports());
+    let it = cluster.plugin("explain deploy/queue --as shop-viewer -o json");
+    assert_eq!(it.json()["replicas"][0]["pod"], "queue-5c6d7f8b9c-bbbbb");
+    let it = cluster.plugin("explain deploy/queue");
+    assert!(
+        it.output.contains("1 other pod") && it.output.contains("queue-5c6d7f8b9c-bbbbb"),
+        "{}",
+        it.output
+    );
+    let it = cluster.plugin("explain sts/db");
+    assert!(it.output.starts_with("LeakReport shop/db-1-dead_fd: Cleared"), "{}{}", it.output, it.errors);
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn a_unit_and_a_rollout_can_be_named() {
+    let mut canary = pod("shop/pay-6c7d8f9b5-zzzzz", "a", Some(("ReplicaSet", "pay-6c7d8f9b5")));
+    canary["metadata"]["labels"] = json!({"rollouts-pod-template-hash": "6c7d8f9b5"});
+    let cases = [
+        ("explain rollout/pay", "a", "explain --output table shop/pay-6c7d8f9b5-zzzzz"),
+        ("explain Sync@1.service --node b", "b", "explain --output table Sync@1.service"),
+        ("findings sync.service --node b", "b", "findings sync.service"),
+    ];
+    assert_asks(&Cluster::with([canary]), &cases);
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn clients_are_summed_over_nodes_and_none_counts_twice() {
+    let it = Cluster::with([]).plugin("clients :5432 -o json").json();
+    let brief = |it: &Value| json!([it["workload"], it["pods"], it["sockets"]]);
+    let clients: Value = it["clients"].as_array().expect("clients").iter().map(brief).collect();
+    assert_eq!(clients, json!([["web", 2, 12], ["", 0, 3]]));
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
+fn an_agent_of_another_version_gets_a_warning() {
+    for (version, is_warned) in [("0.0.9", true), (xtask::version::VERSION, false)] {
+        let mut other = agent("kleak/agent-d", "d", Some("kleak"));
+        other["metadata"]["labels"]["app.kubernetes.io/version"] = version.into();
+        let it = Cluster::with([other]).plugin("findings");
+        assert_eq!((it.status, it.errors.contains(version)), (0, is_warned), "{}", it.errors);
+    }
+}
+
 #[track_caller]
 fn assert_fails(cluster: &Cluster, cases: &[(&str, i32, &str)]) {
     for (arguments, status, cause) in cases {
@@ -269,7 +318,8 @@ fn what_an_account_may_not_see_is_an_error_and_no_empty_list() {
         ("findings -A --as shop-viewer", 1, "name a namespace of yours"),
         ("explain bank/vault --as shop-viewer", 1, "cannot look for pod bank/vault: pods is forbidden"),
         ("explain cart --as shop-viewer", 1, "shop/cart has no LeakReport"),
-        ("explain gone -o html --as shop-viewer", 1, "only an agent can answer this"),
+        ("top cart --as shop-viewer", 1, "only an agent can answer this"),
+        ("clients svc/pg --as shop-viewer", 1, "only an agent can answer this"),
     ];
     assert_fails(&Cluster::with(reports()), &cases);
     assert_fails(&Cluster::with([]), &[("findings --as shop-viewer", 1, "this cluster has no LeakReports")]);
