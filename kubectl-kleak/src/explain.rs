@@ -13,8 +13,9 @@ use serde_json::Value;
 use crate::{
     agents::Agent,
     cluster::{Cluster, NAME_A_POD},
+    locate::{Located, locate},
     outcome::{misuse, printable, say},
-    pods::{self, Located, Pod},
+    pod::Pod,
     reports::{self, Finding},
 };
 
@@ -23,7 +24,7 @@ pub fn run(cluster: &Cluster) -> Result<()> {
     if name.is_unit() {
         return cluster.on_one_node(&["explain", "--output", output, name.text()]);
     }
-    let Located { pod, findings } = pods::locate(cluster, &name)?;
+    let Located { pod, findings } = locate(cluster, &name)?;
     let of_workload = findings.iter().flatten().flatten().filter(|_| name.is_workload());
     let (own, mut others): (Vec<_>, Vec<_>) = of_workload.partition(|it| it.pod.owner == pod.owner);
 

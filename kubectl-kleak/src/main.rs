@@ -9,8 +9,9 @@ mod cluster;
 mod explain;
 mod findings;
 mod kubectl;
+mod locate;
 mod outcome;
-mod pods;
+mod pod;
 mod reports;
 
 use std::process::ExitCode;
@@ -50,7 +51,7 @@ fn run(args: &Args) -> Result<()> {
 fn top(cluster: &Cluster) -> Result<()> {
     match (cluster.name()?, cluster.args.namespace()) {
         (Some(name), _) if !name.is_unit() => {
-            let node = pods::locate(cluster, &name)?.pod.node;
+            let node = locate::locate(cluster, &name)?.pod.node;
             cluster.only_agent(Some(&node))?.show(&["top"])
         }
         (_, Some(namespace)) => cluster.on_one_node(&["top", "--namespace", namespace]),

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::{
     kubectl::{Kubectl, Metadata},
     outcome::say,
-    pods::Pod,
+    pod::Pod,
 };
 
 pub struct Finding {

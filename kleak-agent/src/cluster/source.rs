@@ -16,7 +16,7 @@ impl Source {
         Self(detector)
     }
 
-    /// What `gather` makes of a listed finding, or `None` if that has since been muted or forgotten.
+    /// What `gather` makes of a listed finding, or `None` if that has since been muted, unmuted or forgotten.
     pub async fn read<T: Serialize + DeserializeOwned + Send + 'static>(
         &self,
         entry: &Entry,
@@ -27,7 +27,9 @@ impl Source {
         let read = tokio::task::spawn_blocking(move || {
             let detector = detector.lock().unwrap_or_else(PoisonError::into_inner);
             let mut findings = detector.store.of(&entry.about.owner).chain(detector.store.cleared());
-            let Some(finding) = findings.find(|it| entry.is(it) && !it.muted) else { return Ok(None) };
+            let Some(finding) = findings.find(|it| entry.is(it) && it.muted == entry.muted) else {
+                return Ok(None);
+            };
             let running = detector.processes.iter().map(|(owner, _)| &**owner);
             redact(&gather(&detector, finding)?, &entry.about.owner.namespace, running).map(Some)
         });

@@ -33,4 +33,11 @@ function readTerms() {
 
 async function listNothing() {}
 
-module.exports = { http: getPrices, fetch: getStock, pg: listOrders, ws: readFeed, file: readTerms, watch: listNothing };
+// Marks a socket as in use, as a pool does when it lends one, and does nothing else. The benchmark times that.
+let listener;
+function lend() {
+  listener ??= http.createServer().listen(0);
+  listener.unref().ref();
+}
+
+module.exports = { lend, http: getPrices, fetch: getStock, pg: listOrders, ws: readFeed, file: readTerms, watch: listNothing };

@@ -90,6 +90,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
             Part::Stacks => {
                 stacks::run(&lab()?, &mut report)?;
                 stacks::system_calls(&lab()?, &mut report)?;
+                stacks::breakpoints(&lab()?, &mut report)?;
             }
             Part::Node => node::run(&lab()?, &mut report)?,
             Part::State => state::run(&lab()?)?,

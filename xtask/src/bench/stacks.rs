@@ -2,7 +2,8 @@
 
 use std::{
     ffi::OsString,
-    process::Stdio,
+    process::{Command, Stdio},
+    thread::sleep,
     time::{Duration, Instant},
 };
 
@@ -13,7 +14,7 @@ use crate::{
     go::{Build, NEWEST, Program},
     java,
     lab::{Lab, Network, process, programs::Programs},
-    python,
+    node, python,
     shell::{PATIENCE, eventually},
 };
 
@@ -28,6 +29,8 @@ const CAPTURED_MICROSECONDS: f64 = 10.0;
 const OTHER_MICROSECONDS: f64 = 0.3;
 /// What the agent's budget takes one to cost.
 const CALL_MICROSECONDS: f64 = 0.5;
+/// Likewise.
+const HIT_MICROSECONDS: f64 = 25.0;
 const PERCENT_OF_A_CORE: f64 = 2.0;
 
 pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
@@ -56,6 +59,17 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
         ("Go's net/http", vec![shop.into(), "send".into()], 30_000, true, 1),
         ("Python's requests", python("with_requests"), 3000, true, 1),
         ("Apache HttpClient", jvm, 30_000, true, 2),
+        (
+            "Node's http",
+            node::shop_command("24", &[])?
+                .into_iter()
+                .chain(["http".into(), "send".into()])
+                .map(Into::into)
+                .collect(),
+            10_000,
+            true,
+            2,
+        ),
         ("Python's socket.sendall", sink, 500_000, false, 1),
     ] {
         let mut command = lab.kleak(&["check", "--stacks", "--"])?;
@@ -150,6 +164,36 @@ pub(super) fn system_calls(lab: &Lab, report: &mut Report) -> Result<()> {
         &target,
         added <= CALL_MICROSECONDS,
     );
+    Ok(())
+}
+
+/// What one hit of a hardware breakpoint costs. Most of that is the trap, which the programs' statistics leave out.
+pub(super) fn breakpoints(lab: &Lab, report: &mut Report) -> Result<()> {
+    // Few enough for the budget of one second.
+    const HITS: u32 = 500;
+    let (network, shop) = (Network::new()?, node::shop_command("24", &[])?);
+    let each = |mut command: Command| {
+        let mut lender =
+            network.enter(|| Program::start(command.args(["lend", "send"]).stderr(Stdio::null())))?;
+        lender.ready()?;
+        let cost = median_of(|| {
+            sleep(Duration::from_secs(2));
+            let began = Instant::now();
+            lender.tell(&format!("{HITS} 0"))?;
+            lender.ready()?;
+            Ok(began.elapsed().as_secs_f64() * 1e6 / f64::from(HITS))
+        })?;
+        anyhow::Ok((cost, Programs::of(lender.pid())?.spent("kleak_lend").runs))
+    };
+    let (mut alone, mut traced) = (Command::new(&shop[0]), lab.kleak(&["check", "--stacks", "--"])?);
+    alone.args(&shop[1..]);
+    traced.args(&shop);
+    let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
+    let ((unarmed, _), (armed, hits)) = (each(alone)?, each(traced)?);
+    ensure!(hits >= u64::from(HITS) * ROUNDS as u64, "the breakpoint was hit only {hits} times");
+    let added = armed - unarmed;
+    let (figure, target) = (format!("{added:.1} µs"), format!("{HIT_MICROSECONDS} µs"));
+    report.target("A hit of a breakpoint in Node", &figure, &target, added <= HIT_MICROSECONDS);
     Ok(())
 }
 

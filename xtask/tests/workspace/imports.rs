@@ -12,7 +12,7 @@ use std::{
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// The crates that are checked.
-const CRATES: &[&str] = &["kleak-common", "xtask"];
+const CRATES: &[&str] = &["kleak-common", "kubectl-kleak", "xtask"];
 
 /// A module's path from the root of its crate.
 type Module = Vec<String>;
@@ -68,7 +68,8 @@ fn circles(source: &Path) -> Vec<String> {
 /// Adds the tokens of a module's file, and of the files that it declares with `mod NAME;`.
 fn read_module(source: &Path, module: Module, files: &mut BTreeMap<Module, Vec<TokenTree>>) {
     let base = source.join(module.iter().collect::<PathBuf>());
-    let candidates = [base.with_extension("rs"), base.join("mod.rs"), base.join("lib.rs")];
+    let candidates =
+        [base.with_extension("rs"), base.join("mod.rs"), base.join("lib.rs"), base.join("main.rs")];
     let file = candidates.iter().find(|file| file.exists()).expect("every module has a file");
     let text = fs::read_to_string(file).expect("the file is text");
     let tokens = without_tests(text.parse().expect("the file is Rust"));

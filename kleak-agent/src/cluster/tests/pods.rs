@@ -183,7 +183,7 @@ async fn a_bad_annotation_mutes_nothing_and_gets_one_event() {
 #[tokio::test]
 async fn a_finding_that_is_held_at_a_restart_still_waits_for_its_pod_and_is_told_once() {
     let objects = Objects::start();
-    objects.set_pod("web-0", Some("pod=*"));
+    objects.set_pod("web-0", Some("kind=*"));
     let mut agent = Agent::start(&objects).await;
     agent.judge(&at_limit([0], &pods(1))[0]);
     let mut agent = agent.restart(&objects).await;
