@@ -15,7 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-var options = meta.ListOptions{FieldSelector: "metadata.name=none"}
+// Without a resource version the server wants its cache to be current, and ends the watch if etcd does not confirm that.
+var options = meta.ListOptions{FieldSelector: "metadata.name=none", ResourceVersion: "0"}
 
 func main() {
 	pods := must(core.NewForConfig(must(rest.InClusterConfig()))).Pods("default")
