@@ -15,8 +15,10 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Without a resource version the server wants its cache to be current, and ends the watch if etcd does not confirm that.
-var options = meta.ListOptions{FieldSelector: "metadata.name=none", ResourceVersion: "0"}
+// A real server ends a watch after up to an hour. That of the tests does so within seconds, unless the client asks for longer.
+var timeout int64 = 3600
+
+var options = meta.ListOptions{FieldSelector: "metadata.name=none", TimeoutSeconds: &timeout}
 
 func main() {
 	pods := must(core.NewForConfig(must(rest.InClusterConfig()))).Pods("default")
