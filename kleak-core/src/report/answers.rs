@@ -13,7 +13,7 @@ use crate::{
     code::{Frame, Unsupported},
     findings::FindingKind,
     growth::Point,
-    observation::{AcceptQueue, Direction, Endpoint, Events, Owner, Process, Socket, SocketState},
+    observation::{AcceptQueue, Direction, Endpoint, Events, Owner, Process, Socket, SocketState, Speaker},
 };
 
 /// One group, in brief.
@@ -51,6 +51,8 @@ pub struct Sample {
     pub idle_seconds: f64,
     pub unread_bytes: u32,
     pub unacknowledged_bytes: u32,
+    /// Who sent the latest payload, where that is known.
+    pub last_word: Option<Speaker>,
 }
 
 impl From<&Socket> for Sample {
@@ -66,6 +68,7 @@ impl From<&Socket> for Sample {
             idle_seconds: socket.idle_ms as f64 / 1e3,
             unread_bytes: socket.unread,
             unacknowledged_bytes: socket.unacknowledged,
+            last_word: socket.last_word,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Who sent last on a socket, and what closed sockets had received. No output shows these, so the tests ask the control socket.
+//! Who sent last on a socket, and what closed sockets had received. No output shows the latter, so the tests ask the control socket.
 
 use std::{
     io::{Read, Write},
