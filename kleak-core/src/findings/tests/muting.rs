@@ -123,7 +123,17 @@ fn a_host_process_is_muted_by_the_workload_that_its_alert_names() {
         Settings { ignore: vec!["workload={db.service,cron}".parse().unwrap()], ..Settings::default() };
     let muted = [("db.service", "java"), ("", "cron"), ("web.service", "cron")].map(|(unit, process)| {
         let owner = Owner { unit: unit.into(), process: process.into(), ..Owner::default() };
-        settings.mutes(&Labels::new(&owner, FindingKind::Exhausted, None))
+        settings.mutes(&Labels::new(&owner, FindingKind::Descriptors, None))
     });
     assert_eq!(muted, [true, true, false]);
+}
+
+#[test]
+fn only_a_selector_with_a_kind_or_a_class_hides_that_a_process_is_at_its_limit() {
+    let muted = ["pod=*", "kind=abandoned", "pod=*,kind=exhausted", "class=symptom"].map(|selector| {
+        let settings = Settings { ignore: vec![selector.parse().unwrap()], ..Settings::default() };
+        let owner = Owner { pod: "cart-0".into(), ..Owner::default() };
+        settings.mutes(&Labels::new(&owner, FindingKind::Exhausted, None))
+    });
+    assert_eq!(muted, [false, false, true, true]);
 }
