@@ -15,7 +15,7 @@ import org.apache.catalina.LifecycleException;
 import org.apache.catalina.startup.Tomcat;
 
 /**
- * The Java shop. docs/field.md describes its routes and settings.
+ * The Java shop. shoppers.py describes its routes and settings.
  *
  * <p>Usage: Shop tomcat|jdk THREADS
  */

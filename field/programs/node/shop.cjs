@@ -1,4 +1,4 @@
-// The Node shop. docs/field.md describes its routes and settings.
+// The Node shop. shoppers.py describes its routes and settings.
 //
 // Each store sets up a library and returns a look-up. The look-up borrows a connection, and tells whether it found
 // the order and how to give the connection back.

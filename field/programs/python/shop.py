@@ -1,4 +1,4 @@
-"""The Python shop, a WSGI application. docs/field.md describes its routes and settings.
+"""The Python shop, a WSGI application. shoppers.py describes its routes and settings.
 
 Each store is a function that sets up a library and returns a look-up. The look-up borrows a
 connection, and leaves it to the caller's ExitStack to give it back.

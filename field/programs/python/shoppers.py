@@ -1,7 +1,26 @@
 """The users of the shops. It prints the time and outcome of each request that does not succeed.
 
-The shops are HTTP servers in four languages, which docs/field.md describes. A stream of requests is
-given as three words:
+A shop is an HTTP server on a real library: shop.py, shop.cjs, Shop.java, or the Go shop. It has no
+clock, so the users' schedule decides when a connection is lost. The output here shows when that was
+and from when a shop was turned away, and a case's deadlines count from those times.
+
+A request's query is the seconds of work that it takes. The routes are:
+
+    /order            borrows a connection, looks up an order and gives the connection back
+    /missing          the same for an order that does not exist; this path has the bug
+    /wait             waits without a connection, like a long poll or an answer from a cache
+    /report, /audit   only in Go: uses a second pool, to REPORTS; uses a connection of its own
+
+A shop's settings are variables:
+
+    STORE             the library; with `replies`, a handler waits for a thread and needs no backend
+    PORT, BACKEND     where it listens, unless a WSGI server has that flag, and its backend's address
+    FORGET            `yes` turns the bug on
+    SIZE, WAIT        the pool's limit, and the seconds that a borrower waits
+    SPARES            in Node, the connections that the pool starts with and keeps
+    LIFETIME          in Go, the windows after which the pool retires a connection
+
+A stream of requests is given as three words:
 
     8001-8003/order   the ports, each of which gets a stream of its own, and the route
     0.01              the windows of work that a request takes on average

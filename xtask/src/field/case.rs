@@ -108,7 +108,7 @@ pub struct Process {
     pub container: Option<String>,
     /// Words quoted as in a shell, with placeholders.
     pub run: String,
-    /// More environment variables, with placeholders.
+    /// Its variables, with placeholders. It inherits none, and gets `PATH`, `HOME`, `LANG` and `FIELD_WINDOW`, in seconds.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     /// What must happen before the next process starts.

@@ -47,7 +47,9 @@ struct Play {
     agent: Vec<String>,
     /// The driver's pod, in the namespace `default`.
     pod: String,
-    /// Its shell script, with the case's variables as placeholders. It can `exec` in the pods `web` and `stuck`.
+    /// Its shell script, with the case's variables as placeholders. It finds the workloads of `xtask/e2e` in
+    /// `/programs`, can `exec` in the pod `web`, and fails to in the pod `stuck`. Pods that it creates must name its own as
+    /// their owner, so that they are deleted before the next case.
     run: String,
 }
 

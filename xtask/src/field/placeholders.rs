@@ -1,4 +1,15 @@
 //! Fills in the `{placeholders}` of command lines and configuration files.
+//!
+//! | Placeholder | Stands for |
+//! |---|---|
+//! | `{window}`, `{length}` | The window in seconds, and the length of the play in windows |
+//! | `{s:1.5}`, `{ms:1.5}` | 1.5 windows in seconds, or in whole milliseconds |
+//! | `{folder}`, `{programs}` | The scratch folder, and `field/programs` |
+//! | `{copy}` | The number of this copy, from 1; also in `pod` |
+//! | `{config:FILE}` | A copy of `field/config/FILE` with its placeholders filled in |
+//! | `{python}`, `{nginx}`, `{redis}` and the like | A program from `software.rs` |
+//! | `{go:NAME}`, `{c:NAME}` | A driver, built from `xtask/go/src/field/NAME` or `field/programs/c/NAME.c` |
+//! | `{node}`, `{node_modules}`, `{java}`, `{classpath}` | A runtime and its libraries, from `runtimes.rs` |
 
 use std::{
     collections::BTreeMap,

@@ -1,5 +1,9 @@
 //! What a Go executable says about its own runtime. No symbol table, DWARF or section header is needed.
 //!
+//! Each executable is parsed once, by small reads, and is never mapped. Its initialised data holds the Go release and the
+//! linker's directory of tables, which leads to the function table. That locates a few functions of the runtime. Their
+//! instructions refer to the list of goroutines, to the type `runtime.g` with its offsets, and to the wait reasons.
+//!
 //! Addresses in here are the linker's. A position-independent process adds its load bias to them.
 
 mod code;

@@ -1,4 +1,4 @@
-// Shop is the Go shop. docs/field.md describes its routes and settings.
+// Shop is the Go shop. shoppers.py describes its routes and settings.
 package main
 
 import (
