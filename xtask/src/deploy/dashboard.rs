@@ -80,7 +80,7 @@ pub(super) fn check() -> Result<()> {
             (r#"{workload="kafka.service"}"#, host),
         ]
     };
-    for (index, rows) in [(0, clients(670.0, 5000.0, 70.0)), (2, clients(300.0, 0.0, 0.0))] {
+    for (index, rows) in [(0, clients(670.0, 5000.0, 70.0)), (2, clients(300.0, 0.0, 0.0)), (3, clients(0.0, 0.0, 8.0))] {
         scene = scene.answers(NOW, &format!("round({})", fill(query("Clients", index)?, "", "")), &rows);
     }
     // The dashboard must work where the rules are not loaded.
@@ -140,6 +140,9 @@ fn rollout() -> Scene {
     scene = holds(scene, &cart(1, 3), &|_| 10.0);
     scene = holds(scene, &Owner::pod("shop/cart-admin-5b7c9d4f6-x2k4p", "a"), &|_| 5000.0);
     scene = holds(scene, &host, &|_| 70.0);
+    // These take no slot on the server, so they do not count as held.
+    let ended = r#"direction="outbound", destination="apiserver", state="close_wait""#;
+    scene = scene.series(&host.series("kleak_sockets", ended), 0..END, |_| 8.0);
     for (metric, labels) in [
         ("kleak_stale_sockets", r#"state="established""#),
         ("kleak_connections_opened_total", r#"destination="apiserver""#),
