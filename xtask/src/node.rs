@@ -16,14 +16,17 @@ use crate::{
 /// All that kleak reads.
 pub const RELEASES: [&str; 3] = ["20", "22", "24"];
 
-/// What the shop can require.
-const LIBRARIES: [&str; 3] = ["@kubernetes/client-node@1.3.0", "pg@8.23.1", "ws@8.23.4"];
+const MACHINE_NODE: &str = "/usr/bin/node";
 
-/// The `node` of a release. conda-forge builds libuv as a library without frame pointers, as distributions do, which
-/// hides the stack at a send. `LAB_NODE_20` and its like name another build, such as Node's own.
+/// What the shop can require. Its Kubernetes client is that of the first incident, which dials from the package `request`.
+const LIBRARIES: [&str; 3] = ["@kubernetes/client-node@0.12.0", "pg@8.23.1", "ws@8.23.4"];
+
+/// The `node` of a release: the machine's own if it is of that release, and else conda-forge's. The latter has libuv as a
+/// library without frame pointers, which hides the stack at a send, so a machine with Node's own build tests both sorts.
 pub fn interpreter(release: &str) -> Result<PathBuf> {
-    if let Some(given) = std::env::var_os(format!("LAB_NODE_{release}")) {
-        return Ok(given.into());
+    let own = Command::new(MACHINE_NODE).arg("--version").read();
+    if own.is_ok_and(|version| version.starts_with(&format!("v{release}."))) {
+        return Ok(MACHINE_NODE.into());
     }
     let version = match release {
         "20" => "20.20.2",

@@ -31,7 +31,7 @@ pub enum Program {
     },
     Python(Interpreter),
     Java(Box<Machine>),
-    Node(Engine),
+    Node(Box<Engine>),
 }
 
 /// What is known of each executable: `None` if it is not Go.
@@ -60,7 +60,7 @@ impl Program {
             if let Some(machine) = Machine::find(run, memory)? {
                 return Ok(Some(Self::Java(machine.into())));
             }
-            Ok(Engine::find(run, &executable, memory)?.map(Self::Node))
+            Ok(Engine::find(run, &executable, memory)?.map(|engine| Self::Node(engine.into())))
         };
         let program: Result<_> = run.read(find).ok_or_else(ended)?;
         program?.ok_or_else(|| Reason::Binary.because("it is not Go, Python, Node or a HotSpot JVM"))

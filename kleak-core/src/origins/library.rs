@@ -12,7 +12,7 @@ fn of_frame(frame: &Frame) -> Option<&str> {
     match frame.file.rsplit('.').next() {
         Some("go") => go::dependency(&frame.function),
         Some("java" | "kt" | "scala") => java::library(&frame.function),
-        Some("js" | "cjs" | "mjs" | "ts") => node::package(frame),
+        Some("js" | "cjs" | "mjs" | "ts" | "json") => node::package(frame),
         _ => python::package(frame),
     }
 }

@@ -70,8 +70,8 @@ pub enum Expected {
     LastUsed(&'static str),
     /// Opened at this site.
     Opened(&'static str),
-    /// Goroutines that were started under this site.
-    Started(&'static str),
+    /// Goroutines that were started under this site, and the words that follow it in the summary.
+    Started(&'static str, &'static str),
     /// Any line in the function of this site, and no other function.
     Within(&'static str),
     /// The function of this site comes first, with the line or with the words that stand for it.
@@ -112,7 +112,7 @@ impl Expected {
         let (name, role) = match self {
             Self::LastUsed(name) => (name, "last_used"),
             Self::Opened(name) => (name, "opened"),
-            Self::Started(name) => (name, "started"),
+            Self::Started(name, _) => (name, "started"),
             Self::Within(name) => {
                 let site = Site::named(name)?;
                 ensure!(origins.iter().all(|it| site.shares_function_with(it)), "a name is outside {site:?}");
@@ -151,7 +151,7 @@ impl Expected {
         Ok(match self {
             Self::LastUsed(name) => Some(format!("last used at {}", Site::named(name)?.text())),
             Self::Opened(name) => Some(format!("opened at {}", Site::named(name)?.text())),
-            Self::Started(name) => Some(format!("started at {}", Site::named(name)?.text())),
+            Self::Started(name, purpose) => Some(format!("started at {}{purpose}", Site::named(name)?.text())),
             Self::Within(_) | Self::In(_) | Self::Unknown(_) => None,
         })
     }

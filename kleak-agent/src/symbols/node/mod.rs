@@ -1,6 +1,7 @@
 //! Node: where V8 keeps what a frame runs, and the file, function and line of each frame that the kernel has captured.
 
 mod heap;
+mod packages;
 mod positions;
 mod release;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use self::{
     heap::Heap,
+    packages::Packages,
     release::{RELEASES, Release, TELLTALE},
 };
 use super::{DynamicSymbols, Memory, Run};
@@ -37,6 +39,7 @@ pub struct Engine {
     pub lending: [u64; 2],
     /// By the two words of a frame. Finding one means reading the script up to it.
     lines: FxHashMap<[u64; 2], u32>,
+    packages: Packages,
 }
 
 impl Engine {
@@ -57,7 +60,8 @@ impl Engine {
         else {
             return Err(Reason::Binary.because("it has no libuv"));
         };
-        Ok(Some(Self { release, lending: [init, lend], lines: FxHashMap::default() }))
+        let packages = Packages::new(format!("/proc/{}/root", run.process.pid).into());
+        Ok(Some(Self { release, lending: [init, lend], lines: FxHashMap::default(), packages }))
     }
 
     pub fn layout(&self) -> NodeLayout {
@@ -65,6 +69,7 @@ impl Engine {
     }
 
     /// Innermost first, and then those of the lender, whose words `stack` gives by its id.
+    /// A stack of libraries alone ends with the program's dependency that brought them in, if that is known.
     pub fn calls(
         &mut self,
         memory: &impl Memory,
@@ -76,7 +81,11 @@ impl Engine {
             _ => words.to_vec(),
         };
         let calls = words.as_chunks().0.iter().map(|frame| self.call(&Heap(memory), *frame));
-        calls.filter_map(Result::transpose).collect()
+        let mut calls: Vec<_> = calls.filter_map(Result::transpose).collect::<Result<_>>()?;
+        let outermost = calls.last().filter(|_| !calls.iter().any(|call| call.is_own));
+        let importer = outermost.and_then(|call| self.packages.importer(&call.frame));
+        calls.extend(importer.map(|frame| Call { frame, is_own: false }));
+        Ok(calls)
     }
 
     /// `None` for code without a file: what V8 brings, and what `eval` has made.

@@ -56,8 +56,8 @@ fn leaked_streams_and_other_descriptors_are_named_by_the_line_that_made_them() -
     let ([server, client], mut scene) = (programs::grpc("watch")?, Scene::new()?);
     scene.start_peer(&server)?;
     let cases = [
-        ("grpc".into(), client, Started("stream")),
-        ("http2".into(), programs::go(go::NEWEST, "served-watch")?, Started("watch")),
+        ("grpc".into(), client, Started("stream", ", for calls of Health/Watch")),
+        ("http2".into(), programs::go(go::NEWEST, "served-watch")?, Started("watch", "")),
         ("file".into(), programs::go(go::NEWEST, "served-file")?, Opened("file")),
         ("datagrams".into(), programs::python(python::DEBIAN, "datagrams")?, Opened("datagram")),
     ];
@@ -185,8 +185,13 @@ fn node_leaks_are_named(release: &str, cases: &[(&str, &[&str], Expected)]) -> R
 }
 
 /// Its pool lends a connection on a later tick, so only the send has the caller on its stack.
-fn pg(release: &str) -> Result<Expected> {
-    Ok(if node::shows_senders(release)? { In("node-pg") } else { Unknown("pg-pool") })
+fn pg(release: &str, named: Expected) -> Result<Expected> {
+    Ok(if node::shows_senders(release)? { named } else { Unknown("lead to pg,") })
+}
+
+/// Only the end of the system call shows who opens a file.
+fn file(release: &str) -> Result<Expected> {
+    Ok(if node::shows_senders(release)? { Opened("node-file") } else { Unknown("none of the program's") })
 }
 
 /// Only the interpreter knows its line.
@@ -202,7 +207,8 @@ fn a_handler_is_named_in_node_20() -> Result<()> {
         &[
             ("http", INTERPRETED, LastUsed("node-http")),
             ("fetch", INTERPRETED, LastUsed("node-fetch")),
-            ("pg", INTERPRETED, pg("20")?),
+            ("pg", INTERPRETED, pg("20", LastUsed("node-pg"))?),
+            ("file", INTERPRETED, file("20")?),
             ("ws", &[], In("node-ws")),
             ("http", OPTIMISED, In("node-http")),
         ],
@@ -230,17 +236,9 @@ fn a_handler_is_named_in_node_24() -> Result<()> {
         &[
             ("http", &[], In("node-http")),
             ("fetch", INTERPRETED, LastUsed("node-fetch")),
-            ("pg", &[], pg("24")?),
+            ("pg", &[], pg("24", In("node-pg"))?),
             ("ws", &[], In("node-ws")),
-            (
-                "file",
-                INTERPRETED,
-                if node::shows_senders("24")? {
-                    Opened("node-file")
-                } else {
-                    Unknown("none of the program's")
-                },
-            ),
+            ("file", INTERPRETED, file("24")?),
         ],
     )
 }
