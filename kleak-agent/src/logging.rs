@@ -1,7 +1,7 @@
 //! The log on standard error.
 
 use std::{
-    io,
+    io::{self, Write},
     sync::{OnceLock, mpsc},
     thread,
     time::Duration,
@@ -57,4 +57,10 @@ pub fn start(level: LevelFilter, is_json: bool, must_not_wait: bool) -> Log {
     let format = if is_json { format.json().flatten_event(true).boxed() } else { format.boxed() };
     tracing_subscriber::registry().with(format).with(filter).init();
     Log(guard)
+}
+
+/// Writes the error that ends a command.
+pub fn complain(error: &anyhow::Error) {
+    // Standard error may be closed too, and then there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "error: {error:#}");
 }

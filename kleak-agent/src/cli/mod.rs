@@ -97,7 +97,7 @@ pub fn main() -> ExitCode {
     drop(log);
     result.unwrap_or_else(|error| {
         if !is_json {
-            complain(&error);
+            crate::logging::complain(&error);
         }
         ExitCode::from(if error.is::<Usage>() { 2 } else { failure })
     })
@@ -112,11 +112,6 @@ fn refuse(error: &clap::Error) -> ! {
         let _ = writeln!(io::stderr(), "The variable {name} is set, and stands for that flag.");
     }
     std::process::exit(error.exit_code())
-}
-
-fn complain(error: &anyhow::Error) {
-    // Standard error may be closed too, and then there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "error: {error:#}");
 }
 
 fn run(action: Action) -> Result<ExitCode> {

@@ -22,7 +22,7 @@ use kube::core::{
 };
 use tokio::{sync::oneshot, time::timeout};
 
-use self::decode::TooLarge;
+use self::decode::{MAX_PAGES, TooLarge};
 use super::{
     api::{Api, REQUEST_TIMEOUT, Refusal},
     backoff::{self, Backoff},
@@ -32,9 +32,6 @@ use super::{
 
 /// The objects on one page of a list, as kubectl and client-go ask for.
 const PAGE: u32 = 500;
-
-/// Fifty times the Services that Kubernetes is tested with. A longer list is taken to have no end.
-const MAX_PAGES: u32 = 1000;
 
 /// A headless Service has no address to name. Servers before Kubernetes 1.31 refuse this selector.
 const NOT_HEADLESS: &str = "spec.clusterIP!=None";

@@ -9,7 +9,7 @@ use kleak_core::{
     text::counted,
 };
 
-use super::Monitor;
+use super::pass::{Monitor, Saving};
 use crate::{
     goroutines::Worker,
     state::{Sources, StateFile},
@@ -19,12 +19,6 @@ use crate::{
 const SAVE_EVERY: Windows = 0.1;
 /// How long the end of a run waits for the disk, for each of the last two writes.
 const DISK_TIMEOUT: Duration = Duration::from_secs(3);
-
-pub struct Saving {
-    pub file: StateFile,
-    /// Since boot.
-    due: Duration,
-}
 
 impl Monitor {
     /// Resumes from the state at `path`, and keeps its own there from now on. To be called before the first pass.

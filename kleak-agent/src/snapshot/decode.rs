@@ -13,7 +13,7 @@ use kleak_core::observation::{
 };
 use rustix::time::{ClockId, clock_getres};
 
-use super::{Item, Target};
+use super::item::{Item, Target};
 
 /// A peer delays an acknowledgement by at most half a second, and the earliest keepalive leaves after a whole one.
 const ACKNOWLEDGED_WITHIN_MS: u64 = 900;

@@ -6,11 +6,10 @@
 
 use std::time::Duration;
 
+use kleak_common::maps::Holder;
 use kleak_core::observation::ProcessId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-
-use super::Holder;
 
 /// What is known of the name of each live process. The state file keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]

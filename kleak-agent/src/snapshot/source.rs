@@ -6,7 +6,7 @@ use anyhow::Result;
 use kleak_common::{
     census::SocketEntry,
     config::Control,
-    maps::{COUNTER_SLOT_BITS, MAX_CGROUPS, MAX_COUNTERS, MAX_RECORDS, Tally},
+    maps::{COUNTER_SLOT_BITS, Holder, MAX_CGROUPS, MAX_COUNTERS, MAX_RECORDS, Tally},
     tcp,
     thread::ThreadEntry,
 };
@@ -15,10 +15,10 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Holder,
     ages::{Ages, Birth},
     decode,
     descriptors::{Sorter, UseOfDescriptors},
+    item::{Item, Target},
     process_names::ProcessNames,
     room::Room,
 };
@@ -26,33 +26,6 @@ use crate::kernel::{CgroupPaths, Entry, Extras, Kernel, Probe, ProbeStatus, Trac
 
 /// Censuses between two sweeps of the kernel's cgroup map, and that an entry outlasts its processes.
 const SWEEP_EVERY: u32 = 16;
-
-/// Where connections lead, before naming.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Target {
-    /// Port 0 where the kernel has forgotten it.
-    Outbound(Endpoint),
-    /// The listening port.
-    Inbound(u16),
-    /// Several, counted together in the kernel.
-    Folded(kleak_core::observation::Direction),
-}
-
-/// One piece of a snapshot. A snapshot is streamed, so that its sockets are held in memory only once.
-#[derive(Debug)]
-pub enum Item<'a> {
-    /// The holder of the sockets and listeners that follow. It comes again after them, with its descriptors counted.
-    Process(Holder, Process),
-    Socket(Target, Socket),
-    Listener {
-        port: u16,
-        inode: u32,
-        queue: AcceptQueue,
-    },
-    /// The holdings of the process whose visit has just ended. The visitor may cut their targets down.
-    Holdings(&'a mut [Holding]),
-    Events(Holder, Target, Events),
-}
 
 /// How full the kernel's maps are, and what they have lost since the start.
 #[derive(Clone, Debug, Default)]

@@ -16,7 +16,7 @@ use kleak_core::{
     text,
 };
 
-use super::Sources;
+use super::sources::Sources;
 use crate::files::{self, Draft};
 
 /// Where to save. Dropping it lets the thread end after its last write.

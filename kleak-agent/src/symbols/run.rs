@@ -12,7 +12,7 @@ use kleak_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Live;
+use super::memory::Live;
 
 /// One version of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Owner, ProcessId};
+use super::{group::Owner, socket::ProcessId};
 use crate::code::{Frame, Unsupported, go::Role};
 
 /// Between the two passes of a single look. It is long enough for any pipeline that flows to have moved, and short enough

@@ -9,7 +9,10 @@ use std::{
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{AcceptQueue, Direction, Endpoint, Events, Process, ProcessId, Socket};
+use super::{
+    events::Events,
+    socket::{AcceptQueue, Direction, Endpoint, Process, ProcessId, Socket},
+};
 
 /// Who holds a socket. Every field has been through [`crate::text::plain`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -44,7 +44,7 @@ pub struct Process {
     pub descriptors: u32,
     /// The soft `RLIMIT_NOFILE`.
     pub descriptor_limit: u64,
-    pub types: super::TypeCounts,
+    pub types: super::descriptors::TypeCounts,
     pub threads: u32,
     /// The inode number of its network namespace, and the first and last port that a connect can get there.
     pub network: u32,

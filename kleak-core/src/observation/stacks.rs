@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Capture, DescriptorType, Trace};
+use super::{
+    descriptors::DescriptorType,
+    trace::{Capture, Trace},
+};
 use crate::code::{Call, Unsupported};
 
 /// What is followed in an armed process besides its connections.

@@ -6,7 +6,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, name::hint, server::Server};
+use super::{
+    name::{Name, hint},
+    server::Server,
+};
 use crate::{
     findings::Detector,
     observation::Destination,

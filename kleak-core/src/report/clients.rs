@@ -9,19 +9,20 @@ use std::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    finding::is_zero,
-    queries::{SPARKLINE, SPARKLINE_SPAN},
-};
+use super::finding::is_zero;
 use crate::{
     findings::Detector,
-    growth::nearest,
+    growth::{Windows, nearest},
     kinds::{
         connections::links::{Counts, Link},
         symptoms::track::first_pids,
     },
     observation::{Destination, Direction, GroupKey, Owner},
 };
+
+/// A sparkline has this many values, over [`SPARKLINE_SPAN`] or as much of it as is known.
+pub(super) const SPARKLINE: u8 = 32;
+pub(super) const SPARKLINE_SPAN: Windows = 4.0;
 
 /// One program's connections to a server. The names of the fields are the public JSON keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

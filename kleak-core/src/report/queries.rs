@@ -6,6 +6,7 @@ use super::{
     answers::{
         Explanation, FindingDetail, GoDetail, GoGroupDetail, GroupDetail, GroupSummary, ProcessDetail, Target,
     },
+    clients::{SPARKLINE, SPARKLINE_SPAN},
     describe,
     finding::{Finding, Note},
     subject::{Part, Subject},
@@ -17,9 +18,6 @@ use crate::{
     observation::{Events, GroupKey, Observation, Owner, Process},
 };
 
-/// A sparkline has this many values, over [`SPARKLINE_SPAN`] or as much of it as is known.
-pub(super) const SPARKLINE: u8 = 32;
-pub(super) const SPARKLINE_SPAN: Windows = 4.0;
 /// A group without sockets is listed until it has had no event for this long.
 const LISTED_FOR: Windows = 0.5;
 /// The groups of goroutines that are listed for one process, beyond those in a finding.

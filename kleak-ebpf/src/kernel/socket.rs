@@ -3,7 +3,10 @@
 use aya_ebpf::helpers::generated::bpf_skc_to_tcp_sock;
 use kleak_common::{field::Field, maps::Address};
 
-use super::{Object, Typed, Untyped, number, offset};
+use super::{
+    config::offset,
+    object::{Object, Typed, Untyped, number},
+};
 
 pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;

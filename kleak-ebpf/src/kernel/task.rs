@@ -3,7 +3,11 @@
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use kleak_common::{census::ProcessEntry, config::INITIAL_PID_NAMESPACE, field::Field, maps::Holder};
 
-use super::{CONFIG, Object, Typed, Untyped, User, has_member, offset, setting};
+use super::{
+    config::{CONFIG, has_member, offset, setting},
+    object::{Object, Typed, Untyped},
+    user::User,
+};
 
 const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x0020_0000;

@@ -6,7 +6,7 @@ use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use bytemuck::Pod;
 use kleak_common::maps::Address;
 
-use super::{AF_INET, AF_INET6};
+use super::socket::{AF_INET, AF_INET6};
 
 /// An address in it. A read from a bad one, or from a page that is not resident, gives zero.
 #[derive(Clone, Copy)]

@@ -80,7 +80,9 @@ pub(super) fn check() -> Result<()> {
             (r#"{workload="kafka.service"}"#, host),
         ]
     };
-    for (index, rows) in [(0, clients(670.0, 5000.0, 70.0)), (2, clients(300.0, 0.0, 0.0)), (3, clients(0.0, 0.0, 8.0))] {
+    for (index, rows) in
+        [(0, clients(670.0, 5000.0, 70.0)), (2, clients(300.0, 0.0, 0.0)), (3, clients(0.0, 0.0, 8.0))]
+    {
         scene = scene.answers(NOW, &format!("round({})", fill(query("Clients", index)?, "", "")), &rows);
     }
     // The dashboard must work where the rules are not loaded.

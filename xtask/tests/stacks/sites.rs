@@ -151,7 +151,9 @@ impl Expected {
         Ok(match self {
             Self::LastUsed(name) => Some(format!("last used at {}", Site::named(name)?.text())),
             Self::Opened(name) => Some(format!("opened at {}", Site::named(name)?.text())),
-            Self::Started(name, purpose) => Some(format!("started at {}{purpose}", Site::named(name)?.text())),
+            Self::Started(name, purpose) => {
+                Some(format!("started at {}{purpose}", Site::named(name)?.text()))
+            }
             Self::Within(_) | Self::In(_) | Self::Unknown(_) => None,
         })
     }

@@ -11,8 +11,8 @@ use std::{
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// The crates that are checked.
-const CRATES: &[&str] = &["kleak-common", "kubectl-kleak", "xtask"];
+const CRATES: &[&str] =
+    &["kleak-agent", "kleak-common", "kleak-core", "kleak-ebpf", "kubectl-kleak", "xtask"];
 
 /// A module's path from the root of its crate.
 type Module = Vec<String>;

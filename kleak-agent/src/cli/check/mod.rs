@@ -29,11 +29,10 @@ use self::{
     report_file::ReportFile,
 };
 use super::{
-    complain,
     options::{Format, MonitorOptions, Output, Record, Stacks},
     values::{self, List},
 };
-use crate::{kernel::requirements, monitor::Monitor, symbols};
+use crate::{kernel::requirements, logging::complain, monitor::Monitor, symbols};
 
 const LEAK_FOUND: u8 = 3;
 /// As `env`, `timeout` and `docker run` have it.

@@ -10,6 +10,8 @@ use crate::cluster::objects::Metadata;
 
 /// etcd stores no object of more than 1.5 MiB, and a Service's JSON is about twice as long as what it stores.
 const LARGEST_OBJECT: usize = 4 << 20;
+/// Fifty times the Services that Kubernetes is tested with. A longer list is taken to have no end.
+pub const MAX_PAGES: u32 = 1000;
 
 /// The least that is read at once. The object that lies across its end is parsed twice.
 const READ_AHEAD: usize = 64 << 10;
@@ -25,7 +27,7 @@ impl fmt::Display for TooLarge {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object => write!(formatter, "an object exceeds {} MiB", LARGEST_OBJECT >> 20),
-            Self::List => write!(formatter, "the list exceeds {} pages", super::MAX_PAGES),
+            Self::List => write!(formatter, "the list exceeds {MAX_PAGES} pages"),
         }
     }
 }

@@ -9,7 +9,8 @@ use kleak_core::code::{Reason, Result};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Binary, code,
+    binary::Binary,
+    code,
     types::{Member, Shape, Struct},
 };
 use crate::symbols::{Image, Memory, at_most};

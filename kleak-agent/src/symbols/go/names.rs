@@ -11,7 +11,7 @@ use kleak_core::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Call, Functions};
+use super::functions::{Call, Functions};
 use crate::symbols::Image;
 
 /// What one executable's cache may hold.

@@ -2,7 +2,7 @@
 
 use kleak_core::code::{Reason, Result};
 
-use super::{Functions, code};
+use super::{code, functions::Functions};
 use crate::symbols::{
     Architecture, Image,
     bytes::{Fields, at_most},

@@ -6,7 +6,7 @@ use kleak_core::code::{
     go::{Role, is_own, streams},
 };
 
-use super::{Binary, Symbols, code, types::Struct};
+use super::{binary::Binary, code, names::Symbols, types::Struct};
 use crate::symbols::{Image, at_most};
 
 /// A type, and a function that allocates it and so refers to its description.

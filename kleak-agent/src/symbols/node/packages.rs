@@ -73,7 +73,11 @@ impl Packages {
                     break;
                 }
                 if seen.insert(name.clone()) {
-                    pending.extend(self.needs(&format!("{program}/node_modules/{name}"), false, &mut budget)?);
+                    pending.extend(self.needs(
+                        &format!("{program}/node_modules/{name}"),
+                        false,
+                        &mut budget,
+                    )?);
                 }
             }
         }
@@ -95,7 +99,8 @@ impl Packages {
 
     /// The process chooses the path, so no link may lead out of its root, and a FIFO must not make the reader wait.
     fn read(&self, path: &str) -> Option<Vec<u8>> {
-        let (root, flags) = (File::open(&self.root).ok()?, OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC);
+        let (root, flags) =
+            (File::open(&self.root).ok()?, OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC);
         let file = File::from(openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT).ok()?);
         file.metadata().ok().filter(std::fs::Metadata::is_file)?;
         let mut text = Vec::new();

@@ -9,6 +9,9 @@ use super::{
 };
 use crate::symbols::{Fields, Memory};
 
+/// Where every object has its type, after its count of references.
+pub const TYPE: usize = 8;
+
 /// No member of a code object that is read lies further in.
 const MAX_CODE_BYTES: usize = 512;
 const NO_CFRAME: u16 = u16::MAX;
@@ -33,7 +36,7 @@ pub struct CodeLayout {
 impl CodeLayout {
     /// How much of it has to be read.
     pub fn size(&self) -> usize {
-        self.file.max(self.name).max(self.lines).max(self.first_line).max(super::TYPE) + 8
+        self.file.max(self.name).max(self.lines).max(self.first_line).max(TYPE) + 8
     }
 }
 

@@ -15,7 +15,10 @@ use kleak_core::{
     text::plain,
 };
 
-use self::{layout::CodeLayout, library::Exports};
+use self::{
+    layout::{CodeLayout, TYPE},
+    library::Exports,
+};
 use super::{DynamicSymbols, Fields, Memory, Run, at_most};
 
 /// Longer names are cut, and code with a longer table of lines is not named.
@@ -23,8 +26,7 @@ const MAX_CHARACTERS: usize = 512;
 const MAX_TABLE_BYTES: u64 = 1 << 20;
 /// How many of the names that a function mentions are read.
 const MAX_NAMES: usize = 256;
-/// In every object, after its count of references. That of a string or of bytes is followed by its length.
-const TYPE: usize = 8;
+/// In a string and in bytes, after the type.
 const LENGTH: usize = 16;
 /// Where a string has its flags, and bytes their data.
 const STRING_STATE: usize = 32;

@@ -4,7 +4,8 @@ use std::{cmp::Reverse, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use crate::observation::{thread_name, threads::ThreadGroup};
+use super::counts::ThreadGroup;
+use crate::observation::trace::thread_name;
 
 /// The names that are told apart in one process. Threads with further names count under [`OTHER`].
 const MAX_NAMES: usize = 64;

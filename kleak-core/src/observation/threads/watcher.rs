@@ -7,15 +7,13 @@ use kleak_common::thread::{FEWEST_WATCHED_THREADS, MAX_WATCHED, ThreadEntry};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{
+    counts::{PidsLimit, ProcessThreads},
     names::Names,
     work::{Activity, Step},
 };
 use crate::{
     fair,
-    observation::{
-        ProcessId, Processes,
-        threads::{PidsLimit, ProcessThreads},
-    },
+    observation::{group::Processes, socket::ProcessId},
 };
 
 /// A process is watched while it has this many threads more than the fewest that it has had. Runtimes start and end a

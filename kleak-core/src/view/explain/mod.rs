@@ -2,6 +2,7 @@
 
 mod evidence;
 mod finding;
+mod listing;
 mod node;
 pub mod origins;
 mod sockets;
@@ -9,6 +10,7 @@ mod sockets;
 use std::{collections::BTreeSet, time::Duration};
 
 pub use finding::in_full;
+use listing::{MAX_ROWS, listing};
 pub use node::whole_node;
 use ratatui::text::{Line, Span};
 
@@ -31,7 +33,6 @@ use crate::{
 
 /// Each takes about a screen. Further findings get a line each.
 const MAX_IN_FULL: usize = 2;
-const MAX_ROWS: usize = 8;
 /// Enough of a healthy group's past to show that it levels off or comes back down.
 const HEALTHY_WINDOWS: f32 = 12.0;
 
@@ -179,16 +180,6 @@ fn health(explained: &Explained, illustrated: bool) -> Vec<Section> {
         sections.push(sockets::samples(&largest.samples));
     }
     sections
-}
-
-/// The first few `items` under a heading.
-fn listing<T>(heading: &str, items: &[T], table: impl FnOnce(&[T]) -> Table) -> Section {
-    let heading = match items.len() {
-        0 => return Vec::new(),
-        1..=MAX_ROWS => heading.to_owned(),
-        all => format!("{heading} ({MAX_ROWS} of {all}; --output json has all)"),
-    };
-    vec![Block::Heading(heading, style::STRONG), Block::Table(table(&items[..items.len().min(MAX_ROWS)]))]
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Every finding of a node in full, for the page of a whole recording.
 
-use super::{in_full, listing};
+use super::{finding::in_full, listing::listing};
 use crate::{
     query::Listed,
     report::FindingDetail,

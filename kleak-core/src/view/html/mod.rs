@@ -1,11 +1,13 @@
 //! A document as one HTML page, for a ticket. It runs no script and fetches nothing.
 
+mod markup;
 mod svg;
 
 use std::time::Duration;
 
-use ratatui::{style::Style, text::Span};
+use ratatui::text::Span;
 
+use self::markup::{element, escape, marked, span};
 use super::{
     UNLIMITED_WIDTH,
     document::{Block, Section, StackLine},
@@ -124,38 +126,6 @@ fn table(table: &Table) -> String {
     format!(
         "<div class=\"table\"><table><thead><tr>{titles}</tr></thead><tbody>\n{rows}\n</tbody></table></div>"
     )
-}
-
-/// Sets what stands between backticks as code.
-fn marked(words: &'static str) -> String {
-    let part = |(index, part)| {
-        if index % 2 == 0 { escape(part) } else { element("code", style::PLAIN, &escape(part)) }
-    };
-    words.split('`').enumerate().map(part).collect()
-}
-
-fn span(span: &Span) -> String {
-    element("span", span.style, &escape(&span.content))
-}
-
-fn element(tag: &str, ink: Style, html: &str) -> String {
-    let class = match ink {
-        style::LEAK => "leak",
-        style::SYMPTOM => "symptom",
-        style::HEALTHY => "healthy",
-        style::NEUTRAL => "neutral",
-        style::STRONG => "strong",
-        style::FAINT => "faint",
-        _ if tag == "span" => return html.to_owned(),
-        _ => return format!("<{tag}>{html}</{tag}>"),
-    };
-    format!("<{tag} class=\"{class}\">{html}</{tag}>")
-}
-
-/// For an element's content or a quoted attribute. All text that is not this program's own goes through it.
-fn escape(text: &str) -> String {
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    entities.iter().fold(text.to_owned(), |text, (character, entity)| text.replace(*character, entity))
 }
 
 #[cfg(test)]

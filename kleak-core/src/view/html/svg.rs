@@ -1,6 +1,6 @@
 //! A plot in inline SVG. Its labels are HTML beside it, so that they keep their size on any screen.
 
-use super::element;
+use super::markup::element;
 use crate::view::plot::Plot;
 
 /// The columns of the area. That is about one for each pixel, and bounds the page's size for any history.

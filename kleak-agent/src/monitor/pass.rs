@@ -1,6 +1,4 @@
-//! Joins the stages: one pass goes from a census to findings.
-
-mod resume;
+//! One pass, which goes from a census to findings.
 
 use std::{
     collections::BTreeMap,
@@ -31,6 +29,7 @@ use crate::{
     recorder::Recorder,
     snapshot::{self, Source, Usage},
     stacks::Tracer,
+    state::StateFile,
 };
 
 /// For this part of a window after its start, a process may still change its name. No leak is found so soon.
@@ -51,20 +50,26 @@ pub struct Settings {
     pub record: Option<PathBuf>,
 }
 
+pub struct Saving {
+    pub file: StateFile,
+    /// Since boot.
+    pub due: Duration,
+}
+
 pub struct Monitor {
-    source: Source,
-    namer: Namer,
+    pub(super) source: Source,
+    pub(super) namer: Namer,
     cluster: Cluster,
     reporter: Reporter,
-    goroutines: Option<Worker>,
+    pub(super) goroutines: Option<Worker>,
     threads: threads::Watcher,
     tracer: Tracer,
     is_check: bool,
     one_look: bool,
     recorder: Option<Arc<Recorder>>,
-    detector: Arc<Mutex<Detector>>,
+    pub(super) detector: Arc<Mutex<Detector>>,
     metrics: Option<Arc<Metrics>>,
-    saving: Option<resume::Saving>,
+    pub(super) saving: Option<Saving>,
 }
 
 impl Monitor {
