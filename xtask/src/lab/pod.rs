@@ -4,12 +4,16 @@ use std::{
     ffi::OsStr,
     fs,
     io::{self, Write},
-    os::unix::process::CommandExt,
+    os::{
+        fd::{BorrowedFd, RawFd},
+        unix::process::CommandExt,
+    },
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::Result;
+use rustix::net::{AddressFamily, sockopt::socket_domain};
 
 use super::{janitor::remove_cgroup, network::Network};
 use crate::workload::Puppet;
@@ -76,14 +80,27 @@ impl Pod {
     }
 }
 
+const USUAL_DESCRIPTOR_LIMIT: RawFd = 1024;
+
 /// Makes the process enter `cgroup` and `network` before it runs its program, which starts with only the standard
 /// descriptors: whatever else our own shell left open would count in its census.
 #[expect(unsafe_code, reason = "only `pre_exec` runs between fork and exec")]
 pub(super) fn confine(command: &mut Command, cgroup: &Path, network: Option<Network>) -> Result<()> {
     let mut processes = fs::OpenOptions::new().write(true).open(cgroup.join("cgroup.procs"))?;
-    // SAFETY: the closure makes three system calls, and neither allocates nor locks.
+    // SAFETY: the closure only makes system calls, and neither allocates nor locks. Nothing in the child uses the
+    // sockets that it closes.
     unsafe {
         command.pre_exec(move || {
+            // Until `exec`, the child holds the connections of the other tests in this process. A census that came just
+            // then would give them to the pod. Closing every descriptor would also close the one that reports a failed `exec`.
+            for descriptor in 3..USUAL_DESCRIPTOR_LIMIT {
+                if matches!(
+                    socket_domain(BorrowedFd::borrow_raw(descriptor)),
+                    Ok(AddressFamily::INET | AddressFamily::INET6)
+                ) {
+                    libc::close(descriptor);
+                }
+            }
             processes.write_all(b"0")?;
             if libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0 {
                 return Err(io::Error::last_os_error());
