@@ -10,7 +10,7 @@ use kleak_common::{
     tcp,
     thread::ThreadEntry,
 };
-use kleak_core::observation::{AcceptQueue, Endpoint, Events, Holding, Process, Socket, Trace, TypeCounts};
+use kleak_core::observation::{Holding, Socket, Trace, TypeCounts};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 

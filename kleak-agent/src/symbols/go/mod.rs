@@ -20,6 +20,7 @@ mod version;
 pub use binary::Binary;
 pub use http2::Http2;
 pub use names::{Cache, Symbols};
+#[cfg(test)]
 pub use runtime::GoroutineList;
 pub use stacks::{Stacks, layout as stack_layout};
 pub use types::Layout;

@@ -11,7 +11,7 @@ use kleak_core::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 /// What one search may read. A large program has some 2,000 manifests of 3 KiB each.
 const BUDGET_BYTES: u64 = 16 << 20;
@@ -34,9 +34,9 @@ pub struct Packages {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Manifest {
-    dependencies: BTreeMap<String, IgnoredAny>,
-    optional_dependencies: BTreeMap<String, IgnoredAny>,
-    dev_dependencies: BTreeMap<String, IgnoredAny>,
+    dependencies: BTreeMap<String, String>,
+    optional_dependencies: BTreeMap<String, String>,
+    dev_dependencies: BTreeMap<String, String>,
 }
 
 impl Packages {

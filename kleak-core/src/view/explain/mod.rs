@@ -22,7 +22,6 @@ use super::{
     groups::{self, Scope},
     plot::Plot,
     prose, style,
-    table::Table,
 };
 use crate::{
     findings::FindingKind,
