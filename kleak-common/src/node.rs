@@ -34,6 +34,8 @@ pub mod v8 {
 pub struct NodeLayout {
     /// The address of `uv_tcp_init`.
     pub tcp_init: u64,
+    /// The address at which V8 notes the frame that has left JavaScript for C++, on the main thread.
+    pub exit_frame: u64,
     /// The first of the types that a function can have.
     pub first_function_type: u16,
     /// The offset of the `SharedFunctionInfo` in a function,

@@ -21,8 +21,8 @@ const MACHINE_NODE: &str = "/usr/bin/node";
 /// What the shop can require. Its Kubernetes client is that of the first incident, which dials from the package `request`.
 const LIBRARIES: [&str; 3] = ["@kubernetes/client-node@0.12.0", "pg@8.23.1", "ws@8.23.4"];
 
-/// The `node` of a release: the machine's own if it is of that release, and else conda-forge's. The latter has libuv as a
-/// library without frame pointers, which hides the stack at a send, so a machine with Node's own build tests both sorts.
+/// The `node` of a release: the machine's own if it is of that release, and else conda-forge's. The latter has V8 and
+/// libuv as libraries, so a machine with Node's own build tests both sorts.
 pub fn interpreter(release: &str) -> Result<PathBuf> {
     let own = Command::new(MACHINE_NODE).arg("--version").read();
     if own.is_ok_and(|version| version.starts_with(&format!("v{release}."))) {
@@ -34,14 +34,6 @@ pub fn interpreter(release: &str) -> Result<PathBuf> {
         _ => "24.16.0",
     };
     Ok(tools::conda(&format!("node-{version}"), &[&format!("nodejs={version}")])?.join("bin/node"))
-}
-
-/// Whether libuv is a part of it, with frame pointers, as in Node's own builds.
-pub fn shows_senders(release: &str) -> Result<bool> {
-    let is_shared = Command::new(interpreter(release)?)
-        .args(["--print", "process.config.variables.node_shared_libuv"])
-        .read()?;
-    Ok(is_shared.contains("false"))
 }
 
 /// The folder of the programs whose stacks the tests read.

@@ -10,6 +10,8 @@ use crate::kernel::{Task, User};
 
 /// Frames of any sort. A send of `fetch` lies under 77.
 const MAX_FRAMES: usize = 96;
+/// The stack that C++ may take between JavaScript and a system call. No other thread's stack lies so near.
+const MAX_NATIVE_BYTES: u64 = 1 << 20;
 /// Plain functions, class constructors and the constructors of arrays have so many types in a row.
 const FUNCTION_TYPES: u16 = 17;
 /// How the names of Node's own modules begin, as the low bytes of a word.
@@ -18,7 +20,11 @@ const BUILT_IN: u64 = u64::from_le_bytes(*b"node:\0\0\0");
 /// `lender` is the id of the stack that set this one going, or a smaller number.
 #[inline(always)]
 pub fn walk(task: Task, layout: &NodeLayout, lender: u32, walk: &mut Walk) -> Option<()> {
-    let mut frame = User(task.registers().frame);
+    // The C library and a distribution's libuv keep no frame pointers, so the walk begins above their frames. A worker
+    // thread has another stack, and only its register to go by.
+    let (registers, exit) = (task.registers(), User(layout.exit_frame).word(0));
+    let is_on_this_stack = exit.wrapping_sub(registers.stack) < MAX_NATIVE_BYTES;
+    let mut frame = User(if is_on_this_stack { exit } else { registers.frame });
     for _ in 0..MAX_FRAMES {
         if !frame.is_plausible() || walk.length() >= STACK_WORDS - 2 {
             break;

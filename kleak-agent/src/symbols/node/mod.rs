@@ -30,6 +30,8 @@ const MANY_LOCALS: u32 = 75;
 const MAX_SOURCE: u32 = 32 << 20;
 const MAX_TABLE_BYTES: u32 = 1 << 20;
 const MAX_KNOWN_LINES: usize = 4096;
+/// The first frames of Node's main thread hold the address of its `Isolate`, some 400 bytes below the stack's start.
+const FIRST_FRAMES_WORDS: usize = 512;
 
 /// The V8 of one process.
 #[derive(Debug)]
@@ -37,6 +39,8 @@ pub struct Engine {
     release: &'static Release,
     /// The addresses of `uv_tcp_init` and `uv_ref`.
     pub lending: [u64; 2],
+    /// The address of V8's record of the main thread.
+    isolate: u64,
     /// By the two words of a frame. Finding one means reading the script up to it.
     lines: FxHashMap<[u64; 2], u32>,
     packages: Packages,
@@ -61,11 +65,16 @@ impl Engine {
             return Err(Reason::Binary.because("it has no libuv"));
         };
         let packages = Packages::new(format!("/proc/{}/root", run.process.pid).into());
-        Ok(Some(Self { release, lending: [init, lend], lines: FxHashMap::default(), packages }))
+        let isolate = main_isolate(run, memory)?;
+        Ok(Some(Self { release, lending: [init, lend], isolate, lines: FxHashMap::default(), packages }))
     }
 
     pub fn layout(&self) -> NodeLayout {
-        NodeLayout { tcp_init: self.lending[0], ..self.release.layout }
+        NodeLayout {
+            tcp_init: self.lending[0],
+            exit_frame: self.isolate.wrapping_add(self.release.exit_frame),
+            ..self.release.layout
+        }
     }
 
     /// Innermost first, and then those of the lender, whose words `stack` gives by its id.
@@ -168,4 +177,12 @@ impl Engine {
         }
         heap.typed(data, self.release.code_bytecode, |it| it == of_type)
     }
+}
+
+/// No symbol leads to it, but it is easy to recognise: its first word is 0, and its second is its own address.
+fn main_isolate(run: &Run, memory: &impl Memory) -> Result<u64> {
+    let words: [u64; FIRST_FRAMES_WORDS] =
+        memory.value(run.stack_start.wrapping_sub(FIRST_FRAMES_WORDS as u64 * 8))?;
+    let isolate = words.into_iter().rev().find(|&word| memory.value(word) == Ok([0, word]));
+    isolate.ok_or_else(|| Reason::Memory.because("its V8 has not started yet"))
 }

@@ -1,6 +1,7 @@
 //! What differs between the releases of Node. Each major one keeps its V8, and so these numbers.
 //!
-//! Nearly all are the values of the `v8dbg_*` symbols that Node exports for debuggers. `positions` and `code_bytecode` have none.
+//! Nearly all are the values of the `v8dbg_*` symbols that Node exports for debuggers. `exit_frame`, `positions` and
+//! `code_bytecode` have none.
 
 use kleak_common::node::NodeLayout;
 
@@ -10,6 +11,8 @@ pub const TELLTALE: &str = "v8dbg_type_SharedFunctionInfo__SHARED_FUNCTION_INFO_
 #[derive(Debug)]
 pub struct Release {
     pub layout: NodeLayout,
+    /// In an `Isolate`, the offset of `c_entry_fp`: the frame that has called C++, or 0.
+    pub exit_frame: u64,
     /// The types of a `SharedFunctionInfo`, a `ScopeInfo`, a `BytecodeArray` and its table of positions.
     pub shared_type: u16,
     pub scope_type: u16,
@@ -29,6 +32,7 @@ pub struct Release {
 const fn layout(first_function_type: u16, function_shared: u16, shared_script: u16) -> NodeLayout {
     NodeLayout {
         tcp_init: 0,
+        exit_frame: 0,
         first_function_type,
         function_shared,
         shared_script,
@@ -40,6 +44,7 @@ const fn layout(first_function_type: u16, function_shared: u16, shared_script: u
 pub const RELEASES: [Release; 3] = [
     Release {
         layout: layout(2066, 24, 32),
+        exit_frame: 384,
         shared_type: 262,
         scope_type: 261,
         bytecode_type: 191,
@@ -52,6 +57,7 @@ pub const RELEASES: [Release; 3] = [
     },
     Release {
         layout: layout(2066, 32, 32),
+        exit_frame: 272,
         shared_type: 274,
         scope_type: 272,
         bytecode_type: 205,
@@ -64,6 +70,7 @@ pub const RELEASES: [Release; 3] = [
     },
     Release {
         layout: layout(2065, 32, 40),
+        exit_frame: 320,
         shared_type: 282,
         scope_type: 280,
         bytecode_type: 186,

@@ -1,7 +1,7 @@
 //! Each leak, on the oldest and the newest release of its runtime, and between them.
 
 use anyhow::Result;
-use xtask::{go, node, python};
+use xtask::{go, python};
 
 use crate::{
     programs,
@@ -184,16 +184,6 @@ fn node_leaks_are_named(release: &str, cases: &[(&str, &[&str], Expected)]) -> R
     scene.play(&cases)
 }
 
-/// Its pool lends a connection on a later tick, so only the send has the caller on its stack.
-fn pg(release: &str, named: Expected) -> Result<Expected> {
-    Ok(if node::shows_senders(release)? { named } else { Unknown("lead to pg,") })
-}
-
-/// Only the end of the system call shows who opens a file.
-fn file(release: &str) -> Result<Expected> {
-    Ok(if node::shows_senders(release)? { Opened("node-file") } else { Unknown("none of the program's") })
-}
-
 /// Only the interpreter knows its line.
 const INTERPRETED: &[&str] = &["--no-sparkplug", "--no-maglev", "--no-opt"];
 /// The guilty function is optimised after a few calls.
@@ -207,8 +197,8 @@ fn a_handler_is_named_in_node_20() -> Result<()> {
         &[
             ("http", INTERPRETED, LastUsed("node-http")),
             ("fetch", INTERPRETED, LastUsed("node-fetch")),
-            ("pg", INTERPRETED, pg("20", LastUsed("node-pg"))?),
-            ("file", INTERPRETED, file("20")?),
+            ("pg", INTERPRETED, LastUsed("node-pg")),
+            ("file", INTERPRETED, Opened("node-file")),
             ("ws", &[], In("node-ws")),
             ("http", OPTIMISED, In("node-http")),
         ],
@@ -223,6 +213,7 @@ fn a_handler_is_named_in_node_22() -> Result<()> {
         &[
             ("ws", INTERPRETED, LastUsed("node-ws")),
             ("fetch", &[], In("node-fetch")),
+            ("pg", INTERPRETED, LastUsed("node-pg")),
             ("watch", &[], Unknown("@kubernetes/client-node")),
         ],
     )
@@ -236,9 +227,9 @@ fn a_handler_is_named_in_node_24() -> Result<()> {
         &[
             ("http", &[], In("node-http")),
             ("fetch", INTERPRETED, LastUsed("node-fetch")),
-            ("pg", &[], pg("24", In("node-pg"))?),
+            ("pg", &[], In("node-pg")),
             ("ws", &[], In("node-ws")),
-            ("file", INTERPRETED, file("24")?),
+            ("file", INTERPRETED, Opened("node-file")),
         ],
     )
 }
