@@ -1,11 +1,13 @@
 //! Tests that need a kernel of their own: they depend on its build, or change it for good.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path, process::Command, time::Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::Value;
 use xtask::{
     lab::{Agent, Lab},
-    shell::Run,
+    shell::{PATIENCE, Run, eventually},
+    workload::Step,
 };
 
 use crate::{
@@ -17,7 +19,7 @@ use crate::{
 
 /// The VM's init script sets this, so that `--include-ignored` cannot change a real machine.
 fn lab_in_vm() -> Result<Lab> {
-    anyhow::ensure!(std::env::var_os("LAB_VM").is_some(), "this test runs only under `cargo xtask vm`");
+    ensure!(std::env::var_os("LAB_VM").is_some(), "this test runs only under `cargo xtask vm`");
     Lab::new()
 }
 
@@ -53,6 +55,35 @@ fn a_pod_that_is_only_in_a_cgroup_v1_hierarchy_is_named() -> Result<()> {
         let _client = backend.serve(xtask::workload::Puppet::start(&mut command)?, 3)?;
         expect(&agent, &[("namespace", "legacy"), ("pod", name), ("process", "app")], &holding(3))?;
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "`cargo xtask vm` runs it"]
+fn leaked_threads_are_forecast_against_the_tightest_pids_max() -> Result<()> {
+    const POD_LIMIT: f64 = 500.0;
+    let lab = lab_in_vm()?;
+    let pod = lab.pod("shop/gateway")?;
+    let above: Vec<_> =
+        pod.cgroup().ancestors().skip(1).take_while(|it| it.starts_with("/sys/fs/cgroup")).collect();
+    above.iter().rev().try_for_each(|cgroup| fs::write(cgroup.join("cgroup.subtree_control"), "+pids"))?;
+    // The kubelet limits the pod, and the runtime may give its container a limit that is never reached.
+    fs::write(above[0].join("pids.max"), POD_LIMIT.to_string())?;
+    fs::write(pod.cgroup().join("pids.max"), "5000")?;
+
+    let agent = lab.agent(&["--window", "4s", "--interval", "250ms"])?;
+    let (mut app, began, mut started) = (pod.puppet("app")?, Instant::now(), 0);
+    let finding = eventually(PATIENCE, || {
+        let due = usize::try_from(began.elapsed().as_millis() / 100)?;
+        app.take(&Step::Threads { count: due - std::mem::replace(&mut started, due) })?;
+        ensure!(agent.metrics()?.count("kleak_finding", &[("kind", "threads")]) == 1, "no finding");
+        let finding = lab.json(&["findings"])?["findings"][0].take();
+        ensure!(finding["exhaustion"]["threads"].is_number(), "no forecast in {finding}");
+        Ok(finding)
+    })?;
+    let number = |path| finding.pointer(path).and_then(Value::as_f64).unwrap();
+    let to_come = number("/exhaustion/threads") * number("/evidence/growth_per_hour") / 3600.0;
+    assert!((number("/evidence/threads") + to_come - POD_LIMIT).abs() < 50.0, "{finding}");
     Ok(())
 }
 
