@@ -17,8 +17,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// A hardware breakpoint in one process. With its captures, that process pays at most 2% of a core.
-    pub const BREAKPOINT: Self = Self::new(25e-6, 0.02, 0.1);
+    /// A hardware breakpoint in one process. That may pay 2% of a core in all, and the captures at its sends take the rest.
+    pub const BREAKPOINT: Self = Self::new(25e-6, 0.0075, 0.1);
     /// The hook on every system call of the node. It cannot pause without missing a close, so it may save up for long
     /// enough to see that descriptors stay, even at half a million calls a second.
     pub const SYSTEM_CALLS: Self = Self::new(0.5e-6, 0.01, 108.0);
@@ -54,9 +54,9 @@ mod tests {
 
     #[test]
     fn a_cheap_hook_stays_and_a_costly_one_is_held_to_its_share() {
-        assert!(attached(Budget::BREAKPOINT, 50) >= 1.0 && attached(Budget::SYSTEM_CALLS, 1500) >= 1.0);
+        assert!(attached(Budget::BREAKPOINT, 25) >= 1.0 && attached(Budget::SYSTEM_CALLS, 1500) >= 1.0);
         // Without pauses, each of these would take half of a core.
-        assert!((0.015..0.0205).contains(&(attached(Budget::BREAKPOINT, 2000) * 0.5)));
+        assert!((0.005..0.008).contains(&(attached(Budget::BREAKPOINT, 2000) * 0.5)));
         assert!((0.008..0.012).contains(&(attached(Budget::SYSTEM_CALLS, 100_000) * 0.5)));
     }
 }

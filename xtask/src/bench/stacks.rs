@@ -19,6 +19,7 @@ use crate::{
 };
 
 const PER_SEND: &str = "kleak_use";
+const PER_LOAN: &str = "kleak_lend";
 const ROUNDS: usize = 3;
 /// Leaves fewer sends than the 1,500 a second that the kernel captures, so each is captured.
 const PAUSE: Duration = Duration::from_millis(1);
@@ -66,7 +67,8 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
                 .chain(["http".into(), "send".into()])
                 .map(Into::into)
                 .collect(),
-            10_000,
+            // Several times as long as its breakpoints rest.
+            40_000,
             true,
             2,
         ),
@@ -106,7 +108,10 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
             (0..ROUNDS).map(|_| measure(kleak, &mut traced, burst, Duration::ZERO)).collect::<Result<_>>()?;
         let per_wall =
             |part: &dyn Fn(&Cost) -> f64| median(costs.iter().map(|it| part(it) / it.wall).collect());
-        let percent = 100.0 * per_wall(&|cost| own(cost, burst));
+        // The trap of a breakpoint is in no statistic, so each hit is priced as `breakpoints` confirms.
+        let total = |part: fn(&Cost) -> f64| costs.iter().map(part).sum::<f64>();
+        let in_breakpoints = total(|cost| cost.hits) * HIT_MICROSECONDS / total(|cost| cost.wall);
+        let percent = 100.0 * (per_wall(&|cost| own(cost, burst)) + in_breakpoints);
         let per_second = 1e6 * per_wall(&|_| f64::from(burst));
         let (what, share) =
             (format!("  at full speed, {per_second:.0} sends a second"), format!("{percent:.2}% of a core"));
@@ -169,7 +174,7 @@ pub(super) fn system_calls(lab: &Lab, report: &mut Report) -> Result<()> {
 
 /// What one hit of a hardware breakpoint costs. Most of that is the trap, which the programs' statistics leave out.
 pub(super) fn breakpoints(lab: &Lab, report: &mut Report) -> Result<()> {
-    // Few enough for the budget of one second.
+    // Few enough for the budget of two seconds.
     const HITS: u32 = 500;
     let (network, shop) = (Network::new()?, node::shop_command("24", &[])?);
     let each = |mut command: Command| {
@@ -183,7 +188,7 @@ pub(super) fn breakpoints(lab: &Lab, report: &mut Report) -> Result<()> {
             lender.ready()?;
             Ok(began.elapsed().as_secs_f64() * 1e6 / f64::from(HITS))
         })?;
-        anyhow::Ok((cost, Programs::of(lender.pid())?.spent("kleak_lend").runs))
+        anyhow::Ok((cost, Programs::of(lender.pid())?.spent(PER_LOAN).runs))
     };
     let (mut alone, mut traced) = (Command::new(&shop[0]), lab.kleak(&["check", "--stacks", "--"])?);
     alone.args(&shop[1..]);
@@ -202,12 +207,17 @@ struct Cost {
     /// Of the program that runs per send, on the whole machine.
     runs: f64,
     programs: f64,
+    /// Of Node's breakpoints.
+    hits: f64,
     kleak: f64,
     wall: f64,
 }
 
 fn measure(kleak: u32, sender: &mut Program, sends: u32, pause: Duration) -> Result<Cost> {
-    let spent = || anyhow::Ok((Programs::of(kleak)?.spent(PER_SEND), process::cpu_time(kleak)?));
+    let spent = || {
+        let programs = Programs::of(kleak)?;
+        anyhow::Ok((programs.spent(PER_SEND), process::cpu_time(kleak)?, programs.spent(PER_LOAN).runs))
+    };
     let (before, began) = (spent()?, Instant::now());
     sender.tell(&format!("{sends} {}", pause.as_micros()))?;
     sender.ready()?;
@@ -217,6 +227,7 @@ fn measure(kleak: u32, sender: &mut Program, sends: u32, pause: Duration) -> Res
     let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
     Ok(Cost {
         runs: runs as f64,
+        hits: after.2.saturating_sub(before.2) as f64,
         programs: microseconds(after.0.time.saturating_sub(before.0.time)),
         kleak: microseconds(after.1.saturating_sub(before.1)),
         wall: microseconds(wall),
