@@ -1,10 +1,11 @@
 //! The series of stranded sockets, which the alerting rules add up over a workload's replicas.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use kleak_core::{
+    fair,
     findings::{Detector, FindingKind},
-    observation::{GroupKey, Owner},
+    observation::{GroupKey, Owner, PodKey},
     selectors::{pods::Workload, selector::Labels},
 };
 use prometheus::proto::{MetricFamily, MetricType::GAUGE};
@@ -46,21 +47,9 @@ impl StrandedSeries {
 
     /// Keeps at most `budget` series, and returns how many it has cut. Every pod gets its largest before any gets two.
     pub fn limit(&mut self, budget: usize) -> usize {
-        let cut = self.0.len().saturating_sub(budget);
-        if cut > 0 {
-            self.0.sort_by_key(|row| Reverse(row.count));
-            let mut taken = BTreeMap::<_, usize>::new();
-            let rank = |row: Row| {
-                let Owner { namespace, pod, unit, .. } = &*row.key.owner;
-                let taken = taken.entry([namespace, pod, unit].map(String::clone)).or_default();
-                *taken += 1;
-                (*taken, row)
-            };
-            let mut ranked: Vec<_> = self.0.drain(..).map(rank).collect();
-            ranked.sort_by_key(|(rank, _)| *rank);
-            self.0 = ranked.into_iter().take(budget).map(|(_, row)| row).collect();
-        }
-        cut
+        self.0.sort_by_key(|row| Reverse(row.count));
+        fair::take_turns(&mut self.0, |row| PodKey::of(&row.key.owner));
+        self.0.drain(budget.min(self.0.len())..).count()
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = (&Owner, &Workload)> {
@@ -78,7 +67,7 @@ impl StrandedSeries {
 
 #[cfg(test)]
 mod tests {
-    use std::{sync::Arc, time::Duration};
+    use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
     use kleak_core::{
         findings::Settings,
