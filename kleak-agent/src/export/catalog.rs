@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kleak_core::{
     growth::millis,
-    observation::{Event, Events, Group, SocketState},
+    observation::{Direction, Event, Events, Group, SocketState},
 };
 use prometheus::proto::MetricType;
 
@@ -14,6 +14,14 @@ pub enum Source {
     Stale(SocketState),
     Count(Event),
     AcceptQueue,
+    OldestAge,
+}
+
+impl Source {
+    /// The value of a series that stands for several groups.
+    pub fn combine(self, one: u64, other: u64) -> u64 {
+        if matches!(self, Self::OldestAge) { one.max(other) } else { one + other }
+    }
 }
 
 pub struct Metric {
@@ -43,7 +51,7 @@ macro_rules! by_state {
     };
 }
 
-pub const METRICS: [Metric; 9] = [
+pub const METRICS: [Metric; 10] = [
     Metric {
         name: "kleak_sockets",
         help: "TCP descriptors held, by state. Dead ones have lost their connection.",
@@ -117,6 +125,12 @@ pub const METRICS: [Metric; 9] = [
         label: "",
         series: &[("", Source::AcceptQueue)],
     },
+    Metric {
+        name: "kleak_oldest_socket_age_seconds",
+        help: "The age of the oldest outbound socket held. A lower bound if it is older than the agent.",
+        label: "",
+        series: &[("", Source::OldestAge)],
+    },
 ];
 
 /// How many series a group can have.
@@ -137,8 +151,9 @@ pub fn sources() -> impl Iterator<Item = Source> {
 /// Each series' level or increase in this pass. `None` where there is nothing to say.
 pub fn measure(group: &Group, stale_after: Duration) -> [Option<u64>; CELLS] {
     let (mut held, mut idle) = ([0; SocketState::ALL.len()], [0; SocketState::ALL.len()]);
-    let stale_ms = millis(stale_after);
+    let (stale_ms, mut oldest_ms) = (millis(stale_after), 0);
     for socket in &group.sockets {
+        oldest_ms = oldest_ms.max(socket.age_ms);
         held[socket.state as usize] += u64::from(socket.weight);
         idle[socket.state as usize] += u64::from(socket.idle_ms >= stale_ms) * u64::from(socket.weight);
     }
@@ -155,6 +170,10 @@ pub fn measure(group: &Group, stale_after: Duration) -> [Option<u64>; CELLS] {
             Source::Stale(state) => some(idle[state as usize]),
             Source::Count(event) => some(events[event]),
             Source::AcceptQueue => group.listener.map(|(_, queue)| queue.length.into()),
+            // It tells which client has held on to a server for longest. The server's side would only repeat that.
+            Source::OldestAge => {
+                some(oldest_ms / 1000).filter(|_| group.key.direction == Direction::Outbound)
+            }
         };
     }
     cells

@@ -31,6 +31,7 @@ const FREE_PER_HELD: usize = 2;
 const SMALL_POD: usize = 16;
 
 /// The values of one group's series. A series exists from its first value until the group goes.
+#[derive(Default)]
 pub struct Row {
     pub cells: [Option<u64>; CELLS],
     active: Duration,
@@ -90,9 +91,14 @@ impl Series {
             let mut levels =
                 earlier.copied().unwrap_or([if named { Level::Own } else { Level::Owner }; CELLS]);
 
-            for (cell, value) in catalog::measure(group, self.stale_after).into_iter().enumerate() {
+            let values = catalog::measure(group, self.stale_after).into_iter().zip(catalog::sources());
+            for (cell, (value, source)) in values.enumerate() {
                 let Some(value) = value else { continue };
-                while !self.add(key, levels[cell], cell, value, observation.at, with_finding, &mut in_use) {
+                let add = |row: &mut Row| {
+                    row.cells[cell] = Some(source.combine(row.cells[cell].unwrap_or(0), value));
+                    row.active = observation.at;
+                };
+                while self.row(key, levels[cell], cell, with_finding, &mut in_use).map(add).is_none() {
                     self.dropped += 1;
                     levels[cell] = if levels[cell] == Level::Own { Level::Owner } else { Level::Node };
                 }
@@ -103,18 +109,15 @@ impl Series {
         }
     }
 
-    /// Adds to a series of `key` at that level, unless it would be a new one that there is no room for.
-    #[expect(clippy::too_many_arguments, reason = "one step of `update`")]
-    fn add(
+    /// The row that takes a cell of `key` at that level. `None` if the cell would be a new series, and there is no room.
+    fn row(
         &mut self,
         key: &GroupKey,
         level: Level,
         cell: usize,
-        value: u64,
-        at: Duration,
         with_finding: bool,
         in_use: &mut InUse,
-    ) -> bool {
+    ) -> Option<&mut Row> {
         let other = |owner: &Arc<Owner>| GroupKey {
             owner: owner.clone(),
             direction: key.direction,
@@ -125,20 +128,14 @@ impl Series {
             Level::Owner => &other(&key.owner),
             Level::Node => &other(&self.node),
         };
-        if let Some(row) = self.rows.get_mut(key)
-            && let Some(total) = &mut row.cells[cell]
-        {
-            *total += value;
-            row.active = at;
-            return true;
+        if self.rows.get(key).is_some_and(|row| row.cells[cell].is_some()) {
+            return self.rows.get_mut(key);
         }
         if !with_finding && !in_use.has_room(&key.owner, level, self.budget) {
-            return false;
+            return None;
         }
         in_use.count(key, !self.rows.contains_key(key), 1);
-        let row = self.rows.entry(key.clone()).or_insert(Row { cells: [None; CELLS], active: at });
-        (row.cells[cell], row.active) = (Some(value), at);
-        true
+        Some(self.rows.entry(key.clone()).or_default())
     }
 
     /// Drops the rows whose time has come, zeroes the gauges of the rest, and counts them.

@@ -80,9 +80,12 @@ pub(super) fn check() -> Result<()> {
             (r#"{workload="kafka.service"}"#, host),
         ]
     };
-    for (index, rows) in
-        [(0, clients(670.0, 5000.0, 70.0)), (2, clients(300.0, 0.0, 0.0)), (3, clients(0.0, 0.0, 8.0))]
-    {
+    for (index, rows) in [
+        (0, clients(670.0, 5000.0, 70.0)),
+        (2, clients(300.0, 0.0, 0.0)),
+        (3, clients(0.0, 0.0, 8.0)),
+        (4, clients(310.0, 5000.0, 70.0)),
+    ] {
         scene = scene.answers(NOW, &format!("round({})", fill(query("Clients", index)?, "", "")), &rows);
     }
     // The dashboard must work where the rules are not loaded.
@@ -117,12 +120,16 @@ fn members(list: &Value) -> impl Iterator<Item = &Value> {
 /// A rollout of `cart` to an image that leaks, beside a workload with a longer name and two other leaks.
 fn rollout() -> Scene {
     let holds = |scene: Scene, owner: &Owner, count: &dyn Fn(f64) -> f64| {
-        let sockets = r#"direction="outbound", destination="apiserver", state="established""#;
-        scene.series(&owner.series("kleak_sockets", sockets), 0..END, count).series(
-            &owner.series("kleak_descriptors", r#"type="tcp""#),
-            0..END,
-            count,
-        )
+        let group = r#"direction="outbound", destination="apiserver""#;
+        scene
+            .series(
+                &owner.series("kleak_sockets", &format!(r#"{group}, state="established""#)),
+                0..END,
+                count,
+            )
+            .series(&owner.series("kleak_descriptors", r#"type="tcp""#), 0..END, count)
+            // As if it had opened one every second.
+            .series(&owner.series("kleak_oldest_socket_age_seconds", group), 0..END, count)
     };
     let (host, checker) = (Owner::host("a", "kafka.service", "java"), Owner::pod("ops/checker", "a"));
     let mut scene = Scene::new("the dashboard")

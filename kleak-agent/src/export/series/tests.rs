@@ -1,6 +1,9 @@
 use std::net::Ipv4Addr;
 
-use kleak_core::observation::{Endpoint, Event, Events, Process, ProcessId};
+use kleak_core::{
+    observation::{Endpoint, Event, Events, Process, ProcessId},
+    simulation::scene::HELD,
+};
 
 use super::*;
 
@@ -42,6 +45,20 @@ fn a_wide_fan_out_keeps_its_first_ten_names_and_its_total() {
     assert_eq!(series.rows().count(), 11);
     assert_eq!(total(&series, |row| *row == key("a", 9)), 2);
     assert_eq!((total(&series, |_| true), series.dropped), (1000, 0));
+}
+
+#[test]
+fn addresses_that_share_a_series_add_up_their_sockets_and_keep_the_greatest_age() {
+    // The sockets to the host numbered n are n and n / 2 seconds old.
+    let group = |host: u32| Group {
+        sockets: [1.0, 0.5].map(|share| HELD.socket(host, f64::from(host) * share, 0.0, 1000.0)).into(),
+        ..Group::new(key("a", host))
+    };
+    let mut series = Series::new(WINDOW, WINDOW, 10_000);
+    let observation = Observation { groups: (1..=13).map(group).collect(), ..Observation::default() };
+    series.update(&observation, &FxHashSet::default());
+    let (_, other) = series.rows().find(|(key, _)| key.destination == Destination::Other).unwrap();
+    assert_eq!(other.cells.into_iter().flatten().collect::<Vec<_>>(), [6, 13]);
 }
 
 #[test]
