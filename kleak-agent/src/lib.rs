@@ -20,7 +20,4 @@ mod stacks;
 mod state;
 mod symbols;
 
-/// Runs the `kleak` command with this process's arguments.
-pub fn main() -> std::process::ExitCode {
-    cli::main()
-}
+pub use cli::main;

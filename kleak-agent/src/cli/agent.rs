@@ -1,6 +1,8 @@
 //! `kleak agent`: a census every interval on one thread, and the servers on another.
 
 use std::{
+    net::SocketAddr,
+    path::PathBuf,
     process::ExitCode,
     sync::{Arc, mpsc},
     time::{Duration, Instant},
@@ -14,7 +16,10 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use super::options::AgentArgs;
+use super::{
+    options::{ControlSocket, MonitorOptions, Record, Stacks},
+    values,
+};
 use crate::{
     control,
     export::{Metrics, http},
@@ -23,9 +28,9 @@ use crate::{
     recorder::Recorder,
 };
 
-/// How many censuses may come between two regular ones.
+/// How many early censuses may come between two regular ones, when a process is about to reach a limit.
 const EARLY_LOOKS: u32 = 3;
-/// An early census begins no sooner after the last than this many times as long as that took, which bounds its cost.
+/// Bounds the cost of early censuses: after a census that took 50 ms, the next begins at least 500 ms after its start.
 const EARLY_LOOK_SPACING: u32 = 10;
 /// The allocator keeps what a flood has made it take, until it is told to give that back. Doing so after every census
 /// would cost page faults in each.
@@ -33,15 +38,69 @@ const CENSUSES_PER_RELEASE: u64 = 6;
 /// How long the end of a run waits for a last census and its state. Kubernetes waits 30 seconds for us.
 const LAST_SAVE: Duration = Duration::from_secs(10);
 
-/// What has to be finished however serving ends.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:9747", value_parser = values::listen_address)]
+    listen: SocketAddr,
+    #[command(flatten)]
+    socket: ControlSocket,
+    /// Cap on this node's series; the rest are counted together as "other"
+    #[arg(long, value_name = "COUNT", default_value = "10000", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    max_series: usize,
+    /// Save history and findings in this file, and resume from it after a restart
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Post no Kubernetes Events
+    #[arg(long)]
+    no_events: bool,
+    #[arg(long, help = "Write no LeakReports")]
+    no_reports: bool,
+    /// Tells this agent's reports from those of another agent on the same node
+    #[arg(long, value_name = "NAME", value_parser = values::label)]
+    release: Option<String>,
+    /// Check the flags and variables, and exit; needs no privileges
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    record: Record,
+    #[command(flatten)]
+    stacks: Stacks,
+    #[command(flatten)]
+    monitor: MonitorOptions,
+}
+
+impl Args {
+    fn settings(&self) -> Result<Settings> {
+        let mut settings = self.monitor.settings()?;
+        settings.cluster.pods = true;
+        settings.cluster.events = !self.no_events;
+        settings.cluster.reports = !self.no_reports;
+        settings.cluster.release = self.release.clone().unwrap_or_default();
+        settings.stacks = self.stacks.is_on;
+        settings.record.clone_from(&self.record.path);
+        self.record
+            .keep_apart(&[("--state", self.state.as_deref()), ("--socket", Some(&self.socket.path))])?;
+        Ok(settings)
+    }
+}
+
+/// What has to be finished before the agent exits, whether a signal or a failure ends it.
 #[derive(Default)]
 struct Ending {
     recorder: Option<Arc<Recorder>>,
-    /// With `--state` or `--record`: sending on the first stops the census, and the second closes once it has.
-    census: Option<(mpsc::Sender<()>, mpsc::Receiver<()>)>,
+    /// Only with `--state` or `--record`. Without them, a last census would be of no use.
+    census: Option<CensusThread>,
 }
 
-pub fn run(args: &AgentArgs) -> Result<ExitCode> {
+struct CensusThread {
+    /// A message makes the thread take its last census.
+    stop: mpsc::Sender<()>,
+    /// Disconnects when the thread has ended.
+    stopped: mpsc::Receiver<()>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
     let settings = args.settings()?;
     if args.dry_run {
         return Ok(ExitCode::SUCCESS);
@@ -59,7 +118,7 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
             failure = serve(args, settings, &mut ending) => failure,
         }
     });
-    if let Some((stop, stopped)) = ending.census
+    if let Some(CensusThread { stop, stopped }) = ending.census
         && stop.send(()).is_ok()
         && stopped.recv_timeout(LAST_SAVE) == Err(mpsc::RecvTimeoutError::Timeout)
     {
@@ -73,7 +132,7 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     result
 }
 
-async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Result<ExitCode> {
+async fn serve(args: &Args, settings: Settings, ending: &mut Ending) -> Result<ExitCode> {
     let listener = TcpListener::bind(args.listen).await.with_context(|| {
         format!(
             "cannot listen on {}: is another agent running? --listen chooses another address",
@@ -94,15 +153,17 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
     };
     let mut monitor = spawn_blocking(start).await??;
     let metrics = Arc::new(Metrics::new(&rules, args.max_series, goroutines, monitor.probes()));
-    let ((stop, stops), (alive, stopped)) = (mpsc::channel(), mpsc::channel());
+    let (stop, stops) = mpsc::channel();
+    let (alive, stopped) = mpsc::channel();
     ending.recorder = monitor.recorder();
-    ending.census = (args.state.is_some() || ending.recorder.is_some()).then(|| (stop.clone(), stopped));
+    ending.census = (args.state.is_some() || ending.recorder.is_some())
+        .then(|| CensusThread { stop: stop.clone(), stopped });
     monitor.export_to(metrics.clone());
     let detector = monitor.detector();
     tracing::info!("serving http://{}/metrics and {}", listener.local_addr()?, args.socket.path.display());
 
     let census = move || {
-        // Our own sender keeps the channel open, so that only a message ends a wait on it.
+        // `watch` sleeps by waiting on `stops`, which would return at once if no sender were left.
         let _held = (stop, alive);
         watch(&mut monitor, rules.interval, &stops);
     };
@@ -114,6 +175,7 @@ async fn serve(args: &AgentArgs, settings: Settings, ending: &mut Ending) -> Res
     }
 }
 
+/// Takes a census every `interval` until a message comes on `stops`, and then a last one.
 fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) {
     // The name only helps whoever looks at a stuck agent.
     let _ = rustix::thread::set_name(c"census");
@@ -139,7 +201,7 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
             .and_then(|left| began.checked_add(left.max(began.elapsed() * EARLY_LOOK_SPACING)));
         let early = crisis.filter(|at| early_looks < EARLY_LOOKS && *at + began.elapsed() * 2 < due);
         early_looks = if early.is_some() { early_looks + 1 } else { 0 };
-        // Packing the state takes a part of the pause. An early look may leave none, and then only a change is worth it.
+        // Saving the state takes time and could delay an early census, so before one it is done only if findings changed.
         if let Ok((observation, changes)) = look
             && (early.is_none() || !changes.is_empty())
         {
@@ -152,7 +214,7 @@ fn watch(monitor: &mut Monitor, interval: Duration, stops: &mpsc::Receiver<()>) 
             break;
         }
     }
-    // The births of the newest sockets are known only to the kernel's records, which end with us.
+    // Only the kernel's maps know when the newest sockets were opened, and they go when we exit. A last census saves that.
     if let Ok((observation, changes)) = monitor.look() {
         changes.iter().for_each(log);
         monitor.save_last(&observation);

@@ -13,7 +13,7 @@ use crate::{
     monitor::Monitor,
 };
 
-/// Between the censuses of a live view that has no agent.
+/// The time between censuses when `top` runs without an agent.
 const OWN_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -33,8 +33,10 @@ pub enum Answerer {
 }
 
 impl Args {
-    /// Puts a first request. Unless more are to follow, a census of its own also reports what one look only suggests.
-    pub fn ask<T: DeserializeOwned>(&self, request: &Request, is_last: bool) -> Result<(T, Answerer)> {
+    /// Asks the agent, or takes a census if none runs at the default socket. Also returns whom to ask again.
+    ///
+    /// `one_look` says that no request will follow. The census then also reports what a single look only suggests.
+    pub fn ask<T: DeserializeOwned>(&self, request: &Request, one_look: bool) -> Result<(T, Answerer)> {
         let path = self.socket.clone().unwrap_or_else(|| DEFAULT_SOCKET.into());
         match control::ask(&path, request) {
             Err(error) if error.is::<NoAgent>() && self.socket.is_none() => {
@@ -45,7 +47,8 @@ impl Args {
                     )
                 })?;
                 let mut settings = MonitorOptions::within(self.scope.clone())?.settings()?;
-                (settings.findings.one_look, settings.findings.interval) = (is_last, OWN_INTERVAL);
+                settings.findings.one_look = one_look;
+                settings.findings.interval = OWN_INTERVAL;
                 let mut own = Answerer::Own(Monitor::start(settings)?.into());
                 Ok((own.ask_again(request)?, own))
             }
@@ -55,7 +58,7 @@ impl Args {
 }
 
 impl Answerer {
-    /// For a live view, which has no place for a log. An old answer is an error.
+    /// Asks on behalf of `top`, which has no place to show a warning. So an out-of-date answer is an error.
     pub fn ask_again<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
         match self {
             Self::Agent(path) => control::ask_current(path, request),

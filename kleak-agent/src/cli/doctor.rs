@@ -7,16 +7,26 @@ use kleak_core::{
     text,
     view::{self, prose, style},
 };
-use ratatui::text::Span;
+use ratatui::text::{Line, Span};
 use serde::Serialize;
 
-use super::options::{DoctorArgs, Format};
+use super::options::{Format, MonitorOptions, Output, Stacks};
 use crate::{
     kernel::{self, ProbeStatus, requirements},
     monitor::{Monitor, Settings},
     naming::Links,
     symbols,
 };
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    stacks: Stacks,
+    #[command(flatten)]
+    monitor: MonitorOptions,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -44,7 +54,7 @@ impl Check {
     }
 }
 
-pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
+pub fn run(args: &Args) -> Result<ExitCode> {
     let checks = examine(Settings { stacks: args.stacks.is_on, ..args.monitor.settings()? });
     let can_run = can_run(&checks);
     match args.output.format {
@@ -61,7 +71,7 @@ pub fn run(args: &DoctorArgs) -> Result<ExitCode> {
                 lines.extend(prose::labelled(label, &check.detail, style::PLAIN, width));
             }
             let verdict = if can_run { "The agent can run here." } else { "The agent cannot run here." };
-            lines.extend([ratatui::text::Line::default(), Span::styled(verdict, style::STRONG).into()]);
+            lines.extend([Line::default(), Span::styled(verdict, style::STRONG).into()]);
             lines
         })?,
     }
@@ -78,15 +88,15 @@ fn examine(mut settings: Settings) -> Vec<Check> {
     checks.push(Check::new("pid namespace", requirements::sees_every_process(), Status::Warning));
     checks.push(Check::new("cgroup v2", requirements::has_unified_cgroups(), Status::Warning));
     checks.push(Check::new("container links", links(&settings), Status::Warning));
-    for (name, _) in [("goroutines", settings.goroutines), ("stacks", settings.stacks)]
-        .into_iter()
-        .filter(|(_, is_on)| *is_on)
-    {
-        let privilege =
-            symbols::check_privilege(&format!("--{name}")).map(|()| "CAP_SYS_PTRACE is held".into());
-        checks.push(Check::new(name, privilege, Status::Failed));
+    let ptrace = |name: &str| {
+        let held = symbols::check_privilege(&format!("--{name}")).map(|()| "CAP_SYS_PTRACE is held".into());
+        Check::new(name, held, Status::Failed)
+    };
+    if settings.goroutines {
+        checks.push(ptrace("goroutines"));
     }
     if settings.stacks {
+        checks.push(ptrace("stacks"));
         let breakpoints = kernel::try_breakpoint().map(|()| "hardware breakpoints can be set".into());
         let loss = "no hardware breakpoint can be set, so the line that starts leaked goroutines is not named, nor most callers in Node";
         checks.push(Check::new("breakpoints", breakpoints.context(loss), Status::Warning));
@@ -94,8 +104,10 @@ fn examine(mut settings: Settings) -> Vec<Check> {
     if !can_run(&checks) {
         return checks;
     }
-    // Only loading the programs shows whether they load. The goroutines' reader has none, and one look would wait for it.
-    (settings.findings.one_look, settings.goroutines) = (true, false);
+    // Only a trial run shows whether the kernel accepts the programs.
+    settings.findings.one_look = true;
+    // Reading goroutines needs no kernel program, and would only make the trial wait.
+    settings.goroutines = false;
     let census = Monitor::start(settings).and_then(|mut monitor| {
         for (probe, status) in monitor.probes() {
             let result = match status {

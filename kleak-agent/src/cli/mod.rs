@@ -25,9 +25,10 @@ use clap::{
     error::ContextKind,
 };
 
-use self::options::{AgentArgs, DoctorArgs, LogFormat, LogLevel, Usage};
+use self::options::{LogFormat, LogLevel, Usage};
 
-/// Tells the kubectl plugin where the agents run. Were it `--namespace` too, setting it would hide most findings.
+/// This variable tells the kubectl plugin where the agents run. So it does not stand for `--namespace`, as its name
+/// suggests: whoever sets it for the plugin would see only the findings of kleak's own namespace.
 const AGENTS_NAMESPACE: &str = "KLEAK_NAMESPACE";
 
 /// Tells which pod is leaking connections, sockets or files, to where, and how fast
@@ -54,7 +55,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Action {
     /// Watch this node: serve metrics and the control socket, and log findings
-    Agent(AgentArgs),
+    Agent(agent::Args),
     /// Take one census, without an agent: who holds what, and what one look can find
     Scan(scan::Args),
     /// List the running agent's findings
@@ -70,7 +71,7 @@ enum Action {
     /// Judge a recording that --record made, without privileges
     Replay(replay::Args),
     /// Tell what this machine and these privileges allow, and how to fix the rest
-    Doctor(DoctorArgs),
+    Doctor(doctor::Args),
     /// Print the completion script for a shell
     Completions {
         /// The shell that will load the script
@@ -79,7 +80,7 @@ enum Action {
     },
 }
 
-/// Runs the command that this process's arguments name.
+/// Runs the `kleak` command with this process's arguments.
 pub fn main() -> ExitCode {
     crate::symbols::abort_on_other_panics();
     crate::kernel::tune_allocator();
@@ -91,7 +92,7 @@ pub fn main() -> ExitCode {
     let log = crate::logging::start(level.into(), is_json, is_agent);
     let failure = if matches!(cli.action, Action::Check(_)) { check::KLEAK_FAILED } else { 1 };
     let result = run(cli.action);
-    if let (Err(error), true) = (&result, is_json) {
+    if is_json && let Err(error) = &result {
         tracing::error!("{error:#}");
     }
     drop(log);
@@ -103,7 +104,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Exits as clap does, but clap blames the flag for a value that came from its variable.
+/// Prints clap's error and exits. clap names the flag even if the value came from its variable, so this adds a hint.
 fn refuse(error: &clap::Error) -> ! {
     let _ = error.print();
     let blamed = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();

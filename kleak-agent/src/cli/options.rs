@@ -1,10 +1,14 @@
 //! The flags that commands share, and their validation.
 
-use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use clap::{Args, FromArgMatches, ValueEnum, ValueHint};
-use kleak_core::{findings, text};
+use kleak_core::{findings, selectors::selector::Selector, text};
 use tracing::level_filters::LevelFilter;
 
 use super::values::{self, List};
@@ -82,7 +86,7 @@ pub struct Record {
 
 impl Record {
     /// Refuses a command line in which two flags, this one or any of `others`, would write to one file.
-    pub fn keep_apart(&self, others: &[(&str, Option<&std::path::Path>)]) -> Result<()> {
+    pub fn keep_apart(&self, others: &[(&str, Option<&Path>)]) -> Result<()> {
         let old = self.path.as_deref().map(crate::recorder::kept_as);
         let own = [("--record", self.path.as_deref()), ("the earlier recording of --record", old.as_deref())];
         let named: Vec<_> =
@@ -113,70 +117,13 @@ pub struct Stacks {
 pub struct Ignore {
     /// Mute findings, as in namespace=kube-system,pod=etcd-*,kind=churn; repeat it, or separate selectors with ";"
     #[arg(long, value_name = "SELECTOR")]
-    ignore: Vec<List<kleak_core::selectors::selector::Selector, ';'>>,
+    ignore: Vec<List<Selector, ';'>>,
 }
 
 impl Ignore {
-    pub fn selectors(&self) -> Vec<kleak_core::selectors::selector::Selector> {
+    pub fn selectors(&self) -> Vec<Selector> {
         List::join(&self.ignore)
     }
-}
-
-#[derive(Args)]
-pub struct AgentArgs {
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:9747", value_parser = values::listen_address)]
-    pub listen: SocketAddr,
-    #[command(flatten)]
-    pub socket: ControlSocket,
-    /// Cap on this node's series; the rest are counted together as "other"
-    #[arg(long, value_name = "COUNT", default_value = "10000", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
-    pub max_series: usize,
-    /// Save history and findings in this file, and resume from it after a restart
-    #[arg(long, value_name = "FILE")]
-    pub state: Option<PathBuf>,
-    /// Post no Kubernetes Events
-    #[arg(long)]
-    no_events: bool,
-    #[arg(long, help = "Write no LeakReports")]
-    no_reports: bool,
-    /// Tells this agent's reports from those of another agent on the same node
-    #[arg(long, value_name = "NAME", value_parser = values::label)]
-    release: Option<String>,
-    /// Check the flags and variables, and exit; needs no privileges
-    #[arg(long)]
-    pub dry_run: bool,
-    #[command(flatten)]
-    record: Record,
-    #[command(flatten)]
-    stacks: Stacks,
-    #[command(flatten)]
-    monitor: MonitorOptions,
-}
-
-impl AgentArgs {
-    pub fn settings(&self) -> Result<monitor::Settings> {
-        let mut settings = self.monitor.settings()?;
-        settings.cluster.pods = true;
-        settings.cluster.events = !self.no_events;
-        settings.cluster.reports = !self.no_reports;
-        settings.cluster.release = self.release.clone().unwrap_or_default();
-        settings.stacks = self.stacks.is_on;
-        settings.record.clone_from(&self.record.path);
-        self.record
-            .keep_apart(&[("--state", self.state.as_deref()), ("--socket", Some(&self.socket.path))])?;
-        Ok(settings)
-    }
-}
-
-#[derive(Args)]
-pub struct DoctorArgs {
-    #[command(flatten)]
-    pub output: Output,
-    #[command(flatten)]
-    pub stacks: Stacks,
-    #[command(flatten)]
-    pub monitor: MonitorOptions,
 }
 
 /// Which processes a census covers, and what they are called.
@@ -242,13 +189,13 @@ struct NameOptions {
 }
 
 impl MonitorOptions {
-    /// The defaults of all but the scope.
+    /// These options with the given scope, and the default of every other flag.
     pub fn within(scope: Scope) -> Result<Self> {
         let defaults = Self::augment_args(clap::Command::new("kleak")).try_get_matches_from(["kleak"])?;
         Ok(Self { scope, ..Self::from_arg_matches(&defaults)? })
     }
 
-    /// For a monitor that keeps history and asks the cluster only for names.
+    /// Settings for a monitor that keeps history and asks the cluster only for names. Each command adjusts them.
     pub fn settings(&self) -> Result<monitor::Settings> {
         let Self { scope, goroutines, rules, names } = self;
         let host = rustix::system::uname();
@@ -270,11 +217,8 @@ impl MonitorOptions {
                 kubeconfig: names.kubeconfig.clone(),
                 apiservers: List::join(&names.apiserver),
                 service_names: !names.no_service_names,
-                pods: false,
-                events: false,
-                reports: false,
-                release: String::new(),
                 node,
+                ..cluster::Settings::default()
             },
             cgroup: scope.cgroup.clone(),
             container_links: scope.container_links.clone(),

@@ -38,8 +38,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let detector = detector.lock().unwrap_or_else(PoisonError::into_inner);
     let name = args.namespace.choose(&[])?;
     let (mut findings, mut groups) = (detector.findings(), detector.groups_in(&observation));
-    let (processes, mut go) =
-        (detector.busiest(usize::MAX, |owner| name.spans(owner)), detector.go_processes(None));
+    let processes = detector.busiest(usize::MAX, |owner| name.spans(owner));
+    let mut go = detector.go_processes(None);
     findings.retain(|finding| name.spans(&finding.owner));
     groups.retain(|group| name.spans(&group.owner));
     go.retain(|process| name.spans(&process.owner));
@@ -82,7 +82,7 @@ fn lay_out(
     }
     if !findings.is_empty() {
         lines.extend(view::findings::of_one_look(&findings.iter().collect::<Vec<_>>()).lines(width));
-        // No agent is there to explain them.
+        // Say what each finding's process holds, unless the table of processes above has said it.
         let is_told =
             |pid: &u32| processes.iter().any(|it| it.process.id.pid == *pid && !it.targets.is_empty());
         for finding in findings.iter().filter(|finding| !finding.pids.iter().any(is_told)) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::host_port::HostPort;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct Settings {
     /// Without one, the pod's service account is used. With neither, no cluster is contacted.

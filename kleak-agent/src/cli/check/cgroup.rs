@@ -20,14 +20,14 @@ const KILL_WAIT: Duration = Duration::from_secs(10);
 /// Dropping one that we have made kills what is left inside, and removes it.
 pub struct Cgroup {
     path: PathBuf,
-    /// Tells other runs that this one is alive. Absent if the cgroup is the one that we were started in.
+    /// Tells other runs that this one is alive. `None` if we could make no cgroup, and share the one that we started in.
     lock: Option<File>,
-    /// In that case: the processes that were there before the command, kleak among them.
+    /// In a shared cgroup, the processes that were there before the command, kleak among them.
     foreign: Vec<u32>,
 }
 
 impl Cgroup {
-    /// Below `parent`, or else below our own cgroup, whose limits then still apply to the command.
+    /// Makes a cgroup below `parent`, or else below our own cgroup, whose limits then still apply to the command.
     pub fn create(parent: Option<&Path>) -> Result<Self> {
         let is_chosen = parent.is_some();
         let parent = match parent {
@@ -36,7 +36,8 @@ impl Cgroup {
         };
         requirements::cgroup_id(&parent)?;
         let create = || -> io::Result<Self> {
-            // Not the folder itself: in a nested run, the outer one holds that lock for as long as it lives.
+            // Runs take turns here, so that none sweeps away a cgroup that another has made and not yet locked.
+            // The lock is on a file, because an outer `kleak check` holds the lock on the folder until it ends.
             let turn = File::open(parent.join("cgroup.procs"))?;
             turn.lock()?;
             sweep(&parent)?;
@@ -47,7 +48,7 @@ impl Cgroup {
             Ok(Self { path, lock: Some(lock), foreign: Vec::new() })
         };
         match create() {
-            // A container has its cgroup read-only. That cgroup is its own, though, so it can stand in.
+            // A container's cgroup is read-only. It holds only that container, though, so the command can share it.
             Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem && !is_chosen => {
                 let mut shared = Self { path: parent, lock: None, foreign: Vec::new() };
                 shared.foreign = shared.processes()?;
@@ -68,7 +69,7 @@ impl Cgroup {
     }
 
     /// How many processes dropping it will kill.
-    pub fn doomed(&self) -> usize {
+    pub fn leftover_processes(&self) -> usize {
         self.processes().ok().filter(|_| self.lock.is_some()).map_or(0, |pids| pids.len())
     }
 
@@ -126,7 +127,7 @@ impl Drop for Cgroup {
     }
 }
 
-/// Removes the empty cgroups of runs that were killed before they could.
+/// Removes the empty cgroups of runs that were killed before they could clean up.
 fn sweep(parent: &Path) -> io::Result<()> {
     for entry in fs::read_dir(parent)? {
         let entry = entry?;

@@ -6,7 +6,7 @@ use std::{
     process,
     sync::Arc,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -27,7 +27,7 @@ impl Signals {
     pub fn catch() -> Result<Self> {
         // What we inherited as ignored, as under `nohup`, must reach the command ignored too.
         let ignored = procfs::process::Process::myself()?.status()?.sigign;
-        // Not so SIGCHLD: while we ignore that, the kernel reaps the command at once, and its status is lost.
+        // SIGCHLD is the exception. If we ignored it, the kernel would reap the command, and its status would be lost.
         signal_hook::flag::register(SIGCHLD, Arc::default())?;
         Ok(Self(SignalsInfo::new(FORWARDED.iter().filter(|&signal| ignored & 1 << (signal - 1) == 0))?))
     }
@@ -66,9 +66,9 @@ impl Child {
 
     /// Whether it exits within `patience`.
     pub fn exits_within(&self, patience: Duration) -> Result<bool> {
-        let deadline = std::time::Instant::now() + patience;
+        let deadline = Instant::now() + patience;
         loop {
-            let left = deadline.saturating_duration_since(std::time::Instant::now()).try_into()?;
+            let left = deadline.saturating_duration_since(Instant::now()).try_into()?;
             match poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], Some(&left)) {
                 Err(Errno::INTR) => {}
                 ready => return Ok(ready? > 0),

@@ -29,13 +29,13 @@ use self::{
     report_file::ReportFile,
 };
 use super::{
-    options::{Format, MonitorOptions, Output, Record, Stacks},
+    options::{Format, MonitorOptions, Output, Record, Stacks, Usage},
     values::{self, List},
 };
 use crate::{kernel::requirements, logging::complain, monitor::Monitor, symbols};
 
 const LEAK_FOUND: u8 = 3;
-/// As `env`, `timeout` and `docker run` have it.
+/// The status with which `env`, `timeout` and `docker run` tell their own failure from the command's.
 pub const KLEAK_FAILED: u8 = 125;
 
 #[derive(clap::Args)]
@@ -71,14 +71,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut settings = args.monitor.settings()?;
     settings.record.clone_from(&args.record.path);
     args.record.keep_apart(&[("--report", args.report.as_deref())])?;
-    // It reads only the user's own command, so it needs no asking. The flag makes a missing capability an error.
-    (settings.is_check, settings.stacks) =
-        (true, args.stacks.is_on || symbols::check_privilege("--stacks").is_ok());
+    settings.is_check = true;
+    // Only the user's own command is read, so stacks are on wherever the capability is held.
+    // `--stacks` makes its lack an error.
+    settings.stacks = args.stacks.is_on || symbols::check_privilege("--stacks").is_ok();
     let (rules, goroutines) = (settings.findings.clone(), settings.goroutines);
     let fail_on: Vec<FindingKind> = List::join(&args.fail_on).into_iter().map(|kind| kind.0).collect();
     if fail_on.contains(&FindingKind::Goroutines) && !goroutines {
         let cause = "--fail-on goroutines needs --goroutines, without which kleak does not read them";
-        return Err(anyhow!(super::options::Usage(cause.into())));
+        return Err(anyhow!(Usage(cause.into())));
     }
     requirements::enforce()?;
 
@@ -112,12 +113,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let mut report = Report::new(rules.window, fail_on, args.max_open);
     // If watching fails, the command still gets to finish.
-    let watched =
-        watch((&child, &cgroup), &mut monitor, rules.interval, goroutines, (&mut report, &mut tracker));
+    let watched = watch(&child, &cgroup, &mut monitor, rules.interval, goroutines, &mut report, &mut tracker);
     let status = child.wait()?;
     let mut left_open = tracker.finish(&rules);
     left_open.retain(|it| !cgroup.is_foreign(it.pids[0]));
-    report.finish(start.elapsed(), status, left_open, cgroup.doomed());
+    report.finish(start.elapsed(), status, left_open, cgroup.leftover_processes());
     drop(cgroup);
 
     let recorded = begun.and_then(|()| monitor.recorder().map_or(Ok(()), |recorder| recorder.finish()));
@@ -131,11 +131,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn watch(
-    (child, cgroup): (&Child, &Cgroup),
+    child: &Child,
+    cgroup: &Cgroup,
     monitor: &mut Monitor,
     interval: Duration,
     goroutines: bool,
-    (report, tracker): (&mut Report, &mut Tracker),
+    report: &mut Report,
+    tracker: &mut Tracker,
 ) -> Result<()> {
     let detector = monitor.detector();
     let mut took = Duration::ZERO;
@@ -152,17 +154,19 @@ fn watch(
         took = start.elapsed();
     }
     monitor.settle();
-    // A census brings the events from before it began, and a child may still be exiting then.
+    // A census has only the events from before it began. A child may still be exiting during the first, so take two.
     for _ in 0..2 {
         tracker.record(&monitor.census()?, program);
     }
     Ok(())
 }
 
+/// The file name of the process's executable.
 fn program(pid: u32) -> Option<String> {
     Some(std::fs::read_link(format!("/proc/{pid}/exe")).ok()?.file_name()?.to_string_lossy().into_owned())
 }
 
+/// Writes the report to `file` and only its verdict to standard error. Without a file, all goes to standard error.
 fn deliver(report: &Report, format: Format, file: Option<File>) -> Result<()> {
     let terminal = Screen::stderr();
     let whole = |screen: Screen| match format {

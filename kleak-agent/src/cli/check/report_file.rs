@@ -17,9 +17,9 @@ const MAX_BYTES: u64 = 64 << 20;
 
 pub struct ReportFile {
     file: File,
-    /// It holds an earlier report.
+    /// Whether the file holds an earlier report.
     is_stale: bool,
-    /// Its path if we have made it, until the command has started.
+    /// The path, if we have created the file. Dropping this before the command has started removes the file again.
     made: Option<PathBuf>,
 }
 
@@ -45,7 +45,7 @@ impl ReportFile {
         Ok(Self { file: File::options().write(true).open(path)?, is_stale, made: None })
     }
 
-    /// The command has started. If this run is killed, an earlier verdict must not be taken for its own.
+    /// Empties the file once the command has started, so that a run that is killed leaves no earlier run's verdict.
     pub fn begin(mut self) -> io::Result<File> {
         self.made = None;
         if self.is_stale {

@@ -28,7 +28,7 @@ use super::{
     pods::Namespace,
 };
 
-/// The view follows the agent's interval, between these. The longer one is how soon a lost agent is noticed.
+/// The view refreshes at the agent's interval, within these bounds. The upper one is how soon a lost agent is noticed.
 const FASTEST_REFRESH: Duration = Duration::from_secs(1);
 const SLOWEST_REFRESH: Duration = Duration::from_secs(5);
 
@@ -128,7 +128,7 @@ fn refresh(
 
 /// The terminal in raw mode, on its alternate screen, until this is dropped.
 ///
-/// The terminal's own drop would panic when it cannot report that the terminal has hung up.
+/// ratatui's `Terminal` is never dropped. After a hangup its drop tries to print an error, and panics when that fails.
 struct Session(ManuallyDrop<DefaultTerminal>);
 
 impl Session {

@@ -75,13 +75,11 @@ pub struct State {
 
 impl State {
     pub fn new(overview: Overview) -> Self {
-        let overview = ranked(overview);
-        let (sort, filter) = (Sort::Worst, String::new());
         Self {
-            overview,
+            overview: ranked(overview),
             trouble: None,
-            sort,
-            filter,
+            sort: Sort::Worst,
+            filter: String::new(),
             typing: false,
             cursor: 0,
             scroll: 0,
@@ -192,7 +190,7 @@ fn ranked(mut overview: Overview) -> Overview {
     overview
 }
 
-/// Where a key takes a position. The caller knows where the end is.
+/// The position after a key of movement. It may lie past the end, so the caller clamps it.
 fn moved(position: usize, code: KeyCode, page: usize) -> usize {
     match code {
         KeyCode::Up | KeyCode::Char('k') => position.saturating_sub(1),
