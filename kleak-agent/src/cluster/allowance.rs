@@ -1,14 +1,14 @@
-//! How many calls of one sort a node may make.
+//! A token bucket that limits one sort of call to the API server.
 
 use std::time::Duration;
 
-/// A node may make this many calls at once, and then one for each refill.
+/// A node may make this many calls at once, and then one more each time that `refill` has passed.
 const BURST: u32 = 10;
 
 /// The part of the burst that only urgent calls may use. An outage gives every pod a symptom at once.
 const KEPT_FOR_URGENT: u32 = 4;
 
-/// Times are those of the censuses, since boot.
+/// Its clock is the time of the census, since boot.
 #[derive(Default)]
 pub struct Allowance {
     /// When the whole burst will be available again.

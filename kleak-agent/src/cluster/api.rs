@@ -37,7 +37,7 @@ const LARGEST_REFUSAL: u64 = 64 << 10;
 /// How many characters of a refusal that is no `Status` get into the log.
 const LONGEST_QUOTE: usize = 200;
 
-/// The server asks for seconds. One wrong header from a proxy should not silence an agent until it restarts.
+/// Caps `Retry-After`. The server asks for a few seconds, but a proxy's wrong header could silence the agent for good.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(15);
 
 /// A client that never retries by itself.
@@ -100,7 +100,8 @@ impl Api {
         tokio::time::timeout(REQUEST_TIMEOUT, answer).await.context("no answer in time")?
     }
 
-    /// Logs a failure, unless the same trouble has been logged and has lasted since.
+    /// Logs a failure, unless the same trouble has been logged and has lasted since. `purpose` is what the call was
+    /// for, such as "watching Services".
     pub fn failed(&self, purpose: &'static str, error: &anyhow::Error) {
         let news = self.troubles().failed(purpose, Refusal::code(error));
         log(news, purpose, &plain(error.root_cause().to_string().as_bytes()));
@@ -112,7 +113,7 @@ impl Api {
         log(news, purpose, "");
     }
 
-    /// Forgets that a purpose found the server unavailable, when it will not try again.
+    /// Says that no call for this purpose is left to retry, so that its last failure does not keep an outage open.
     pub fn gave_up(&self, purpose: &'static str) {
         self.troubles().gave_up(purpose);
     }

@@ -7,13 +7,13 @@ const FIRST: Duration = Duration::from_secs(2);
 /// Twice what client-go's informers wait at most, so that kleak comes back after the clients that matter.
 const LONGEST: Duration = Duration::from_mins(1);
 
-/// The lists after a 410 are spread over at least this long, which for 500 nodes makes 25 small lists a second.
+/// After a 410 Gone every node lists again. They spread that over at least this long: 25 lists a second for 500 nodes.
 const LEAST_SPREAD: Duration = Duration::from_secs(20);
 
-/// And over this much more for each object, so that 500 nodes together ask for at most 25,000 objects a second.
+/// The spread grows by this much for each object, so that 500 nodes together ask for at most 25,000 objects a second.
 const SPREAD_PER_OBJECT: Duration = Duration::from_millis(20);
 
-/// Until it has listed, a node has no name for a new Service.
+/// Caps the spread, since a node has no name for a new Service until it has listed.
 const LONGEST_SPREAD: Duration = Duration::from_mins(10);
 
 /// The wait before `objects` are listed again. A restarted server ends every node's watch in the same second.

@@ -39,7 +39,7 @@ pub fn is(error: &anyhow::Error, code: StatusCode) -> bool {
     Refusal::code(error) == Some(code)
 }
 
-/// Whether we lack a right. A namespace that is being deleted forbids new objects too.
+/// Whether we lack a right. A namespace that is being deleted also answers 403, which does not count.
 pub fn is_forbidden(error: &anyhow::Error) -> bool {
     is(error, StatusCode::FORBIDDEN) && !is_namespace_gone(error)
 }

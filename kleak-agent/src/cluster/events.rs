@@ -29,7 +29,7 @@ const REFILL: Duration = Duration::from_secs(30);
 const LIFETIME: Duration = Duration::from_hours(1);
 /// An Event is renewed after this many windows, which at the default window is half of its [`LIFETIME`].
 const WINDOWS_PER_RENEWAL: u32 = 3;
-/// Whatever the window, no sooner than the allowance refills, and well before the Event expires.
+/// Bounds the time between renewals: no shorter than the allowance's refill, and well short of the Event's lifetime.
 const RENEWAL: std::ops::RangeInclusive<Duration> = REFILL..=Duration::from_mins(30);
 
 /// A leak that cleared before it could be posted, as when it has killed its pod, is still posted for this long.
@@ -43,6 +43,7 @@ pub struct Events {
     source: Source,
     node: String,
     allowance: Allowance,
+    /// Whether the last round of writes found the server unavailable.
     is_failing: bool,
     /// The time of the first census since the Unix epoch. An older finding may have an Event from before a restart.
     started: Option<Duration>,
@@ -59,7 +60,7 @@ struct Attempt {
 }
 
 /// An Event that should exist.
-struct Wanted<'a> {
+struct WantedEvent<'a> {
     key: (String, String),
     topic: Topic<'a>,
     fingerprint: String,
@@ -75,11 +76,18 @@ enum Topic<'a> {
 
 impl Events {
     pub fn new(api: Api, source: Source, node: &str) -> Self {
-        let (allowance, tried) = Default::default();
-        Self { api, source, node: node.into(), allowance, is_failing: false, started: None, tried }
+        Self {
+            api,
+            source,
+            node: node.into(),
+            allowance: Allowance::default(),
+            is_failing: false,
+            started: None,
+            tried: BTreeMap::new(),
+        }
     }
 
-    /// Writes those that are due. `reports` gives the name of a finding's report, if it has one.
+    /// Writes the Events that are due. `reports` gives the name of a finding's report, if it has one.
     pub async fn write(
         &mut self,
         listing: &Listing,
@@ -92,7 +100,7 @@ impl Events {
         let mut wanted = self.wanted(listing, reports);
         // New ones first, and then the longest unrenewed.
         wanted.sort_by_key(|it| self.tried.get(&it.key).map(|attempt| attempt.at));
-        for Wanted { key, topic, fingerprint, is_serious, since } in wanted {
+        for WantedEvent { key, topic, fingerprint, is_serious, since } in wanted {
             let last = self.tried.get(&key);
             let is_over = matches!(topic, Topic::Finding { entry, .. } if entry.cleared_at.is_some());
             // The renewals of a short window would use up the allowance, so they get only what nothing else needs.
@@ -102,8 +110,8 @@ impl Events {
             }
             let is_posted = last.map_or(since < started, |last| last.is_posted);
             let is_new = last.is_none();
-            // A new symptom gets one chance, and then waits for its renewal: what an outage has caused must not greet
-            // the server on its return.
+            // A new symptom is tried once, or not at all during an outage, and then waits for its renewal. An outage
+            // gives many pods symptoms, and their Events would flood the server when it returns.
             if !is_serious && is_new && matches!(topic, Topic::Finding { .. }) {
                 self.tried
                     .insert(key.clone(), Attempt { at: now, is_posted, fingerprint: fingerprint.clone() });
@@ -118,7 +126,7 @@ impl Events {
             event["metadata"] = json!({"namespace": key.0, "name": key.1});
             event["firstTimestamp"] = timestamp(since).into();
             event["lastTimestamp"] = timestamp(listing.wall).into();
-            // From the times, so that it goes on after a restart without the Event being read.
+            // The count is computed from the finding's age, so a restarted agent need not read the Event to continue it.
             event["count"] = (1 + listing.wall.saturating_sub(since).as_secs() / renewal.as_secs()).into();
             let posted = self.post(&key, &event, is_posted).await;
             match &posted {
@@ -142,7 +150,7 @@ impl Events {
         &self,
         listing: &'a Listing,
         reports: &dyn Fn(&Entry) -> Option<String>,
-    ) -> Vec<Wanted<'a>> {
+    ) -> Vec<WantedEvent<'a>> {
         let is_news = |entry: &&Entry| {
             !entry.muted
                 && entry.cleared_at.is_none_or(|at| entry.about.is_serious() && listing.wall < at + LATE)
@@ -150,7 +158,7 @@ impl Events {
         let findings = listing.entries.iter().filter(is_news).map(|entry| {
             let namespace = Some(entry.about.owner.namespace.as_str()).filter(|it| !it.is_empty());
             let report = reports(entry);
-            Wanted {
+            WantedEvent {
                 key: (namespace.unwrap_or(NODE_NAMESPACE).into(), entry.event_name(&self.node)),
                 fingerprint: format!("{report:?} {:?}", entry.pod_uid),
                 topic: Topic::Finding { entry, report },
@@ -160,7 +168,7 @@ impl Events {
         });
         let bad_annotations = listing.bad_annotations.iter().map(|bad_annotation| {
             let BadAnnotation { owner, pod_uid, fault } = bad_annotation;
-            Wanted {
+            WantedEvent {
                 key: (
                     owner.namespace.clone(),
                     listing::name(&format!("kleak-{}", owner.pod), "ignore", pod_uid),
@@ -174,7 +182,7 @@ impl Events {
         findings.chain(bad_annotations).collect()
     }
 
-    /// Creates or renews it, beginning with the likelier.
+    /// Renews the Event if we think that it exists, or else creates it. If the server says otherwise, does the other.
     async fn post(&self, (namespace, name): &(String, String), event: &Value, is_posted: bool) -> Result<()> {
         let events = format!("/api/v1/namespaces/{namespace}/events");
         let (api, path) = (&self.api, format!("{events}/{name}"));
@@ -195,7 +203,7 @@ impl Events {
         }
     }
 
-    /// All but its name and its times.
+    /// The Event without its name and its times. `None` if its finding has changed since the census, or cannot be read.
     async fn event(&self, topic: &Topic<'_>) -> Option<Value> {
         let (object, reason, message) = match topic {
             Topic::Finding { entry, report } => {

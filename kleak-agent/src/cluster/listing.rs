@@ -1,4 +1,4 @@
-//! What a census leaves for the task that writes Events and reports. It says what is, not what has changed, so
+//! What a census leaves for the task that writes Events and reports. It lists all findings, not their changes, so
 //! that nothing is lost while the API server is down and nothing is repeated after a restart.
 
 use std::{sync::Arc, time::Duration};
@@ -14,8 +14,9 @@ const LONGEST_STEM: usize = 200;
 
 #[derive(Default)]
 pub struct Listing {
-    /// The time of the census since boot, and since the Unix epoch.
+    /// The time of the census, since boot.
     pub at: Duration,
+    /// The same time, since the Unix epoch.
     pub wall: Duration,
     pub window: Duration,
     /// The open findings, worst first, and then the cleared ones, newest first.
@@ -32,7 +33,7 @@ pub struct Entry {
     /// Since the Unix epoch.
     pub opened_at: Duration,
     pub cleared_at: Option<Duration>,
-    /// The one in the kubelet's link. For a static pod that is the hash of its manifest, which is also what
+    /// The uid in the kubelet's link. For a static pod that is the hash of its manifest, which is also what
     /// `kubectl describe pod` looks its Events up by.
     pub pod_uid: Option<String>,
 }
@@ -72,7 +73,7 @@ impl Entry {
         name(&self.about.owner.pod, self.about.kind.as_str(), &identity)
     }
 
-    /// A later release must find the objects of this one, so this never changes.
+    /// The text whose checksum ends an object's name. Never change it: a later version of kleak must find these objects.
     fn identity(&self, node: &str) -> String {
         let Owner { namespace, pod, container, unit, process } = &*self.about.owner;
         let group = self.about.group.as_ref().map(|(direction, to)| format!("{} {to}", direction.as_str()));

@@ -79,7 +79,7 @@ impl Directory {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A list changes the Services in place, for a second copy would double the memory.
+    /// Begins a new list of Services. It updates them in place, since a second copy would double the memory.
     pub fn begin_services(&self) {
         self.record().services.values_mut().for_each(|service| service.is_unconfirmed = true);
     }
@@ -92,7 +92,7 @@ impl Directory {
         record.names = None;
     }
 
-    /// A Service without endpoints here is forgotten, as is one that there is no room for.
+    /// Adds or updates a Service. It is forgotten if `endpoints` is empty, or if there is no room for it.
     pub fn set_service(&self, name: Arc<str>, endpoints: &[Endpoint]) {
         let mut record = self.record();
         if let Some(known) = record.services.get_mut(&name).filter(|known| *known.endpoints == *endpoints) {

@@ -16,7 +16,7 @@ const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6A
 /// Any pod may have a server of its own on these, so on loopback they do not point to the API server.
 const COMMON_PORTS: [u16; 2] = [443, 8443];
 
-/// Two addresses with every port. A longer list of pairs has repeats, and no server sends it.
+/// Bounds the endpoints of one object. A Service has at most two addresses, each with at most 65,536 ports.
 const MAX_PAIRS: usize = 2 << 16;
 
 /// A kind of object that the directory follows.

@@ -18,7 +18,8 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const TEMPLATE_HASHES: [(&str, &str); 2] =
     [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")];
 
-/// A registry's name, a repository's of 255 bytes, a tag and a digest fit. The API server checks no length.
+/// The API server does not limit the length of an image's name. This fits a registry, a repository of 255 bytes,
+/// a tag and a digest.
 const LONGEST_TEXT: usize = 700;
 
 #[derive(Deserialize)]
@@ -77,7 +78,8 @@ impl From<PodObject> for Pod {
 }
 
 impl Metadata {
-    /// Its kind and name. The owner's owner follows from how controllers name things, which saves a call and a right.
+    /// The kind and the name of the pod's workload. A Deployment or a `CronJob` is inferred from the name of the
+    /// `ReplicaSet` or the Job, which saves a call and the right to make it.
     fn workload(&self) -> (&str, &str) {
         let Some(Reference { kind, name, .. }) =
             self.owner_references.iter().find(|owner| owner.controller == Some(true))

@@ -22,7 +22,7 @@ use super::{
 
 const PURPOSE: &str = "reading pods";
 
-/// So an annotation takes effect within a window, with time to spare for a call that fails.
+/// With two reads, a changed annotation takes effect within a window, even if one call fails.
 const READS_PER_WINDOW: u32 = 2;
 /// A node's 110 pods can each be read in a window, if all have a finding.
 const CALLS_PER_WINDOW: u32 = 120;
@@ -41,7 +41,7 @@ pub struct PodId {
 }
 
 impl PodId {
-    /// A `StatefulSet` gives a pod's name to the next one too.
+    /// Whether `pod` is this very pod. The name does not tell, since a `StatefulSet` reuses it for the next pod.
     pub fn fits(&self, pod: &Pod) -> bool {
         pod.uid.is_empty() || self.uid.as_ref().is_none_or(|uid| *uid == pod.uid)
     }
@@ -172,8 +172,10 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
     }
 }
 
-/// The pod to read now, and whether a new finding that is serious waits for it. The longest unread comes first, but one
-/// whose last call `failed` goes to the back: the server may be unable to give just that pod.
+/// The pod to read now, and whether that is urgent, as the first read for a serious finding is.
+///
+/// The pod that has gone unread longest comes first. One whose last call `failed` goes to the back, because the
+/// server may be failing for just that pod.
 fn next<'a>(
     wanted: &'a Wanted,
     Progress { asked, refused, .. }: &Progress,

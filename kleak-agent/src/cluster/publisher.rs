@@ -26,12 +26,12 @@ pub struct Publisher {
 impl Publisher {
     pub fn start(api: &Api, settings: &Settings, detector: Arc<Mutex<Detector>>) -> Self {
         let (listing, receiver) = watch::channel(Arc::default());
-        let (source, node, refused_reports) = (Source::new(detector), &settings.node, Arc::default());
+        let (source, refused_reports) = (Source::new(detector), Arc::default());
         let writers = Writers {
             reports: settings
                 .reports
                 .then(|| Reports::new(api.clone(), source.clone(), settings, Arc::clone(&refused_reports))),
-            events: settings.events.then(|| Events::new(api.clone(), source, node)),
+            events: settings.events.then(|| Events::new(api.clone(), source, &settings.node)),
         };
         tokio::spawn(writers.follow(receiver));
         Self { listing, refused_reports }

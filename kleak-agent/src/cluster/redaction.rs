@@ -13,7 +13,8 @@ use serde_json::Value;
 /// Stands in a sentence where a pod was named.
 const STRANGER: &str = "a pod of another namespace";
 
-/// An object about a stranger keeps its numbers and these keys, which say only what the reader's own pod is connected to.
+/// A stranger is a pod of another namespace. An object about one keeps its numbers and these keys, which say only
+/// what the reader's own pod is connected to.
 const OWN_KEYS: [&str; 3] = ["address", "target", "type"];
 
 /// `value` without any pod from outside `namespace`. A sentence may name a pod that `value` has no object for, so

@@ -46,10 +46,10 @@ impl Content {
         known.groups.truncate(MAX_ROWS);
         known.notes.retain(|it| it.owner == *owner);
         known.notes.truncate(MAX_ROWS);
-        // Without any, the text would say that the pod no longer runs.
+        // The pod's other processes stay too. With no process at all, the text would say that the pod no longer runs.
         known.processes.sort_by_key(|it| (it.owner != *owner, urgency(&it.process)));
         known.processes.truncate(MAX_ROWS);
-        // They may be of any namespace.
+        // Clients may be of any namespace.
         known.clients.clear();
         known.goroutines.retain(|it| it.owner == *owner && finding.kind == FindingKind::Goroutines);
         known.goroutines.truncate(MAX_ROWS);
@@ -61,7 +61,7 @@ impl Content {
         let Self { finding, explained, is_pod_well } = self;
         let is_open = finding.cleared.is_none();
         let lines = match &explained.explanation.findings[..] {
-            // The whole text would say that all is well, for want of the findings that were left out.
+            // The pod's open findings were left out, so the usual text would wrongly say that it has none.
             [detail] if !is_open && !is_pod_well => {
                 document::lines(&view::explain::in_full(detail, explained.now, Scope::Node), SCREEN.width)
             }

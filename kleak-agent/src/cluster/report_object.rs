@@ -79,11 +79,11 @@ pub struct Metadata {
     labels: BTreeMap<String, String>,
 }
 
-/// Which release wrote a report.
+/// Which release wrote a report. A release is one installation of kleak, as named by `--release`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writer {
     Us,
-    /// One that did not say, as 0.1.0 did not. That may be us before an upgrade.
+    /// The report has no release label, as those of kleak 0.1.0 have none. It may be ours from before an upgrade.
     Unnamed,
     Another,
 }
@@ -134,7 +134,8 @@ impl Known {
         }
     }
 
-    /// Whether to close it, given that it is about none of our findings. Another release's stays open while that keeps it up.
+    /// Whether to close a report that is about none of our findings. Our own is closed at once, and another release's
+    /// only when it has expired.
     pub fn is_abandoned(&self, wall: Duration) -> bool {
         self.cleared_at.is_none() && (self.writer == Writer::Us || wall >= self.expires)
     }

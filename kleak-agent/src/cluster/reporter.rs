@@ -1,4 +1,4 @@
-//! Stands between the census and the cluster's tasks. It only leaves and takes values, so it never waits for a call.
+//! Passes findings from the census to the cluster's tasks, and pods back. It never waits for the API server.
 
 use std::{
     collections::BTreeMap,
@@ -96,7 +96,8 @@ impl Reporter {
     }
 }
 
-/// Each pod with an open finding, muted or not, or with a suspect: an owner in it, its id, and whether a finding is serious.
+/// The pods to read: those with an open finding, muted or not, or with a suspected process. For each it gives one of
+/// its owners, its id, and whether it has a serious finding. The serious ones come first.
 fn wanted(detector: &Detector, observation: &Observation, uids: Uids) -> Vec<(Arc<Owner>, PodId, bool)> {
     let findings = detector.store.open().map(|finding| (&finding.about.owner, finding.about.is_serious()));
     let suspects = detector.suspects.armed.iter().filter_map(|id| observation.processes.get(&id.pid));

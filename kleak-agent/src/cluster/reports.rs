@@ -30,10 +30,10 @@ use super::{
 
 const PURPOSE: &str = "writing LeakReports";
 
-/// So that what happened overnight can be read in the morning.
+/// How long a cleared report stays, so that what happened overnight can be read in the morning.
 const KEPT_FOR: Duration = Duration::from_hours(24);
 
-/// The reports of one node. At the bound, the one that cleared first makes room.
+/// The most reports that one node keeps. At this bound, the one that cleared first is deleted to make room.
 const MAX_REPORTS: usize = 50;
 
 /// After its burst a node writes this often, but at most once in [`SHORTEST_REFILL`].
@@ -51,8 +51,9 @@ pub struct Reports {
     allowance: Allowance,
     /// Absent until the node's reports have been listed.
     known: Option<BTreeMap<Key, Known>>,
-    /// When, since boot, the server last refused the list, and each report that it would not take.
+    /// When the server last refused to list the reports. This time and the two below are since boot.
     list_refused: Option<Duration>,
+    /// When the server refused each write. It is tried again a window later.
     refused: BTreeMap<Key, Duration>,
     /// When each write last met a server in trouble. The cause can be one namespace's broken webhook, so such a write
     /// goes last, and holds up no other.
@@ -62,7 +63,7 @@ pub struct Reports {
     left_out: Arc<AtomicU64>,
 }
 
-/// The variants are in the order of their urgency.
+/// What to do with one report.
 enum Task<'a> {
     Create(&'a Entry),
     /// Its finding has cleared, was muted or unmuted, or its workload has become known.
@@ -86,17 +87,16 @@ impl Task<'_> {
 
 impl Reports {
     pub fn new(api: Api, source: Source, settings: &Settings, left_out: Arc<AtomicU64>) -> Self {
-        let (allowance, refused, failed) = Default::default();
         Self {
             api,
             source,
             node: settings.node.clone(),
             release: settings.release.clone(),
-            allowance,
+            allowance: Allowance::default(),
             known: None,
             list_refused: None,
-            refused,
-            failed,
+            refused: BTreeMap::new(),
+            failed: BTreeMap::new(),
             has_warned: false,
             left_out,
         }
@@ -125,7 +125,7 @@ impl Reports {
         self.refused.retain(|_, at| is_recent(*at));
         self.failed.retain(|_, at| is_recent(*at));
         if self.known.is_none() {
-            // A node without findings asks only once in a cluster that has no place for reports.
+            // After a refusal, as in a cluster without the CRD, ask again a window later, and only with something to write.
             if self.list_refused.is_some_and(|at| is_recent(at) || self.tasks(listing).is_empty()) {
                 return Ok(());
             }
@@ -143,7 +143,7 @@ impl Reports {
             }
         }
         let refill = (listing.window / WRITES_PER_WINDOW).max(SHORTEST_REFILL);
-        // Many reports wait for each other's turns.
+        // With many reports, a refresh may have to wait for the allowance, so each of them lengthens the lifetime.
         let count = self.known.as_ref().map_or(0, BTreeMap::len).min(MAX_REPORTS);
         let lifetime = listing.window * WINDOWS_TO_EXPIRY + refill * u32::try_from(count)?;
         for (key, task) in self.tasks(listing) {
@@ -154,8 +154,10 @@ impl Reports {
             match self.perform(&key, &task, listing.wall, lifetime).await {
                 Ok(()) => self.api.succeeded(PURPOSE),
                 Err(error) => {
-                    self.log_failure(error)
-                        .inspect_err(|_| _ = self.failed.insert(key.clone(), listing.at))?;
+                    if let Err(transient) = self.log_failure(error) {
+                        self.failed.insert(key, listing.at);
+                        return Err(transient);
+                    }
                     self.refused.insert(key, listing.at);
                 }
             }
@@ -184,7 +186,7 @@ impl Reports {
         Ok(())
     }
 
-    /// The most urgent first.
+    /// What has to be done to bring the server's reports in line with `listing`, the most urgent first.
     fn tasks<'a>(&self, listing: &'a Listing) -> Vec<(Key, Task<'a>)> {
         let is_old =
             |cleared_at: Option<Duration>| cleared_at.is_some_and(|at| listing.wall >= at + KEPT_FOR);
@@ -205,7 +207,7 @@ impl Reports {
                     room -= 1;
                     Task::Create(entry)
                 }
-                // The next census finds the room that this makes.
+                // There is no room. Delete the oldest cleared report, and the next census will create this one.
                 None => {
                     match by_age.pop_if(|(oldest, _)| {
                         entry.cleared_at.is_none_or(|at| at.as_secs() > oldest.as_secs())
@@ -273,19 +275,21 @@ impl Reports {
             Task::Delete => calls::delete(&self.api, &path).await.map(|()| None),
         };
         let known = self.known.get_or_insert_default();
+        // If somebody else has deleted a report that is still wanted, the next census creates it again.
+        let is_gone = |error: &anyhow::Error| {
+            !matches!(task, Task::Create(_)) && calls::is(error, StatusCode::NOT_FOUND)
+        };
         match written {
             Ok(Some(report)) => drop(known.insert(key.clone(), Known::new(&report, writer, wall))),
-            Err(error) if matches!(task, Task::Create(_)) || !calls::is(&error, StatusCode::NOT_FOUND) => {
-                return Err(error);
-            }
-            // If somebody else has deleted it while it is wanted, the next census creates it again.
+            Err(error) if !is_gone(&error) => return Err(error),
             _ => drop(known.remove(key)),
         }
         Ok(())
     }
 
     async fn create(&self, key: &Key, path: &str, report: &Value) -> Result<()> {
-        // Each time, because a node that registers again has a new uid, and whatever names the old one is collected.
+        // The node is read each time. One that registers again has a new uid, and Kubernetes deletes a report whose
+        // owner has the old one.
         let node: Object =
             calls::get(&self.api, &format!("/api/v1/nodes/{}?resourceVersion=0", self.node)).await?;
         let object = report_object::object(key, &node.metadata, &self.release, report);
@@ -298,7 +302,8 @@ impl Reports {
         }
     }
 
-    /// Returns the report as it then is. Its own release may have rewritten it since we last looked.
+    /// Closes an abandoned report, and returns it as the server then has it. It is read first, since the release that
+    /// owns it may have rewritten it.
     async fn close(&self, path: &str, writer: Writer, wall: Duration) -> Result<Value> {
         let Object { report, .. } = calls::get(&self.api, path).await?;
         let abandoned =

@@ -17,7 +17,7 @@ pub struct Troubles {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Trouble {
     Forbidden,
-    /// So many times in a row.
+    /// The server has answered 429 this many times in a row.
     Throttled(u32),
     Unavailable,
 }
@@ -55,14 +55,16 @@ impl Troubles {
     }
 
     pub fn succeeded(&mut self, purpose: &'static str) -> Vec<News> {
-        let was_forbidden = self.by_purpose.remove(purpose) == Some(Trouble::Forbidden);
-        let is_back =
-            self.is_outage_logged && !self.by_purpose.values().any(|it| *it == Trouble::Unavailable);
-        self.is_outage_logged &= !is_back;
-        [is_back.then_some(News::Available), was_forbidden.then_some(News::Allowed)]
-            .into_iter()
-            .flatten()
-            .collect()
+        let last = self.by_purpose.remove(purpose);
+        let mut news = Vec::new();
+        if self.is_outage_logged && !self.by_purpose.values().any(|it| *it == Trouble::Unavailable) {
+            self.is_outage_logged = false;
+            news.push(News::Available);
+        }
+        if last == Some(Trouble::Forbidden) {
+            news.push(News::Allowed);
+        }
+        news
     }
 
     /// The purpose will not try again. The next call that succeeds, whatever it is for, then ends the outage.

@@ -87,9 +87,9 @@ fn must_list_again(error: &anyhow::Error) -> bool {
     Refusal::code(error) == Some(StatusCode::GONE) || error.to_string().contains("Too large resource version")
 }
 
-/// Where to go on. It outlives a failure, so that the server's return brings no wave of lists.
+/// How far the watcher has come. It resumes here after a failure, so that nodes do not all list when the server returns.
 enum Position {
-    /// After so many pages, with the token for the next.
+    /// `pages` have been read, and `token` asks for the next.
     Listing {
         pages: u32,
         token: Option<String>,
@@ -108,7 +108,7 @@ struct Watcher {
     collection: Collection,
     directory: Arc<Directory>,
     position: Position,
-    /// The objects of the latest list.
+    /// How many objects the latest list had.
     listed: u32,
     backoff: Backoff,
     watching_since: Option<Instant>,
@@ -154,10 +154,11 @@ impl Watcher {
             Err(error) => self.recover(&error),
         };
         self.answered = None;
-        // Added, for the server names the same wait to every node.
+        // The server names the same wait to every node, so the random backoff is added to spread them out.
         pause + self.backoff.next()
     }
 
+    /// Whether the server is too old for [`NOT_HEADLESS`].
     fn lacks_selector(&self, error: &anyhow::Error) -> bool {
         self.collection.fields == Some(NOT_HEADLESS) && Refusal::code(error) == Some(StatusCode::BAD_REQUEST)
     }

@@ -24,10 +24,14 @@ pub struct Agent {
 
 impl Agent {
     pub async fn start(objects: &Objects) -> Self {
-        Self::with(objects.server.settings(), Detector::new(scene::settings(Duration::from_mins(10)))).await
+        Self::with(objects.server.settings()).await
     }
 
-    pub async fn with(settings: Settings, detector: Detector) -> Self {
+    pub async fn with(settings: Settings) -> Self {
+        Self::with_detector(settings, Detector::new(scene::settings(Duration::from_mins(10)))).await
+    }
+
+    pub async fn with_detector(settings: Settings, detector: Detector) -> Self {
         let (_, api) = Api::discover(settings.kubeconfig.as_deref()).await.unwrap();
         let detector = Arc::new(Mutex::new(detector));
         Self {
@@ -43,7 +47,7 @@ impl Agent {
         let mut detector = Detector::new(settings);
         let saved = rmp_serde::to_vec_named(&self.detector.lock().unwrap().store).unwrap();
         detector.store = rmp_serde::from_slice(&saved).unwrap();
-        Self::with(objects.server.settings(), detector).await
+        Self::with_detector(objects.server.settings(), detector).await
     }
 
     /// Judges a census, and leaves the tasks no time.

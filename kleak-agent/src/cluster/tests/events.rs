@@ -93,7 +93,7 @@ fn storm() -> Vec<Observation> {
 
 async fn only_posting_events(objects: &Objects) -> Agent {
     let settings = Settings { pods: false, reports: false, ..objects.server.settings() };
-    Agent::with(settings, Detector::new(scene::settings(Duration::from_mins(10)))).await
+    Agent::with(settings).await
 }
 
 #[tokio::test]
@@ -120,7 +120,8 @@ async fn serious_findings_wait_for_their_turn() {
 async fn the_frequent_renewals_of_a_short_window_leave_the_burst_to_new_findings() {
     let objects = Objects::start();
     let settings = Settings { pods: false, reports: false, ..objects.server.settings() };
-    let mut agent = Agent::with(settings, Detector::new(scene::settings(Duration::from_secs(20)))).await;
+    let mut agent =
+        Agent::with_detector(settings, Detector::new(scene::settings(Duration::from_secs(20)))).await;
     agent.see(at_limit(0..10, &pods(4))).await;
     assert!(objects.calls("PATCH") > 4);
     agent.see(at_limit([10], &pods(14))).await;
@@ -156,7 +157,7 @@ async fn symptoms_of_an_outage_do_not_greet_the_server_on_its_return() {
 async fn with_both_switches_off_nothing_is_written() {
     let objects = Objects::start();
     let settings = Settings { events: false, reports: false, ..objects.server.settings() };
-    let mut agent = Agent::with(settings, Detector::new(scene::settings(Duration::from_mins(10)))).await;
+    let mut agent = Agent::with(settings).await;
     agent.see(at_limit(0..3, &pods(1))).await;
     assert_eq!((agent.told.len(), objects.calls("/pods/"), objects.calls("")), (1, 1, 1));
 }

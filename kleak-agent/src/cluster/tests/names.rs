@@ -38,7 +38,7 @@ async fn services_and_the_api_servers_endpoints_are_named_from_the_start() {
         })])),
     });
     let cluster = Cluster::start(server.settings()).await.unwrap();
-    until(|| server.received("watch=true").len() == 2).await;
+    until(|| server.calls("watch=true") == 2).await;
     for (address, expected) in [
         ("10.96.0.1:443", Some("apiserver")),
         ("10.0.0.1:6443", Some("apiserver")),
@@ -64,8 +64,8 @@ async fn a_watch_resumes_where_it_ended_without_listing_again() {
         _ => Some((200, json!({"type": "ERROR", "object": {"code": 410}}).to_string())),
     });
     let cluster = Cluster::start(server.settings()).await.unwrap();
-    until(|| server.received("resourceVersion=12").len() == 1).await;
-    assert_eq!(server.received("/services").len(), 3);
+    until(|| server.calls("resourceVersion=12") == 1).await;
+    assert_eq!(server.calls("/services"), 3);
     assert_eq!(name(&cluster, "10.96.0.7:443"), None);
     assert_eq!(name(&cluster, "10.96.0.8:443").unwrap(), "shop/new:443");
 }
@@ -85,9 +85,9 @@ async fn a_refused_call_is_not_repeated_before_the_time_that_the_server_names() 
         Some((429, json!({"code": 429, "details": {"retryAfterSeconds": 600}}).to_string()))
     });
     let _cluster = Cluster::start(server.settings()).await.unwrap();
-    until(|| server.received("GET").len() >= 2).await;
+    until(|| server.calls("GET") >= 2).await;
     tokio::time::sleep(Duration::from_millis(2500)).await;
-    assert_eq!(server.received("GET").len(), 2);
+    assert_eq!(server.calls("GET"), 2);
 }
 
 #[tokio::test]
@@ -99,16 +99,16 @@ async fn an_oversized_list_of_services_is_fetched_once_and_the_api_server_is_sti
     });
     let cluster = Cluster::start(server.settings()).await.unwrap();
     until(|| name(&cluster, "10.96.0.1:443").as_deref() == Some("apiserver")).await;
-    assert_eq!(server.received("/api/v1/services").len(), 1);
+    assert_eq!(server.calls("/api/v1/services"), 1);
 }
 
 #[tokio::test]
 async fn without_service_names_only_the_api_servers_own_objects_are_asked_for() {
     let server = Server::start(|request| (!request.contains("watch=true")).then(|| list(&[])));
     let _cluster = Cluster::start(Settings { service_names: false, ..server.settings() }).await.unwrap();
-    until(|| server.received("watch=true").len() == 2).await;
-    assert_eq!(server.received("metadata.name%3Dkubernetes").len(), 4);
-    assert_eq!(server.received("").len(), 4);
+    until(|| server.calls("watch=true") == 2).await;
+    assert_eq!(server.calls("metadata.name%3Dkubernetes"), 4);
+    assert_eq!(server.calls(""), 4);
 }
 
 #[tokio::test]

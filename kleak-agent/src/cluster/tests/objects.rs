@@ -68,7 +68,7 @@ impl Objects {
 
     /// How many request lines have had this part.
     pub fn calls(&self, part: &str) -> usize {
-        self.server.received(part).len()
+        self.server.calls(part)
     }
 }
 

@@ -3,11 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use kleak_core::{
-    findings::{Detector, candidate::About},
+    findings::candidate::About,
     observation::{Destination, Direction, Group, Owner, Socket},
     report::Finding,
     selectors::pods::Workload,
-    simulation::scene::{self, Peer, owner},
+    simulation::scene::{Peer, owner},
     text::parse_timestamp,
 };
 use serde::Deserialize;
@@ -253,7 +253,7 @@ async fn a_report_that_keeps_failing_holds_up_no_other() {
 
 async fn of_release(objects: &Objects, release: &str) -> Agent {
     let settings = Settings { release: release.into(), ..objects.server.settings() };
-    Agent::with(settings, Detector::new(scene::settings(Duration::from_mins(10)))).await
+    Agent::with(settings).await
 }
 
 #[tokio::test]

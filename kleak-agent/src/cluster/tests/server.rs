@@ -19,7 +19,7 @@ pub struct Request {
 
 pub struct Server {
     pub address: SocketAddr,
-    requests: Arc<Mutex<Vec<Request>>>,
+    request_lines: Arc<Mutex<Vec<String>>>,
     pub kubeconfig: tempfile::NamedTempFile,
 }
 
@@ -32,14 +32,14 @@ impl Server {
     pub fn answering(script: impl Fn(&Request) -> Option<(u16, String)> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let requests = Arc::new(Mutex::new(Vec::new()));
-        let log = requests.clone();
+        let request_lines = Arc::new(Mutex::new(Vec::new()));
+        let log = request_lines.clone();
         std::thread::spawn(move || {
             let mut unanswered = Vec::new();
             for mut stream in listener.incoming().flatten() {
                 let request = read_request(&stream);
                 let answer = script(&request);
-                log.lock().unwrap().push(request);
+                log.lock().unwrap().push(request.line);
                 match answer {
                     Some((status, body)) => {
                         drop(write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n{body}"));
@@ -55,7 +55,7 @@ impl Server {
             "clusters": [{"name": "c", "cluster": {"server": format!("http://{address}"), "insecure-skip-tls-verify": true}}],
         });
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
-        Self { address, requests, kubeconfig }
+        Self { address, request_lines, kubeconfig }
     }
 
     pub fn settings(&self) -> Settings {
@@ -72,10 +72,9 @@ impl Server {
         }
     }
 
-    /// The bodies of the requests whose line contains `part`.
-    pub fn received(&self, part: &str) -> Vec<String> {
-        let requests = self.requests.lock().unwrap();
-        requests.iter().filter(|it| it.line.contains(part)).map(|it| it.body.clone()).collect()
+    /// How many request lines have had this part.
+    pub fn calls(&self, part: &str) -> usize {
+        self.request_lines.lock().unwrap().iter().filter(|line| line.contains(part)).count()
     }
 }
 

@@ -32,7 +32,8 @@ impl fmt::Display for TooLarge {
     }
 }
 
-/// Pages that are never written cost nothing, while a vector that grows leaves its earlier copies resident.
+/// A buffer of the full size from the start. Its untouched pages cost no memory, while a vector that grows leaves its
+/// earlier copies resident.
 fn buffer() -> Vec<u8> {
     Vec::with_capacity(LARGEST_OBJECT)
 }
@@ -71,7 +72,7 @@ pub async fn list<T: DeserializeOwned>(
         json.skip(b',').await?;
     }
     ensure!(!metadata.resource_version.is_empty(), "the answer is no list, for it has no resourceVersion");
-    // Only at its end is a compressed answer checked, and the connection free for the next page.
+    // Read to the end: only then is a compressed answer's checksum verified, and the connection free for the next page.
     json.read_more().await?;
     Ok(metadata)
 }
