@@ -16,7 +16,8 @@ const MAX_LINKS: usize = 40;
 /// Recordings and state name every process and peer of the node, so only their owner may read them.
 pub const PRIVATE: u32 = 0o600;
 
-/// The absolute path of the file that `path` leads to, which need not exist yet. A rename does not follow links.
+/// The absolute path of the file that `path` leads to, which need not exist yet. Rename onto this path, since a
+/// rename onto a link would replace the link.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     let mut path = std::path::absolute(path)?;
     for _ in 0..MAX_LINKS {
@@ -32,7 +33,8 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     Err(io::Error::from_raw_os_error(libc::ELOOP))
 }
 
-/// Whether what is written to one would spoil the other. That is not so for a device such as `/dev/null`.
+/// Whether two paths lead to one file, which need not exist yet. A device such as `/dev/null` does not count, since
+/// two writers can share it.
 pub fn are_one(first: &Path, second: &Path) -> bool {
     match (fs::metadata(first), fs::metadata(second)) {
         (Ok(first), Ok(second)) => is_same(&first, &second) && !first.file_type().is_char_device(),
@@ -62,7 +64,7 @@ pub fn begins_with(file: &File, signature: &str) -> io::Result<bool> {
 /// A new private file that is to take the place of another. It is deleted if it is dropped before that.
 pub struct Draft {
     pub file: File,
-    /// Until it has been renamed.
+    /// `None` once the draft has been renamed.
     path: Option<PathBuf>,
 }
 

@@ -16,7 +16,7 @@ use tracing_subscriber::{
 /// Lines that may wait for a reader that has stopped. Later ones are lost.
 const QUEUE: usize = 2048;
 
-/// How long the end of the program waits for them.
+/// How long the program waits at its end for the queued lines to be written.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
 static LOST: OnceLock<ErrorCounter> = OnceLock::new();

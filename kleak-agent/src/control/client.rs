@@ -39,7 +39,7 @@ pub fn ask<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
     answer.map_err(anyhow::Error::msg)
 }
 
-/// Asks on behalf of a live view, which has no place for a log. An old answer is an error.
+/// Like [`ask`], but an old answer is an error. This is for `top`, which has no place to show a warning.
 pub fn ask_current<T: DeserializeOwned>(path: &Path, request: &Request) -> Result<T> {
     let Reply { answer, stall } = call(path, request)?;
     stall.map_or(answer, Err).map_err(anyhow::Error::msg)

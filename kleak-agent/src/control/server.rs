@@ -34,7 +34,7 @@ const BACKLOG: i32 = 64;
 const MAX_REQUEST_BYTES: u64 = 128 << 10;
 /// A client writes its request as soon as it has connected.
 const REQUEST_WAIT: Duration = Duration::from_secs(2);
-/// For the census to release its history, and again for the client to read the answer.
+/// How long to wait for the census to unlock the detector, and then again for the client to read the answer.
 const ANSWER_WAIT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 /// How often to look whether the file is still there. Cleaners of temporary files remove old ones.
@@ -54,6 +54,7 @@ impl Server {
             .with_context(|| format!("cannot serve the control socket {}", path.display()))
     }
 
+    /// `lock` locks the socket's folder. Once the agent serves, that must not block.
     fn listen(path: &Path, lock: impl Fn(&File) -> io::Result<()>) -> Result<Self> {
         let address = socket::address(path)?;
         let path = std::path::absolute(path)?;

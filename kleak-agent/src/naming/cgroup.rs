@@ -6,7 +6,7 @@ const SHORT_ID_LENGTH: usize = 12;
 
 /// What a cgroup path says about its processes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct CgroupPath {
     /// Nearest first. There are several under kind, where a node is a container, and for Docker in a pod.
     pub container_ids: Vec<String>,
     /// Without dashes or underscores, and only if a container lies below the pod.
@@ -15,29 +15,30 @@ pub struct Place {
     pub unit: String,
 }
 
-impl Place {
+impl CgroupPath {
     pub fn parse(path: &str) -> Self {
-        let mut place = Self::default();
+        let mut parsed = Self::default();
         let (mut uid, mut parent) = (None, "");
         // CRI-O's monitor runs beside the container, in a cgroup named after it.
         for name in path.split('/').filter(|name| !name.contains("conmon")) {
             uid = pod_uid(name).or(uid);
             let mut words = name.split(|character: char| !character.is_ascii_alphanumeric());
             if let Some(id) = words.find(|word| word.len() == CONTAINER_ID_LENGTH && is_hex(word)) {
-                place.container_ids.insert(0, id.to_owned());
-                place.pod_uid.clone_from(&uid);
-                // Under the cgroupfs driver, Docker names only the folder above. A pod's sandbox has no link, and so
-                // counts as the host's, but must not get a series of its own.
+                parsed.container_ids.insert(0, id.to_owned());
+                parsed.pod_uid.clone_from(&uid);
+                // Under the cgroupfs driver the path is `/docker/ID`, so the parent names the runtime.
                 let runtime =
                     ["docker", "libpod"].into_iter().find(|it| name.starts_with(it) || parent == *it);
+                // A pod's sandbox has no link and so counts as the host's. A unit would give each one its own series.
                 let runtime = runtime.filter(|_| uid.is_none());
-                place.unit = runtime.map(|it| format!("{it}-{}", &id[..SHORT_ID_LENGTH])).unwrap_or_default();
+                parsed.unit =
+                    runtime.map(|it| format!("{it}-{}", &id[..SHORT_ID_LENGTH])).unwrap_or_default();
             } else if matches!(name.rsplit_once('.'), Some((_, "service" | "scope"))) {
-                name.clone_into(&mut place.unit);
+                name.clone_into(&mut parsed.unit);
             }
             parent = name;
         }
-        place
+        parsed
     }
 }
 
@@ -82,9 +83,9 @@ mod tests {
             format!("/../../kubepods-burstable.slice/{slice}/cri-containerd-{ID}.scope"),
         ];
         for path in paths {
-            let place = Place::parse(&path);
+            let parsed = CgroupPath::parse(&path);
             assert_eq!(
-                (place.container_ids[0].as_str(), place.pod_uid.as_ref()),
+                (parsed.container_ids[0].as_str(), parsed.pod_uid.as_ref()),
                 (ID, Some(&bare)),
                 "{path}"
             );
@@ -110,7 +111,7 @@ mod tests {
             (format!("/kubepods/pod{UID}/docker-{ID}.scope"), ""),
             ("/system.slice".into(), ""),
         ] {
-            assert_eq!(Place::parse(&path).unit, unit, "{path}");
+            assert_eq!(CgroupPath::parse(&path).unit, unit, "{path}");
         }
     }
 
@@ -121,8 +122,12 @@ mod tests {
             "/system.slice/podman.service".into(),
             "/".into(),
         ] {
-            assert_eq!(Place { unit: String::new(), ..Place::parse(&path) }, Place::default(), "{path}");
+            assert_eq!(
+                CgroupPath { unit: String::new(), ..CgroupPath::parse(&path) },
+                CgroupPath::default(),
+                "{path}"
+            );
         }
-        assert_eq!(Place::parse(&format!("/docker/{NODE}/system.slice/kubelet.service")).pod_uid, None);
+        assert_eq!(CgroupPath::parse(&format!("/docker/{NODE}/system.slice/kubelet.service")).pod_uid, None);
     }
 }

@@ -14,18 +14,20 @@ use crate::snapshot::Target;
 const KUBELET_PORT: u16 = 10250;
 /// More than the kubelets of the largest supported cluster, at 5,000 nodes.
 const MAX_PER_OWNER: usize = 8192;
-/// Shared out by pod.
+/// The names of the whole node, which [`Quota`] shares out among the pods.
 const MAX_PER_NODE: usize = 32_768;
 const ALWAYS_PER_POD: usize = 256;
 /// What a process may still have when others have used up its pod's share.
 const ALWAYS_PER_OWNER: usize = 16;
-/// The first pass of a run sees no events, so an address that has no socket first shows in a later one.
-const EARLIER_NAMES_STAND: u8 = 4;
+/// For how many passes after a restart the earlier run's names are used. One would not do: the first pass sees no
+/// events, so an address that has events but no socket shows only later.
+const EARLIER_NAMES_PASSES: u8 = 4;
 
 /// An interned owner's address. The key that is stored beside it keeps the allocation alive.
 type OwnerId = usize;
 
-/// By owner, since a backend goes by its Service only for a process that reached it through that.
+/// The name of each address. It is kept by owner, since a Service's backend gets the Service's name only in a process
+/// that dialled the Service.
 pub type KnownNames = FxHashMap<(Arc<Owner>, Endpoint), Destination>;
 
 pub struct Destinations {
@@ -54,8 +56,8 @@ impl Default for Destinations {
 }
 
 impl Destinations {
-    /// The cluster's names that are in use, also for the peers of `groups`. Under a balancer those are backends, and the
-    /// next run will not know what their sockets dialled.
+    /// The cluster's names that are in use, for the next run. They also cover the peer of each socket in `groups`:
+    /// a balancer may have connected the socket to a backend, and the next run cannot see which Service it dialled.
     pub fn remember(&self, groups: &[Group]) -> KnownNames {
         let is_named = |name: &Destination| matches!(name, Destination::ApiServer | Destination::Service(..));
         let mut names = self.earlier_names.clone();
@@ -75,7 +77,7 @@ impl Destinations {
     }
 
     pub fn resume(&mut self, names: KnownNames) {
-        (self.earlier_names, self.earlier_passes_left) = (names, EARLIER_NAMES_STAND);
+        (self.earlier_names, self.earlier_passes_left) = (names, EARLIER_NAMES_PASSES);
     }
 
     /// Lets go of the names that the last pass did not use.
@@ -97,9 +99,11 @@ impl Destinations {
         self.per_owner = counts.into_iter().map(|(id, (_, count))| (id, count)).collect();
     }
 
-    /// A name from the cluster stays while it is used, even if the cluster's name for the address changes: counts
-    /// that moved to another group would look like a release there and a burst here. An address that had none takes
-    /// the first that is learnt, for a watch or a pool would otherwise go unnamed for as long as its process runs.
+    /// The group that an owner's socket or event belongs to.
+    ///
+    /// A name from the cluster stays while it is in use, even if the cluster renames the address. Sockets that moved
+    /// would look like a release in the old group and a burst in the new one. An address without a name does take the
+    /// first that is learnt, or a watch or a pool would stay unnamed for as long as its process runs.
     pub fn key(
         &mut self,
         owner: &Arc<Owner>,
@@ -122,14 +126,8 @@ impl Destinations {
             Target::Outbound(peer) => {
                 let bare =
                     if peer.port == KUBELET_PORT { Destination::Kubelet } else { Destination::Address(peer) };
-                (
-                    Direction::Outbound,
-                    self.earlier_names
-                        .get(&(owner.clone(), peer))
-                        .cloned()
-                        .or_else(|| cluster(peer))
-                        .unwrap_or(bare),
-                )
+                let earlier = self.earlier_names.get(&(owner.clone(), peer)).cloned();
+                (Direction::Outbound, earlier.or_else(|| cluster(peer)).unwrap_or(bare))
             }
             Target::Inbound(port) => (Direction::Inbound, Destination::Port(port)),
             Target::Folded(direction) => (direction, Destination::Other),

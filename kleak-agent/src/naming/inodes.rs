@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-/// A set of inodes, as one bit each in words of neighbours.
+/// A set of inodes, as a sparse bitmap: each entry holds the bits of 32 consecutive inodes.
 ///
-/// The kernel hands out inodes in order, so those of a flood share their words. A plain hash set of a million would
+/// The kernel hands out inodes in order, so those of a flood share their entries. A plain hash set of a million would
 /// not fit the processor's cache, and cost a miss for each socket.
 #[derive(Default)]
 pub struct Inodes(FxHashMap<u32, u32>);

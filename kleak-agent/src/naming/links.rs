@@ -13,7 +13,7 @@ use std::{
 use kleak_core::text::plain;
 use rustc_hash::FxHashMap;
 
-use super::cgroup::{CONTAINER_ID_LENGTH, Place, bare_uid, is_hex};
+use super::cgroup::{CONTAINER_ID_LENGTH, CgroupPath, bare_uid, is_hex};
 
 /// A folder changed this recently may change again without its time stamp moving.
 const STAMP_GRAIN: Duration = Duration::from_secs(2);
@@ -29,6 +29,7 @@ pub struct Container {
 
 pub struct Links {
     folder: PathBuf,
+    /// The folder's time stamp at the last read. `None` if that was too recent to rely on.
     settled_at: Option<SystemTime>,
     by_id: FxHashMap<String, Arc<Container>>,
     /// Links whose name the kubelet cut at 255 bytes, with what is left of the id.
@@ -64,14 +65,14 @@ impl Links {
         Ok(self.by_id.len() + self.cut.len())
     }
 
-    pub(super) fn find(&self, place: &Place) -> Option<Arc<Container>> {
-        if let Some(container) = place.container_ids.iter().find_map(|id| self.by_id.get(id)) {
+    pub(super) fn find(&self, path: &CgroupPath) -> Option<Arc<Container>> {
+        if let Some(container) = path.container_ids.iter().find_map(|id| self.by_id.get(id)) {
             return Some(container.clone());
         }
-        let uid = place.pod_uid.as_ref()?;
+        let uid = path.pod_uid.as_ref()?;
         let in_pod = self.cut.iter().filter(|(prefix, container)| {
             container.pod_uid.as_deref().is_some_and(|own| bare_uid(own) == *uid)
-                && place.container_ids.iter().any(|id| id.starts_with(prefix))
+                && path.container_ids.iter().any(|id| id.starts_with(prefix))
         });
         in_pod.max_by_key(|(prefix, _)| prefix.len()).map(|(_, container)| container.clone())
     }
@@ -103,7 +104,7 @@ fn parse_target(target: &Path) -> Option<Container> {
     Some(Container { namespace, pod, name, pod_uid: Some(uid) })
 }
 
-/// Kubernetes names have no underscores.
+/// Splits `A_B_C` into its three names. Names in Kubernetes have no underscores.
 fn three(joined: &str) -> Option<[String; 3]> {
     joined.splitn(3, '_').map(str::to_owned).collect::<Vec<_>>().try_into().ok()
 }
@@ -122,7 +123,7 @@ mod tests {
     }
 
     fn find(links: &Links, id: &str) -> Option<(String, String)> {
-        let container = links.find(&Place::parse(&format!("/kubepods/pod{UID}/{id}")))?;
+        let container = links.find(&CgroupPath::parse(&format!("/kubepods/pod{UID}/{id}")))?;
         assert_eq!((container.namespace.as_str(), container.pod_uid.as_deref()), ("shop", Some(UID)));
         Some((container.pod.clone(), container.name.clone()))
     }

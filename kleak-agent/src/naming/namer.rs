@@ -16,7 +16,8 @@ use super::{
 };
 use crate::snapshot::{Holder, Item, Target};
 
-type Paths<'a> = &'a dyn Fn(u64) -> Option<String>;
+/// Gives the path of the cgroup with an id.
+type CgroupPaths<'a> = &'a dyn Fn(u64) -> Option<String>;
 
 /// A snapshot, sorted into groups.
 pub struct Named {
@@ -38,9 +39,8 @@ pub struct Namer {
 impl Namer {
     /// Unless it takes only `one_look`, it leaves a brand-new container out until its link appears.
     pub fn new(container_links: PathBuf, one_look: bool, sampler: Sampler) -> Self {
-        let owners = Owners::new(container_links, !one_look);
         Self {
-            owners,
+            owners: Owners::new(container_links, !one_look),
             destinations: Destinations::default(),
             paths: PathBudget::default(),
             sampler,
@@ -48,12 +48,13 @@ impl Namer {
         }
     }
 
-    /// Names what `snapshot` shows to the function that it is given, and passes on what it returns.
+    /// Runs `snapshot`, which passes each item of a census to its callback, and sorts those items into groups.
+    /// Also returns the result of `snapshot`.
     pub fn observe<T>(
         &mut self,
         at: Duration,
         cluster: &dyn Fn(Endpoint) -> Option<Destination>,
-        snapshot: impl FnOnce(&mut dyn FnMut(Item, Paths)) -> Result<T>,
+        snapshot: impl FnOnce(&mut dyn FnMut(Item, CgroupPaths)) -> Result<T>,
     ) -> Result<(Named, T)> {
         self.destinations.begin();
         self.owners.begin(at);
@@ -69,7 +70,7 @@ impl Namer {
             containers: FxHashMap::default(),
             current: None,
         };
-        let rest = snapshot(&mut |item, paths| pass.add(item, paths));
+        let rest = snapshot(&mut |item, cgroups| pass.add(item, cgroups));
         // Also after a failure, so that the next census starts afresh.
         let unfollowed = pass.namer.sampler.finish(&mut pass.groups);
         for (holder, target, events) in waiting {
@@ -91,7 +92,7 @@ impl Namer {
         self.owners.pod_uid(owner)
     }
 
-    /// How often each bound has cost detail.
+    /// How often each limit on memory has made a census lose detail.
     pub fn dropped(&self) -> [(&'static str, u64); 3] {
         [
             ("destinations", self.destinations.folded),
@@ -119,14 +120,14 @@ struct Current {
     holder: Holder,
     owner: Arc<Owner>,
     container: usize,
-    /// Neighbouring descriptors mostly lead to the same place.
+    /// The previous socket's target and the index of its group. The next descriptor usually has the same target.
     last: Option<(Target, usize)>,
 }
 
 impl Pass<'_> {
-    fn add(&mut self, item: Item, paths: Paths) {
+    fn add(&mut self, item: Item, cgroups: CgroupPaths) {
         match item {
-            Item::Process(holder, process) => self.enter(holder, process, paths),
+            Item::Process(holder, process) => self.enter(holder, process, cgroups),
             Item::Socket(target, socket) => {
                 if let Some(index) = self.first_sight(socket.inode, target) {
                     self.namer.sampler.add(&mut self.groups, index, socket);
@@ -149,10 +150,11 @@ impl Pass<'_> {
                 Some(current) => self.namer.paths.admit(&current.owner, holdings),
                 None => paths::shorten(holdings),
             },
-            Item::Events(holder, target, events) => match self.namer.owners.name(&holder, paths) {
+            Item::Events(holder, target, events) => match self.namer.owners.name(&holder, cgroups) {
                 Some(owner) => {
                     let index = self.index(&owner, target);
                     let by_process = &mut self.groups[index].events;
+                    // Most groups have one process, and a first push would allocate room for four.
                     by_process.reserve_exact(by_process.is_empty().into());
                     by_process.push(((&holder).into(), events));
                 }
@@ -161,9 +163,9 @@ impl Pass<'_> {
         }
     }
 
-    fn enter(&mut self, holder: Holder, process: Process, paths: Paths) {
+    fn enter(&mut self, holder: Holder, process: Process, cgroups: CgroupPaths) {
         if self.current.as_ref().is_none_or(|current| current.holder != holder) {
-            self.current = self.namer.owners.name(&holder, paths).map(|owner| {
+            self.current = self.namer.owners.name(&holder, cgroups).map(|owner| {
                 let names = [&owner.namespace, &owner.pod, &owner.container].map(String::clone);
                 let container = *self.containers.entry(names).or_insert(self.seen.len());
                 self.seen.resize_with(self.containers.len(), Inodes::default);

@@ -1,6 +1,6 @@
 //! Which namespace, pod and container a process belongs to, or else which unit.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::hash_map::Entry, path::PathBuf, sync::Arc, time::Duration};
 
 use kleak_core::{
     observation::{Owner, ProcessId},
@@ -10,7 +10,7 @@ use kleak_core::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    cgroup::Place,
+    cgroup::CgroupPath,
     links::{Container, Links},
     quota::Quota,
 };
@@ -27,7 +27,7 @@ const OTHER: &str = "other";
 
 /// A cgroup, or a process whose pod shows only in the cgroup v1 hierarchies.
 struct Located {
-    place: Place,
+    path: CgroupPath,
     /// Kept after its link is deleted.
     container: Option<Arc<Container>>,
     seen: Duration,
@@ -35,8 +35,9 @@ struct Located {
 
 pub struct Owners {
     links: Links,
-    /// There is or was a folder of links, and so a kubelet.
+    /// Whether the folder of links has ever been readable, which shows that this is a Kubernetes node.
     on_node: bool,
+    /// Whether that folder was readable in the latest census.
     has_links: bool,
     wait_for_links: bool,
     now: Duration,
@@ -65,10 +66,13 @@ impl Owners {
         }
     }
 
+    /// Begins a census: reads the links again, and forgets the cgroups, processes and owners that have gone.
     pub fn begin(&mut self, now: Duration) {
         let previous = std::mem::replace(&mut self.now, now);
         let links = self.links.refresh();
-        if let (Err(error), true) = (&links, self.has_links) {
+        if self.has_links
+            && let Err(error) = &links
+        {
             tracing::warn!(
                 "cannot read the container links any more, so new pods count as the host's: {error}"
             );
@@ -85,23 +89,23 @@ impl Owners {
     }
 
     /// `None` for a new container that has no link yet: naming it a host process would move its counts later.
-    pub fn name(&mut self, holder: &Holder, path: &dyn Fn(u64) -> Option<String>) -> Option<Arc<Owner>> {
-        let located = |place| Located { place, container: None, seen: self.now };
-        let mut nowhere = located(Place::default());
+    pub fn name(&mut self, holder: &Holder, path_of: &dyn Fn(u64) -> Option<String>) -> Option<Arc<Owner>> {
+        let located = |path| Located { path, container: None, seen: self.now };
+        let mut nowhere = located(CgroupPath::default());
         let mut found = match self.cgroups.entry(holder.cgroup) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(new) => match path(holder.cgroup) {
-                Some(path) => new.insert(located(Place::parse(&path))),
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => match path_of(holder.cgroup) {
+                Some(text) => new.insert(located(CgroupPath::parse(&text))),
                 None => &mut nowhere,
             },
         };
         found.resolve(&self.links, self.now);
-        if self.on_node && found.container.is_none() && found.place.pod_uid.is_none() {
-            let outside = || Place { unit: found.place.unit.clone(), ..Place::default() };
+        if self.on_node && found.container.is_none() && found.path.pod_uid.is_none() {
+            let outside = || CgroupPath { unit: found.path.unit.clone(), ..CgroupPath::default() };
             found = self
                 .processes
                 .entry(*holder)
-                .or_insert_with(|| located(legacy_place(holder).unwrap_or_else(outside)));
+                .or_insert_with(|| located(cgroup_v1_path(holder).unwrap_or_else(outside)));
             found.resolve(&self.links, self.now);
         }
 
@@ -113,12 +117,12 @@ impl Owners {
             owner.container.clone_from(&container.name);
         } else if self.wait_for_links
             && self.on_node
-            && found.place.pod_uid.is_some()
+            && found.path.pod_uid.is_some()
             && ProcessId::from(holder).age(self.now) < LINK_DELAY
         {
             return None;
         } else {
-            owner.unit = plain(found.place.unit.as_bytes());
+            owner.unit = plain(found.path.unit.as_bytes());
         }
         Some(self.intern(owner))
     }
@@ -151,18 +155,18 @@ impl Located {
     fn resolve(&mut self, links: &Links, now: Duration) {
         self.seen = now;
         if self.container.is_none() {
-            self.container = links.find(&self.place);
+            self.container = links.find(&self.path);
         }
     }
 }
 
-/// On a hybrid host the runtime may place a pod in the v1 hierarchies only, which `/proc` shows while it lives.
-fn legacy_place(holder: &Holder) -> Option<Place> {
+/// On a hybrid host the runtime may put a pod in the v1 hierarchies only, which `/proc` shows while it lives.
+fn cgroup_v1_path(holder: &Holder) -> Option<CgroupPath> {
     let process = procfs::process::Process::new(holder.pid.try_into().ok()?).ok()?;
-    let places = process.cgroups().ok()?.into_iter().map(|cgroup| Place::parse(&cgroup.pathname));
-    let place = places.max_by_key(|place| (place.pod_uid.is_some(), place.container_ids.len()))?;
+    let paths = process.cgroups().ok()?.into_iter().map(|cgroup| CgroupPath::parse(&cgroup.pathname));
+    let path = paths.max_by_key(|path| (path.pod_uid.is_some(), path.container_ids.len()))?;
     let same = || process.stat().is_ok_and(|stat| crate::snapshot::process_id(&stat).start == holder.start);
-    (!place.container_ids.is_empty() && same()).then_some(place)
+    (!path.container_ids.is_empty() && same()).then_some(path)
 }
 
 #[cfg(test)]

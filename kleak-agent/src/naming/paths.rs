@@ -9,7 +9,7 @@ use super::quota::Quota;
 /// Enough for ten targets with usual names in each of 4,000 processes.
 const BYTES_PER_NODE: usize = 4 << 20;
 const ALWAYS_PER_POD: usize = 16 << 10;
-/// How much of a name's end is kept past that.
+/// How much of a name's end is kept once its pod has used up its share.
 const SHORT_BYTES: usize = 64;
 
 pub struct PathBudget {
@@ -45,7 +45,7 @@ impl PathBudget {
     }
 }
 
-/// Keeps the largest target of each surplus and of each rest, under the end of its name.
+/// Cuts each holding down to its largest surplus target and its largest other one, and each name to its end.
 pub fn shorten(holdings: &mut [Holding]) {
     for targets in holdings.iter_mut().map(|holding| &mut holding.targets) {
         targets.dedup_by_key(|target| target.is_surplus);

@@ -1,4 +1,4 @@
-//! Shares out a room among pods while a census streams by, and nobody knows yet what the later ones will want.
+//! Shares out a limited amount among pods, one request at a time, without knowing what later pods will want.
 
 use std::sync::Arc;
 

@@ -12,8 +12,8 @@ use kleak_core::recording::SIGNATURE;
 
 use crate::files::{self, Draft};
 
-/// A place for a recording, at which nothing has been changed yet.
-pub enum Place {
+/// Where a recording will be written. No existing file has been changed yet.
+pub enum PreparedFile {
     /// A draft, and the path that it is to have. An earlier recording may be there.
     New(Draft, PathBuf),
     /// An empty file, and the bytes to begin it with. It is not replaced, since it may be mounted or have a chosen owner.
@@ -27,7 +27,7 @@ pub fn kept_as(path: &Path) -> PathBuf {
     files::resolve(path).unwrap_or_else(|_| path.into()).with_added_extension("old")
 }
 
-impl Place {
+impl PreparedFile {
     /// `start` is what the recording begins with.
     pub fn prepare(path: &Path, start: Vec<u8>) -> Result<Self> {
         let open = || File::options().write(true).open(path);

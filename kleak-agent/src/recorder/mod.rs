@@ -15,11 +15,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use file::Place;
+use file::PreparedFile;
 pub use file::kept_as;
 use kleak_core::{findings::Settings, observation::Observation, recording::Encoder};
 
-/// A recording ends here. A node with 10,000 busy sockets takes a few hours to fill it.
+/// A recording stops at this size. A node with 10,000 busy sockets takes a few hours to fill it.
 const MAX_BYTES: usize = 256 << 20;
 /// Observations that may wait for the disk. Each holds the sockets of the node.
 const QUEUE: usize = 2;
@@ -32,13 +32,13 @@ type Item = (Arc<Observation>, u64);
 #[derive(Default)]
 pub struct Recorder {
     path: PathBuf,
-    /// A full disk then costs only the recording.
+    /// Whether a full disk is only a warning, as it is for the agent. For `kleak check` it is an error.
     may_go_without: bool,
-    /// Until the recording begins.
-    prepared: Mutex<Option<(Place, Encoder, mpsc::Receiver<Item>)>>,
-    /// The way to the thread, until the recording is finished.
+    /// What [`Self::prepare`] leaves for [`Self::begin`].
+    prepared: Mutex<Option<(PreparedFile, Encoder, mpsc::Receiver<Item>)>>,
+    /// The queue to the writing thread. Dropping it ends the thread.
     items: Mutex<Option<mpsc::SyncSender<Item>>>,
-    /// How the thread ends.
+    /// Receives the thread's result when it ends.
     result: Mutex<Option<mpsc::Receiver<Result<()>>>>,
     lost: AtomicU64,
 }
@@ -49,21 +49,22 @@ impl Recorder {
         let recorder = Self { path: path.into(), may_go_without, ..Self::default() };
         let prepare = || {
             let (encoder, start) = Encoder::new(settings, MAX_BYTES)?;
-            *lock(&recorder.prepared) = Some((Place::prepare(path, start)?, encoder, recorder.queue()));
+            *lock(&recorder.prepared) =
+                Some((PreparedFile::prepare(path, start)?, encoder, recorder.queue()));
             Ok(())
         };
-        recorder.judge(prepare())?;
+        recorder.tolerate_full_disk(prepare())?;
         Ok(recorder)
     }
 
     /// To be called once nothing else can keep kleak from starting.
     pub fn begin(&self) -> Result<()> {
-        let Some((place, encoder, inbox)) = lock(&self.prepared).take() else { return Ok(()) };
-        self.judge(place.begin().and_then(|file| self.write_on_a_thread(file, encoder, inbox)))
+        let Some((file, encoder, inbox)) = lock(&self.prepared).take() else { return Ok(()) };
+        self.tolerate_full_disk(file.begin().and_then(|file| self.write_on_a_thread(file, encoder, inbox)))
     }
 
     /// The agent matters most on a node in trouble, so a full disk must not keep it down.
-    fn judge(&self, result: Result<()>) -> Result<()> {
+    fn tolerate_full_disk(&self, result: Result<()>) -> Result<()> {
         let is_full = |error: &io::Error| {
             matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
         };
@@ -96,7 +97,7 @@ impl Recorder {
             if let Err(error) = &written {
                 tracing::warn!("the recording has ended, and replays up to here: {error:#}");
             }
-            // The file's lock ends with it, and must be gone before anybody hears of the end.
+            // Closing the file releases its lock, which must happen before `finish` returns.
             drop(output);
             // Nobody may be waiting for the result.
             let _ = outbox.send(written);

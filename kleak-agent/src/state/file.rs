@@ -19,7 +19,7 @@ use kleak_core::{
 use super::sources::Sources;
 use crate::files::{self, Draft};
 
-/// Where to save. Dropping it lets the thread end after its last write.
+/// The handle on the thread that writes the state. Dropping it lets the thread end after its last write.
 pub struct StateFile {
     header: Header,
     writes: mpsc::Sender<Vec<u8>>,
@@ -98,38 +98,33 @@ fn holds_state(path: &Path) -> Result<bool> {
     Ok(true)
 }
 
+/// The saved state, if there is one that this run can use. An unreadable state file is moved aside.
 pub(super) fn load(path: &Path, header: &Header) -> Result<Option<Saved<Sources>>> {
     if !holds_state(path)? {
         return Ok(None);
     }
     let (mut input, name) = (BufReader::new(File::open(path)?), path.display());
-    let read =
-        state::unpack_header(&mut input).and_then(|(version, found)| match void_because(&found, header) {
-            Some(reason) => Ok(Err(reason)),
-            None => state::unpack_rest(version, &mut input).map(Ok),
-        });
-    match read {
-        Ok(Ok(saved)) => {
-            if saved.history.is_none() {
-                tracing::warn!("the state in {name} is cut short: its findings go on, without their history");
-            }
-            Ok(Some(saved))
-        }
-        Ok(Err(reason)) => {
+    let read = state::unpack_header(&mut input).and_then(|(version, found)| {
+        if let Some(reason) = void_because(&found, header) {
             tracing::warn!("starting afresh: the state in {name} is void, since {reason}");
-            Ok(None)
+            return Ok(None);
         }
-        Err(error) => {
-            let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            let copy = path.with_added_extension(format!("refused-{seconds}-{}", std::process::id()));
-            fs::rename(path, &copy).with_context(|| format!("{error:#}, and it cannot be moved aside"))?;
-            tracing::warn!(
-                "starting afresh: cannot resume from {name}: {error:#}. It is kept as {}",
-                copy.display()
-            );
-            Ok(None)
+        let saved: Saved<Sources> = state::unpack_rest(version, &mut input)?;
+        if saved.history.is_none() {
+            tracing::warn!("the state in {name} is cut short: its findings go on, without their history");
         }
-    }
+        Ok(Some(saved))
+    });
+    read.or_else(|error| {
+        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let copy = path.with_added_extension(format!("refused-{seconds}-{}", std::process::id()));
+        fs::rename(path, &copy).with_context(|| format!("{error:#}, and it cannot be moved aside"))?;
+        tracing::warn!(
+            "starting afresh: cannot resume from {name}: {error:#}. It is kept as {}",
+            copy.display()
+        );
+        Ok(None)
+    })
 }
 
 fn void_because(found: &Header, now: &Header) -> Option<String> {
@@ -140,7 +135,7 @@ fn void_because(found: &Header, now: &Header) -> Option<String> {
         .then(|| format!("it was made with --window {}", text::duration(found.window)))
 }
 
-/// Whenever this is interrupted, the file is the old one or the new one, and whole.
+/// Replaces the file atomically: after a kill at any moment, it holds the whole old state or the whole new one.
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let draft = Draft::path(path, "draft");
     let attempt = || {
@@ -151,6 +146,7 @@ fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         lock.lock()?;
         // A draft that a kill has left is removed, not opened, so that nothing is written through a link.
         let _ = fs::remove_file(&draft);
+        // Fails if somebody has put another file there since the last save.
         holds_state(path)?;
         // No sync: what a kill leaves is in the page cache, and after a crash of the machine the state is void anyway.
         anyhow::Ok(Draft::create(draft.clone(), bytes)?.rename_to(path)?)
