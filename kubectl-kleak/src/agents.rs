@@ -1,4 +1,4 @@
-//! Finds the true agents, and runs `kleak` in their pods.
+//! Finds the agents, tells them from pods that only pose as one, and runs `kleak` in them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -32,7 +32,7 @@ impl Agent {
         [&["exec"], terminal, &place, arguments].concat()
     }
 
-    /// Lets it write to our own output, on our terminal if colour and width can come from that.
+    /// Runs `kleak` with its output on ours. On a terminal it gets a TTY, from which it takes colour and width.
     pub fn show(&self, arguments: &[&str]) -> Result<()> {
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) && arguments[0] != "top";
         let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && !is_plain;
@@ -43,7 +43,7 @@ impl Agent {
         Ok(())
     }
 
-    /// Its answer in JSON.
+    /// Runs a command of `kleak` with `--output json`, and parses the answer.
     pub fn ask<T: DeserializeOwned>(&self, command: &str, arguments: &[&str]) -> Result<T> {
         let answer =
             self.kubectl.read(&self.exec(&[], &[&[command, "--output", "json"], arguments].concat()))?;
@@ -77,12 +77,12 @@ pub fn find(kubectl: &Kubectl) -> Result<Vec<Agent>> {
         let mut question =
             kubectl.command(&["auth", "can-i", "create", "pods", "--subresource=exec", "-n", &home]);
         ensure!(!question.output()?.stdout.starts_with(b"no"), "exec is forbidden in namespace {home}");
-        // Listing pods and exec are all that an account needs, so it may have to take the owner references as they are.
+        // An account needs no right to list DaemonSets. Without it, the pods' owner references are trusted unchecked.
         let sets = kubectl.list::<DaemonSet>("daemonsets", Some(&home), LABEL).ok();
-        let is_true =
+        let is_genuine =
             |uid: &str| sets.as_ref().is_none_or(|sets| sets.iter().any(|it| it.metadata.uid == uid));
         for pod in claimants(kubectl, Some(&home))? {
-            let is_owned = pod.metadata.owners.iter().any(|it| it.kind == "DaemonSet" && is_true(&it.uid));
+            let is_owned = pod.metadata.owners.iter().any(|it| it.kind == "DaemonSet" && is_genuine(&it.uid));
             if let Some(node) = pod.spec.node.filter(|_| is_owned) {
                 agents.entry(node.clone()).or_insert(Agent {
                     node,
@@ -114,8 +114,12 @@ fn claimants(kubectl: &Kubectl, namespace: Option<&str>) -> Result<Vec<PodObject
 /// The namespaces that kleak is installed in.
 ///
 /// In their own namespace anybody can make the label, an owner reference and a whole `DaemonSet`, and a false agent
-/// would hide the findings of its node. But only an administrator can make the chart's `ClusterRoleBinding`. For an
-/// account that cannot read it: a tenant cannot remove the true agents either, so a single claimant is the true one.
+/// would hide the findings of its node. So the namespaces come from the first of these that gives any:
+///
+/// 1. `KLEAK_NAMESPACE`.
+/// 2. The chart's `ClusterRoleBinding`, which only an administrator can make.
+/// 3. The pods that claim to be agents, if they are all in one namespace. A tenant cannot remove the true agents,
+///    so false ones would show as a second namespace.
 fn namespaces(kubectl: &Kubectl) -> Result<BTreeSet<String>> {
     #[derive(Deserialize)]
     struct Binding {

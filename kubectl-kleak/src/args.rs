@@ -123,6 +123,11 @@ impl Args {
         }
     }
 
+    /// The name after the command, for which `svc pg` is the same as `svc/pg`, as in kubectl.
+    pub fn typed_name(&self) -> String {
+        self.words.join("/")
+    }
+
     /// As for kubectl, -A wins over -n.
     pub fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|_| !self.all_namespaces)

@@ -20,7 +20,7 @@ use crate::{
     outcome::{misuse, say, silent},
 };
 
-/// They travel in the URL of each exec, and in one request to each agent.
+/// Bounds a Service's addresses, since they all go into the URL of each exec and into one request to each agent.
 const MAX_ADDRESSES: usize = 2000;
 
 #[derive(Deserialize)]
@@ -53,8 +53,7 @@ struct Endpoint {
 }
 
 pub fn run(cluster: &Cluster) -> Result<()> {
-    // As for kubectl, `svc pg` is `svc/pg`.
-    let server: Server = cluster.args.words.join("/").parse().map_err(misuse)?;
+    let server: Server = cluster.args.typed_name().parse().map_err(misuse)?;
     let server = server.within(cluster.default_namespace().as_deref());
     let agents = cluster.required_agents(cluster.args.node.as_deref())?;
     let mut names = vec![server.to_string()];
@@ -79,7 +78,7 @@ pub fn run(cluster: &Cluster) -> Result<()> {
             Err(error) => say(format!("no answer from node {}: {error:#}", agent.node)),
         }
     }
-    // The server's node knows a client on another node by its address, and that node's agent has named it.
+    // A client on another node is listed twice: by name on its own node, and by address on the server's. Keep the name.
     let addresses = clients.iter().filter(|it| !it.workload.is_empty()).flat_map(|it| &it.addresses);
     let counted: BTreeSet<IpAddr> = addresses.copied().filter(|it| !it.is_loopback()).collect();
     clients.retain(|it| !it.workload.is_empty() || it.addresses.is_disjoint(&counted));

@@ -48,15 +48,15 @@ impl<'a> Cluster<'a> {
         self.agents(self.args.node.as_deref())
     }
 
-    /// Whether an error of [`Self::agents`] is one that reports are there for.
-    pub fn lacks_rights(&self, obstacle: &anyhow::Error) -> bool {
+    /// Whether an error of [`Self::agents`] means that the user may not ask agents, or chose `--reports`.
+    pub fn is_limited_to_reports(&self, obstacle: &anyhow::Error) -> bool {
         self.args.reports || is_forbidden(obstacle)
     }
 
     /// As [`Self::agents`], for a question that no report can answer.
     pub fn required_agents(&self, node: Option<&str>) -> Result<Vec<&Agent>> {
         self.agents(node).map_err(|it| {
-            if self.lacks_rights(&it) { it.context("only an agent can answer this") } else { it }
+            if self.is_limited_to_reports(&it) { it.context("only an agent can answer this") } else { it }
         })
     }
 
@@ -99,11 +99,11 @@ impl<'a> Cluster<'a> {
             [kind, typed] => Name::of_kind(&parse(kind)?, parse(typed)?).map_err(misuse)?,
             [_, _, third, ..] => return Err(misuse(format!("unexpected argument {third}"))),
         };
-        // A namespace may well be called jobs or deploy, and then it wins.
+        // In `jobs/x` or `deploy/x`, the first word is a kind, unless a namespace has that name.
         let is_namespace = |word: &str| {
             let exists = |arguments: &[&str]| self.kubectl.read(arguments).is_ok();
-            let is_open = self.args.namespace().is_none() && !self.args.all_namespaces;
-            (is_open && word != "pod" && !word.contains('.'))
+            let has_flag = self.args.namespace().is_some() || self.args.all_namespaces;
+            (!has_flag && word != "pod" && !word.contains('.'))
                 && (exists(&["get", "namespace", "--", word])
                     || exists(&["get", "pod", "-n", word, "--", name.text()]))
         };

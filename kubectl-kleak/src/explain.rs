@@ -45,6 +45,7 @@ pub fn run(cluster: &Cluster) -> Result<()> {
         others.clear();
     }
 
+    // If the agent cannot explain the pod, `obstacle` says why, and the pod's reports are shown instead.
     let obstacle = match cluster.agents(Some(&pod.node)) {
         Ok(agents) => match from_agent(output, agents[0], &pod, &others) {
             Ok(()) => return Ok(()),
@@ -70,9 +71,10 @@ pub fn run(cluster: &Cluster) -> Result<()> {
             Ok(_) => format!("{} has no LeakReport, which a leak or a limit would give it", pod.path()),
             Err(error) => format!("{error:#}"),
         };
-        return Err(anyhow!("{lack}; anything more takes an agent: {obstacle}"));
+        return Err(anyhow!("{lack}; only an agent can tell more: {obstacle}"));
     }
-    let cause = if cluster.lacks_rights(&obstacle) { String::new() } else { format!("{obstacle}, so ") };
+    let cause =
+        if cluster.is_limited_to_reports(&obstacle) { String::new() } else { format!("{obstacle}, so ") };
     say(format!(
         "{cause}this is only what the pod's LeakReports hold: its leaks and limits, as last written"
     ));
@@ -82,13 +84,14 @@ pub fn run(cluster: &Cluster) -> Result<()> {
 fn from_agent(output: &str, agent: &Agent, pod: &Pod, others: &[&Finding]) -> Result<()> {
     if output == "table" || others.is_empty() {
         agent.show(&["explain", "--output", output, &pod.path()])?;
-        list(others)
+        list_others(others)
     } else {
         print(output, pod, agent.ask("explain", &[&pod.path()])?, others)
     }
 }
 
-/// Each report explains one finding, so the first lends its other keys to the findings of all.
+/// Shows the pod's reports. Each explains one finding, so the JSON and the page take the findings of all of them, and
+/// every other key from the first.
 fn from_reports(output: &str, pod: &Pod, own: &[&Finding], others: &[&Finding]) -> Result<()> {
     reports::warn_of_stale(own.iter().chain(others).copied());
     let (mut texts, mut whole, mut findings) = (Vec::new(), None, Vec::new());
@@ -102,14 +105,12 @@ fn from_reports(output: &str, pod: &Pod, own: &[&Finding], others: &[&Finding]) 
         texts.push(format!("LeakReport {namespace}/{name}: {state}, as of {updated}\n\n{}", report.text));
         whole = whole.or(report.explanation.as_ref());
         for finding in report.explanation.iter().filter_map(|it| it["findings"].as_array()).flatten() {
-            let mut finding = finding.clone();
-            reports::mark(&mut finding, is_stale);
-            findings.push(finding);
+            findings.push(reports::marked(finding, is_stale));
         }
     }
     if output == "table" {
         view::print(&printable(&texts.join("\n")))?;
-        return list(others);
+        return list_others(others);
     }
     let mut whole =
         whole.and_then(Value::as_object).context("these reports hold only text; use --output table")?.clone();
@@ -117,8 +118,8 @@ fn from_reports(output: &str, pod: &Pod, own: &[&Finding], others: &[&Finding]) 
     print(output, pod, whole, others)
 }
 
-/// Under the text about one pod.
-fn list(others: &[&Finding]) -> Result<()> {
+/// Lists the findings of the workload's other pods, under the text about one pod.
+fn list_others(others: &[&Finding]) -> Result<()> {
     if others.is_empty() {
         return Ok(());
     }
@@ -127,7 +128,7 @@ fn list(others: &[&Finding]) -> Result<()> {
     view::show(|width| reports::table(others.iter().copied()).lines(width))
 }
 
-/// As JSON, or as the page.
+/// Prints an explanation as JSON or as an HTML page.
 fn print(
     output: &str,
     pod: &Pod,

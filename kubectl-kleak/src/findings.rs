@@ -26,15 +26,15 @@ pub fn run(cluster: &Cluster) -> Result<()> {
     let namespace = name.as_ref().map_or(cluster.args.namespace(), Name::namespace);
     match cluster.chosen_agents() {
         Ok(agents) => of_agents(cluster, &agents, name.as_ref(), namespace),
-        Err(obstacle) if cluster.lacks_rights(&obstacle) => {
+        Err(obstacle) if cluster.is_limited_to_reports(&obstacle) => {
             of_reports(cluster, name.as_ref(), namespace, &obstacle)
         }
         Err(obstacle) => Err(obstacle),
     }
 }
 
-/// The answers of the agents that gave one. A pod is on one node, so an agent that does not know the name has
-/// answered, with `None`.
+/// Asks each agent for its findings, and leaves out those that fail. An agent that does not know the name gives
+/// `None`. That is no failure, since a pod is on only one node.
 pub fn survey<'a>(agents: &[&'a Agent], options: &[&str]) -> Vec<(&'a Agent, Option<Listed>)> {
     let answers = agents.iter().zip(agents::ask_each(agents, "findings", options));
     let answered = answers.filter_map(|(agent, answer)| match answer {
@@ -57,8 +57,8 @@ fn of_agents(
         name.map(|it| if it.is_unit() { it.text().into() } else { format!("{}/{}", it.kind(), it.text()) });
     let mut options = Vec::from_iter(cluster.args.all.then_some("--all"));
     options.extend(namespace.iter().flat_map(|it| ["--namespace", it]).chain(word.as_deref()));
-    let (typed, place) =
-        (cluster.args.words.join("/"), namespace.map(|it| format!(" in namespace {it}")).unwrap_or_default());
+    let typed = cluster.args.typed_name();
+    let place = namespace.map(|it| format!(" in namespace {it}")).unwrap_or_default();
 
     let answers = survey(agents, &options);
     let mut is_whole = answers.len() == agents.len();
@@ -81,18 +81,18 @@ fn of_agents(
     if cluster.args.output == "json" {
         view::print(&view::json(&all)?)?;
     } else if quiet > 0 {
-        view::print(&format!("No findings{}{place} on {quiet} of {} nodes.\n", of(cluster), agents.len()))?;
+        view::print(&format!(
+            "No findings{}{place} on {quiet} of {} nodes.\n",
+            of_name(cluster),
+            agents.len()
+        ))?;
     }
     if is_whole { Ok(()) } else { Err(silent(1)) }
 }
 
 /// ` of NAME`, if there is a name.
-fn of(cluster: &Cluster) -> String {
-    if cluster.args.words.is_empty() {
-        String::new()
-    } else {
-        format!(" of {}", cluster.args.words.join("/"))
-    }
+fn of_name(cluster: &Cluster) -> String {
+    if cluster.args.words.is_empty() { String::new() } else { format!(" of {}", cluster.args.typed_name()) }
 }
 
 fn of_reports(
@@ -131,7 +131,7 @@ fn of_reports(
         view::print(&format!(
             "No {}reports{} in {place}.\n",
             if args.all { "" } else { "open " },
-            of(cluster)
+            of_name(cluster)
         ))
     } else {
         view::show(|width| reports::table(&findings).lines(width))

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, de::DeserializeOwned};
 
-/// With the flags that say which cluster, and as whom.
+/// Runs kubectl. It holds the flags that every call gets, such as `--context` and `--as`.
 #[derive(Clone)]
 pub struct Kubectl(pub Vec<String>);
 

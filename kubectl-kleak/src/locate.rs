@@ -62,11 +62,15 @@ pub fn locate(cluster: &Cluster, name: &Name) -> Result<Located> {
             Err(obstacle) => anyhow!("{name} is on no node, and {reports}; no agent was asked: {obstacle}"),
         });
     }
-    let pod = choose(&cluster.args.words.join("/"), name, pods)?;
-    Ok(Located { pod, findings: Some(unreadable.filter(|_| findings.is_empty()).map_or(Ok(findings), Err)) })
+    let pod = choose(&cluster.args.typed_name(), name, pods)?;
+    let findings = match unreadable {
+        Some(error) if findings.is_empty() => Err(error),
+        _ => Ok(findings),
+    };
+    Ok(Located { pod, findings: Some(findings) })
 }
 
-/// The usual case, which takes one request.
+/// Looks the name up as a pod's exact name. This is the usual case, and takes one request.
 fn by_whole_name(cluster: &Cluster, name: &Name) -> Result<Option<Pod>> {
     let Some(namespace) = name.namespace().filter(|_| !name.is_workload()) else { return Ok(None) };
     if let Some(node) = &cluster.args.node {
@@ -93,7 +97,7 @@ fn candidates(cluster: &Cluster, name: &Name, live: &[Pod], findings: &mut Vec<F
     pods
 }
 
-/// Any replica may stand for its workload, but not for a namesake in another namespace.
+/// Takes the first of `pods`, if they are replicas of one workload. Several pods or workloads make the name ambiguous.
 fn choose(typed: &str, name: &Name, mut pods: Vec<Pod>) -> Result<Pod> {
     let meaning = |pod: &Pod| {
         if name.is_workload() {

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-/// An error with an exit status of its own. Its message is empty if all has been said.
+/// An error with an exit status of its own. Its message is empty if the cause has already been printed.
 #[derive(Debug)]
 pub struct Exit {
     pub status: u8,
-    pub message: String,
+    message: String,
 }
 
 impl fmt::Display for Exit {
@@ -29,7 +29,7 @@ pub fn say(words: impl fmt::Display) {
     eprintln!("kubectl kleak: {}", printable(&words.to_string()));
 }
 
-/// kleak escapes the names in a report, but whoever may write reports need not.
+/// Removes control characters. An agent escapes what it writes into a report, but others may write reports too.
 pub fn printable(text: &str) -> String {
     text.replace(|it: char| it.is_control() && it != '\n', "")
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::kubectl::PodObject;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Pod {
     /// Only its namespace and its name.
     pub owner: Owner,

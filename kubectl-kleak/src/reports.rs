@@ -25,7 +25,7 @@ pub struct Finding {
     pub pod: Pod,
     pub json: Value,
     pub is_open: bool,
-    /// It is open, but no agent keeps its report up.
+    /// Whether it is open but its report has expired, because no agent rewrites that any more.
     pub is_stale: bool,
     /// Its report's name, and that report, unless it came from an agent.
     pub report: Option<(String, Report<Value, Value>)>,
@@ -49,8 +49,7 @@ impl Finding {
             None => text::parse_timestamp(&report.updated).map(|it| it + UNSTATED_LIFETIME),
         };
         let is_stale = is_open && expiry < SystemTime::UNIX_EPOCH.elapsed().ok();
-        let mut json = report.finding.clone();
-        mark(&mut json, is_stale);
+        let json = marked(&report.finding, is_stale);
         Self { is_open, is_stale, report: Some((name, report)), ..Self::new(json) }
     }
 
@@ -64,7 +63,7 @@ impl Finding {
 
     /// The open ones come first, and among them the leaks that are nearest to a limit.
     pub fn rank(&self) -> impl Ord + use<> {
-        // The bits of positive numbers are in their order.
+        // `f64` is not `Ord`, but positive floats sort as their bits do.
         let left =
             self.json["exhaustion_seconds"].as_f64().filter(|_| self.is_open).map_or(u64::MAX, f64::to_bits);
         let standing = (!self.is_open, self.is_stale, self.is_muted(), self.json["class"] != "leak");
@@ -72,11 +71,13 @@ impl Finding {
     }
 }
 
-/// Gives a finding the key `stale`, if it is.
-pub fn mark(finding: &mut Value, is_stale: bool) {
+/// A copy of a finding, with the key `stale` if it is stale.
+pub fn marked(finding: &Value, is_stale: bool) -> Value {
+    let mut finding = finding.clone();
     if let Some(keys) = finding.as_object_mut().filter(|_| is_stale) {
         keys.insert("stale".into(), true.into());
     }
+    finding
 }
 
 /// The reports in `namespace`, or in all, by rank.
