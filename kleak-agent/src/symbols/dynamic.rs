@@ -3,8 +3,6 @@
 use std::{
     fs::File,
     io::{BufRead, BufReader},
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
 };
 
 use kleak_core::code::{Reason, Result};
@@ -56,11 +54,9 @@ impl DynamicSymbols {
         let Some((start, MMapPath::Path(path))) = mapping.map(|it| (it.address.0, it.pathname)) else {
             return Ok(None);
         };
-        // The process may have put anything at that path, and opening a FIFO would wait.
-        let file = File::options()
-            .read(true)
-            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_NOFOLLOW)
-            .open(Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(&path)))
+        let file = run
+            .root()
+            .open(&path)
             .map_err(|error| Reason::Binary.io("open the library of its runtime", &error))?;
         let bias = |elf: &Elf| start.wrapping_sub(elf.segments.first().map_or(0, |it| it.addresses.start));
         let symbols = Self::parse(&file, bias);
@@ -69,7 +65,6 @@ impl DynamicSymbols {
 
     /// `bias` tells what the loader has added to the file's addresses.
     fn parse(file: &File, bias: impl FnOnce(&Elf) -> u64) -> Option<Self> {
-        file.metadata().ok().filter(std::fs::Metadata::is_file)?;
         let (bias, cache) = (bias(&Elf::parse(file)?), ReadCache::new(file));
         let header = FileHeader64::<Endianness>::parse(&cache).ok()?;
         let endian =

@@ -15,6 +15,7 @@ pub mod java;
 mod memory;
 pub mod node;
 pub mod python;
+mod root;
 mod run;
 
 pub use bytes::{Fields, at_most};

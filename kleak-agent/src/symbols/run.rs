@@ -12,7 +12,7 @@ use kleak_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::memory::Live;
+use super::{memory::Live, root::Root};
 
 /// One version of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,6 +81,11 @@ impl Run {
         };
         let id = unless_gone(file.metadata(), self.process)?.map(FileId::from);
         Ok(id.filter(|id| (id.device, id.inode) == self.file).map(|id| (file, id)))
+    }
+
+    /// The process's own file system. Any path that comes from the process must be opened through this.
+    pub fn root(&self) -> Root {
+        Root(format!("/proc/{}/root", self.process.pid).into())
     }
 }
 

@@ -64,7 +64,7 @@ impl Engine {
         else {
             return Err(Reason::Binary.because("it has no libuv"));
         };
-        let packages = Packages::new(format!("/proc/{}/root", run.process.pid).into());
+        let packages = Packages::new(run.root());
         let isolate = main_isolate(run, memory)?;
         Ok(Some(Self { release, lending: [init, lend], isolate, lines: FxHashMap::default(), packages }))
     }

@@ -3,15 +3,16 @@
 //! A library that defers its work leaves only its helper on the stack: a watch of `@kubernetes/client-node` 0.12 dials
 //! from `request`. The program's author never chose that helper, so the `package.json` files are asked who did.
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf};
+use std::{collections::BTreeMap, io::Read, path::Path};
 
 use kleak_core::{
     code::{Frame, node::package},
     text::plain,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use serde::Deserialize;
+
+use crate::symbols::root::Root;
 
 /// What one search may read. A large program has some 2,000 manifests of 3 KiB each.
 const BUDGET_BYTES: u64 = 16 << 20;
@@ -25,8 +26,7 @@ const MAX_SEARCHES: usize = 16;
 
 #[derive(Debug)]
 pub struct Packages {
-    /// The root of the process's file system.
-    root: PathBuf,
+    root: Root,
     /// By the program's folder and the package that was asked about.
     found: FxHashMap<String, Option<Frame>>,
 }
@@ -40,7 +40,7 @@ struct Manifest {
 }
 
 impl Packages {
-    pub fn new(root: PathBuf) -> Self {
+    pub fn new(root: Root) -> Self {
         Self { root, found: FxHashMap::default() }
     }
 
@@ -97,12 +97,8 @@ impl Packages {
         Some(names)
     }
 
-    /// The process chooses the path, so no link may lead out of its root, and a FIFO must not make the reader wait.
     fn read(&self, path: &str) -> Option<Vec<u8>> {
-        let (root, flags) =
-            (File::open(&self.root).ok()?, OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC);
-        let file = File::from(openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT).ok()?);
-        file.metadata().ok().filter(std::fs::Metadata::is_file)?;
+        let file = self.root.open(Path::new(path)).ok()?;
         let mut text = Vec::new();
         file.take(MAX_MANIFEST_BYTES).read_to_end(&mut text).ok()?;
         Some(text)
@@ -111,7 +107,7 @@ impl Packages {
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, os::unix::fs::symlink, path::Path};
+    use std::{fs, os::unix::fs::symlink};
 
     use serde_json::json;
 
@@ -125,7 +121,8 @@ mod tests {
 
     fn importer(root: &Path, helper: &str) -> Option<String> {
         let file = format!("/app/node_modules/{helper}/index.js").into();
-        let frame = Packages::new(root.into()).importer(&Frame { function: "dial".into(), file, line: 0 })?;
+        let frame =
+            Packages::new(Root(root.into())).importer(&Frame { function: "dial".into(), file, line: 0 })?;
         package(&frame).map(String::from)
     }
 
