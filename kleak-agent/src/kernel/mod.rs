@@ -12,7 +12,8 @@ mod threads;
 mod trace;
 
 use std::{
-    io::{BufRead, BufReader, ErrorKind, Read},
+    fs::File,
+    io::{self, BufRead, BufReader, ErrorKind, Read},
     path::Path,
 };
 
@@ -173,21 +174,8 @@ impl Kernel {
             static ONCE: std::sync::Once = std::sync::Once::new();
             ONCE.call_once(|| tracing::warn!("no timer, so a lingering close can delay a census: {error:#}"));
         });
-        let program: &mut Iter = probe::program(&mut self.programs, probe::CENSUS)?;
-        let link = program.attach()?;
-        let mut input = BufReader::with_capacity(READ_BYTES, program.take_link(link)?.into_file()?);
-        loop {
-            // Every entry is a multiple of a word long, and so is every read.
-            let kind =
-                match input.fill_buf().map(|bytes| bytes.first_chunk().copied().map(u32::from_ne_bytes)) {
-                    Ok(None) => return Ok(()),
-                    Ok(Some(kind)) => kind,
-                    // EAGAIN follows a million descriptors without output.
-                    Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                        continue;
-                    }
-                    Err(error) => return Err(error).context("cannot read the census"),
-                };
+        let mut input = self.start_iterator(probe::CENSUS)?;
+        while let Some(kind) = peek(&mut input).context("cannot read the census")? {
             match kind {
                 ProcessEntry::KIND => visit(Entry::Process(&read(&mut input)?)),
                 SocketEntry::KIND => visit(Entry::Socket(&read(&mut input)?)),
@@ -196,6 +184,27 @@ impl Kernel {
                 TraceEntry::KIND => visit(Entry::Trace(&read(&mut input)?)),
                 _ => bail!("the census has an entry of the unknown kind {kind}"),
             }
+        }
+        Ok(())
+    }
+
+    /// Gives the output of the iterator program `name`. The kernel runs the program as that output is read.
+    fn start_iterator(&mut self, name: &str) -> Result<BufReader<File>> {
+        let program: &mut Iter = probe::program(&mut self.programs, name)?;
+        let link = program.attach()?;
+        Ok(BufReader::with_capacity(READ_BYTES, program.take_link(link)?.into_file()?))
+    }
+}
+
+/// The first word of the next entry, which stays unread. `None` at the end of the output.
+fn peek(input: &mut impl BufRead) -> io::Result<Option<u32>> {
+    loop {
+        match input.fill_buf() {
+            // Every entry is a whole number of words long, and so is every read.
+            Ok(bytes) => return Ok(bytes.first_chunk().copied().map(u32::from_ne_bytes)),
+            // The kernel returns EAGAIN after a million descriptors or tasks without output.
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            Err(error) => return Err(error),
         }
     }
 }

@@ -4,9 +4,10 @@
 
 use std::{
     io,
-    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
+use aya::maps::{HashMap, IterableMap, MapData};
 use aya_obj::generated::{HW_BREAKPOINT_X, PERF_EVENT_IOC_SET_BPF, bpf_cmd, perf_event_attr, perf_type_id};
 use bytemuck::Pod;
 
@@ -122,14 +123,9 @@ pub fn breakpoint(thread: i32, address: u64, program: Option<BorrowedFd>) -> io:
 
 /// Removes every entry of a hash map, and shows each to `visit`.
 pub fn drain<K: Pod, V: Pod>(
-    map: &aya::maps::HashMap<aya::maps::MapData, Plain<K>, Plain<V>>,
+    map: &HashMap<MapData, Plain<K>, Plain<V>>,
     mut visit: impl FnMut(&K, &V),
 ) -> io::Result<()> {
-    use std::os::fd::AsFd;
-
-    use aya::maps::IterableMap;
-
-    const BPF_MAP_LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
     const BATCH: u32 = 256;
 
     /// The `batch` member of `union bpf_attr`.
@@ -163,7 +159,7 @@ pub fn drain<K: Pod, V: Pod>(
         let status = unsafe {
             libc::syscall(
                 libc::SYS_bpf,
-                BPF_MAP_LOOKUP_AND_DELETE_BATCH,
+                bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_BATCH as libc::c_int,
                 &raw mut attributes,
                 size_of::<Attributes>(),
             )

@@ -1,13 +1,11 @@
 //! Runs the walk over threads.
 
-use std::io::{BufRead, BufReader, ErrorKind};
-
 use anyhow::{Context, Result};
-use aya::{maps::HashMap, programs::Iter};
+use aya::maps::HashMap;
 use kleak_common::thread::ThreadEntry;
 use rustc_hash::FxHashSet;
 
-use super::{Kernel, READ_BYTES, probe, read};
+use super::{Kernel, peek, probe, read};
 
 impl Kernel {
     /// Shows `visit` each thread of the processes `pids`, of which there are at most `MAX_WATCHED`.
@@ -18,17 +16,10 @@ impl Kernel {
         before.difference(pids).try_for_each(|pid| watched.remove(pid))?;
         pids.difference(&before).try_for_each(|pid| watched.insert(pid, 0, 0))?;
 
-        let program: &mut Iter = probe::program(&mut self.programs, probe::THREADS)?;
-        let link = program.attach()?;
-        let mut input = BufReader::with_capacity(READ_BYTES, program.take_link(link)?.into_file()?);
-        loop {
-            match input.fill_buf() {
-                Ok([]) => return Ok(()),
-                Ok(_) => visit(&read(&mut input)?),
-                // EAGAIN follows a million tasks without output.
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                Err(error) => return Err(error).context("cannot read the list of threads"),
-            }
+        let mut input = self.start_iterator(probe::THREADS)?;
+        while peek(&mut input).context("cannot read the list of threads")?.is_some() {
+            visit(&read(&mut input)?);
         }
+        Ok(())
     }
 }

@@ -41,8 +41,11 @@ impl TracePrograms {
     }
 
     pub fn set_attached(&mut self, programs: &mut Ebpf, attached: bool) -> Result<()> {
-        self.links.truncate(if attached { usize::MAX } else { 0 });
-        for name in self.names.iter().skip(self.links.len()).filter(|_| attached) {
+        if !attached {
+            self.links.clear();
+            return Ok(());
+        }
+        for name in self.names.iter().skip(self.links.len()) {
             let program: &mut BtfTracePoint = program(programs, name)?;
             let link = program.attach().with_context(|| format!("cannot attach {name}"))?;
             self.links.push(program.take_link(link)?);

@@ -99,11 +99,14 @@ impl Watcher {
             }
             let new = || (run, Watched { go, budget: Budget::BREAKPOINT, breakpoints: Ok(Vec::new()) });
             let (_, watched) = self.watched.entry((pid, watch)).or_insert_with(new);
-            let (Ok(breakpoints), false) = (&mut watched.breakpoints, watch == Watch::Opens) else {
+            // Opens are seen by the hook on system calls, and need no breakpoints.
+            if watch == Watch::Opens {
                 continue;
-            };
+            }
+            let Ok(breakpoints) = &mut watched.breakpoints else { continue };
             let is_allowed = watched.budget.allows(elapsed, self.hooks.hits(key(pid, watch)));
-            if is_allowed == breakpoints.is_empty() {
+            let are_set = !breakpoints.is_empty();
+            if are_set != is_allowed {
                 breakpoints.clear();
                 self.hooks.set_resting(key(pid, watch), !is_allowed)?;
                 if is_allowed {

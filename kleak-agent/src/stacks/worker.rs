@@ -186,13 +186,12 @@ impl Worker {
 
     fn arm(&mut self, id: ProcessId) -> Result<()> {
         let run = self.has_stacks.then(|| Run::of(id)).flatten();
-        let salt = self.armed.get(&id).map_or_else(
-            || {
-                self.salt = self.salt.checked_add(1).unwrap_or(1);
-                self.salt
-            },
-            |target| target.salt,
-        );
+        let salt = if let Some(target) = self.armed.get(&id) {
+            target.salt
+        } else {
+            self.salt = self.salt.checked_add(1).unwrap_or(1);
+            self.salt
+        };
         let mut armed = Armed { start: id.start, salt, ..Armed::default() };
         let program = run.map(|run| {
             guarded(|| Program::of(&run, &mut self.executables)).inspect(|it| it.arm(&run, &mut armed))
@@ -274,7 +273,7 @@ fn members(cgroup: &Path, known: &[ProcessId]) -> Vec<ProcessId> {
             return Some(*id);
         }
         let stat = procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?;
-        Some(crate::snapshot::process_id(&stat))
+        Some(snapshot::process_id(&stat))
     };
     list.lines()
         .filter_map(|pid| pid.parse().ok())

@@ -29,7 +29,7 @@ pub fn hostile_word() -> impl Strategy<Value = u64> {
 /// Overwrites one word in what one call reads, or all of a shorter read.
 pub struct Corrupted {
     real: Live,
-    pub calls: Cell<usize>,
+    calls: Cell<usize>,
     /// Which call, which of its words, and the new value.
     damage: (usize, Index, u64),
 }

@@ -58,9 +58,10 @@ fn read(image: &Image, at: u64, release: u32) -> Result<Option<Module>> {
     };
     let agrees =
         |table: usize| record.word(1 + 3 * table) == record.word(0).wrapping_add(header.word(4 + table));
-    let (true, Ok(function_count)) = ((0..5).all(agrees), u32::try_from(header.word(1))) else {
+    if !(0..5).all(agrees) {
         return Ok(None);
-    };
+    }
+    let Ok(function_count) = u32::try_from(header.word(1)) else { return Ok(None) };
     // Go 1.27 added words after `types`, and kept the format's number.
     let (types_end, function_data) =
         if release < 27 { (types + 1, types + 3) } else { (types + 2, types + 6) };

@@ -83,7 +83,8 @@ impl BlobLayout {
             layout.heaps.iter().map(|heap| heap.start).filter(|start| *start != 0).min().unwrap_or(0);
         let pc = lowest.wrapping_add(u64::from(pc).wrapping_sub(lowest) & u64::from(u32::MAX));
         let blob = layout.blob(&OrZero(memory), pc).ok_or_else(freed)?;
-        // A stub has something else in that place, but it stays the same too.
+        // The id must be the one that was captured, apart from its top bit, which `JavaPlace` drops.
+        // A stub has another value at that offset, but that value does not change either.
         if (memory.member::<u32>(blob, layout.blob_compile_id)? ^ compile_id) << 1 != 0 {
             return Err(freed());
         }

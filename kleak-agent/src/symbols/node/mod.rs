@@ -158,9 +158,10 @@ impl Engine {
             return Ok(None);
         };
         let length = heap.integer(table, LENGTH)?;
-        let table = heap
-            .0
-            .bytes(table.wrapping_add(DATA), if length <= MAX_TABLE_BYTES { length as usize } else { 0 })?;
+        if length > MAX_TABLE_BYTES {
+            return Ok(None);
+        }
+        let table = heap.0.bytes(table.wrapping_add(DATA), length as usize)?;
         let position = positions::position(&table, place.cast_signed().wrapping_sub(i64::from(start) - 1));
         let end = heap.length(source)?.min(MAX_SOURCE);
         let Some(position) = position.filter(|it| *it < end) else { return Ok(None) };
