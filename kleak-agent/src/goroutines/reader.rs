@@ -30,7 +30,7 @@ const MAX_MARKS: usize = 250_000;
 const GOROUTINES_PER_CONNECTION: usize = 2;
 /// Executables remembered although no process runs them, for the sake of cron jobs and probes.
 const MAX_IDLE_EXECUTABLES: usize = 64;
-/// All caches of names together. Past it, an executable's names are looked up again in each pass.
+/// The limit on all caches of names together. Past it, an executable's names are looked up again in each pass.
 const MAX_CACHED_BYTES: usize = 4 << 20;
 
 /// The goroutines that are followed. The state file's copy shares them until the next pass changes them.
@@ -50,7 +50,7 @@ struct Executable {
     /// `None` if it is not Go.
     binary: Result<Option<Box<Binary>>>,
     names: Cache,
-    /// Looked for when the first process that runs it is read.
+    /// `None` until a process that runs this executable has been read.
     http2: Option<Http2>,
     last_used: Duration,
 }
@@ -66,7 +66,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// A goroutine counts in [`super::Group::resumed`] for `resumed_for` after it has run.
+    /// A goroutine counts in `Group::resumed` for `resumed_for` after it has run.
     pub fn new(resumed_for: Duration) -> Self {
         Self {
             resumed_for,
@@ -111,7 +111,7 @@ impl Reader {
     /// `None` for a process that is not Go, or not there any more.
     fn read(&mut self, at: Duration, process: ProcessId, pod: &mut Pod) -> Result<Option<Census>> {
         let Some(file) = FileId::of_executable(process)? else { return Ok(None) };
-        // Most processes cost this one system call.
+        // Most processes run an executable that is known not to be Go, so they cost only the `stat` above.
         if let Some(known) = self.executables.get_mut(&file) {
             known.last_used = at;
             if known.binary.as_ref().map_err(Clone::clone)?.is_none() {

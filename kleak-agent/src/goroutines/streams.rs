@@ -10,14 +10,15 @@ use crate::symbols::{
     go::{Binary, Http2},
 };
 
-/// The connections that leave the reader one by one.
+/// How many connections of a process are listed, those with the most streams first. The rest only add to the totals.
 const MAX_LISTED: usize = 64;
 /// No connection has more streams than a process may have goroutines. A larger number was read from something else.
 const MAX_STREAMS: u32 = 1 << 22;
-/// Words that are read together. If one of their addresses is bad, the others are read one by one.
+/// How many words are read in one call. If one of their addresses is bad, the others are read one by one.
 const BATCH: usize = 64;
 
-/// A process's connections, by the id of the goroutine that reads each: the index of its reader, and its address.
+/// A process's connections, by the id of the goroutine that reads each. The value is an index into `Http2::readers`,
+/// and the address of the connection's structure.
 pub type Connections = FxHashMap<u64, (usize, u64)>;
 
 /// Collects the connections of one process during a walk.

@@ -13,7 +13,7 @@ use crate::symbols::go::Symbols;
 
 /// Far more than a program has `go` statements and blocking calls in use at once.
 const MAX_PLACES: usize = 4096;
-/// The groups that leave the reader. A leak is among them long before it is large enough to report.
+/// Only this many of the largest groups are reported. A leak is among them long before it is large enough for a finding.
 const MAX_GROUPS: usize = 64;
 /// A group's stack shows this many frames, of which a few are the calls that the blamed function waits in.
 const STACK_FRAMES: usize = 8;
@@ -28,7 +28,7 @@ pub enum Wait {
     Parked(u8),
 }
 
-/// A [`Site`] by address. Inlining and generics give one site several.
+/// A [`Site`] given by addresses. Inlining and generics can give one site several places.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub creator_pc: u64,
@@ -39,7 +39,7 @@ pub struct Place {
 struct Bucket {
     id: PlaceId,
     count: u32,
-    /// The candidate of a running majority vote among the stacks, and its lead.
+    /// The stack that most of these goroutines have, by a Boyer-Moore majority vote. `lead` is that vote's counter.
     stack: Vec<u64>,
     lead: u32,
 }

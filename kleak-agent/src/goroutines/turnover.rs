@@ -1,4 +1,4 @@
-//! Follows each goroutine from pass to pass, which tells goroutines that are stuck from as many that come and go.
+//! Follows each goroutine from pass to pass. A count alone cannot tell stuck goroutines from ones that come and go.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -38,7 +38,7 @@ struct Mark {
     resumed_at: u32,
 }
 
-/// The turnover of one place: see the fields of [`super::Group`].
+/// The turnover of one place. `Group` has the same fields, and describes them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Moves {
     pub ages: Vec<Cohort>,
@@ -72,7 +72,7 @@ impl Marks {
     }
 }
 
-/// The most that one pod or process may take of `room`, beside `others` that want so much each.
+/// The most that one pod or process may take of `room`. `others` is how much each of its neighbours wants.
 ///
 /// Those that want less than an equal share get it all, and the rest divide what is left.
 pub fn fair_share(room: usize, others: impl IntoIterator<Item = usize>) -> usize {
@@ -105,7 +105,7 @@ impl<'a> Turnover<'a> {
         }
     }
 
-    /// The runtime's list has this many `slots`. It never shrinks.
+    /// Makes room for the `slots` of the runtime's list, which never shrinks. Thins the marks out to fit the allowance.
     pub fn reserve(&mut self, slots: usize) {
         let Marks { marks, thinning } = self.marks;
         while slots.div_ceil(1 << *thinning) > self.allowance {

@@ -18,14 +18,14 @@ use crate::symbols::{
     go::{Binary, Layout, Symbols},
 };
 
-/// The most that are read of one pod in one pass, so that it cannot hold up the reading of the others for long.
-/// Their stacks alone would take 8 GiB.
+/// The most goroutines that are read of one pod in one pass, so that one pod cannot hold up the others for long.
+/// The stacks of that many would alone take 8 GiB.
 pub const MAX_GOROUTINES: u64 = 4_000_000;
 /// Goroutines that are read together. Their stacks take 1 MiB at most.
 const BATCH: usize = 256;
 /// The innermost part of a stack that is read. It reaches the caller of a read through TLS and HTTP.
 const STACK_BYTES: usize = 4096;
-/// Likewise in frames. It bounds the look-ups for a goroutine that has recursed.
+/// The most frames that are unwound. This bounds the look-ups for a goroutine that has recursed.
 const MAX_FRAMES: usize = 48;
 
 /// The values of `g.atomicstatus`, from `runtime/runtime2.go`. No `g` in the list is idle (0).
@@ -39,7 +39,7 @@ mod status {
     pub const PREEMPTED: u32 = 9;
     pub const LEAKED: u32 = 10;
     pub const DEAD_EXTRA: u32 = 11;
-    /// Added to another while the collector scans the stack.
+    /// A bit that is added to the status while the garbage collector scans the stack.
     pub const SCAN: u32 = 0x1000;
 }
 

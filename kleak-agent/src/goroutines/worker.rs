@@ -1,4 +1,4 @@
-//! The reader's own thread. Reading a process can block, on its page faults for one; the census must not.
+//! Runs the reader on a thread of its own. Reading a process can block, as on a page fault, and the census must not.
 
 use std::{
     sync::{Arc, mpsc},
@@ -21,7 +21,7 @@ const REST_FACTOR: u32 = 3;
 /// How long one look waits for its pass: many times what a node full of large programs takes.
 const PASS_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The time, the processes, and with the first request what an earlier run has followed.
+/// The time and the processes to read. The first request also carries the goroutines from the state file.
 type Request = (Duration, Vec<(ProcessId, Arc<Owner>)>, Option<Followed>);
 
 /// The handle on the thread, which ends after the handle is dropped.
@@ -29,9 +29,9 @@ pub struct Worker {
     requests: mpsc::SyncSender<Request>,
     passes: mpsc::Receiver<(Pass, Followed)>,
     is_busy: bool,
-    /// With `--state`, as of the latest pass,
+    /// The followed goroutines as of the latest pass, for the state file. `None` without `--state`.
     followed: Option<Followed>,
-    /// and the same for the thread to start from.
+    /// The goroutines from the state file, until the first request hands them to the thread.
     earlier: Option<Followed>,
 }
 
@@ -84,8 +84,8 @@ impl Worker {
         pass
     }
 
-    /// Waits for a pass, for a command that takes one look. Where `deserves_second` says so of a group,
-    /// it looks again a moment later, to see whether the group's goroutines move.
+    /// Reads the processes and waits for the result, for a command that runs once. If any group `deserves_second`,
+    /// it reads them again a moment later, to see whether the group's goroutines move.
     pub fn look(
         &mut self,
         at: Duration,

@@ -63,7 +63,7 @@ pub fn try_breakpoint() -> io::Result<()> {
 
 pub struct BirthHooks {
     on_call: OwnedFd,
-    /// These two are for breakpoints. Before Linux 6.1 such a program may not use these maps.
+    /// These two run at breakpoints. Before Linux 6.1 such a program may not use these maps, and this is the refusal.
     on_start: Result<OwnedFd, String>,
     on_lend: Result<OwnedFd, String>,
     watched: HashMap<MapData, Plain<WatchKey>, Plain<Watched>>,
@@ -88,29 +88,30 @@ impl BirthHooks {
         Ok(Self { on_call, on_start, on_lend, watched, births, calls_seen: map(programs, "CALLS_SEEN")? })
     }
 
-    /// Has every system call on the node run a program, until the result is dropped.
+    /// Attaches `kleak_open` to the end of every system call on the node, until the result is dropped.
     pub fn hook_calls(&self) -> io::Result<OwnedFd> {
         sys::attach_tracepoint(self.on_call.as_fd())
     }
 
-    /// How many have, modulo 2³².
+    /// How many system calls have run `kleak_open`, modulo 2³².
     pub fn calls_seen(&self) -> u32 {
         self.calls_seen.get(&0, 0).map_or(0, |counts| counts.iter().fold(0, |sum, it| it.wrapping_add(sum)))
     }
 
-    /// Has a thread, and those that it starts, run the program of a watch at `address`, until the result is dropped.
+    /// Sets a breakpoint at `address` that runs the watch's program, until the result is dropped.
+    /// Threads that `thread` starts later inherit the breakpoint.
     pub fn hook_instruction(&self, key: WatchKey, thread: i32, address: u64) -> io::Result<OwnedFd> {
         let program = if key.of == WatchKey::LOANS { &self.on_lend } else { &self.on_start };
         let program = program.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
         sys::breakpoint(thread, address, Some(program.as_fd()))
     }
 
-    /// Until now the programs have passed over this process.
+    /// Starts a watch. The programs ignore a process that has none.
     pub fn watch(&mut self, key: WatchKey) -> Result<()> {
         Ok(self.watched.insert(Plain(key), Plain(Watched::default()), 0)?)
     }
 
-    /// Only for a watch whose breakpoints are away, so that no program writes its entry meanwhile.
+    /// Call this only while the watch has no breakpoints. It rewrites the whole entry, which their program also writes.
     pub fn set_resting(&mut self, key: WatchKey, rests: bool) -> Result<()> {
         let Plain(watched) = self.watched.get(&Plain(key), 0)?;
         Ok(self.watched.insert(Plain(key), Plain(Watched { rests: rests.into(), ..watched }), 0)?)
@@ -120,7 +121,7 @@ impl BirthHooks {
         self.watched.get(&Plain(key), 0).map_or(0, |Plain(watched)| watched.hits)
     }
 
-    /// Ends a watch, and forgets its members. A probe may have been quicker with some.
+    /// Ends a watch, and forgets its members. Errors are ignored, since a probe may have removed a member first.
     pub fn forget(&mut self, key: WatchKey) {
         let _ = self.watched.remove(&Plain(key));
         for (member, _) in self.births().into_iter().filter(|(member, _)| member.watch == key) {

@@ -50,7 +50,7 @@ impl Layout {
     }
 }
 
-/// A member whose shape has changed would be misread in silence.
+/// Gives a member's byte offset. Fails if its size or alignment has changed, since the programs would misread it.
 fn checked(member: &Member, place: Place, size: Option<u32>) -> Result<u16> {
     let changed = || {
         format!("{}.{} has a layout that this release of kleak does not know", member.structure, member.path)

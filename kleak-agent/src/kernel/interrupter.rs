@@ -17,11 +17,11 @@ use nix::{
     time::ClockId,
 };
 
-/// Nothing else here uses it, and it is ignored by default.
+/// Nothing else in the agent uses this signal, and by default it is ignored.
 const SIGNAL: Signal = Signal::SIGURG;
 const EVERY: Duration = Duration::from_millis(50);
 
-/// Signals the thread that made it again and again, until it is dropped. Other calls that it interrupts are restarted.
+/// Signals the thread that created it at each [`EVERY`], until it is dropped. Other interrupted calls are restarted.
 pub struct Interrupter {
     _timer: Timer,
 }

@@ -35,8 +35,8 @@ pub use sys::{release_free_memory, take_short_turns, tune_allocator};
 pub use trace::TraceMaps;
 use trace::TracePrograms;
 
-/// The iterator's buffer is 8 pages. Asking for less, by more than one visit writes, keeps it from overflowing,
-/// which would repeat that visit.
+/// The kernel's buffer for an iterator is 32 KiB. If one visit's output overflows it, the kernel repeats that visit.
+/// Reading only this much at a time leaves more room than one visit writes.
 const READ_BYTES: usize = 28 << 10;
 
 const RECORD_MAPS: [&str; 3] = ["SLOTS", "SPILLED", "TOMBSTONES"];
@@ -57,7 +57,7 @@ pub enum Entry<'a> {
 /// What the programs do beyond the census and the counts.
 #[derive(Clone, Copy)]
 pub struct Extras {
-    /// Keep a record of each socket. One look has no use for them, and may share its memory limit with an agent.
+    /// Keep a record of each socket. A command that runs once needs none, and may share its memory limit with an agent.
     pub records: bool,
     /// Count the sockets that processes leave open when they end.
     pub endings: bool,
@@ -83,7 +83,7 @@ impl Kernel {
         let layout = btf::Layout::of_running_kernel()?;
         release_free_memory();
         match Self::load_for(&layout, scope, extras) {
-            // A kernel whose JIT compiler is off calls no kernel function.
+            // Programs cannot call a kernel function such as `bpf_rdonly_cast` if the kernel's JIT compiler is off.
             Err(error) if layout.cast.is_some() => {
                 tracing::debug!("trying again without bpf_rdonly_cast: {error:#}");
                 Self::load_for(&btf::Layout { cast: None, ..layout }, scope, extras)

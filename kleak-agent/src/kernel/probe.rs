@@ -33,7 +33,7 @@ pub enum ProbeStatus {
 }
 
 impl Probe {
-    /// In the order of attachment: whatever ends a record comes before whatever makes one.
+    /// In the order of attachment. The probes that remove records come first, so that no record is left behind.
     const ALL: [Self; 7] = [
         Self::Destroy,
         Self::ResetReceived,

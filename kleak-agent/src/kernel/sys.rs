@@ -21,8 +21,8 @@ unsafe impl<T: Pod> aya::Pod for Plain<T> {}
 
 /// Lets glibc give memory back. To be called before any thread starts.
 ///
-/// It cannot trim the end of a heap other than the first, and our threads allocate too little at once to need one each.
-/// Once a large block has been freed, it also puts all smaller ones on the heap, and keeps twice that size in reserve.
+/// glibc can trim only its first arena, so all threads share that one. They allocate too little to contend for it.
+/// The thresholds are fixed because glibc raises them once a large block is freed, and then keeps far more in reserve.
 pub fn tune_allocator() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it only sets parameters of the allocator.
@@ -67,14 +67,14 @@ pub fn take_short_turns() {
 ///
 /// # Safety
 ///
-/// Nothing else may own it.
+/// Nothing else may own the descriptor.
 unsafe fn owned(result: libc::c_long) -> io::Result<OwnedFd> {
     let fd = i32::try_from(result).ok().filter(|fd| *fd >= 0).ok_or_else(io::Error::last_os_error)?;
     // SAFETY: the caller's promise.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
-/// Attaches a program to the tracepoint that it was loaded for. aya does that only for the owner of all the programs.
+/// Attaches a program to the tracepoint that it was loaded for. aya's way needs the `Ebpf`, which another thread owns.
 pub fn attach_tracepoint(program: BorrowedFd) -> io::Result<OwnedFd> {
     // The `raw_tracepoint` member of `union bpf_attr`: no name, and the program.
     let attributes = [0, u64::from(program.as_raw_fd().cast_unsigned())];

@@ -26,10 +26,10 @@ pub struct TracePrograms {
 }
 
 impl TracePrograms {
-    /// The program for each use is loaded only for `stacks`.
+    /// `kleak_use`, which runs at each send, is loaded only if `stacks` is set.
     pub fn load(programs: &mut Ebpf, btf: &Btf, layout: &Layout, stacks: bool) -> Result<Self> {
         let on_use = if layout.traces_sends { "sock_send_length" } else { "tcp_rcv_space_adjust" };
-        // Whatever ends a trace is attached before whatever makes one, and a dial is never seen without the uses after it.
+        // They are attached in this order, so that a dial is never seen without the uses and the end that follow it.
         let all =
             [("kleak_end", "tcp_destroy_sock"), ("kleak_use", on_use), ("kleak_dial", "inet_sock_set_state")];
         let mut names = Vec::new();
@@ -101,7 +101,7 @@ impl TraceMaps {
 fn retain<K: aya::Pod, V: Pod>(map: &mut HashMap<MapData, K, Plain<V>>, is_kept: impl Fn(&V) -> bool) {
     let unwanted: Vec<K> = entries(map).filter(|(_, value)| !is_kept(value)).map(|(key, _)| key).collect();
     for key in unwanted {
-        // A probe may have been quicker.
+        // A probe may have removed the entry first.
         let _ = map.remove(&key);
     }
 }

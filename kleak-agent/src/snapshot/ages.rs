@@ -27,7 +27,7 @@ struct Known {
     is_exact: bool,
 }
 
-/// By inode, and only of the sockets in the sample.
+/// What is known of the age of each sampled socket, by inode.
 #[derive(Default)]
 pub struct Ages(FxHashMap<u32, Known>);
 

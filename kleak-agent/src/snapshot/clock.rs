@@ -1,11 +1,13 @@
-//! The kernel's own time since boot, which the probes stamp with. A time namespace shifts it for us and in `/proc`.
+//! The kernel's own time since boot, which the probes use.
+//!
+//! In a time namespace, the agent's clock and the times in `/proc` are shifted. This module undoes that shift.
 
 use std::{sync::LazyLock, time::Duration};
 
 use kleak_core::observation::ProcessId;
 use rustix::time::{ClockId, clock_gettime};
 
-/// In nanoseconds. A kernel without time namespaces has no such file.
+/// The shift of our time namespace, in nanoseconds. A kernel without time namespaces has no such file.
 static SHIFT: LazyLock<i128> = LazyLock::new(|| {
     let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
     let shift = |line: &str| {
@@ -24,7 +26,7 @@ fn unshifted(time: Duration) -> Duration {
     Duration::from_nanos((time.as_nanos().cast_signed() - *SHIFT).try_into().unwrap_or(0))
 }
 
-/// The process that `/proc` tells of, as the probes know it. They keep the low half of the start time.
+/// The id that the probes give to the process in `stat`. They keep only the low 32 bits of the start time.
 pub fn process_id(stat: &procfs::process::Stat) -> ProcessId {
     let since_boot = unshifted(Duration::from_millis(stat.starttime.saturating_mul(10)));
     let ticks = since_boot.as_millis() / ProcessId::TICK.as_millis();

@@ -58,7 +58,7 @@ pub fn listener(entry: &SocketEntry, jiffy: Jiffy) -> Item<'static> {
     Item::Listener { port: entry.local_port, inode: entry.inode, queue }
 }
 
-/// As it was at `now_ms`. The kernel came to it `late_ms` after that, and counted its idle times up to then.
+/// The socket as it was at `now_ms`. The census visited it `late_ms` after that, so that is taken off its idle times.
 pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, late_ms: u64, jiffy: Jiffy) -> (Target, Socket) {
     let times = if entry.idle == SocketEntry::NEVER_CONNECTED {
         [u64::from(entry.waiting_ms); 2]
@@ -84,7 +84,7 @@ pub fn socket(entry: &SocketEntry, pid: u32, now_ms: u64, late_ms: u64, jiffy: J
         peer: endpoint(entry.peer, entry.peer_port),
         age_ms,
         age_is_exact,
-        // Ticks are coarse.
+        // Idle times are measured in coarse ticks, and so can come out longer than the age.
         idle_ms: idle_ms.min(age_ms),
         unread: entry.receive_queue,
         unacknowledged: entry.send_queue,

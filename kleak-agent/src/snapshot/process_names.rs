@@ -27,7 +27,7 @@ struct Name {
 }
 
 impl ProcessNames {
-    /// Gives `holder` the name that it goes by at the census of time `now`. A name is kept from `settles_in` after a start.
+    /// Sets the name of `holder` for the census at `now`. The name is frozen `settles_in` after a start or an `exec`.
     pub fn visit(&mut self, holder: &mut Holder, program: u16, now: Duration, settles_in: Duration) {
         let id = ProcessId::from(&*holder);
         let new = |since| Name { comm: holder.comm, program, settling_since: Some(since), seen: now };

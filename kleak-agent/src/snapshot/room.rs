@@ -12,7 +12,7 @@ pub struct Room {
     /// How many records the next census leaves to each cgroup.
     pub share: u32,
     sockets: FxHashMap<u64, u32>,
-    /// The one that is streaming by, and its sockets that are not yet in `sockets`.
+    /// The cgroup that the census is visiting. `counted` is its sockets that are not yet added to `sockets`.
     cgroup: u64,
     counted: u32,
     recorded: u64,
@@ -25,7 +25,7 @@ impl Default for Room {
 }
 
 impl Room {
-    /// How many records a census may add to these.
+    /// How many records a census may add to a map that holds `records`.
     pub fn spare(records: u64) -> u32 {
         CROWDED.saturating_sub(records.try_into().unwrap_or(u32::MAX))
     }
@@ -43,7 +43,7 @@ impl Room {
         self.recorded += u64::from(recorded);
     }
 
-    /// The map has so many `records` now.
+    /// Works out the next census's `share`. `records` is how many the map holds after this census.
     pub fn end_census(&mut self, records: u64) {
         self.visit(0);
         // A closed socket keeps its record while it lingers, and no census can find it to take that away.

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::kernel::{CgroupPaths, Entry, Extras, Kernel, Probe, ProbeStatus, TraceMaps};
 
-/// Censuses between two sweeps of the kernel's cgroup map, and that an entry outlasts its processes.
+/// The kernel's cgroup map is swept once in this many censuses. A sweep removes the entries unseen for that long.
 const SWEEP_EVERY: u32 = 16;
 
 /// How full the kernel's maps are, and what they have lost since the start.
@@ -92,12 +92,12 @@ impl Source {
         Ok((source, traces))
     }
 
-    /// Keeps ageing these sockets of the latest snapshot, of time `at`.
+    /// Remembers the ages of `sockets` for the next snapshot. They come from the latest one, which was taken `at`.
     pub fn follow<'a>(&mut self, at: Duration, sockets: impl Iterator<Item = &'a Socket>) {
         self.ages.keep(sockets, at.as_millis().try_into().unwrap_or(u64::MAX));
     }
 
-    /// `sockets` are those of the latest snapshot, of time `at`.
+    /// What to save in the state file. `sockets` come from the latest snapshot, which was taken `at`.
     pub fn remember<'a>(&self, at: Duration, sockets: impl Iterator<Item = &'a Socket>) -> Remembered {
         let now_ms = at.as_millis().try_into().unwrap_or(u64::MAX);
         let births = sockets.map(|socket| Birth::of(socket, now_ms)).collect();
@@ -122,7 +122,7 @@ impl Source {
     }
 
     /// Shows `visit` the snapshot of time `at`, with a way to find the path of a holder's cgroup.
-    /// Gives what is known of the descriptors that are no TCP connection, and of the sockets of armed processes.
+    /// Gives what is known of the descriptors other than TCP connections, and of the sockets of armed processes.
     pub fn take(
         &mut self,
         at: Duration,
@@ -160,7 +160,7 @@ impl Source {
             }
             Entry::Socket(entry) => {
                 self.descriptors.add_connection();
-                // One that has no peer wants no record.
+                // A socket without a peer needs no record.
                 if entry.peer != [0; 4] {
                     self.room.count(entry.recorded != 0);
                 }

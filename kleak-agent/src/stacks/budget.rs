@@ -7,27 +7,27 @@ use std::time::Duration;
 pub struct Budget {
     /// What one run of the hook costs the program that runs into it.
     each: f32,
-    /// What it may cost in a second on average, and how much of that it may save up.
+    /// What the hook may cost in a second, on average. What it does not use is saved up in `left`, up to `most`.
     share: f32,
     most: f32,
     left: f32,
-    /// As the last question had it.
+    /// The hook's count of runs at the last call of [`Self::allows`].
     pub runs: u32,
     is_spent: bool,
 }
 
 impl Budget {
-    /// A hardware breakpoint in one process. That may pay 2% of a core in all, and the captures at its sends take the rest.
+    /// The hardware breakpoints in one process. A process may pay 2% of a core in all, and captures at sends take the rest.
     pub const BREAKPOINT: Self = Self::new(25e-6, 0.0075, 0.1);
-    /// The hook on every system call of the node. It cannot pause without missing a close, so it may save up for long
-    /// enough to see that descriptors stay, even at half a million calls a second.
+    /// The hook on every system call of the node. A pause would miss closes, and so ends the watch. The savings are
+    /// therefore large enough to see that descriptors stay open, even at half a million calls a second.
     pub const SYSTEM_CALLS: Self = Self::new(0.5e-6, 0.01, 108.0);
 
     const fn new(each: f32, share: f32, most: f32) -> Self {
         Self { each, share, most, left: most, runs: 0, is_spent: false }
     }
 
-    /// Whether the hook may be attached, `elapsed` after the last question. It has run `runs` times in all.
+    /// Whether the hook may be attached. `elapsed` is the time since the last call, and `runs` counts all the hook's runs.
     /// Once the budget is spent, it stays so until it is full again.
     pub fn allows(&mut self, elapsed: Duration, runs: u32) -> bool {
         let spent = runs.wrapping_sub(std::mem::replace(&mut self.runs, runs)) as f32 * self.each;

@@ -87,7 +87,7 @@ impl Program {
         Some(go_layout(executable, run))
     }
 
-    /// What has to be watched for as long as it is armed.
+    /// The watch that this runtime needs for as long as the process is armed. Only Node has one.
     pub fn watch(&self) -> Option<Watch> {
         if let Self::Node(engine) = self { Some(Watch::Loans(engine.lending)) } else { None }
     }

@@ -23,7 +23,7 @@ use crate::{
     symbols::{Live, Memory, Run},
 };
 
-/// The members are counted this many times in the time for which one must stay.
+/// The members are counted this many times in each [`Watcher::stay`].
 const TALLIES_PER_STAY: u32 = 8;
 /// Each thread of a watched Go process takes one of the agent's descriptors.
 const MAX_THREADS: usize = 256;
@@ -72,7 +72,8 @@ impl Watcher {
         Self { hooks, stay, watched, calls: None, budget, round_at: now, tallied_at: now }
     }
 
-    /// Keeps these watches and no others, as far as their budgets allow. Now and then it gives a tally of each.
+    /// Keeps the `wanted` watches and no others, as far as their budgets allow.
+    /// Gives a tally of each watch when one is due, and otherwise nothing.
     pub fn round(&mut self, mut wanted: Vec<Wanted>) -> Result<Vec<Tally>> {
         let now = snapshot::now();
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.round_at, now));
@@ -152,7 +153,7 @@ impl Watcher {
     }
 }
 
-/// A `runtime.g` is used again, so its id tells whether it is still the same goroutine.
+/// Go reuses a `runtime.g`, so only the id in it tells whether it is still the same goroutine.
 fn is_alive(memory: &Live, layout: &GoLayout, g: u64, id: u64) -> bool {
     memory.member(g, layout.g_goid) == Ok(id)
         && memory.member::<u32>(g, layout.g_atomicstatus).is_ok_and(|it| it != DEAD)

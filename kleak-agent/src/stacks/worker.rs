@@ -30,7 +30,7 @@ use crate::{
     symbols::{Run, check_privilege, guarded},
 };
 
-/// Between two rounds. Python's code objects can only be read while the process lives.
+/// The pause between two rounds. It is short because Python's stacks can be named only while the process lives.
 const PAUSE: Duration = Duration::from_millis(100);
 /// The pause while every process of a cgroup is armed as it starts.
 const SHORT_PAUSE: Duration = Duration::from_millis(20);
@@ -41,7 +41,7 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The processes to arm, and what to watch in some of them.
 type Orders = (Vec<ProcessId>, Vec<(ProcessId, Watch)>);
-/// Those, and whom to tell after the next round.
+/// The orders, and a channel to notify once the next round is done.
 type Request = (Orders, Option<mpsc::Sender<()>>);
 
 /// The handle on the thread, which ends after the handle is dropped.
@@ -54,8 +54,8 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    /// With `stacks` it captures those. It arms all the processes in `cgroup`, whatever it is asked for.
-    /// What a watch has seen made counts once it has stayed for `stay`.
+    /// Stacks are captured only if `stacks` is set. Every process in `cgroup` is armed, besides those that are asked for.
+    /// A watched descriptor or goroutine is counted once it has existed for `stay`.
     pub fn start(mut maps: TraceMaps, stacks: bool, cgroup: Option<PathBuf>, stay: Duration) -> Result<Self> {
         if stacks {
             check_privilege("--stacks")?;
@@ -142,8 +142,8 @@ impl Worker {
     }
 
     fn round(&mut self, wanted: &[ProcessId]) -> Result<()> {
-        // Disarming deletes a process's stacks. So those to disarm are chosen before the naming: one that ends
-        // during it may have added stacks, and stays for another round.
+        // Disarming deletes a process's stacks, so the processes to disarm are chosen before the naming. A process that
+        // ends during the naming may have added stacks, and so stays for another round.
         let mut finished = Vec::new();
         for (id, target) in &self.armed {
             if !wanted.contains(id) || self.has_stacks && Run::of(*id) != target.run {
@@ -229,7 +229,7 @@ impl Worker {
                 calls.inspect_err(|error| tracing::debug!("a stack of pid {} is {error}", process.pid));
             named.insert(id);
             let mut unreported = lock(&self.unreported);
-            // Nobody may be taking them, if the census has stalled.
+            // If the census has stalled, nothing empties this list, so it needs a bound.
             if unreported.stacks.len() < MAX_STACKS as usize {
                 unreported.stacks.push(Stack {
                     id,

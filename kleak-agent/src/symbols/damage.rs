@@ -1,4 +1,4 @@
-//! What the tests share that feed the readers damaged executables and memory.
+//! Helpers for the tests that feed damaged executables and memory to the readers.
 
 use std::cell::Cell;
 

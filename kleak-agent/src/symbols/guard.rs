@@ -27,7 +27,7 @@ pub fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     result.unwrap_or_else(|_| Err(Reason::Binary.because("reading it ran into a bug in kleak")))
 }
 
-/// Anywhere else a panic ends the process, which would otherwise run on without one of its threads.
+/// Makes a panic outside [`guarded`] end the process. The agent would otherwise run on without one of its threads.
 pub fn abort_on_other_panics() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {

@@ -1,7 +1,7 @@
 //! Reads other processes' executables and memory, to turn addresses into functions, files and lines.
 //!
 //! Goroutines and stacks both use it. Each runtime has a module, and the files beside them are what those share.
-//! Executables and memory are untrusted: whatever fails a check is [`Unsupported`], and [`guarded`] makes a panic the same.
+//! Executables and memory are untrusted. A failed check gives an `Unsupported` error, and so does a panic in [`guarded`].
 
 mod bytes;
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Which program a process runs. Memory is read by pid, so each reading ends with a check that this still holds.
+//! Which program a process runs. Memory is read by pid, so each reading ends with a check that it is still that program.
 
 use std::{
     fs::{self, File, Metadata},
@@ -65,7 +65,8 @@ impl Run {
         })
     }
 
-    /// What `read` makes of its memory. `None` if it ended or began an `exec` meanwhile, since that may describe anything.
+    /// Calls `read` with the process's memory. `None` if the process ended or began an `exec` meanwhile, since what was
+    /// read may then belong to another program.
     pub fn read<T>(self, read: impl FnOnce(&Live) -> T) -> Option<T> {
         let memory = Live::new(self.process.pid);
         let result = read(&memory);
@@ -74,7 +75,7 @@ impl Run {
         (!memory.was_absent() && Self::of(self.process) == Some(self)).then_some(result)
     }
 
-    /// Its executable, unless the process has ended or gone on to another.
+    /// Opens the executable. `None` if the process has ended, or runs another executable by now.
     pub fn open(&self) -> Result<Option<(File, FileId)>> {
         let Some(file) = unless_gone(File::open(executable(self.process)), self.process)? else {
             return Ok(None);
@@ -98,6 +99,7 @@ fn executable(process: ProcessId) -> String {
     format!("/proc/{}/exe", process.pid)
 }
 
+/// Turns the error of a call on `/proc/PID` into `None` if its cause is that the process has ended.
 pub fn unless_gone<T>(result: io::Result<T>, process: ProcessId) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),

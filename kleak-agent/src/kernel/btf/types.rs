@@ -1,11 +1,11 @@
-//! The kernel's description of its own types, read where it lies.
+//! Reads BTF, the kernel's description of its own types, without copying it.
 //!
 //! A parser that builds every type takes ten times the file's size, so this keeps only where each one
 //! begins. The format is in the kernel's `Documentation/bpf/btf.rst`.
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// It is written in this machine's byte order.
+/// The file starts with this number, in this machine's byte order.
 const MAGIC: u16 = 0xeb9f;
 
 const INT: u32 = 1;
@@ -144,7 +144,7 @@ impl<'a> Types<'a> {
         (index < count).then_some(Place { bits, is_bit_field: false, of_type })
     }
 
-    /// It may lie within members that have no name.
+    /// Finds a member by name, also inside anonymous structures and unions.
     fn member(&self, id: u32, wanted: &str) -> Option<Place> {
         let outer = self.bare(id).filter(|it| matches!(it.kind(), STRUCT | UNION))?;
         outer.rest.as_chunks().0.iter().find_map(|&[name, of_type, offset]| {
@@ -162,7 +162,7 @@ impl<'a> Types<'a> {
         })
     }
 
-    /// Without its qualifiers and other names.
+    /// The type behind any qualifiers and typedefs.
     fn bare(&self, id: u32) -> Option<Type<'a>> {
         let found = Type::at(self.types.get((id as usize).checked_sub(1)?)?)?;
         match found.kind() {

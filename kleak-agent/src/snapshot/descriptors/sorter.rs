@@ -13,7 +13,7 @@ use super::{
 
 /// When a process has this many keys, those that it does not repeat are forgotten. That keeps the table in the cache.
 const MAX_KEYS: usize = 1 << 14;
-/// Targets kept of one type in one process, of the surplus and again of the rest.
+/// For each type in a process, this many surplus targets are kept, and this many others.
 const MAX_TARGETS: usize = 5;
 /// Fewer descriptors of a type than this, none of them surplus, are only counted.
 const NOTEWORTHY: u32 = 16;
@@ -23,7 +23,7 @@ const KERNEL_KEY_BIT: u32 = 1;
 
 pub type UseOfDescriptors = FxHashMap<ProcessId, Vec<Followed>>;
 
-/// What the descriptors of a census come to.
+/// Adds up the descriptors of a census, one process after another.
 pub struct Sorter {
     /// For how long a descriptor that was used counts as in use, and the time of the census, in milliseconds.
     in_use_for: u64,
@@ -73,7 +73,7 @@ enum Role {
     Target,
     /// One end of a pipe or a socket pair.
     End,
-    /// It counts the files in it that are not repeated, and so no target of their own.
+    /// A folder, which counts those of its files that are not repeated often enough to be targets of their own.
     Folder,
     /// The address of a Unix server, which counts its live clients.
     Server,
@@ -109,8 +109,8 @@ impl Sorter {
     pub fn begin_process(&mut self, id: ProcessId) {
         let usage = Usage::after(self.followed_before.remove(&id).unwrap_or_default());
         self.visit = Visit { usage, ..Visit::default() };
-        // Clearing a table takes time by its capacity, and growing one as long as filling it. Processes that follow each
-        // other are mostly alike, so it keeps room for a few times what the last one needed.
+        // Clearing a large table is slow, and so is growing a small one. Consecutive processes are mostly alike, so the
+        // table keeps room for a few times what the last process needed.
         self.keys.shrink_to(4 * self.keys.len().max(16));
         self.keys.clear();
     }
@@ -161,7 +161,7 @@ impl Sorter {
             return (repeats > USUAL_REPEATS).into();
         }
         if has(DescriptorEntry::SERVES) && !has_ended {
-            // Each has a client, which is to blame if there are too many.
+            // A server's live socket is never surplus. It has a client, which is to blame if there are too many.
             self.serving.push((entry.id, pid));
             self.count(entry.target ^ KERNEL_KEY_BIT, kind, Role::Server);
             return 0;

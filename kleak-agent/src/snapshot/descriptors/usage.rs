@@ -3,7 +3,8 @@
 use kleak_common::descriptor::DescriptorEntry;
 use serde::{Deserialize, Serialize};
 
-/// So many of a process's descriptors are followed. Past that, those whose number is a multiple of [`STRIDE`] stand for the rest.
+/// The first this many descriptors of a process are all followed. After that, only those whose number is a multiple of
+/// [`STRIDE`] are, and each stands for that many.
 const FOLLOWED: usize = 256;
 const STRIDE: u32 = 16;
 
@@ -32,8 +33,8 @@ impl Usage {
         Self { now: Vec::with_capacity(before.len()), before }
     }
 
-    /// How many descriptors in use this one stands for. One that is used stays so for `in_use_for`, or for twice its
-    /// last pause if that is longer: sessions differ in their pace.
+    /// Gives how many descriptors in use this one stands for. After each use, a descriptor counts as in use for
+    /// `in_use_for`, or for twice its last pause if that is longer, since some sessions are slower than others.
     pub fn follow(&mut self, entry: &DescriptorEntry, now: u64, in_use_for: u64) -> u32 {
         let weight = if self.now.len() < FOLLOWED { 1 } else { STRIDE };
         if entry.flags & DescriptorEntry::SHOWS_USE == 0 || !entry.fd.is_multiple_of(weight) {

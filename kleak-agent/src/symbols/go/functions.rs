@@ -15,7 +15,7 @@ use crate::symbols::{
 const MAX_NAME: usize = 512;
 /// The compiler's inlining budget runs out well before this depth.
 const MAX_INLINE_DEPTH: usize = 16;
-/// A search by name reads tables in pieces of this size, and finds no more than so many functions.
+/// A search by name reads tables in pieces of this size, and stops at [`MAX_FOUND`] functions.
 const CHUNK: usize = 64 << 10;
 const MAX_FOUND: usize = 1024;
 /// Indexes into a function's tables, from `internal/abi/symtab.go`.

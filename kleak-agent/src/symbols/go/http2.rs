@@ -122,7 +122,7 @@ impl Http2 {
         Ok(Self { readers: readers.collect(), shapes: FxHashMap::default() })
     }
 
-    /// The index of the reader that this address of the linker's lies in.
+    /// The index of the reader whose code contains `pc`, which is an address without the load bias.
     pub fn reader_at(&self, pc: u64) -> Option<usize> {
         self.readers.iter().position(|reader| reader.code.contains(&pc))
     }

@@ -54,7 +54,7 @@ impl Cache {
         self.bytes
     }
 
-    /// Starts again if it is over `allowance`, or half full: addresses that were seen once must not crowd out
+    /// Empties the cache if it is over `allowance` or half full, so that addresses which were seen once do not crowd out
     /// those of a later pass.
     pub fn trim(&mut self, allowance: usize) {
         if self.bytes > allowance.min(MAX_BYTES / 2) {

@@ -29,7 +29,8 @@ const ALLOCATIONS: [Allocation; 6] = [G, HCHAN, SUDOG, PERSIST_CONN, WANT_CONN, 
 /// Those types are allocated well within this much of the code.
 const MAX_CODE: usize = 16 << 10;
 
-/// With the linker's addresses. A program without `http.Transport` has an empty range for it.
+/// The offsets that the kernel needs. Addresses are without the load bias. A program without `http.Transport` has an
+/// empty range for it.
 pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
     let is_wanted = |name: &[u8]| ALLOCATIONS.iter().any(|it| it.function.as_bytes() == name);
     let functions = binary.functions.named(image, is_wanted)?;
@@ -68,7 +69,7 @@ pub fn layout(binary: &Binary, image: &Image) -> Result<GoLayout> {
         let members = [g.member("m", shift)?, m.member("p", shift)?, allocated(P)?.member("runnext", shift)?];
         Ok(members.map(|member| u16::try_from(member.offset).unwrap_or(0)))
     };
-    // Sockets are followed without these.
+    // Only the watch on new goroutines needs these three, so sockets can be followed without them.
     [layout.g_m, layout.m_p, layout.p_runnext] = scheduler().unwrap_or_default();
     // A program that only serves keeps a few methods of `Transport`, and not those that dial.
     if let Ok(dial) = code_of(PERSIST_CONN) {

@@ -160,7 +160,8 @@ impl Struct {
         })
     }
 
-    /// Of `runtime.g`, whose second field is at 16 in every release. Go 1.18 shifts offsets left, to make room for a flag.
+    /// How far this release shifts the offsets of fields to the left: 1 in Go 1.18, to make room for a flag, and else 0.
+    /// `self` must be `runtime.g`, whose second field is at byte 16 in every release.
     pub fn shift_of_offsets(&self) -> Result<u32> {
         Ok((self.field("stackguard0")?.offset == 32).into())
     }

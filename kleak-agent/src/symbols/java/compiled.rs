@@ -1,4 +1,4 @@
-//! Which methods a call in compiled code stands for. The compiler records them, so that it can give that code up.
+//! Which methods a call in compiled code stands for. The compiler records them so that it can deoptimise that code.
 
 use bytemuck::Pod;
 use kleak_common::java::{JavaLayout, Peek};
@@ -123,7 +123,7 @@ fn freed() -> Unsupported {
     Reason::Memory.because("the code of a frame has been freed")
 }
 
-/// Reads as the kernel does.
+/// Gives zero for memory that cannot be read, as the kernel programs do.
 pub struct OrZero<'a, M>(pub &'a M);
 
 impl<M: Memory> Peek for OrZero<'_, M> {

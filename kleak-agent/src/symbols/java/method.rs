@@ -99,8 +99,8 @@ impl MethodLayout {
     }
 }
 
-/// Each entry moves on by some bytecode and some lines. They need not be in order, so the one wanted is the last in
-/// the bytecode that does not lie past `index`.
+/// The line of the bytecode at `index`. Each entry of the table is a step in the bytecode and a step in the lines.
+/// Entries need not be in order, so the one wanted is the one that starts closest before `index`, or at it.
 fn line(mut table: Numbers, index: u32) -> Option<u32> {
     let (mut start, mut line, mut best) = (0_u32, 0_u32, (0, 0));
     loop {

@@ -30,7 +30,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// `None` if the process does not run one, or has not loaded it yet.
+    /// `None` if the process does not run a JVM, or has not loaded it yet.
     pub fn find(run: &Run, memory: &impl Memory) -> Result<Option<Self>> {
         let library = DynamicSymbols::of_library(run, |name| name == b"libjvm.so")?;
         library.map(|library| Self::new(&Structures::read(&library, memory)?, memory)).transpose()
@@ -52,14 +52,14 @@ impl Machine {
         })
     }
 
-    /// From the place of each frame, innermost first.
+    /// Names a captured stack, innermost first. Each word is a packed [`JavaPlace`].
     pub fn calls(&mut self, memory: &impl Memory, words: &[u64]) -> Result<Vec<Call>> {
         let mut calls = Vec::new();
         for word in words {
             if !self.places.contains_key(word) {
                 let frames = match self.frames(memory, JavaPlace::unpack(*word)) {
                     Ok(frames) => frames,
-                    // The code of an outer frame may have been freed since. That takes nothing from an inner one.
+                    // The code of an outer frame may have been freed since the capture. The inner frames are still right.
                     Err(_) if calls.iter().any(|call: &Call| call.is_own) => break,
                     Err(error) => return Err(error),
                 };
@@ -74,7 +74,7 @@ impl Machine {
         Ok(calls)
     }
 
-    /// A compiled place has one for each method that was inlined there, innermost first.
+    /// The frames at a place, innermost first. Compiled code has one for each method that was inlined there.
     fn frames(&self, memory: &impl Memory, place: JavaPlace) -> Result<Vec<Frame>> {
         let scopes = match place {
             JavaPlace::Interpreted { method, index } => vec![(method, index.into())],

@@ -38,7 +38,7 @@ impl<M: Memory> Heap<'_, M> {
         Ok((pointer & 1 == 1).then(|| pointer - 1))
     }
 
-    /// The same, if its type is wanted.
+    /// The object that a member points to, if its type `is_wanted`.
     pub fn typed(&self, of: u64, offset: u16, is_wanted: impl Fn(u16) -> bool) -> Result<Option<u64>> {
         let Some(object) = self.object(of, offset)? else { return Ok(None) };
         Ok(is_wanted(self.type_of(object)?).then_some(object))
@@ -64,7 +64,7 @@ impl<M: Memory> Heap<'_, M> {
         self.0.member(string, STRING_LENGTH)
     }
 
-    /// The text of a member. It is empty if that is no string.
+    /// The text of a member, or an empty string if the member is not a string.
     pub fn name(&self, of: u64, offset: u16) -> Result<String> {
         let mut units = Vec::new();
         if let Some(string) = self.string(of, offset)? {

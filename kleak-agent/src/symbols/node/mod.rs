@@ -41,7 +41,7 @@ pub struct Engine {
     pub lending: [u64; 2],
     /// The address of V8's record of the main thread.
     isolate: u64,
-    /// By the two words of a frame. Finding one means reading the script up to it.
+    /// The line of each frame, by the frame's two words. Finding a line is slow: it means reading the script up to there.
     lines: FxHashMap<[u64; 2], u32>,
     packages: Packages,
 }
@@ -77,8 +77,8 @@ impl Engine {
         }
     }
 
-    /// Innermost first, and then those of the lender, whose words `stack` gives by its id.
-    /// A stack of libraries alone ends with the program's dependency that brought them in, if that is known.
+    /// Names a captured stack, innermost first. The frames of its lender follow, and `stack` gives their words by id.
+    /// If all frames are in libraries, a last one names the program's dependency that brought them in, if that is known.
     pub fn calls(
         &mut self,
         memory: &impl Memory,
@@ -170,7 +170,7 @@ impl Engine {
         Ok(Some(line))
     }
 
-    /// Since the capture, V8 may have put machine code in its place, which leads to it.
+    /// A function's bytecode. V8 may have replaced it with machine code since the capture, and that code points to it.
     fn bytecode<M: Memory>(&self, heap: &Heap<M>, shared: u64, of_type: u16) -> Result<Option<u64>> {
         let Some(data) = heap.object(shared, v8::SHARED_DATA)? else { return Ok(None) };
         if heap.type_of(data)? == of_type {
@@ -180,7 +180,7 @@ impl Engine {
     }
 }
 
-/// No symbol leads to it, but it is easy to recognise: its first word is 0, and its second is its own address.
+/// Finds the main thread's `Isolate`. No symbol leads to it, but its first word is 0 and its second is its own address.
 fn main_isolate(run: &Run, memory: &impl Memory) -> Result<u64> {
     let words: [u64; FIRST_FRAMES_WORDS] =
         memory.value(run.stack_start.wrapping_sub(FIRST_FRAMES_WORDS as u64 * 8))?;

@@ -21,7 +21,7 @@ const NAME_COST: u64 = 1 << 10;
 const MAX_MANIFEST_BYTES: u64 = 256 << 10;
 /// The limit of npm.
 const MAX_NAME_BYTES: usize = 214;
-/// A process is searched for so many packages, and further ones keep their own name.
+/// The most packages that are looked up for one process. Any further package is reported under its own name.
 const MAX_SEARCHES: usize = 16;
 
 #[derive(Debug)]
@@ -68,7 +68,7 @@ impl Packages {
             while let Some(name) = pending.pop() {
                 if name == helper {
                     importers.push(listed);
-                    // Otherwise it holds only packages that do not lead there, which nobody needs to visit again.
+                    // `seen` may hold only packages that do not lead to the helper, and some on this path do.
                     seen.clear();
                     break;
                 }

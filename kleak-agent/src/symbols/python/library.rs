@@ -17,13 +17,13 @@ pub struct Exports {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Release {
-    /// The minor one, where a function that was new in it tells.
+    /// Before 3.11: the minor release, told by a function that first appeared in it. It is 0 for any before 3.9.
     Known(u8),
     /// From 3.11, the address of `Py_Version`.
     At(u64),
 }
 
-/// In the executable, or else in `libpython`.
+/// Looks for the interpreter in the executable, and then in `libpython`.
 pub fn find(run: &Run, executable: &DynamicSymbols) -> Result<Option<Exports>> {
     if let Some(exports) = exports(|name| executable.address(name)) {
         return Ok(Some(exports));

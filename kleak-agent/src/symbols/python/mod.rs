@@ -53,7 +53,7 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// `None` if the process does not run one, or has not loaded it yet.
+    /// `None` if the process does not run Python, or has not loaded it yet.
     pub fn find(run: &Run, executable: &DynamicSymbols, memory: &impl Memory) -> Result<Option<Self>> {
         library::find(run, executable)?.map(|exports| Self::new(exports, memory)).transpose()
     }
@@ -68,7 +68,7 @@ impl Interpreter {
         Ok(Self { layout, code, exports })
     }
 
-    /// From the code object and the instruction of each frame, innermost first, up to an event loop.
+    /// Names a captured stack, innermost first, up to an event loop. Each frame is a code object and an instruction.
     pub fn calls(&self, memory: &impl Memory, words: &[u64]) -> Result<Vec<Call>> {
         let mut calls = Vec::new();
         // From 3.13, the frame that marks a call from C has `None` for its code.
