@@ -1,12 +1,14 @@
-//! Following the members of a leak that are no TCP connections: who opened each descriptor, or started each goroutine.
+//! For leaks other than TCP connections: who opened each descriptor, or started each goroutine.
+//!
+//! A *member* is one such descriptor or goroutine, and a *watch* follows one sort of member in one process.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::descriptor::DescriptorType;
 
-/// Members that are followed at once in one watch,
+/// The most members that one watch follows at once.
 pub const BIRTHS_PER_WATCH: u32 = 2048;
-/// and the watches that follow members on a node.
+/// The most watches that follow members on one node.
 pub const MAX_WATCHES: u32 = 16;
 /// Every system call that opens a descriptor has a lower number, on both architectures.
 pub const CALLS: usize = 448;
@@ -24,11 +26,11 @@ pub struct Call {
 impl Call {
     /// It returns a new descriptor.
     pub const OPEN: u8 = 1;
-    /// The same, of the type that its first two arguments give.
+    /// It returns a new socket, whose type its first two arguments give.
     pub const SOCKET: u8 = 2;
-    /// It writes two new ones to where its first argument points,
+    /// It writes two new descriptors to where its first argument points.
     pub const PIPE: u8 = 3;
-    /// or its fourth.
+    /// It writes two new descriptors to where its fourth argument points.
     pub const SOCKET_PAIR: u8 = 4;
     /// It turns its first argument into another type.
     pub const LISTEN: u8 = 5;
@@ -72,17 +74,17 @@ pub struct Watched {
     pub rests: u32,
 }
 
-/// A place that one member has at a time.
+/// A slot that holds one member at a time, and is reused.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct BirthKey {
-    /// Whose it is.
+    /// The watch that it belongs to.
     pub watch: WatchKey,
     /// A descriptor's number, or the address of a goroutine's `runtime.g`.
     pub slot: u64,
 }
 
-/// The member that was last seen to take a place.
+/// The member that was last seen to take a slot.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Birth {

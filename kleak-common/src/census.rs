@@ -1,7 +1,7 @@
 //! What the census program writes: entries that are told apart by their first word.
 //!
-//! A [`ProcessEntry`] opens the descriptors of a process, and another, with their count, ends them. Those that are no
-//! TCP connection are in [`crate::descriptor`].
+//! One [`ProcessEntry`] comes before the descriptors of a process, and another, with their count, after them.
+//! The entries for descriptors other than TCP connections are in [`crate::descriptor`].
 
 use bytemuck::{Pod, Zeroable};
 

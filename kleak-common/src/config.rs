@@ -45,7 +45,7 @@ pub struct Control {
     pub epoch: u32,
     /// How many records this census leaves to each cgroup, to keep room for everybody else. `u32::MAX` if all fit.
     pub share: u32,
-    /// How many more records it may make.
+    /// How many more records this census may make.
     pub spare: u32,
     /// How many entries the probes have made in this epoch's counter map. The agent sets it to 0.
     pub counters: u32,

@@ -1,4 +1,4 @@
-//! What the census writes of a descriptor that is no TCP connection.
+//! What the census writes of a descriptor other than a TCP connection.
 //!
 //! Descriptors that lead to the same place have the same key. A key is a hash, mostly of a kernel address, and means
 //! nothing beyond one census. A name costs far more than a key, so only keys that a process repeats get one.
@@ -81,7 +81,7 @@ impl DescriptorType {
     }
 }
 
-/// A process holds up to this many descriptors on one target in the course of things: a reader, a writer and a copy.
+/// A healthy process may hold this many descriptors on one target: a reader, a writer and a copy.
 pub const USUAL_REPEATS: u32 = 3;
 
 /// One descriptor.
@@ -100,8 +100,8 @@ pub struct DescriptorEntry {
     pub target: u32,
     /// The key of a file's folder, or 0.
     pub folder: u32,
-    /// Tells it from the next descriptor with its number. An inode does not: every eventfd has the same, as have a
-    /// pipe's two ends and every open of one file.
+    /// Tells this descriptor from a later one with the same number. The inode would not: all eventfds share one, and so
+    /// do a pipe's two ends and all opens of one file.
     pub id: u32,
     /// The `id` of its other end, or 0.
     pub other_end: u32,
@@ -144,12 +144,12 @@ pub struct NameEntry {
 impl NameEntry {
     /// The first word of such an entry.
     pub const KIND: u32 = 4;
-    /// The key of a file that stands for many which share no folder.
+    /// The key of a sampled file. When a process's files lie in many folders, the samples show the folder above those.
     pub const SAMPLE: u32 = 0;
 
     /// A path of `number` bytes. A Unix socket's may be abstract, and then begins with a zero byte.
     pub const PATH: u32 = 1;
-    /// The same, of a file in the folder that is meant.
+    /// Names a folder, by the path of a file in it. The path has `number` bytes.
     pub const FOLDER: u32 = 2;
     /// An [`crate::maps::Address`] with the port `number`, or no peer if that is 0.
     pub const PEER: u32 = 3;

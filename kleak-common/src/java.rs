@@ -95,7 +95,7 @@ impl JavaPlace {
         }
     }
 
-    /// The reverse.
+    /// The reverse of [`Self::pack`].
     pub fn unpack(word: u64) -> Self {
         if word & Self::INTERPRETED == 0 {
             return Self::Compiled { pc: word as u32, compile_id: (word >> 32) as u32 };
@@ -138,7 +138,7 @@ impl JavaLayout {
         if words.cast_signed() <= 0 {
             return None;
         }
-        // A frame whose code has been given up returns to a handler, and keeps its own address on the stack.
+        // A deoptimised frame returns to a handler, and keeps its original return address on the stack.
         if place.wrapping_sub(blob & self.handler_base) as u32 == memory.peek::<u32>(blob, self.blob_handler)
         {
             place =

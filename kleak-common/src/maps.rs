@@ -62,7 +62,7 @@ pub struct Counts {
 /// Sizes the array in front of each counter map. A hash look-up for every event would be a quarter of a connection's cost.
 pub const COUNTER_SLOT_BITS: u32 = 9;
 
-/// All of one epoch. Each belongs to the first key that hashes to it.
+/// All the slots of one epoch. Each slot belongs to the first key that hashes to it.
 pub type CounterSlots = [CounterSlot; 1 << COUNTER_SLOT_BITS];
 
 /// One of [`CounterSlots`].
@@ -78,7 +78,7 @@ pub struct CounterSlot {
 }
 
 impl CounterSlot {
-    /// Far more than those who try to take it at once can add up to.
+    /// Each CPU that tries to claim a slot adds 1 to its mark, so this is far more than they can add up to.
     pub const READY: u64 = 1 << 32;
 }
 
@@ -99,9 +99,9 @@ pub struct Cgroup {
     pub counted: u32,
     /// The counter entries that it made in that epoch.
     pub counters: u32,
-    /// The same two for the records that a census has left to it.
+    /// The epoch that `records` is about.
     pub rationed: u32,
-    /// See `rationed`.
+    /// The records that the census of that epoch has counted against the cgroup's share.
     pub records: u32,
     /// Its name and those of its ancestors, nearest first, each ended by a zero byte.
     pub names: [u8; CGROUP_PATH_BYTES + CGROUP_NAME_BYTES],

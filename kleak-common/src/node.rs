@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// Loans that may wait at once. A send follows within one turn of the loop, and a connect after a look-up of the name.
+/// The most loans that wait at once. Few do: a send follows within one turn of the loop, and a connect after DNS.
 pub const LOANS: usize = 16;
 /// A frame takes two words. The first is its `SharedFunctionInfo`, with the function's number in its script from this bit
 /// up, which shows if the collector has put another in its place. The second is its place in its bytecode, or 0.
@@ -38,11 +38,11 @@ pub struct NodeLayout {
     pub exit_frame: u64,
     /// The first of the types that a function can have.
     pub first_function_type: u16,
-    /// The offset of the `SharedFunctionInfo` in a function,
+    /// The offset of the `SharedFunctionInfo` in a function.
     pub function_shared: u16,
-    /// and in that, of its script
+    /// The offset of the script in a `SharedFunctionInfo`.
     pub shared_script: u16,
-    /// and of its number.
+    /// The offset of the function's number in a `SharedFunctionInfo`.
     pub shared_number: u16,
 }
 

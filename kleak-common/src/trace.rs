@@ -13,18 +13,18 @@ use crate::{
 pub const MAX_ARMED: u32 = 64;
 /// Sockets that are followed at once.
 pub const MAX_TRACES: u32 = 1 << 14;
-/// Different stacks on the node,
+/// The most different stacks that are kept on the node.
 pub const MAX_STACKS: u32 = 1 << 12;
-/// and in one process.
+/// The most different stacks that are kept for one process.
 pub const STACKS_PER_PROCESS: u32 = MAX_STACKS / 2;
 /// Kinds of closed connection that are told apart between two readings.
 pub const MAX_CLOSED: u32 = 1 << 12;
-/// A frame of Go or Java takes one, and a frame of Python or JavaScript two.
+/// The most words in a stack. A frame of Go or Java takes one, and a frame of Python or JavaScript two.
 pub const STACK_WORDS: usize = 64;
 
 /// In place of a stack's id: there has been nothing to capture.
 pub const NO_STACK: u32 = 0;
-/// The capture was left out, to bound the cost. It still takes the place of the last, who would be blamed wrongly.
+/// The capture was skipped, to bound the cost. This still replaces the previous stack, which would be blamed wrongly.
 pub const SKIPPED: u32 = 1;
 /// The caller could not be found.
 pub const FAILED: u32 = 2;
@@ -43,9 +43,9 @@ pub struct Armed {
     pub stacks: u32,
     /// Where its main stack began, which an `exec` changes.
     pub stack_start: u64,
-    /// The current tenth of a second,
+    /// The tenth of a second that `captures` is about.
     pub period: u32,
-    /// and the captures in it.
+    /// The captures in that period, which are limited. A costly capture counts as several.
     pub captures: u32,
     /// For [`Self::GO`].
     pub go: GoLayout,
@@ -55,9 +55,9 @@ pub struct Armed {
     pub java: JavaLayout,
     /// For [`Self::NODE`], as are the rest.
     pub node: NodeLayout,
-    /// A ring, whose oldest is at `next_loan`.
+    /// A ring of the latest loans. The oldest is at `next_loan % LOANS`.
     pub loans: [Loan; LOANS],
-    /// How many there have been.
+    /// How many loans there have been.
     pub next_loan: u64,
 }
 
@@ -122,27 +122,27 @@ pub struct PythonLayout {
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Trace {
-    /// The armed process,
+    /// The armed process.
     pub pid: u32,
-    /// and its [`Armed::salt`].
+    /// That process's [`Armed::salt`].
     pub salt: u32,
-    /// The id of the stack at its connect,
+    /// The id of the stack at the socket's connect.
     pub opener: u32,
-    /// and at its last use.
+    /// The id of the stack at the socket's last use.
     pub last_user: u32,
     /// The name of the thread that opened it, or zero if that was not seen.
     pub thread: [u64; 2],
-    /// In milliseconds: when it was last used,
+    /// When the socket was last used, in milliseconds.
     pub used_at: u32,
-    /// and the pause before its last exchange, if the same stack began that as the one before. Else 0.
+    /// The pause before its last exchange, in milliseconds. It is 0 unless one stack began the last two exchanges.
     pub pause: u32,
     /// The stack that began its last exchange.
     pub initiator: u32,
-    /// The peer's, which a failed connect erases.
+    /// The peer's port. It is kept here because a failed connect erases it from the socket.
     pub port: u32,
-    /// In Node: the stack of its latest [`Loan`],
+    /// In Node: the stack of the socket's latest [`Loan`].
     pub lender: u32,
-    /// and the bytes that it had received when that was last looked at.
+    /// In Node: the bytes that the socket had received at its last connect or send. Once more arrive, the loan is over.
     pub lent_at: u32,
 }
 
@@ -152,11 +152,11 @@ pub struct Trace {
 pub struct TraceEntry {
     /// [`Self::KIND`].
     pub kind: u32,
-    /// The socket's.
+    /// The socket's inode number.
     pub inode: u32,
     /// 1 if one caller goes on using it at a steady pace.
     pub is_recurring: u64,
-    /// The rest.
+    /// What is known of the socket.
     pub trace: Trace,
 }
 
@@ -169,7 +169,7 @@ impl TraceEntry {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct RawStack {
-    /// That of its [`Armed`].
+    /// The [`Armed::salt`] of its process.
     pub salt: u32,
     /// How many of the words count.
     pub length: u32,
@@ -187,11 +187,11 @@ pub struct ClosedKey {
     pub opener: u32,
     /// The name of its thread.
     pub thread: [u64; 2],
-    /// The peer's.
+    /// The peer's port.
     pub port: u32,
     /// How many binary digits the bytes sent and received have.
     pub sizes: [u16; 2],
 }
 
-/// How many, and the sums of their bytes sent and received.
+/// The number of closed connections, the bytes that they sent, and the bytes that they received.
 pub type ClosedSums = [u64; 3];

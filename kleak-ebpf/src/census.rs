@@ -56,7 +56,7 @@ struct Cursor {
     epoch: u32,
     tid: u32,
     in_scope: bool,
-    /// That of its arming, or 0.
+    /// The process's `Armed::salt`, or 0 if it is not armed.
     salt: u32,
     /// The descriptors below this one have been read ahead.
     cached_until: u32,
@@ -337,7 +337,7 @@ fn report(
         (entry.dialled, entry.dialled_port) = (record.key.address, record.key.port);
     }
     entry.born = record.born;
-    // Into the map that the agent empties right after this census.
+    // This counts into the previous epoch, whose map the agent empties right after this census.
     if entry.state == CLOSE
         && outcome::ran_into_reset(socket, record)
         && let Some(mut counter) = Counter::open(&record.key, epoch.wrapping_sub(1))

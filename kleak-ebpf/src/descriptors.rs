@@ -1,4 +1,4 @@
-//! The census's look at a descriptor that is no TCP connection: its type, and keys for what it leads to.
+//! Describes a descriptor other than a TCP connection for the census: its type, and keys for what it leads to.
 
 use core::hint::black_box;
 
@@ -56,14 +56,14 @@ impl OpenFile {
         Self { file, inode: file.follow(Field::Inode), dentry, access: file.read(Field::Access) }
     }
 
-    /// No socket has one.
+    /// Whether the file has a position, as regular files and folders do. No socket has one.
     #[inline(always)]
     pub fn has_position(self) -> bool {
         self.access & FMODE_ATOMIC_POS != 0
     }
 }
 
-/// Any descriptor that is no socket.
+/// Describes a descriptor that is not a socket.
 #[inline(always)]
 pub fn file(open: OpenFile, entry: &mut DescriptorEntry, names: &mut Names) {
     let OpenFile { file, inode, dentry, access } = open;
@@ -72,7 +72,7 @@ pub fn file(open: OpenFile, entry: &mut DescriptorEntry, names: &mut Names) {
     // Waiting for the inode would take a third of the time, and most files say what they are without it.
     let is_plain = !is_root && open.has_position();
     let format = if is_plain { 0 } else { inode.read::<u16>(Field::Mode) & S_IFMT };
-    // What the kernel makes up lies in no folder. The root of a file system is its own parent too.
+    // Pipes, eventfds and the like are their own parent. So is the root of a file system, but that is a folder.
     if is_root && format != S_IFDIR {
         if format == S_IFIFO {
             return pipe(file, inode, access & FMODE_WRITE != 0, entry);
@@ -182,8 +182,8 @@ fn udp(
     }
 }
 
-/// A listener, or a UDP socket with no peer. A port that the program chose is a place of its own, as in a proxy with
-/// one for each service. Those that the kernel hands out are all alike.
+/// Describes a listener, or a UDP socket with no peer. Each port that the program chose is a target of its own, as in
+/// a proxy with one for each service. All ports that the kernel chose count as one target.
 #[inline(always)]
 pub fn bound(
     kind: DescriptorType,

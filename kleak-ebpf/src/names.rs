@@ -19,7 +19,7 @@ use crate::{
     maps::{scatter, value},
 };
 
-/// A newcomer takes the place of another key. Leaked descriptors lie close together, so theirs keeps its place.
+/// A new key evicts the one in its slot. Leaked descriptors lie close together, so their key is repeated before that.
 const TABLE_BITS: u32 = 10;
 /// The count of a key that has its name.
 const NAMED: u32 = u32::MAX;

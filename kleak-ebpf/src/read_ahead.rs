@@ -37,7 +37,7 @@ pub fn after(task: Task, fd: u32) -> u32 {
             let inode = Untyped::behind(file, Field::Inode);
             touch(inode, offset(Field::Mode));
             touch(inode, offset(Field::InodeNumber));
-            // That of a socket, or of a pipe. Its inode would tell which, but is still on its way.
+            // This is a socket or a pipe. The inode would tell which, but is still being loaded, so both are touched.
             let private = Untyped::behind(file, Field::PrivateData);
             touch(private, offset(Field::Sock));
             touch(private, offset(Field::PipeHead));

@@ -34,7 +34,7 @@ fn kleak_state(context: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn on_change(context: &BtfTracePointContext, old: u8, new: u8) -> Option<()> {
-    // Asking whether it is TCP takes a helper call. Past its birth, only a TCP socket has a record.
+    // Checking that a socket is TCP takes a helper call, so only new sockets are checked. Only TCP ones get a record.
     let (newborn, socket) = (|| Socket::from_hook(context.arg(0)), Socket(Untyped(context.arg(0))));
     match (old, new) {
         (CLOSE, LISTEN) => {

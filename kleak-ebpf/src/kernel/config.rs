@@ -26,7 +26,7 @@ pub fn offset(field: Field) -> usize {
     setting(&CONFIG.offsets[field as usize]).into()
 }
 
-/// For an optional member that is not the first of its structure.
+/// Whether this kernel has an optional member. An absent one has offset 0, so this fails for a structure's first.
 #[inline(always)]
 pub fn has_member(field: Field) -> bool {
     offset(field) != 0
@@ -37,7 +37,7 @@ pub fn watches_endings() -> bool {
     setting(&CONFIG.watches_endings) != 0
 }
 
-/// Whether a read of an [`Untyped`] is a plain load.
+/// Whether a read of a [`super::Untyped`] is a plain load.
 #[inline(always)]
 pub fn loads_directly() -> bool {
     setting(&CONFIG.loads_directly) != 0

@@ -124,7 +124,7 @@ impl<O: Object> Socket<O> {
         self.has(SOCK_DEAD)
     }
 
-    /// Its FIN has arrived.
+    /// The peer's FIN has arrived.
     #[inline(always)]
     pub fn peer_has_closed(self) -> bool {
         self.has(SOCK_DONE)
@@ -141,7 +141,7 @@ impl<O: Object> Socket<O> {
         self.0.read::<u64>(Field::BytesReceived).saturating_sub(self.peer_has_closed().into())
     }
 
-    /// Payload not yet read, and whether the FIN has been, which takes one sequence number until then.
+    /// The bytes of unread payload, and whether the FIN has been read. An unread FIN takes one sequence number.
     #[inline(always)]
     pub fn unread(self) -> (u32, bool) {
         // In this order, a concurrent read or packet cannot make the difference negative.

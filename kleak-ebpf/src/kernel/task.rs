@@ -82,13 +82,13 @@ impl Task {
         process.ports = [first as u16, last as u16];
     }
 
-    /// That of its process, in the agent's pid namespace.
+    /// The pid of its process, in the agent's pid namespace.
     #[inline(always)]
     pub fn pid(self) -> Option<u32> {
         visible_pid(self.0.follow(Field::Leader))
     }
 
-    /// That of the thread itself.
+    /// The name of the thread itself, not of its process.
     #[inline(always)]
     pub fn name(self) -> [u64; 2] {
         [self.0.read_at(offset(Field::Comm)), self.0.read_at(offset(Field::Comm) + 8)]
@@ -139,13 +139,13 @@ impl Task {
         }
     }
 
-    /// That of the system call that it is in.
+    /// The first argument of the system call that the task is in.
     #[inline(always)]
     pub fn first_call_argument(self) -> u64 {
         self.saved_registers().read_at(offset(Field::X86FirstArgument) + offset(Field::ArmFirstArgument))
     }
 
-    /// The first two of the function at whose start a breakpoint has stopped it.
+    /// The first two arguments of the function at whose start a breakpoint has stopped the task.
     #[inline(always)]
     pub fn arguments(self) -> [u64; 2] {
         let either = |x86, arm| self.saved_registers().read_at(offset(x86) + offset(arm));

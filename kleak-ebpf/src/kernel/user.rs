@@ -8,12 +8,12 @@ use kleak_common::maps::Address;
 
 use super::socket::{AF_INET, AF_INET6};
 
-/// An address in it. A read from a bad one, or from a page that is not resident, gives zero.
+/// An address in the running process. A read from a bad one, or from a page that is not resident, gives zero.
 #[derive(Clone, Copy)]
 pub struct User(pub u64);
 
 impl User {
-    /// Nothing is mapped below this, and no pointer of ours lies beyond the other.
+    /// The pointers that the walkers follow all lie between these two addresses.
     const LOWEST: u64 = 1 << 20;
     const HIGHEST: u64 = 1 << 48;
 
@@ -56,7 +56,7 @@ impl User {
         (a | b | d != 0 || c != 0 && c != MAPPED).then_some((address, u16::from_be((head >> 16) as u16)))
     }
 
-    /// Whether it is worth a read, for one that faults costs ten times as much.
+    /// Whether the address could be a pointer. Checking first pays, because a read that faults costs ten times as much.
     #[inline(always)]
     pub fn is_plausible(self) -> bool {
         (Self::LOWEST..Self::HIGHEST).contains(&self.0) && self.0.is_multiple_of(8)

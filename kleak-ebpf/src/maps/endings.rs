@@ -9,7 +9,7 @@ use kleak_common::maps::Holder;
 use super::{SIZED_BY_AGENT, value};
 use crate::kernel::{Task, watches_endings};
 
-/// `SIG_DFL`, and `SIG_IGN`, which is no sign of anything: `system` sets it while it waits.
+/// `SIG_DFL` and `SIG_IGN`. The second says nothing about an ending, since `system` sets it while it waits.
 const DEFAULT: u64 = 0;
 const IGNORED: u64 = 1;
 
@@ -17,7 +17,7 @@ const IGNORED: u64 = 1;
 #[map]
 static HANDLERS: LruHashMap<u32, u32> = LruHashMap::with_max_entries(SIZED_BY_AGENT, 0);
 
-/// The same for each process whose latest close was part of its end.
+/// The start time of each process whose latest close was part of its ending, by pid.
 #[map]
 static LEAVING: LruHashMap<u32, u32> = LruHashMap::with_max_entries(SIZED_BY_AGENT, 0);
 
@@ -33,7 +33,7 @@ pub fn note_dial(holder: &Holder) {
     }
 }
 
-/// Of a thread of `holder`.
+/// Whether `holder` is ending. `task` is one of its threads.
 #[inline(always)]
 pub fn is_ending(task: Task, holder: &Holder) -> bool {
     let had_handler = || value(HANDLERS.get_ptr_mut(holder.pid)).is_some_and(|start| *start == holder.start);
@@ -45,14 +45,15 @@ pub fn is_ending(task: Task, holder: &Holder) -> bool {
 pub fn note_close(task: Task, holder: &Holder) -> bool {
     let is_ending = is_ending(task, holder);
     if watches_endings() {
-        // As for a dial.
+        // An LRU map always has room, and mostly there is nothing to remove.
         let _ =
             if is_ending { LEAVING.insert(holder.pid, holder.start, 0) } else { LEAVING.remove(holder.pid) };
     }
     is_ending
 }
 
-/// For a close that falls to the census, which held the file just then. It goes with the holder's latest close.
+/// Whether the latest close by `holder` was part of its ending. This judges a close that runs in the agent, which
+/// happens when the census holds the file just as its owner closes it.
 #[inline(always)]
 pub fn has_left_any(holder: &Holder) -> bool {
     watches_endings() && value(LEAVING.get_ptr_mut(holder.pid)).is_some_and(|start| *start == holder.start)

@@ -13,7 +13,7 @@ use crate::kernel::{Object, Socket, Untyped};
 /// that its client dialled, on which nobody listens.
 const ANY_PORT: u16 = 0;
 
-/// It listens only on behalf of others, so any other holder takes over at once.
+/// Pid 1 listens only on behalf of other processes, so any other holder takes its listener over at once.
 const INIT: u32 = 1;
 
 #[repr(C)]
@@ -56,15 +56,15 @@ pub fn remember(listener: Socket<impl Object>, holder: &Holder) {
 fn store(listener: Socket<impl Object>, entry: &Listener) {
     // An LRU map always has room.
     let _ = LISTENERS.insert(key(listener, listener.local_port()), entry, 0);
-    // One that systemd has made lies in a cgroup with those of other services.
+    // A listener that systemd has made shares a cgroup with those of other services, so it gets no `ANY_PORT` entry.
     let cgroup = Untyped::behind(Untyped::behind(listener.0, Field::SocketCgroup), Field::CgroupNode);
     if cgroup.read::<u64>(Field::NodeId) == entry.holder.cgroup {
         let _ = LISTENERS.insert(key(listener, ANY_PORT), entry, 0);
     }
 }
 
-/// The census has found `holder` with this listener. A process that has only inherited it does not take it over
-/// while the earlier holder still has it: that takes having served one of its connections, as under socket activation.
+/// The census has found `holder` with this listener. While the earlier holder still has the listener too, `holder`
+/// takes it over only if it has served one of its connections, as under socket activation.
 #[inline(always)]
 pub fn renew(listener: Socket<impl Object>, holder: &Holder, epoch: u32) {
     let served_by = match get(listener, listener.local_port()) {
@@ -83,7 +83,8 @@ pub fn note_server(accepted: Socket<impl Object>, pid: u32) {
     }
 }
 
-/// For a listener that is out of scope. Its cgroup and namespace may lie at the addresses of a deleted pod's.
+/// Removes stale entries for a new listener that is out of scope. Its cgroup and namespace may reuse the addresses of
+/// a deleted pod's, which would then be given its connections.
 #[inline(always)]
 pub fn forget(listener: Socket<impl Object>) {
     // Mostly there is none.

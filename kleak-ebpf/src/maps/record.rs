@@ -71,7 +71,7 @@ impl Record {
     #[inline(always)]
     pub fn pass_to(&mut self, socket: Socket<impl Object>, holder: &Holder) {
         if self.key.inbound != 0 && self.key.holder.pid != holder.pid {
-            // `tcp_close` has only a `struct sock`, which the port lies beyond.
+            // In `tcp_close` the verifier knows only a `struct sock`. The port lies beyond that, so the read is untyped.
             listeners::note_server(Socket(Untyped(socket.0.address())), holder.pid);
         }
         self.key.holder = *holder;
@@ -85,7 +85,8 @@ impl Record {
         self.seq_after_fin = self.seq_at_fin;
     }
 
-    /// The kernel can skip a probe. Without the FIN's arrival, all that was ever written would seem to have followed it.
+    /// Notes how far the socket had written, if the FIN's arrival was seen. The kernel can skip that probe, and then all
+    /// that was ever written would seem to have followed the FIN.
     #[inline(always)]
     pub fn leave_close_wait(&mut self, socket: Socket<impl Object>) {
         if self.peer_closed_first {
@@ -109,7 +110,8 @@ impl Record {
         false
     }
 
-    /// The same, at the one step of its `close` that every kernel shows.
+    /// Handles a `close`, from a tracepoint that every kernel has. Hands the socket to the running process, and counts it
+    /// as left open if that process is ending.
     #[inline(always)]
     pub fn close(&mut self, socket: Socket<impl Object>) {
         let is_left_open = if self.pass_to_current(socket) {
@@ -119,7 +121,7 @@ impl Record {
         };
         if is_left_open {
             count(&self.key, Event::LeftOpen);
-            // It is no example of a connection that the program closes.
+            // Without this, its trace would be counted among the connections that the program closes properly.
             traces::remove(socket);
         }
     }

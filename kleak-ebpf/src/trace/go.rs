@@ -5,9 +5,9 @@ use kleak_common::trace::{GoLayout, STACK_WORDS};
 use super::walk::{Moment, Walk};
 use crate::kernel::{Task, User};
 
-/// A worker's first function has its connection, or the wish for one, among this many words at the top of its stack.
+/// A `net/http` worker has its `persistConn` or `wantConn` among this many words at the top of its stack.
 const ARGUMENT_WORDS: u64 = 24;
-/// The caller, and the two loops of the connection.
+/// Three goroutines can wait on a connection's channel: the caller, and the connection's read and write loops.
 const MAX_WAITERS: usize = 3;
 /// The first two members of `runtime.sudog`, in every release.
 const SUDOG_G: u16 = 0;
@@ -23,7 +23,7 @@ pub fn walk(task: Task, layout: &GoLayout, moment: Moment, walk: &mut Walk) -> O
     let registers = task.registers();
     let g = User(registers.goroutine);
     let top = g.word(layout.g_stack_hi);
-    // In C code that register is anything. `g.stack.lo` comes first.
+    // In C code that register can hold anything, so check that `g` owns this stack. Its first word is `g.stack.lo`.
     if !(g.word(0)..top).contains(&registers.stack) {
         return None;
     }

@@ -31,7 +31,7 @@ pub fn walk(task: Task, layout: &JavaLayout, walk: &mut Walk) -> Option<()> {
     Some(())
 }
 
-/// The one on whose stack the task runs. For a virtual thread that is its carrier, which then has its frames.
+/// The Java thread on whose stack the task runs. For a virtual thread that is its carrier, which then has its frames.
 #[inline(always)]
 fn thread(task: Task, layout: &JavaLayout) -> Option<User> {
     let stack = task.registers().stack;

@@ -35,13 +35,13 @@ const PAUSE_MS: u32 = 20;
 #[map]
 static CLOSED: HashMap<ClosedKey, ClosedSums> = HashMap::with_max_entries(MAX_CLOSED, BPF_F_NO_PREALLOC);
 
-/// That of a process's arming, or 0.
+/// The process's `Armed::salt`, or 0 if it is not armed.
 #[inline(always)]
 pub fn salt(holder: &Holder) -> u32 {
     armed(holder).map_or(0, |armed| armed.salt)
 }
 
-/// For the census, of a socket whose process is armed with `salt`.
+/// Writes a socket's trace to the census, if it has one from the arming with this `salt`.
 #[inline(always)]
 pub fn report(socket: Socket<Untyped>, inode: u32, salt: u32, output: Output) {
     if let Some(trace) = traces::get(socket).filter(|trace| trace.salt == salt) {

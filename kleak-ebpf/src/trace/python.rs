@@ -29,7 +29,7 @@ pub fn walk(task: Task, layout: &PythonLayout, walk: &mut Walk) -> Option<()> {
     Some(())
 }
 
-/// Not the interpreter's current one: a thread gives up the GIL around a system call.
+/// The task's `PyThreadState`. The interpreter's current one will not do: a thread gives up the GIL for a system call.
 #[inline(always)]
 fn thread_state(task: Task, layout: &PythonLayout) -> Option<User> {
     let pointer = task.thread_pointer();

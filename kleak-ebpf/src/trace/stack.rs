@@ -19,8 +19,8 @@ use crate::{
 /// At up to 10 µs each, a process then spends no more than 1.5% of a core on captures.
 const CAPTURES_PER_PERIOD: u32 = 150;
 const PERIOD_MS: u32 = 100;
-/// In the JVM and in Node a capture counts as so many, since their stacks are deep. One that fails in the JVM has
-/// searched all the threads.
+/// In the JVM and in Node one capture counts as this many, since their stacks are deep. A capture that fails in the
+/// JVM counts as more, since it has searched all the threads.
 const DEEP_CAPTURE: u32 = 2;
 const FAILED_JAVA_CAPTURE: u32 = 12;
 
@@ -31,7 +31,8 @@ static STACKS: HashMap<u32, RawStack> = HashMap::with_max_entries(MAX_STACKS, BP
 #[map]
 static SCRATCH: PerCpuArray<RawStack> = PerCpuArray::with_max_entries(Moment::COUNT, 0);
 
-/// The id of the stack, or what stands in its place. `lender` is the same of the stack that has set it going, in Node.
+/// Gives the id of the stack, or `NO_STACK`, `SKIPPED` or `FAILED`. In Node, `lender` is such a value for the stack
+/// that made or borrowed the socket.
 #[inline(always)]
 pub fn capture(task: Task, armed: &mut Armed, moment: Moment, lender: u32, now_ms: u32) -> u32 {
     if !captures_stacks() || armed.runtime == 0 {

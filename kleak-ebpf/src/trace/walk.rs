@@ -14,18 +14,19 @@ const CACHE_BITS: u32 = 10;
 #[map]
 static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(1 << CACHE_BITS, 0);
 
+/// What a thread is doing when its stack is captured.
 #[derive(Clone, Copy)]
 pub enum Moment {
     Dial,
-    /// Of a socket of this process, which need not be the one that runs.
+    /// It uses a socket of the process `pid`, which need not be its own process.
     Use {
         pid: u32,
     },
-    /// Of another descriptor.
+    /// It opens a descriptor other than a TCP connection.
     Open,
-    /// Of a goroutine.
+    /// It starts a goroutine.
     Start,
-    /// Of a socket that Node makes or lends.
+    /// In Node, it makes or borrows a socket.
     Lend,
 }
 
