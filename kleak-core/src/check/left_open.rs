@@ -12,7 +12,8 @@ use super::look::Look;
 use crate::{
     findings::{FindingKind, Settings},
     observation::{
-        Destination, Direction, Event, Events, GroupKey, Observation, Owner, ProcessId, Socket, SocketState,
+        Destination, Direction, Event, Events, Group, GroupKey, Observation, Owner, ProcessId, Socket,
+        SocketState,
     },
     origins::{
         self,
@@ -23,17 +24,18 @@ use crate::{
     selectors::selector::Labels,
 };
 
-/// So many leaked connections of one process fail a run. A suite's few forgotten clients stay below it.
+/// A process with this many leaked connections fails the run. A suite's few forgotten clients stay below it.
 const LEAKED_FOR_A_LEAK: u32 = 10;
-/// A pool that fills slowly strands some connections too, so without a stack it takes so many to one place.
+/// Without stacks, stranded connections count as leaked once there are this many to one place. A pool that fills
+/// slowly strands a few too.
 const STRANDED_FOR_A_LEAK: u32 = 20;
 /// The idle connections to one server that a default HTTP client keeps, as Go's does.
 const KEEPALIVES: u32 = 2;
-/// Runtimes whose pools do not watch their idle connections. Where no stack names the pool, it is taken to keep an
-/// ended one for so many servers, as the usual one of that runtime does.
+/// Runtimes whose pools do not notice that a server has ended an idle connection. The number is for how many servers
+/// that runtime's usual pool keeps such a connection. It applies where no stack names the pool.
 const LAZY_RUNTIMES: [(&str, u32); 5] =
     [("java", u32::MAX), ("python", 10), ("ruby", 10), ("perl", 10), ("php", 10)];
-/// A server that has not closed its end this long after the client did will not.
+/// A server that still holds a connection this long after its client closed it has forgotten it.
 const SERVER_CLOSES_WITHIN_MS: u64 = 500;
 /// A process that lives on for this long after it seemed to shut down had only dropped its handler of SIGINT.
 const SHUTDOWN: Duration = Duration::from_secs(5);
@@ -52,8 +54,9 @@ pub struct LeftOpen {
     pub sockets: u32,
     /// How many were left unused while new ones were opened.
     pub stranded: u32,
-    /// How many show that they are leaked, and whether their process has enough of those to fail the run.
+    /// How many of `sockets` are leaked.
     pub leaked_sockets: u32,
+    /// Some are leaked, and their process has enough leaked connections in all to fail the run.
     pub is_leak: bool,
     /// They are the idle connections that a default client keeps.
     pub is_keepalive: bool,
@@ -64,7 +67,8 @@ pub struct LeftOpen {
     pub provenance: report::Evidence,
 }
 
-/// A process, and where its connections lead. Its name is no part of this: `exec` changes that, but not the connections.
+/// A process, and where its connections lead. The process's name is left out, because `exec` changes the name and
+/// keeps the connections.
 type Place = (ProcessId, Direction, Destination);
 
 fn place(id: ProcessId, key: &GroupKey) -> Place {
@@ -83,11 +87,12 @@ pub struct Tracker {
 struct Connections {
     /// The process as it was named when it last held any.
     owner: Arc<Owner>,
-    /// The latest census, and the one before: a shutdown may have been under way in the latest.
-    looks: [Look; 2],
-    /// How many the process has closed since it first seemed to be ending, and when that was.
-    closed_by_end: Option<(u32, Duration)>,
-    /// What has happened to them since then.
+    latest: Look,
+    /// The census before the latest, which may have caught a shutdown half done.
+    before: Look,
+    /// Set once the process seems to be ending.
+    ending: Option<Ending>,
+    /// What has happened to the connections since the process began to end.
     events: Events,
     /// The name of the process's executable.
     program: String,
@@ -95,31 +100,24 @@ struct Connections {
     censuses_since_end: u32,
 }
 
+#[derive(Clone, Copy)]
+struct Ending {
+    /// When the process first seemed to be ending.
+    since: Duration,
+    /// How many of the connections its end has closed.
+    closed: u32,
+}
+
 impl Tracker {
-    /// `program` gives the name of a process's executable. The process itself may go by that of its script.
+    /// `program` gives the name of a process's executable. The process itself may be named after its script.
     pub fn record(&mut self, observation: &Observation, program: impl Fn(u32) -> Option<String>) {
         let known: FxHashSet<u32> = self.places.keys().map(|(id, ..)| id.pid).collect();
         self.traces
             .record(observation, |pid| known.contains(&pid) || observation.processes.contains_key(&pid));
         let mut looks = FxHashMap::default();
         for group in &observation.groups {
-            for (id, events) in &group.events {
-                if events[Event::LeftOpen] > 0 {
-                    let owner = &group.key.owner;
-                    let sibling = self.places.iter().find(|((other, ..), _)| other == id);
-                    let program = sibling.map_or(&owner.process, |(_, it)| &it.program).clone();
-                    let new = || Connections { owner: owner.clone(), program, ..Connections::default() };
-                    let connections = self.places.entry(place(*id, &group.key)).or_insert_with(new);
-                    connections.closed_by_end.get_or_insert((0, observation.at)).0 +=
-                        u32::try_from(events[Event::LeftOpen]).unwrap_or(0);
-                }
-                if let Some(connections) =
-                    self.places.get_mut(&place(*id, &group.key)).filter(|it| it.closed_by_end.is_some())
-                {
-                    connections.events += events;
-                }
-            }
-            // While its client is there, a connection is not the server's to close.
+            self.record_events(group, observation.at);
+            // A server need not close a connection until its client has closed the other end.
             let is_its_own = |socket: &&Socket| {
                 group.key.direction == Direction::Outbound
                     || matches!(socket.state, SocketState::CloseWait | SocketState::Dead)
@@ -139,28 +137,29 @@ impl Tracker {
                 }
             }
         }
-        self.places.retain(|place @ (id, ..), connections| {
-            connections.is_alive = observation.lives(*id);
-            if !connections.is_alive {
-                // The count of its last closes may come with the next census.
-                connections.censuses_since_end += 1;
-                return connections.censuses_since_end < 2 || connections.left(place).0 > 0;
-            }
-            // The looks from before a shutdown are kept, while it may still be one.
-            let is_ending = observation.processes[&id.pid].1.is_ending;
-            let (closed, since) = connections.closed_by_end.unwrap_or((0, observation.at));
-            let is_shutting_down = is_ending && observation.at.saturating_sub(since) <= SHUTDOWN;
-            connections.closed_by_end =
-                is_ending.then_some((if is_shutting_down { closed } else { 0 }, since));
-            if !is_shutting_down {
-                connections.looks.swap(0, 1);
-                connections.looks[0] = looks.remove(place).unwrap_or_default();
-            }
-            connections.closed_by_end.is_some() || connections.looks.iter().any(|look| look.held > 0)
-        });
+        self.places.retain(|place, connections| connections.advance(place, observation, looks.remove(place)));
     }
 
-    /// Leaks first, and then the largest. A process that still runs is about to be killed, with all that it holds.
+    /// Counts what the end of a process has closed. No census need have seen those connections.
+    fn record_events(&mut self, group: &Group, now: Duration) {
+        for (id, events) in &group.events {
+            let place = place(*id, &group.key);
+            if events[Event::LeftOpen] > 0 {
+                let owner = &group.key.owner;
+                let sibling = self.places.iter().find(|((other, ..), _)| other == id);
+                let program = sibling.map_or(&owner.process, |(_, it)| &it.program).clone();
+                let new = || Connections { owner: owner.clone(), program, ..Connections::default() };
+                let connections = self.places.entry(place.clone()).or_insert_with(new);
+                connections.ending.get_or_insert(Ending { since: now, closed: 0 }).closed +=
+                    u32::try_from(events[Event::LeftOpen]).unwrap_or(0);
+            }
+            if let Some(connections) = self.places.get_mut(&place).filter(|it| it.ending.is_some()) {
+                connections.events += events;
+            }
+        }
+    }
+
+    /// Leaks first, and then the largest. A process that still runs is about to be killed, so all that it holds counts.
     pub fn finish(&self, settings: &Settings) -> Vec<LeftOpen> {
         let places: Vec<_> = self.places.iter().collect();
         let processes = places.chunk_by(|a, b| a.0.0 == b.0.0);
@@ -171,13 +170,15 @@ impl Tracker {
 
     /// The places of one process are judged together, since a suite may start a server for each of its cases.
     fn judge(&self, places: &[(&Place, &Connections)], settings: &Settings) -> Vec<LeftOpen> {
-        // The end of a process that is its own server ends the client's side too, which then shows nothing.
+        // If a process is its own server, its exit closes both ends. A server that closed first is then no sign of a leak.
         let own_ports: FxHashSet<_> = places
             .iter()
-            .filter(|((_, direction, _), it)| *direction == Direction::Inbound && it.closed_by_end.is_some())
+            .filter(|((_, direction, _), it)| *direction == Direction::Inbound && it.ending.is_some())
             .map(|(place, _)| port(place))
             .collect();
-        let (mut entries, mut lazily_kept) = (Vec::new(), BTreeMap::<u32, Vec<usize>>::new());
+        let mut entries = Vec::new();
+        // The indexes of the entries whose ended connections a pool may be keeping, by that pool's limit of servers.
+        let mut lazily_kept = BTreeMap::<u32, Vec<usize>>::new();
         for (place @ (id, direction, destination), connections) in places {
             let (sockets, look) = connections.left(place);
             let kind = FindingKind::of_pile(look.state.unwrap_or(SocketState::Established));
@@ -195,7 +196,7 @@ impl Tracker {
             if let Some((_, usual)) =
                 LAZY_RUNTIMES.iter().find(|(name, _)| is_outbound && connections.program.starts_with(name))
             {
-                // A whole pool ends when its server stops.
+                // When a server stops, all of the pool's connections to it end together. They count as one.
                 ended = ended.min(1);
                 if ended > 0 && look.left_behind == 0 {
                     lazily_kept.entry(look.lazily_kept.unwrap_or(*usual)).or_default().push(entries.len());
@@ -227,11 +228,13 @@ impl Tracker {
             };
             entries.push((entry, look));
         }
-        for (_, kept) in
-            lazily_kept.iter().filter(|(servers, kept)| kept.len() as u64 <= u64::from(**servers))
-        {
-            for index in kept {
-                entries[*index].0.leaked_sockets = entries[*index].1.unread;
+        for (most_servers, kept) in lazily_kept {
+            if kept.len() as u64 <= u64::from(most_servers) {
+                // A healthy pool keeps this many ended connections, so only the unread ones are leaked.
+                for index in kept {
+                    let (entry, look) = &mut entries[index];
+                    entry.leaked_sockets = look.unread;
+                }
             }
         }
         let leaked: u32 = entries.iter().map(|(it, _)| it.leaked_sockets).sum();
@@ -243,7 +246,7 @@ impl Tracker {
             let is_leak = entry.leaked_sockets > 0 && leaked >= LEAKED_FOR_A_LEAK;
             let provenance = match entry.direction {
                 Direction::Inbound => report::Evidence::default(),
-                // One place has too few to tell.
+                // This place has too few to show an origin, so all of the process's leaks are taken together.
                 Direction::Outbound if is_leak && look.held < MIN_TRACED => of_leaks.clone(),
                 Direction::Outbound => self.provenance(&[look], closes_silently),
             };
@@ -264,7 +267,7 @@ impl Tracker {
             return report::Evidence::default();
         }
         let provenance = origins::attribution::provenance(&self.traces, &sample, MIN_TRACED);
-        // What a runtime closes on its way out is among those that were closed.
+        // A runtime that closes silently closes its leaked connections too, so the closed ones are no comparison.
         origins::words::evidence(&Provenance {
             closed: provenance.closed.filter(|_| !closes_silently),
             ..provenance
@@ -273,40 +276,65 @@ impl Tracker {
 }
 
 fn port((.., destination): &Place) -> Option<u16> {
-    destination.to_string().rsplit(':').next()?.parse().ok()
+    match destination {
+        Destination::Service(_, port) | Destination::Port(port) => Some(*port),
+        Destination::Address(address) => Some(address.port),
+        _ => None,
+    }
 }
 
 impl Connections {
+    /// Takes in one census, whose `look` is absent if it found none of these connections. Returns whether there is
+    /// still a reason to follow them.
+    fn advance(&mut self, place @ (id, ..): &Place, observation: &Observation, look: Option<Look>) -> bool {
+        self.is_alive = observation.lives(*id);
+        if !self.is_alive {
+            // The count of its last closes may come with the next census.
+            self.censuses_since_end += 1;
+            return self.censuses_since_end < 2 || self.left(place).0 > 0;
+        }
+        let is_ending = observation.processes[&id.pid].1.is_ending;
+        let Ending { since, closed } = self.ending.unwrap_or(Ending { since: observation.at, closed: 0 });
+        let is_shutting_down = is_ending && observation.at.saturating_sub(since) <= SHUTDOWN;
+        self.ending =
+            is_ending.then_some(Ending { since, closed: if is_shutting_down { closed } else { 0 } });
+        // During a shutdown, the two looks from before it are kept.
+        if !is_shutting_down {
+            self.before = std::mem::replace(&mut self.latest, look.unwrap_or_default());
+        }
+        self.ending.is_some() || self.latest.held > 0 || self.before.held > 0
+    }
+
     fn closes_silently(&self) -> bool {
         CLOSE_SILENTLY.iter().any(|name| self.program.starts_with(name))
     }
 
-    /// How many of those that its exit closed had been ended by their server, which no census need have seen.
-    /// A close that came neither first nor with a reset came after the server's.
+    /// How many of the connections that the exit closed had already been ended by their server. A census may have missed
+    /// that. If we neither sent the first FIN nor reset the connection, the server closed first.
     fn ended_at_exit(&self) -> u32 {
         let count = |event| self.events[event];
-        let unanswered = count(Event::LeftOpen).min(count(Event::Closed));
-        let first =
+        let closed = count(Event::LeftOpen).min(count(Event::Closed));
+        let ended_by_us =
             [Event::ClosedFirst, Event::SentGoodbye, Event::SentAbort, Event::SentUnreadData].map(count);
-        unanswered.saturating_sub(first.iter().sum()).try_into().unwrap_or(u32::MAX)
+        closed.saturating_sub(ended_by_us.iter().sum()).try_into().unwrap_or(u32::MAX)
     }
 
     /// How many connections were left open, and the census that shows them best.
     fn left(&self, (_, direction, destination): &Place) -> (u32, &Look) {
-        let [latest, before] = &self.looks;
+        let Self { latest, before, .. } = self;
         let fuller = if before.held > latest.held { before } else { latest };
-        // A teardown looks the same as such a runtime's end, so only what had gone wrong before counts. No event tells
-        // of a socket that never connected either.
+        // The kernel counts nothing as left open by a runtime that closes silently, nor for a socket that never connected.
+        // Their end looks like a proper teardown, so only what had gone wrong before it counts.
         let is_unseen = *destination == Destination::Unknown || self.closes_silently();
-        // The close may have followed just after one census, but not after two.
+        // An ended or unread connection may have been about to be closed at one census, but not at two in a row.
         let lasting = (latest.ended + latest.unread).min(before.ended + before.unread);
         let unseen =
             if is_unseen { fuller.stranded(fuller.held).max(fuller.left_behind).max(lasting) } else { 0 };
-        match self.closed_by_end {
-            Some((closed, _)) if *direction == Direction::Inbound => {
+        match self.ending {
+            Some(Ending { closed, .. }) if *direction == Direction::Inbound => {
                 (closed.min(fuller.held).max(unseen), fuller)
             }
-            Some((closed, _)) => (closed.max(unseen), fuller),
+            Some(Ending { closed, .. }) => (closed.max(unseen), fuller),
             None if self.is_alive => (latest.held, latest),
             None => (unseen, fuller),
         }

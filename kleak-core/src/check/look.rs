@@ -1,7 +1,8 @@
 //! What one census shows of a process's connections to one place, and which of them are leaked.
 //!
-//! A suite runs for seconds, so growth says nothing. But a pool does none of these things: keep a connection that has
-//! ended, leave an answer unread, or dial while it has an idle connection.
+//! A suite runs for only seconds, which is too short to judge growth. So we look for three things that a healthy pool
+//! does not do: keep a connection that has ended, leave an answer unread, or dial while it has an idle connection.
+//! In the last case, the idle connection has been *passed over*.
 
 use crate::{
     code::Call,
@@ -10,17 +11,19 @@ use crate::{
     origins::traces::TraceHistory,
 };
 
-/// A pool opens its connections within this long of their first use. One that is opened later has passed them over.
+/// A pool that fills itself opens its connections in one burst of at most this long. A connection that had been unused
+/// for longer when another was opened has been passed over.
 const BURST_MS: u64 = 100;
-/// The program's own calls need less of a margin: they only have to follow each other, and not overlap.
+/// The same margin for a connection that the program's own code used last. It only has to tell calls that follow each
+/// other from calls that overlap.
 const TURN_MS: u64 = 10;
 /// How many connections of a process to one place are kept, to tell where they come from.
 const SAMPLE: usize = 500;
 /// Pools that look at an idle connection only when they next need it, and so keep one that its server has ended.
-/// Each has a part of its files' paths, and for how many servers it keeps one by default.
+/// Each entry is a part of the library's file paths, and for how many servers it keeps such a connection by default.
 const LAZY_POOLS: [(&str, u32); 4] =
     [("urllib3/", 10), ("httpcore/", 20), ("org/apache/http/", 25), ("sun/net/www/", u32::MAX)];
-/// How the functions begin that lie between a program and a bare socket, in Go and Java.
+/// Prefixes of the functions between a program and a socket that it uses without a client library, in Go and Java.
 const BARE: [&str; 10] = [
     "net.",
     "internal/",
@@ -37,8 +40,9 @@ const BARE: [&str; 10] = [
 #[derive(Clone, Default)]
 pub struct Look {
     pub held: u32,
-    /// Those that had been unused for longer than a burst, and those of them from before the latest one.
+    /// Unused for longer than a burst.
     unused: u32,
+    /// Already unused for that long when the youngest was opened.
     passed_over: u32,
     /// The connections of the latest burst, which nothing has had the chance to pass over.
     newest: u32,
@@ -52,12 +56,14 @@ pub struct Look {
     pub are_keepalives: bool,
     /// For how many servers their library keeps an ended connection, if their stacks are known.
     pub lazily_kept: Option<u32>,
+    /// The most common one.
     pub state: Option<SocketState>,
     /// The last ones, which were most likely opened after the process was armed.
     pub sample: Vec<(Socket, Option<Trace>)>,
 }
 
-/// An answer is use, however late it comes. What goes on arriving unasked is none, as on a forgotten subscription.
+/// An answer counts as use, however late it comes. Data that keeps arriving unasked, as on a forgotten subscription,
+/// does not.
 fn unused_ms(socket: &Socket) -> u64 {
     let is_subscribed = socket.received.segments > socket.sent.segments.saturating_add(2);
     if is_subscribed { socket.silent_ms } else { socket.idle_ms }
@@ -102,7 +108,7 @@ impl Look {
         };
         let youngest = sockets.iter().map(|socket| socket.age_ms).min().unwrap_or(0);
         let burst = youngest + BURST_MS;
-        // A pool's live connections would only blur the picture.
+        // If some were passed over, only those are sampled. The live connections of a pool would hide their origin.
         let is_mixed = sockets.iter().any(|socket| unused_ms(socket) >= burst);
         let typical = sockets.iter().filter(|socket| !is_mixed || unused_ms(socket) >= burst);
         let has_ended = |socket: &Socket| matches!(socket.state, SocketState::CloseWait | SocketState::Dead);
@@ -128,7 +134,7 @@ impl Look {
             newest: count(&|socket| socket.age_ms < burst),
             ended: count(&has_ended),
             unread: count(&|socket| !has_ended(socket) && is_unread(socket) && socket.idle_ms >= BURST_MS),
-            // The one that has passed the others over goes with them.
+            // The connection whose dial passed the others over counts with them.
             left_behind: passed + u32::from(passed > 0),
             are_keepalives: sockets.iter().all(|socket| is_keepalive(socket, traces)),
             lazily_kept: sockets.iter().filter_map(|socket| calls(socket, traces)).map(lazily_kept).max(),
@@ -139,9 +145,10 @@ impl Look {
         }
     }
 
-    /// Of `left` connections. The newest go with the ones before them, unless they outnumber those, as a pool would.
+    /// How many of the `left` connections are stranded: those that were passed over, and the newest burst.
+    /// The burst adds at most as many again, since a large one may be a pool. So 3 and a burst of 50 make 6.
     pub fn stranded(&self, left: u32) -> u32 {
-        // More than were held means that it dialled again after this census.
+        // If more were left than this census saw, the process dialled again afterwards, and passed over all the unused.
         let (passed_over, newest) = if left > self.held {
             (self.unused, left - self.unused)
         } else {

@@ -1,4 +1,4 @@
-//! What was found at any time of a run, whatever became of it later.
+//! The report on a run: each finding that was open at any time, what was left open, and the verdict.
 
 use std::time::Duration;
 
@@ -18,24 +18,26 @@ use crate::{
         findings::is_replaced,
         groups::Scope,
         prose, style,
-        table::{Column, table},
+        table::{Column, Table, nonzero},
     },
 };
 
 /// The fastest growth is reported after this many windows.
 const WINDOWS_TO_JUDGE: u32 = 2;
-/// Growth has to show in each quarter of a stretch, and the shortest is about a window.
+/// The growth rule needs a count in each quarter of the stretch that it judges. The shortest stretch is about a window.
 const READINGS_PER_WINDOW: u32 = 4;
 /// The table of what was left open has this many rows. JSON has all.
 const MAX_ROWS: usize = 10;
 
+#[derive(Default)]
 pub struct Report {
     window: Duration,
-    /// Empty for every finding of class `leak`.
+    /// The kinds that fail the run. If it is empty, every finding of class `leak` does.
     fail_on: Vec<FindingKind>,
     max_open: Option<u32>,
     left_open: Vec<LeftOpen>,
-    /// Each at its largest, since a suite's teardown releases the evidence. One that cleared and came back is here once.
+    /// Each finding as it was at its largest, since a suite's teardown closes what had leaked. A finding that cleared
+    /// and came back is here once.
     findings: Vec<Finding>,
     /// The evidence on a finding that fails the run: no agent will be there to explain it.
     evidence_in_full: Option<FindingDetail>,
@@ -51,19 +53,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(window: Duration, fail_on: Vec<FindingKind>, max_open: Option<u32>) -> Self {
-        Self {
-            window,
-            fail_on,
-            max_open,
-            left_open: Vec::new(),
-            findings: Vec::new(),
-            evidence_in_full: None,
-            now: Duration::ZERO,
-            ran: Duration::ZERO,
-            status: 0,
-            killed: 0,
-            reader: None,
-        }
+        Self { window, fail_on, max_open, ..Self::default() }
     }
 
     /// `is_foreign` tells the processes that share the command's cgroup and are no part of it.
@@ -78,25 +68,24 @@ impl Report {
         });
         for finding in cleared.chain(&open) {
             match self.findings.iter_mut().find(|known| is_same(known, finding)) {
-                Some(known) if sockets(finding) < sockets(known) => {
+                Some(known) if size(finding) < size(known) => {
                     known.cleared.clone_from(&finding.cleared);
                 }
                 Some(known) => *known = Finding { since: known.since.clone(), ..finding.clone() },
                 None => self.findings.push(finding.clone()),
             }
         }
-        if let Some(worst) = open.iter().find(|finding| self.fails_on(finding))
-            && !self
-                .evidence_in_full
-                .as_ref()
-                .is_some_and(|it| is_same(&it.finding, worst) && sockets(worst) < sockets(&it.finding))
+        let Some(worst) = open.iter().find(|finding| self.fails_on(finding)) else { return };
+        let has_shrunk =
+            |kept: &FindingDetail| is_same(&kept.finding, worst) && size(worst) < size(&kept.finding);
+        if !self.evidence_in_full.as_ref().is_some_and(has_shrunk)
             && let Some(known) = worst.pids.first().and_then(|&pid| detector.explain(&Target::Pid(pid)))
         {
             self.evidence_in_full = known.findings.into_iter().find(|detail| is_same(&detail.finding, worst));
         }
     }
 
-    /// For each census under `--goroutines`.
+    /// Keeps track of the gaps between the counts of goroutines. Call it at each census under `--goroutines`.
     pub fn follow_reader(&mut self, observation: &Observation) {
         let (read_at, longest) = self.reader.get_or_insert((observation.at, Duration::ZERO));
         let pass = observation.goroutines.as_ref();
@@ -203,7 +192,8 @@ impl Report {
                 view::findings::findings(&self.findings.iter().collect::<Vec<_>>(), self.now).lines(width),
             );
         }
-        // A finding has counted the same connections at another moment, and one leak should have one number.
+        // Connections that a finding covers stay out of the table. It counted them at another moment, and one leak
+        // should not appear with two numbers.
         let is_told = |it: &LeftOpen| {
             let is_same =
                 |finding: &Finding| (&finding.owner, &finding.destination) == (&it.owner, &it.destination);
@@ -219,7 +209,10 @@ impl Report {
             let mut sections = origins::stacks(&worst.provenance);
             sections.extend(worst.provenance.origins.is_none().then(|| origins::clues(&worst.provenance)));
             let evidence = document::lines(&sections, width);
-            lines.extend((!evidence.is_empty()).then(Line::default).into_iter().chain(evidence));
+            if !evidence.is_empty() {
+                lines.push(Line::default());
+                lines.extend(evidence);
+            }
         }
         if !lines.is_empty() {
             lines.push(Line::default());
@@ -286,23 +279,24 @@ fn left_open_table(entries: &[&LeftOpen], width: usize) -> Vec<Line<'static>> {
             it.destination.clone(),
         ];
         let ink = if it.is_leak { style::LEAK } else { style::PLAIN };
-        let counts = [Span::styled(it.sockets.to_string(), ink), view::table::nonzero(it.leaked_sockets)];
+        let counts = [Span::styled(it.sockets.to_string(), ink), nonzero(it.leaked_sockets)];
         names.map(Span::raw).into_iter().chain(counts).collect()
     };
     let caption = match entries.len() {
         ..=MAX_ROWS => "Left open at the end of a process".into(),
         all => format!("Left open at the end of a process ({MAX_ROWS} of {all}; --output json has all)"),
     };
-    let rows: Vec<_> = entries.iter().take(MAX_ROWS).map(row).collect();
-    [prose::paragraph(&caption, style::STRONG, width), table(&COLUMNS, &rows, width)].concat()
+    let table = Table::new(&COLUMNS, entries.iter().take(MAX_ROWS).map(row));
+    [prose::paragraph(&caption, style::STRONG, width), table.lines(width)].concat()
 }
 
 fn is_same(a: &Finding, b: &Finding) -> bool {
     (a.kind, &a.owner, &a.direction, &a.destination) == (b.kind, &b.owner, &b.direction, &b.destination)
 }
 
-/// 0 for a finding that is not about what is held, whose latest state therefore counts.
-fn sockets(finding: &Finding) -> u32 {
+/// How many sockets, descriptors or threads a finding is about. It is 0 for other findings, so the report keeps their
+/// latest state.
+fn size(finding: &Finding) -> u32 {
     finding.evidence.sockets.or(finding.evidence.count).or(finding.evidence.threads).unwrap_or(0)
 }
 
