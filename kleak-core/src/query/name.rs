@@ -15,7 +15,7 @@ use crate::{
 /// Kubernetes allows 63 bytes for a namespace and 253 for a pod. The rest is room for a kind.
 const LONGEST: usize = 63 + 253 + 40;
 const MAX_CANDIDATES: usize = 10;
-/// Controllers make up the ends of their pods' names from these, which spell no word.
+/// The characters that controllers use for the random ends of their pods' names.
 const SUFFIX_ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 
 /// Each kind of workload, and kubectl's short name for it.
@@ -30,6 +30,7 @@ const KINDS: [(Kind, &str, &str); 8] = [
     (Kind::ReplicationController, "replicationcontroller", "rc"),
 ];
 
+/// An owner that a name stands for, and a finding of its pod if there is one.
 type Known<'a> = (&'a Owner, Option<&'a Finding>);
 /// The kind and the name of what controls a pod, if that is known.
 pub type Controller<'a> = Option<(&'a str, &'a str)>;
@@ -47,7 +48,7 @@ enum Kind {
     ReplicationController,
 }
 
-/// Stands for some pods. The default stands for all pods, and for the host's processes too.
+/// A typed name, which stands for some pods. The default stands for all pods, and for the host's processes too.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Name {
     namespace: Option<String>,
@@ -164,7 +165,7 @@ impl Name {
             name.spans(owner)
                 && (name.text.is_empty() || name.matches(&owner.pod, controller) || name.is_on_host(owner))
         });
-        // A whole name leaves out those that it is the start of.
+        // An exact match wins: if there is a pod `cart`, that name does not also stand for `cart-2`.
         let is_whole =
             |item: &T| name.kind.is_none() && !name.text.is_empty() && describe(item).0.pod == name.text;
         if items.iter().any(is_whole) {
@@ -182,8 +183,8 @@ impl Name {
         matches!(owner.unit.strip_prefix(&self.text), Some("" | ".service"))
     }
 
-    /// The owners that it stands for, each with a finding if it has one: first those with open findings, the worst
-    /// first, then the live ones, and then those that only a cleared finding remembers. It is an error if there is none.
+    /// The settled name, and the owners that it stands for. Those with open findings come first, the worst first, then
+    /// the live ones, and then those that only a cleared finding remembers. It is an error if there is none.
     fn owners<'a>(
         &self,
         detector: &'a Detector,
@@ -224,17 +225,18 @@ impl Name {
         if self.text.is_empty() { Ok(()) } else { self.owners(detector, &detector.all()).map(drop) }
     }
 
-    /// Where a pod's `controller` is not known, its name has to tell.
+    /// Whether it stands for this pod. If the `controller` does not settle that, the form of the pod's name does.
     fn matches(&self, pod: &str, controller: Controller) -> bool {
         let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let Some(wanted) = self.kind else {
-            // `web-1` is another pod than `web-10`, and not short for it.
+            // `web-1` is a pod of its own, and is not short for `web-10`.
             let has_ordinal = self.text.rsplit_once('-').is_some_and(|(_, end)| is_number(end));
             return pod.strip_prefix(&self.text).is_some_and(|rest| !(has_ordinal && is_number(rest)));
         };
         if let Some((its_kind, its_name)) = controller {
             match (kind(its_kind).ok().flatten(), wanted) {
                 (Some(known), _) if known == wanted => return its_name == self.text,
+                // One of these kinds owns the other, so the pod may belong to both.
                 (Some(Kind::Deployment | Kind::Rollout), Kind::ReplicaSet)
                 | (Some(Kind::CronJob), Kind::Job)
                 | (Some(Kind::Job), Kind::CronJob) => {}
@@ -264,7 +266,7 @@ impl Name {
         let (on_host, pods): (Vec<_>, Vec<_>) =
             owners.into_iter().partition(|(owner, _)| owner.pod.is_empty());
 
-        // Any replica may stand for its workload, but not for a namesake in another namespace.
+        // Any replica may stand for its workload, but not for a workload of that name in another namespace.
         let candidates = pods.iter().map(|(owner, _)| match name.kind {
             Some(_) => Self { namespace: Some(owner.namespace.clone()), ..name.clone() }.to_string(),
             None => format!("{}/{}", owner.namespace, owner.pod),
@@ -296,7 +298,7 @@ pub fn ambiguity(name: &str, candidates: &BTreeSet<String>) -> String {
     )
 }
 
-/// The process with the worst open finding, or else the fullest, or else the last that had a finding.
+/// The process with the worst open finding, or else the one with the most descriptors, or else the last that had a finding.
 fn host_process(owners: &[Known], detector: &Detector) -> Option<Target> {
     let blamed = |is_open: bool| {
         let findings = owners.iter().filter_map(|(owner, finding)| finding.filter(|it| it.owner == **owner));

@@ -34,7 +34,7 @@ pub enum Request {
     Explain(Target),
     /// Explains the pod that the name stands for.
     ExplainNamed(Name),
-    /// Answered with those who are connected to any of these.
+    /// Answered with the [`Client`]s of all these servers.
     Clients(Vec<Server>),
 }
 
@@ -85,7 +85,7 @@ pub struct Explained {
     pub node: String,
     /// Absent where this was read back from JSON.
     pub window: Option<Duration>,
-    /// No agent is behind it, and so no history.
+    /// It comes from one look without an agent, so there is no history.
     pub is_one_look: bool,
     /// As in [`Listed`].
     pub now: Duration,
@@ -119,8 +119,6 @@ pub enum Answer {
 
 impl Request {
     pub fn answer(&self, detector: &Detector) -> Result<Answer, String> {
-        let settings = detector.settings();
-        let node = settings.node.clone();
         Ok(match self {
             Self::Findings { all, name } => {
                 name.require_known(detector)?;
@@ -138,8 +136,8 @@ impl Request {
                 let omitted = groups.len().saturating_sub(MAX_GROUPS);
                 groups.truncate(MAX_GROUPS);
                 Answer::Overview(Overview {
-                    node,
-                    interval: settings.interval,
+                    node: detector.settings().node.clone(),
+                    interval: detector.settings().interval,
                     findings: detector.findings().into_iter().filter(|it| name.spans(&it.owner)).collect(),
                     notes: detector
                         .notes()
@@ -152,34 +150,40 @@ impl Request {
                     processes: detector.busiest(MAX_PROCESSES, |owner| name.spans(owner)),
                 })
             }
-            Self::Explain(target) => {
-                let explanation =
-                    detector.explain(target).ok_or_else(|| unknown(target, &node, &detector.pods()))?;
-                Answer::Explained(Explained {
-                    target: target.clone(),
-                    node,
-                    window: Some(settings.window),
-                    is_one_look: settings.one_look,
-                    now: detector.wall(),
-                    versions: Versions::with_kernel(settings.kernel.clone()),
-                    explanation,
-                })
-            }
-            Self::ExplainNamed(name) => {
-                let mut answer = Self::Explain(name.resolve(detector)?).answer(detector)?;
-                if let Answer::Explained(Explained { target: Target::Pod { pod, .. }, explanation, .. }) =
-                    &mut answer
-                    && name.is_workload()
-                {
-                    explanation.replicas = detector.all();
-                    name.keep(&mut explanation.replicas, |finding| (&finding.owner, finding.controller()));
-                    explanation.replicas.retain(|finding| finding.owner.pod != *pod);
-                }
-                answer
-            }
+            Self::Explain(target) => Answer::Explained(explain(target.clone(), detector)?),
+            Self::ExplainNamed(name) => Answer::Explained(explain_named(name, detector)?),
             Self::Clients(servers) => Answer::Clients(clients(servers, detector)?),
         })
     }
+}
+
+fn explain(target: Target, detector: &Detector) -> Result<Explained, String> {
+    let settings = detector.settings();
+    let explanation =
+        detector.explain(&target).ok_or_else(|| unknown(&target, &settings.node, &detector.pods()))?;
+    Ok(Explained {
+        target,
+        node: settings.node.clone(),
+        window: Some(settings.window),
+        is_one_look: settings.one_look,
+        now: detector.wall(),
+        versions: Versions::with_kernel(settings.kernel.clone()),
+        explanation,
+    })
+}
+
+/// For a workload, this explains one pod and adds the findings of the others.
+fn explain_named(name: &Name, detector: &Detector) -> Result<Explained, String> {
+    let mut explained = explain(name.resolve(detector)?, detector)?;
+    if let Target::Pod { pod, .. } = &explained.target
+        && name.is_workload()
+    {
+        let mut replicas = detector.all();
+        name.keep(&mut replicas, |finding| (&finding.owner, finding.controller()));
+        replicas.retain(|finding| finding.owner.pod != *pod);
+        explained.explanation.replicas = replicas;
+    }
+    Ok(explained)
 }
 
 fn clients(servers: &[Server], detector: &Detector) -> Result<Vec<Client>, String> {

@@ -23,7 +23,7 @@ pub enum Server {
         port: Option<u16>,
     },
     Address(Endpoint),
-    /// A name that has yet to be resolved, which only the node can do rightly.
+    /// A host name that is not resolved yet. It must be resolved on the node, where DNS may answer differently.
     Host(String, u16),
     /// Whatever listens on this port, here or elsewhere.
     Port(u16),
@@ -43,7 +43,7 @@ impl FromStr for Server {
         }
         let (name, port) = match typed.rsplit_once(':') {
             Some((name, port)) => {
-                (name, Some(port.parse().map_err(|_| format!("`{port}` is no port; {FORMS}"))?))
+                (name, Some(port.parse().map_err(|_| format!("`{port}` is not a port; {FORMS}"))?))
             }
             None => typed.parse().map_or((&*typed, None), |port| ("", Some(port))),
         };
@@ -76,11 +76,8 @@ impl fmt::Display for Server {
         match self {
             Self::Service { namespace, name, port } => {
                 let namespace = namespace.as_ref().map(|it| format!("{it}/")).unwrap_or_default();
-                write!(
-                    formatter,
-                    "{namespace}svc/{name}{}",
-                    port.map(|it| format!(":{it}")).unwrap_or_default()
-                )
+                let port = port.map(|it| format!(":{it}")).unwrap_or_default();
+                write!(formatter, "{namespace}svc/{name}{port}")
             }
             Self::Address(address) => address.fmt(formatter),
             Self::Host(name, port) => write!(formatter, "{name}:{port}"),
@@ -91,7 +88,7 @@ impl fmt::Display for Server {
 }
 
 impl Server {
-    /// A Service without a namespace of its own is then in this one.
+    /// Puts a Service that was named without a namespace into `default`.
     pub fn within(mut self, default: Option<&str>) -> Self {
         if let Self::Service { namespace: namespace @ None, .. } = &mut self {
             *namespace = default.map(Into::into);

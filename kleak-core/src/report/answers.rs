@@ -26,7 +26,7 @@ pub struct GroupSummary {
     pub pids: Vec<u32>,
     /// How many more processes there are than `pids` lists.
     pub more_pids: usize,
-    /// Only the states that have any socket, as for `stale`.
+    /// `sockets` and `stale` list only the states that have any socket.
     pub sockets: BTreeMap<SocketState, u32>,
     pub stale: BTreeMap<SocketState, u32>,
     /// Since the group's history began.
@@ -36,6 +36,25 @@ pub struct GroupSummary {
     pub sparkline: Vec<u32>,
     /// The open findings about it that are not muted.
     pub findings: Vec<FindingKind>,
+}
+
+impl GroupSummary {
+    /// A group with no processes, sockets or history.
+    pub fn empty(owner: Owner, direction: Direction, destination: String) -> Self {
+        Self {
+            owner,
+            direction,
+            destination,
+            pids: Vec::new(),
+            more_pids: 0,
+            sockets: BTreeMap::new(),
+            stale: BTreeMap::new(),
+            events: Events::default(),
+            accept_queue: None,
+            sparkline: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
 }
 
 /// One socket, as an example. The names of the fields are the public JSON keys.
@@ -82,11 +101,11 @@ pub struct GroupDetail {
     pub samples: Vec<Sample>,
 }
 
-/// A finding and what is behind it; for a cleared one, as it was at its height.
+/// A finding and what is behind it; for a cleared one, as it was at its peak.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingDetail {
     pub finding: Finding,
-    /// The count of its population, as in [`GroupDetail`]. That of a cleared finding ends when it cleared.
+    /// The count over time, as in [`GroupDetail`]. For a cleared finding it ends when the finding cleared.
     pub history: Vec<Point>,
     /// How many seconds ago its growth began, if it was seen to grow.
     pub rising_since: Option<f32>,

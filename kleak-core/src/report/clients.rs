@@ -64,12 +64,14 @@ fn source(link: &Link) -> (IpAddr, Option<u32>) {
 }
 
 impl Detector {
-    /// Those who hold the `wanted` links, largest first.
+    /// The clients that hold the `wanted` links, largest first.
     ///
     /// A client on this node is named by its own sockets. The server's side adds those that are elsewhere, by address.
     pub fn clients(&self, wanted: impl Fn(&Link) -> bool) -> Vec<Client> {
-        let (mut sums, mut named) =
-            (BTreeMap::<(Option<&Owner>, Option<IpAddr>), Sum>::new(), FxHashMap::default());
+        // By owner, or else by address.
+        let mut sums = BTreeMap::<(Option<&Owner>, Option<IpAddr>), Sum>::new();
+        // For each address, the open connections that were counted on the client's side.
+        let mut named = FxHashMap::default();
         let (dialled, accepted): (Vec<_>, Vec<_>) = self
             .links
             .iter()
@@ -84,15 +86,18 @@ impl Detector {
             *named.entry(source(link)).or_insert(0) += link.counts.open;
         }
         let dialers = self.dialers_of_services();
-        for Link { counts, client, .. } in accepted.into_iter().filter_map(|link| {
+        for link in accepted {
+            // A connection with both ends on this node must not count twice.
             let left = named.entry(source(link)).or_default();
             let known = link.counts.open.min(*left);
             *left -= known;
-            // What the client has ended is no longer the client's.
-            let open = Some(link.counts.open - known).filter(|open| *open > 0)?;
+            let open = link.counts.open - known;
+            if open == 0 {
+                continue;
+            }
+            // The ended ones are left out: the client has closed them, and only the server still holds them.
             let counts = Counts { open, unused: link.counts.unused.min(open), ended: 0, ..link.counts };
-            Some(Link { counts, ..link.clone() })
-        }) {
+            let client = link.client;
             let owner = dialers.get(&client).copied().flatten();
             let sum = sums.entry((owner, owner.is_none().then_some(client))).or_default();
             sum.counts.add(counts);
@@ -147,8 +152,8 @@ impl Detector {
         })
     }
 
-    /// A client that dials a Service knows only that, and the server only the client's address. This gives the one
-    /// program that dials Services from each address, if there is only one.
+    /// For each address, the program that dials Services from it, if there is only one. The two ends of such a connection
+    /// cannot be matched directly, since the client's socket has the Service's address and not the server's.
     fn dialers_of_services(&self) -> FxHashMap<IpAddr, Option<&Owner>> {
         let mut dialers = FxHashMap::default();
         for link in self.links.iter().filter(|it| matches!(it.group.destination, Destination::Service(..))) {
@@ -174,11 +179,14 @@ pub fn by_workload(clients: &[Client]) -> Vec<Client> {
             let Owner { pod, container, unit, process, .. } = &mut sum.owner;
             let theirs = [&part.owner.pod, &part.owner.container, &part.owner.unit, &part.owner.process];
             for (own, theirs) in [pod, container, unit, process].into_iter().zip(theirs) {
-                own.truncate(if own == theirs { usize::MAX } else { 0 });
+                if own != theirs {
+                    own.clear();
+                }
             }
             sum.addresses.extend(&part.addresses);
-            (sum.sockets, sum.unused, sum.ended) =
-                (sum.sockets + part.sockets, sum.unused + part.unused, sum.ended + part.ended);
+            sum.sockets += part.sockets;
+            sum.unused += part.unused;
+            sum.ended += part.ended;
             (sum.oldest_seconds, sum.age_is_exact) =
                 (sum.oldest_seconds, sum.age_is_exact).max((part.oldest_seconds, part.age_is_exact));
             sum.trend.resize(sum.trend.len().max(part.trend.len()), 0);

@@ -147,7 +147,7 @@ fn place(about: &About, sockets: Option<&Sockets>) -> String {
     }
 }
 
-/// `opened` is what the finding went by when it opened. Its sockets may have moved on since.
+/// `opened` is what the finding was about when it opened. Its sockets may have moved to another destination since.
 fn summary(opened: &About, candidate: &Candidate) -> String {
     // With no socket left there is no present destination.
     let about = if candidate.size == 0 { opened } else { &candidate.about };
@@ -157,6 +157,7 @@ fn summary(opened: &About, candidate: &Candidate) -> String {
     candidate.evidence.words().summary(&wording)
 }
 
+/// Whether a server holds the other ends of most of these sockets, so that its limit may come first.
 fn burdens_server(candidate: &Candidate) -> bool {
     let is_mostly_open = |it: &Sockets| it.states[SocketState::Established] * 2 > it.states.total();
     candidate.about.direction() == Some(Direction::Outbound)

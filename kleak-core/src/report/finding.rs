@@ -37,10 +37,10 @@ pub struct Finding {
     pub since: String,
     pub summary: String,
     pub evidence: Evidence,
-    /// Until the nearest limit, by the fitted growth,
+    /// The time until the nearest limit is reached, at the fitted growth.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exhaustion_seconds: Option<f64>,
-    /// and until each of them.
+    /// The seconds until each limit is reached.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub exhaustion: BTreeMap<Resource, f64>,
     /// A selector of `--ignore` or of the pod's annotation matches it.
@@ -57,7 +57,7 @@ impl Finding {
     }
 }
 
-/// Growth or a level that is explained, or cannot be judged yet. It accuses nobody.
+/// Growth or a level that is explained, or cannot be judged yet. It is not a leak, and raises no alert.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     /// The finding that it might be taken for.

@@ -15,7 +15,7 @@ use crate::{
     findings::{Detector, StoredFinding},
     growth::{Point, Windows, nearest},
     kinds::symptoms::{tally::Tally, track::Track},
-    observation::{Events, GroupKey, Observation, Owner, Process},
+    observation::{GroupKey, Observation, Owner, Process},
 };
 
 /// A group without sockets is listed until it has had no event for this long.
@@ -112,7 +112,7 @@ impl Detector {
             worst_first(self.store.open().filter(is_own)).chain(self.store.cleared().filter(is_own));
         let findings = findings.map(|finding| {
             let mut detail = self.detail(finding);
-            // Where no sample happens to be its own, those of a namesake with the same fault still show it.
+            // If no sample is from this process, we keep those of the other processes of its name, which have the same fault.
             if detail.samples.iter().any(|socket| subject.has_pid(socket.pid)) {
                 detail.samples.retain(|socket| subject.has_pid(socket.pid));
             }
@@ -175,17 +175,10 @@ impl Detector {
 
     fn counts(&self, key: &GroupKey, tally: &Tally) -> GroupSummary {
         GroupSummary {
-            owner: Owner::clone(&key.owner),
-            direction: key.direction,
-            destination: key.destination.to_string(),
-            pids: Vec::new(),
-            more_pids: 0,
             sockets: tally.sockets.to_map(),
             stale: tally.stale.to_map(),
-            events: Events::default(),
-            accept_queue: None,
-            sparkline: Vec::new(),
             findings: self.about(key).map(|finding| finding.about.kind).collect(),
+            ..GroupSummary::empty(Owner::clone(&key.owner), key.direction, key.destination.to_string())
         }
     }
 
@@ -257,7 +250,7 @@ fn worst_first<'a>(
     findings.into_iter()
 }
 
-/// The least is the most urgent.
+/// A key that sorts the most urgent process first.
 pub fn urgency(process: &Process) -> impl Ord + use<> {
     (Reverse((process.is_past_half(), process.descriptors)), process.id)
 }

@@ -1,7 +1,7 @@
 //! What belongs to the pod or the process that is to be explained.
 //!
-//! Histories and findings are kept by name, so namesakes in one unit or container share them, and the kernel gives a
-//! pid out again. So neither the name nor the pid alone makes something a process's own.
+//! Histories and findings are kept by name, so the processes of one name in a unit or container, its *namesakes*, share
+//! them. The kernel also reuses pids. So neither the name nor the pid alone shows that something belongs to a process.
 
 use super::{
     answers::Target,
@@ -14,8 +14,8 @@ use crate::{
     observation::{Owner, ProcessId},
 };
 
-/// A finding's sockets are those of all its owner's processes. One that has fewer than this share of the largest
-/// holder's, as a pool beside a leak has, is not to blame. Workers that run the same code stay well within it.
+/// A finding counts the sockets of all its owner's processes. A process is not blamed if the largest holder has over this
+/// many times as many, as a leak has beside a pool. Workers that run the same code differ by much less.
 const LEAST_SHARE: u32 = 4;
 
 pub enum Subject<'a> {
@@ -40,7 +40,7 @@ pub enum Part {
     Own,
     /// It holds this many of the sockets, and a namesake far more.
     Small(u32),
-    /// The finding names as many of its namesakes as it can, and not itself.
+    /// The finding's list of pids is full, so this process may have been left out of it.
     Unknown,
 }
 
@@ -61,6 +61,7 @@ impl<'a> Subject<'a> {
         Self::Process(Latest { pid, owner, id, is_live: false })
     }
 
+    /// Whether this process is the subject, or belongs to it.
     pub fn is(&self, owner: &Owner, id: ProcessId) -> bool {
         match self {
             Self::Pod { .. } | Self::Unit(_) => self.is_among(owner, &[]),
@@ -68,7 +69,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Whether these processes of `owner`, as the latest census saw them, include it.
+    /// Whether these processes of `owner`, as the latest census saw them, include the subject.
     pub fn is_among(&self, owner: &Owner, pids: &[u32]) -> bool {
         match self {
             Self::Pod { namespace, pod } => owner.namespace == *namespace && owner.pod == *pod,
@@ -80,6 +81,7 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// Whether the subject has a part in the group that `track` follows.
     pub fn shares(&self, owner: &Owner, track: &Track, clock: &Clock) -> bool {
         // A group that has gone keeps its last pids, which a younger process may have by now.
         if let Self::Process(Latest { id: Some(id), .. }) = self
@@ -97,6 +99,7 @@ impl<'a> Subject<'a> {
             return if is_unknown { Part::Unknown } else { Part::None };
         }
         let Self::Process(it) = self else { return Part::Own };
+        // The finding may be about an earlier process with this pid.
         if blamed(finding, it.pid).map_or(it.is_live, |id| it.id.is_some_and(|own| own != id)) {
             return Part::None;
         }

@@ -1,4 +1,4 @@
-//! What fills a process.
+//! What a process's descriptors lead to.
 
 use std::{cmp::Reverse, sync::Arc};
 
@@ -14,7 +14,11 @@ use crate::{
 
 impl Detector {
     /// A process, with what most of its descriptors lead to if `with_targets`.
-    pub fn process(&self, (owner, process): &(Arc<Owner>, Process), with_targets: bool) -> ProcessDetail {
+    pub(super) fn process(
+        &self,
+        (owner, process): &(Arc<Owner>, Process),
+        with_targets: bool,
+    ) -> ProcessDetail {
         let targets = if with_targets { self.targets(process.id.pid) } else { Vec::new() };
         ProcessDetail { owner: Owner::clone(owner), process: *process, targets }
     }

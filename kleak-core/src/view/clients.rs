@@ -29,7 +29,6 @@ pub fn table(clients: &[Client]) -> Table {
             ("", _) => client.workload.clone(),
             (namespace, _) => format!("{namespace}/{}", client.workload),
         };
-        let oldest = prose::seconds(client.oldest_seconds as f64);
         vec![
             name.into(),
             nonzero(client.pods),
@@ -42,7 +41,7 @@ pub fn table(clients: &[Client]) -> Table {
             client.sockets.to_string().into(),
             client.unused.to_string().into(),
             nonzero(client.ended),
-            format!("{}{oldest}", if client.age_is_exact { "" } else { ">" }).into(),
+            prose::socket_age(client.oldest_seconds as f64, client.age_is_exact).into(),
             Span::styled(sparkline(&client.trend, TREND_COLUMNS), style::NEUTRAL),
         ]
     };
@@ -51,6 +50,9 @@ pub fn table(clients: &[Client]) -> Table {
 
 /// What `clients` prints. `server` is its name as it was asked for.
 pub fn listed(server: &str, clients: &[Client], width: usize) -> Vec<Line<'static>> {
+    if clients.is_empty() {
+        return prose::paragraph(&format!("No connections to {server}."), style::PLAIN, width);
+    }
     let total = |count: fn(&Client) -> u32| clients.iter().map(count).sum::<u32>();
     let summary = format!(
         "{} to {server} from {}, {} of them unused.",
@@ -58,9 +60,6 @@ pub fn listed(server: &str, clients: &[Client], width: usize) -> Vec<Line<'stati
         text::counted(clients.len(), "client"),
         total(|it| it.unused)
     );
-    if clients.is_empty() {
-        return prose::paragraph(&format!("No connections to {server}."), style::PLAIN, width);
-    }
     [table(clients).lines(width), vec![Line::default()], prose::paragraph(&summary, style::STRONG, width)]
         .concat()
 }

@@ -26,7 +26,7 @@ const COLUMNS: [Column; 9] = [
 ];
 /// The line of a process names this many types, most first. JSON has all.
 const MAX_TYPES: usize = 5;
-/// A target with fewer descriptors than this fills nothing.
+/// A target with fewer descriptors than this is not worth naming.
 const NOTABLE: u32 = 10;
 
 pub fn processes(details: &[ProcessDetail], scope: Scope) -> Table {

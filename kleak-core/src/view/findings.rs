@@ -23,12 +23,12 @@ const COLUMNS: [Column; 11] = [
     Column::word("KIND"),
     Column::name("POD"),
     Column::name("UNIT"),
-    // A pod's name mostly begins with it.
+    // A pod's name mostly begins with that of its workload.
     Column::name("WORKLOAD").luxury(2),
     Column::name("IMAGE").luxury(3),
     Column::name("PROCESS").readable_at(10),
     Column::number("PID").spare(1),
-    // The summary names it too.
+    // The summary names the destination too.
     Column::name("DESTINATION").luxury(1),
     Column::number("AGE").spare(2),
     Column::sentence("SUMMARY"),
@@ -124,7 +124,7 @@ pub fn status(finding: &Finding, now: Duration) -> Option<String> {
     }
 }
 
-/// Whether another finding carries on its story.
+/// Whether it cleared only because another finding took its place.
 pub fn is_replaced(finding: &Finding) -> bool {
     finding.cleared.as_ref().is_some_and(|cleared| cleared.reason == ClearReason::Replaced)
 }

@@ -20,7 +20,7 @@ const MAX_PROCESSES: usize = 3;
 /// A group outside a finding gets its stack shown once it has grown by more than requests come and go.
 const NOTABLE_GROWTH: u32 = 20;
 
-/// The growth of a finding's largest group, and the stacks. They outlive the process.
+/// The growth of a finding's largest group, and the stacks. Both come from the finding, so they outlive the process.
 pub fn evidence_sections(detail: &FindingDetail) -> Vec<Section> {
     let groups = detail.finding.evidence.goroutine_groups();
     let mut sections = Vec::new();

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     kinds::symptoms::track::RESETS,
-    observation::{Direction, Event, Events, Owner, SocketState},
+    observation::{Direction, Event, Owner, SocketState},
     report::{Finding, GroupSummary, Note},
     text,
 };
@@ -93,8 +93,8 @@ pub fn groups(groups: &[&GroupSummary], scope: Scope, width: usize) -> Table {
     Table::new(&COLUMNS, groups.iter().map(row))
 }
 
-/// The cells of the columns POD and UNIT. Beside `any_pod`, a host process has its unit in the first, so that every
-/// table needs only one of the two.
+/// The cells of the columns POD and UNIT. If the table has `any_pod`, a host process puts its unit under POD, so that
+/// no table needs both columns.
 pub(super) fn place_cells(owner: &Owner, any_pod: bool) -> [Span<'static>; 2] {
     if owner.pod.is_empty() && any_pod {
         let host = format!("(host) {}", owner.unit).trim_end().to_owned();
@@ -127,7 +127,8 @@ pub fn worst_first(groups: &mut [GroupSummary], findings: &[Finding]) {
     });
 }
 
-/// Gives a row to each process with a finding or a note about all of it: those have no group, and it may have no socket.
+/// Adds a row for each process that has a finding or a note about the whole process. Those belong to no group, and the
+/// process may have no socket at all.
 pub fn add_whole_processes(groups: &mut Vec<GroupSummary>, findings: &[Finding], notes: &[Note]) {
     let findings =
         findings.iter().map(|it| (&it.owner, &it.destination, (&it.pids, it.more_pids), Some(it.kind)));
@@ -137,17 +138,9 @@ pub fn add_whole_processes(groups: &mut Vec<GroupSummary>, findings: &[Finding],
         findings.chain(notes).filter(|(_, destination, ..)| destination.is_empty())
     {
         let row = rows.entry(owner).or_insert_with(|| GroupSummary {
-            owner: owner.clone(),
-            direction: Direction::Outbound,
-            destination: String::new(),
             pids: pids.clone(),
             more_pids,
-            sockets: BTreeMap::new(),
-            stale: BTreeMap::new(),
-            events: Events::default(),
-            accept_queue: None,
-            sparkline: Vec::new(),
-            findings: Vec::new(),
+            ..GroupSummary::empty(owner.clone(), Direction::Outbound, String::new())
         });
         row.findings.extend(kind);
     }

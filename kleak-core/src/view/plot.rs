@@ -34,12 +34,12 @@ pub fn sparkline(counts: &[u32], columns: usize) -> String {
     let range = (most - least).max(most / 8).max(4);
     let margin = (range - (most - least)) / 2;
     let columns = columns.min(counts.len());
-    let block = |column: usize| {
+    let character = |column: usize| {
         let covered = &counts[column * counts.len() / columns..(column + 1) * counts.len() / columns];
         let count = covered.iter().copied().max().unwrap_or(0);
         block(if count == 0 { 1 } else { height(count - least + margin, range, STEPS).max(1) })
     };
-    (0..columns).map(block).collect()
+    (0..columns).map(character).collect()
 }
 
 /// An area chart, from zero.

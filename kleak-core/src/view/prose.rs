@@ -53,6 +53,11 @@ pub fn seconds(seconds: f64) -> String {
     text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
+/// As in `5m`, or `>5m` for an age that is only a lower bound.
+pub fn socket_age(age_seconds: f64, is_exact: bool) -> String {
+    format!("{}{}", if is_exact { "" } else { ">" }, seconds(age_seconds))
+}
+
 /// How long before `now` an RFC 3339 time was.
 pub fn age(timestamp: &str, now: Duration) -> String {
     let then = text::parse_timestamp(timestamp).unwrap_or_default();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     growth::Point,
     kinds::descriptors::words::named_types,
-    observation::{self, Direction, Events, Owner, ProcessId, SocketState, TypeCounts},
+    observation::{self, Direction, Owner, ProcessId, SocketState, TypeCounts},
     query::{Explained, Versions},
     report::{
         Explanation, Finding, FindingDetail, GoDetail, GroupDetail, GroupSummary, Note, ProcessDetail,
@@ -101,7 +101,7 @@ impl Explain {
         }
     }
 
-    /// All that the views need, less what the JSON leaves out: the window, and the counts of events.
+    /// The reverse of [`Self::new`], for the views. The JSON lacks some things, such as the window and the counts of events.
     pub fn restore(self, target: Target, node: String) -> Explained {
         let processes: Vec<_> = self.processes.into_iter().map(Process::restore).collect();
         let finding = |it: Detailed<Finding>| FindingDetail {
@@ -163,20 +163,7 @@ impl Group {
 
     fn restore(self) -> GroupSummary {
         let Self { owner, direction, destination, pids, more_pids, sockets, stale } = self;
-        let (events, accept_queue, sparkline, findings) = (Events::default(), None, Vec::new(), Vec::new());
-        GroupSummary {
-            owner,
-            direction,
-            destination,
-            pids,
-            more_pids,
-            sockets,
-            stale,
-            events,
-            accept_queue,
-            sparkline,
-            findings,
-        }
+        GroupSummary { pids, more_pids, sockets, stale, ..GroupSummary::empty(owner, direction, destination) }
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Column {
     need: Need,
 }
 
-/// The greatest is the first to go. Columns that are equal go together.
+/// On a narrow screen, the columns with the greatest value here are dropped first. Equal ones are dropped together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Need {
     Always,
@@ -56,12 +56,12 @@ impl Column {
         Self { readable: Some(width), ..self }
     }
 
-    /// Goes before names become unreadable, the highest rank first.
+    /// The column is dropped before names become unreadable. The highest rank is dropped first.
     pub const fn spare(self, rank: u8) -> Self {
         Self { need: Need::Spare(rank), ..self }
     }
 
-    /// Goes before any name is shortened, the highest rank first.
+    /// The column is dropped before any name is shortened. The highest rank is dropped first.
     pub const fn luxury(self, rank: u8) -> Self {
         Self { need: Need::Luxury(rank), ..self }
     }
@@ -83,7 +83,7 @@ impl Table {
         Self { columns, rows: rows.into_iter().collect() }
     }
 
-    /// The indexes of the columns that have any cell, and apart from them that of the sentence.
+    /// The indexes of the columns that are not empty. The index of a sentence column is given separately.
     pub fn filled_columns(&self) -> (Vec<usize>, Option<usize>) {
         let mut filled: Vec<_> =
             fit(self.columns, &self.rows, UNLIMITED_WIDTH).iter().map(|it| it.0).collect();
@@ -120,7 +120,7 @@ pub fn nonzero(count: impl Into<u64>) -> Span<'static> {
 }
 
 /// The heading and one line per row. A column whose cells are all empty is left out.
-pub fn table(columns: &[Column], rows: &[Vec<Span<'static>>], width: usize) -> Vec<Line<'static>> {
+fn table(columns: &[Column], rows: &[Vec<Span<'static>>], width: usize) -> Vec<Line<'static>> {
     let shown = fit(columns, rows, width);
     let line = |row: &[Span<'static>]| {
         let mut spans = Vec::new();
@@ -155,13 +155,13 @@ fn fit(columns: &[Column], rows: &[Vec<Span>], width: usize) -> Vec<(usize, usiz
     };
     // No readable width is under one character, so at this share every name is whole.
     let whole = 100 * shown.iter().map(|&(_, natural)| natural).max().unwrap_or(0);
-    while let Some(least) = shown.iter().map(|&(index, _)| columns[index].need).max() {
-        match least {
+    while let Some(least_needed) = shown.iter().map(|&(index, _)| columns[index].need).max() {
+        match least_needed {
             Need::Luxury(_) if !fits(&shown, whole) => {}
             Need::Spare(_) if !fits(&shown, 100) => {}
             _ => break,
         }
-        shown.retain(|&(index, _)| columns[index].need != least);
+        shown.retain(|&(index, _)| columns[index].need != least_needed);
     }
     let percent = (0..=whole).rev().find(|&percent| fits(&shown, percent)).unwrap_or(0);
     shown.into_iter().map(|(index, natural)| (index, columns[index].width(natural, percent))).collect()

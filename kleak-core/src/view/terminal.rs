@@ -12,7 +12,7 @@ pub const UNLIMITED_WIDTH: usize = usize::MAX;
 /// For a terminal that nobody has given a size, such as a serial console. It reports 0.
 const DEFAULT_WIDTH: u16 = 80;
 
-/// What the place that output goes to can show.
+/// The width of an output, and whether it shows colour.
 #[derive(Clone, Copy)]
 pub struct Screen {
     /// [`UNLIMITED_WIDTH`] for a pipe or a file.

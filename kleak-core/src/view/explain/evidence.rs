@@ -39,7 +39,7 @@ fn counts(evidence: &Evidence) -> Option<String> {
     };
     shares.sort_unstable();
     let rest = Evidence {
-        // The states add up to it.
+        // The counts by state already add up to the number of sockets.
         sockets: evidence.sockets.filter(|_| evidence.states.is_none()),
         waiting: None,
         longest_wait_seconds: evidence.longest_wait_seconds.filter(|_| evidence.waiting.is_none()),

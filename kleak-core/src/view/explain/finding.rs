@@ -93,7 +93,7 @@ fn facts(detail: &FindingDetail, now: Duration, scope: Scope) -> Section {
     if let Some(headroom) = headroom(detail).filter(|_| uses_descriptors) {
         add("Headroom", &headroom);
     }
-    // Only the pod itself tells the kind of its workload.
+    // The kind of workload comes only from the pod's object. If it is missing, the agent has not read the pod.
     if !finding.owner.pod.is_empty() && finding.workload_kind.is_empty() {
         let words = "not read, nor is the annotation `kleak.dev/ignore`; see the chart's `agent.readPods`";
         blocks.push(Block::Advice("Image", vec![words]));

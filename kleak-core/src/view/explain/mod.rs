@@ -30,7 +30,7 @@ use crate::{
     text,
 };
 
-/// Each takes about a screen. Further findings get a line each.
+/// How many findings are shown in full, at about a screen each. Further findings get a line each.
 const MAX_IN_FULL: usize = 2;
 /// Enough of a healthy group's past to show that it levels off or comes back down.
 const HEALTHY_WINDOWS: f32 = 12.0;
@@ -41,7 +41,7 @@ pub fn explain(explained: &Explained, width: usize) -> Vec<Line<'static>> {
 }
 
 /// `width` is the room for the trends of the connections.
-pub fn sections(explained: &Explained, width: usize) -> Vec<Section> {
+pub(super) fn sections(explained: &Explained, width: usize) -> Vec<Section> {
     let known = &explained.explanation;
     let (full, others) = choose(&known.findings);
     let mut sections = vec![vec![title(explained)]];
@@ -87,18 +87,23 @@ fn is_shared(explained: &Explained, group: &GroupSummary) -> bool {
 /// The findings to show in full, and the rest. They come worst first, and then the cleared ones, newest first.
 fn choose(findings: &[FindingDetail]) -> (Vec<&FindingDetail>, Vec<&FindingDetail>) {
     let mut ranked: Vec<_> = findings.iter().collect();
-    // A symptom often outlasts the leak that killed its pod.
+    // Leaks go before symptoms even among the cleared, since a symptom often outlasts the leak that killed its pod.
     ranked.sort_by_key(|FindingDetail { finding, .. }| {
         (finding.cleared.is_some(), finding.muted, is_replaced(finding), finding.class)
     });
     let (mut full, mut others) = (Vec::<&FindingDetail>::new(), Vec::new());
     for detail in ranked {
         let finding = &detail.finding;
-        let adds = |shown: &&FindingDetail| {
+        // A further finding must be of another kind, and either be open or be of a worse class.
+        let adds_to = |shown: &&FindingDetail| {
             let matters = finding.cleared.is_none() || finding.class < shown.finding.class;
             matters && !finding.muted && finding.kind != shown.finding.kind
         };
-        if full.len() < MAX_IN_FULL && full.iter().all(adds) { &mut full } else { &mut others }.push(detail);
+        if full.len() < MAX_IN_FULL && full.iter().all(adds_to) {
+            full.push(detail);
+        } else {
+            others.push(detail);
+        }
     }
     (full, others)
 }
@@ -134,7 +139,7 @@ fn title(explained: &Explained) -> Block {
     Block::Title(format!("{name} on {}", explained.node), verdict)
 }
 
-/// Why there is nothing to report, with the largest group to show for it.
+/// Says why there is nothing to report. If `illustrated`, it also plots the largest group.
 fn health(explained: &Explained, illustrated: bool) -> Vec<Section> {
     let details = &explained.explanation.groups;
     if details.is_empty() {
@@ -169,7 +174,7 @@ fn health(explained: &Explained, illustrated: bool) -> Vec<Section> {
         words += " Stale sockets alone are no leak: a pool is idle too.";
     }
     let mut sections = vec![vec![Block::Paragraph(words, style::PLAIN)]];
-    // The plot of a shared group could show a namesake's leak.
+    // The plot of a shared group could show the leak of another process of this name.
     if let Some(largest) = details.iter().find(|group| illustrated && !is_shared(explained, &group.summary)) {
         let group = &largest.summary;
         let span = explained.window.map_or(f32::INFINITY, |window| window.as_secs_f32() * HEALTHY_WINDOWS);

@@ -35,8 +35,7 @@ pub fn samples(sockets: &[Sample]) -> Section {
             socket.state.as_str().into(),
             address(socket.local),
             address(socket.peer),
-            format!("{}{}", if socket.age_is_exact { "" } else { ">" }, prose::seconds(socket.age_seconds))
-                .into(),
+            prose::socket_age(socket.age_seconds, socket.age_is_exact).into(),
             prose::seconds(socket.idle_seconds).into(),
             nonzero(socket.unread_bytes),
             nonzero(socket.unacknowledged_bytes),

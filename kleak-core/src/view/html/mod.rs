@@ -19,7 +19,7 @@ use crate::{
     report::timestamp,
 };
 
-/// Holds even if some name were ever written unescaped.
+/// The content security policy. It stops scripts and fetches even if some name were ever written unescaped.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 /// The page of `explain`.
@@ -34,14 +34,13 @@ pub fn page(sections: &[Section], now: Duration, versions: &Versions) -> String 
         _ => None,
     });
     let kernel = versions.kernel.as_ref().map_or("kernel not recorded".into(), |it| format!("Linux {it}"));
-    let provenance = format!(
+    let byline = format!(
         "<p class=\"faint\">Captured at <time>{}</time>, from which ages count. kleak {}, {}.</p>",
         timestamp(now),
         escape(&versions.kleak),
         escape(&kernel)
     );
-    let body: String =
-        sections.iter().filter(|it| !it.is_empty()).map(|it| section(it, &provenance)).collect();
+    let body: String = sections.iter().filter(|it| !it.is_empty()).map(|it| section(it, &byline)).collect();
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -64,19 +63,19 @@ pub fn page(sections: &[Section], now: Duration, versions: &Versions) -> String 
     )
 }
 
-fn section(blocks: &[Block], provenance: &str) -> String {
+fn section(blocks: &[Block], byline: &str) -> String {
     let is_field = |block: &Block| matches!(block, Block::Field(..) | Block::Advice(..));
     let runs = blocks.chunk_by(|a, b| is_field(a) && is_field(b)).map(|run| {
-        let html = run.iter().map(|it| block(it, provenance)).collect::<Vec<_>>().join("\n");
+        let html = run.iter().map(|it| block(it, byline)).collect::<Vec<_>>().join("\n");
         if is_field(&run[0]) { element("dl", style::PLAIN, &html) } else { html }
     });
     format!("<section>\n{}\n</section>\n", runs.collect::<Vec<_>>().join("\n"))
 }
 
-fn block(block: &Block, provenance: &str) -> String {
+fn block(block: &Block, byline: &str) -> String {
     match block {
         Block::Title(subject, verdict) => {
-            format!("<h1>{}: {}</h1>\n{provenance}", escape(subject), span(verdict))
+            format!("<h1>{}: {}</h1>\n{byline}", escape(subject), span(verdict))
         }
         Block::Heading(text, ink) => element("h2", *ink, &escape(text)),
         Block::Caption(text) => element("h3", style::PLAIN, &escape(text)),
