@@ -13,7 +13,7 @@ pub fn take_turns<T, K: Hash + Eq>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
     items.extend(numbered.into_iter().map(|(_, item)| item));
 }
 
-/// The most that anybody gets of `room` if each gets what it wants, up to that. `u32::MAX` if all fit.
+/// The highest cap on each wish under which all the wishes together fit into `room`. `u32::MAX` if they fit without one.
 pub fn share(wanted: &mut [u32], mut room: u32) -> u32 {
     wanted.sort_unstable();
     let claimants = u32::try_from(wanted.len()).unwrap_or(u32::MAX);

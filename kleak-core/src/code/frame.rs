@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-/// Both names have been through [`crate::text::plain`].
+/// A function, and a line in it. Both names have been through [`crate::text::plain`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Frame {
     /// With its import path, as in `net/http.(*conn).serve`.

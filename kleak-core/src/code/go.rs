@@ -2,10 +2,12 @@
 
 use super::Frame;
 
-/// Parts of the paths of dependencies: in the module cache, also trimmed, in a vendor folder, or in Debian's.
+/// What marks a file as a dependency's: a version from the module cache (even under `-trimpath`), a vendor folder, or
+/// Debian's folder of Go sources.
 const DEPENDENCY_PATHS: [&str; 3] = ["@v", "/vendor/", "/usr/share/gocode/"];
 
-/// The first elements of the standard library's import paths. A program's own paths need not have a dot in theirs.
+/// The first elements of the standard library's import paths. They are listed because the usual test, a dot in the
+/// first element, fails for a module named like `shop`.
 const STANDARD_LIBRARY: &str = "archive bufio bytes cmp compress container context crypto database debug embed \
     encoding errors expvar flag fmt go hash html image index internal io iter log maps math mime net os path plugin \
     reflect regexp runtime slices sort strconv strings sync syscall testing text time unicode unique vendor weak";
@@ -116,7 +118,8 @@ pub fn streams(frame: &Frame) -> Option<String> {
 }
 
 /// Whether a relative path may be a dependency's. Bazel puts those under `external`, and `-trimpath` leaves their
-/// import path, which begins with a host. The program's own may too, but then an outer frame in `main` is named.
+/// import path, which begins with a host name. The program's own paths may begin with one too. An outer frame in
+/// `main` is then blamed in their place.
 fn is_imported(file: &str) -> bool {
     file.split_once('/')
         .is_some_and(|(first, _)| first == "external" || first.trim_matches('.').contains('.'))

@@ -1,4 +1,5 @@
-//! Tells the program's classes from those of its libraries. A class has no path that would, so it takes a list.
+//! Tells the program's classes from those of its libraries. A class has no file path that shows which it is, so the
+//! libraries are listed here.
 
 use super::Frame;
 

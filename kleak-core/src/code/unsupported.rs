@@ -44,7 +44,7 @@ impl Reason {
     }
 }
 
-/// A failed check. It never quotes the process's memory.
+/// Why a process cannot be read. `detail` never quotes the process's memory.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unsupported {
     pub reason: Reason,

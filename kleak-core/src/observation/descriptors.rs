@@ -1,4 +1,4 @@
-//! The descriptors that are no TCP connection, summed up by process and type.
+//! The descriptors other than TCP connections, summed up by process and type.
 
 use std::{
     cmp::Reverse,
@@ -53,7 +53,7 @@ pub struct Holding {
     pub surplus: u32,
     /// How many of the surplus descriptors have not been seen in use lately.
     pub unused: u32,
-    /// The largest of the surplus, and the largest of the rest.
+    /// The targets that have the most surplus descriptors, and those that have the most of the rest.
     pub targets: Vec<DescriptorTarget>,
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(from = "Vec<u64>")]
 pub struct Events(pub [u64; Event::COUNT]);
 
-/// A state file of version 1 lacks the last kind.
+/// A state file of version 1 lacks the last kind of event, which then counts as 0.
 impl From<Vec<u64>> for Events {
     fn from(counts: Vec<u64>) -> Self {
         Self(std::array::from_fn(|index| counts.get(index).copied().unwrap_or(0)))

@@ -1,4 +1,4 @@
-//! What leaves the reader: counts, and names from the executable's function table.
+//! What the reader of goroutines reports: only counts, and names from the executable's function table.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{group::Owner, socket::ProcessId};
 use crate::code::{Frame, Unsupported, go::Role};
 
-/// Between the two passes of a single look. It is long enough for any pipeline that flows to have moved, and short enough
-/// to wait for at a terminal.
+/// The pause between the two passes that a command makes when it has no agent. It is long enough for a healthy pipeline
+/// to have moved, and short enough to wait for at a terminal.
 pub const SECOND_LOOK: Duration = Duration::from_secs(1);
 
 /// One look at every Go process in scope.
@@ -54,7 +54,7 @@ pub struct Streams {
 /// One connection that has open streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StreamConnection {
-    /// Its socket's descriptor, if the way there is known.
+    /// Its socket's descriptor, if the reader could find it.
     pub fd: Option<u32>,
     pub is_served: bool,
     pub streams: u32,
@@ -70,9 +70,9 @@ pub struct Group {
     pub count: u32,
     /// A few frames around `site.blocked_in`, innermost first: those of the majority, where there is one.
     pub stack: Vec<Frame>,
-    /// Those that are followed from pass to pass, youngest first. Nothing is known of the others but their number.
+    /// The ages of the goroutines that are followed from pass to pass, youngest first. The others are only counted.
     pub ages: Vec<Cohort>,
-    /// How many of those have lately run and come back to the same place.
+    /// How many of the followed ones have lately run and come back to the same place.
     pub resumed: u32,
     /// The followed ones that have ended since the previous pass, by their age then.
     pub departed: Vec<Cohort>,

@@ -27,13 +27,13 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Its pod, or on the host its unit. What is bounded for the node is shared out among these first.
+    /// Its pod, or on the host its unit. It has the same fields as [`PodKey`], and borrows them.
     pub fn tenant(&self) -> [&str; 3] {
         [&self.namespace, &self.pod, &self.unit]
     }
 }
 
-/// Every stage looks owners up at every census, and each field that is hashed costs a wait for memory.
+/// Only three fields are hashed. Every stage looks owners up at every census, and each field costs a cache miss.
 impl Hash for Owner {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.pod, &self.unit, &self.process).hash(state);
@@ -51,7 +51,7 @@ impl fmt::Display for Owner {
     }
 }
 
-/// An owner's pod, or its unit on the host. Every bound of the node is shared out among these first.
+/// An owner's pod, or its unit on the host. Whatever is limited for the whole node is shared out among these first.
 #[derive(Clone, Debug)]
 pub struct PodKey(Arc<Owner>);
 
@@ -62,7 +62,7 @@ impl PodKey {
 
     /// The namespace, the pod and the unit.
     pub fn names(&self) -> [&str; 3] {
-        [&self.0.namespace, &self.0.pod, &self.0.unit]
+        self.0.tenant()
     }
 }
 
@@ -90,9 +90,9 @@ pub enum Destination {
     Address(Endpoint),
     /// The listening port of inbound connections.
     Port(u16),
-    /// Everything past a bound, together.
+    /// All the destinations beyond the limit on their number, together.
     Other,
-    /// The kernel has forgotten it.
+    /// The kernel no longer has the socket's peer.
     Unknown,
     /// All of a process's destinations, in a finding.
     All,

@@ -1,4 +1,4 @@
-//! All that one pass saw, as a value. What follows it reads no clock, file or API, so it can be recorded and replayed.
+//! All that one pass saw, as a value. The later stages read no clock, file or API, so a run can be recorded and replayed.
 
 mod descriptors;
 mod events;
@@ -44,12 +44,13 @@ pub struct Observation {
 }
 
 impl Observation {
-    /// Whether the absence of a socket that the previous observation had says nothing of its fate.
+    /// Whether this socket of the previous observation is missing only because it has left the sample. It is still open.
     pub fn has_unfollowed(&self, inode: u32) -> bool {
         self.unfollowed.binary_search(&inode).is_ok()
     }
 
-    /// A process's threads, less those that are known to be idle and do not wait for their turn in one pool.
+    /// A process's threads, less those that are known to be idle. The idle threads of a single pool still count, since
+    /// they wait for their turn.
     pub fn needed_threads(&self, process: &Process) -> u32 {
         let visited = self.threads.binary_search_by_key(&process.id.pid, |it| it.pid).ok();
         let groups = visited.into_iter().flat_map(|index| &self.threads[index].groups);

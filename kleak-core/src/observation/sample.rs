@@ -19,11 +19,11 @@ const CLASSES: usize = 4 * SocketState::ALL.len();
 /// How many sockets are kept. Each costs about 200 bytes, in the observation and in history.
 #[derive(Clone, Copy)]
 pub struct Size {
-    /// On the whole node.
+    /// The usual size of the sample on the whole node.
     pub usual: u32,
-    /// Where that leaves a class fewer than this, it gets as many,
+    /// The sample grows past `usual` to give each class at least this many.
     pub per_class: u32,
-    /// as long as the node keeps no more than this.
+    /// It grows up to this size for that purpose.
     pub most: u32,
 }
 
@@ -37,17 +37,20 @@ impl Size {
 pub struct Sampler {
     size: Size,
     stale_ms: u64,
-    /// How many sockets the groups hold now, and at how many they are thinned out.
+    /// How many sockets the groups hold now.
     held: u32,
+    /// The groups are thinned out when `held` passes this.
     limit: u32,
     /// How many sockets a class may keep in each pod that has too many, as the latest thinning found it.
     /// A census starts from the shares of the one before.
     shares: FxHashMap<PodKey, usize>,
     /// By the index of each group that has been thinned out.
     cuts: FxHashMap<usize, [Cut; CLASSES]>,
-    /// The inodes that the previous census kept. Most nodes never need them as a set.
+    /// The inodes that the previous census kept. The first cut moves them into `followed`. Most nodes never cut, and so
+    /// never pay for the set.
     previous: Vec<u32>,
     followed: FxHashSet<u32>,
+    /// The inodes in `followed` that this census has left out.
     unfollowed: Vec<u32>,
 }
 
@@ -99,7 +102,9 @@ impl Sampler {
             }
         }
         // A vector starts with room for four, and most groups of a wide fan-out have one socket.
-        sockets.reserve_exact(sockets.is_empty().into());
+        if sockets.is_empty() {
+            sockets.reserve_exact(1);
+        }
         sockets.push(socket);
         self.held += 1;
         if self.held > self.limit {
@@ -154,7 +159,7 @@ impl Sampler {
                 self.shares.remove(&pod);
                 continue;
             }
-            // One socket has to carry the count.
+            // A class keeps at least one socket, whose weight then holds the count.
             let share = share.max(1) as usize;
             self.shares.insert(pod, share);
             for index in indexes {
@@ -191,10 +196,10 @@ impl Sampler {
 }
 
 fn class(socket: &Socket, stale_ms: u64) -> usize {
-    // The kernel has no time for a socket that never had a peer, so only those in the sample are seen to go stale.
-    // They stay in one class, in which they stand for the others.
+    // The kernel keeps no timestamp for a socket that never had a peer, so we learn its idle time only while it is in
+    // the sample. All such sockets stay in one class, so that the sampled ones stand for the rest.
     let is_stale = socket.idle_ms >= stale_ms && !socket.peer.ip.is_unspecified();
-    // A few of these are a finding, so an estimate will not do.
+    // A few stuck sockets are enough for a finding. In a class of their own they are all kept, and not estimated.
     let is_stuck = socket.unanswered_ms > 0 || is_stale && socket.unread >= Socket::RESPONSE_BYTES;
     4 * socket.state as usize + 2 * usize::from(is_stale) + usize::from(is_stuck)
 }

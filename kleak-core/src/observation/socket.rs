@@ -46,10 +46,11 @@ pub struct Process {
     pub descriptor_limit: u64,
     pub types: super::descriptors::TypeCounts,
     pub threads: u32,
-    /// The inode number of its network namespace, and the first and last port that a connect can get there.
+    /// The inode number of its network namespace.
     pub network: u32,
+    /// The first and the last local port that a connect can get in that namespace.
     pub ports: [u16; 2],
-    /// It seems to be shutting down. Only `kleak check` has this seen, and no recording keeps it.
+    /// It seems to be shutting down. The kernel watches for this only under `kleak check`, and no recording keeps it.
     pub is_ending: bool,
     /// The program that started it is gone.
     #[serde(skip)]
@@ -57,7 +58,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// A lower limit is no budget. It is how a sandbox, such as OpenSSH's, forbids opening anything more.
+    /// A limit below this is ignored. A sandbox, such as OpenSSH's, sets one to forbid opening anything more.
     const LEAST_LIMIT: u64 = 16;
 
     /// The share of its limit that it uses.

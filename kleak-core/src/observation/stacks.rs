@@ -1,4 +1,4 @@
-//! What the tracer is asked for, and what it tells each census.
+//! What the tracer is asked for, and what it tells each census. A process is *armed* while the tracer follows it.
 
 use std::sync::Arc;
 
@@ -27,16 +27,16 @@ pub struct Tracing {
     /// kleak runs with `--stacks`.
     pub has_stacks: bool,
     pub sockets: Vec<Trace>,
-    /// These three hold what is new since the previous observation.
+    /// `stacks`, `closed` and `armed` hold only what is new since the previous observation.
     pub stacks: Vec<Stack>,
     pub closed: Vec<Closed>,
     /// With `--stacks`, by pid: the processes that have been armed, and why the stacks of some cannot be read.
     pub armed: Vec<(u32, Option<Unsupported>)>,
-    /// Each takes the place of the last of its watch.
+    /// Each tally replaces the previous one of the same watch.
     pub tallies: Vec<Tally>,
 }
 
-/// The members that one watch has seen made and that have stayed, or why it sees none.
+/// The descriptors or goroutines that were created under one watch and still exist, or why the watch cannot see them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tally {
     pub pid: u32,
@@ -44,7 +44,7 @@ pub struct Tally {
     pub births: Result<Vec<Births>, Unsupported>,
 }
 
-/// Members that one stack has made.
+/// The descriptors of one type, or the goroutines, that one stack has created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Births {
     pub member: Member,
@@ -58,7 +58,7 @@ pub enum Member {
     Goroutine,
 }
 
-/// A stack that has its names.
+/// A captured stack whose frames have been named.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stack {
     pub id: u32,

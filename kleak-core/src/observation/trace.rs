@@ -15,7 +15,7 @@ pub enum Capture {
     /// It was left out, to bound the cost.
     Skipped,
     Failed,
-    /// Its id. The names come later.
+    /// The id of the stack. Its frames are named later, in [`super::stacks::Tracing::stacks`].
     Stack(u32),
 }
 
@@ -47,7 +47,7 @@ pub struct Trace {
     pub pid: u32,
     pub opener: Capture,
     pub last_user: Capture,
-    /// The one that opened it, if that was seen.
+    /// The name of the thread that opened it, if the opening was seen.
     pub thread: Option<Arc<str>>,
     /// One caller goes on using it at a steady pace, as a keepalive does.
     pub is_recurring: bool,
@@ -66,7 +66,7 @@ impl From<&TraceEntry> for Trace {
     }
 }
 
-/// With `#` for each run of digits, so that the threads of one pool have one name.
+/// A thread's name with `#` for each run of digits, so that the threads of one pool have one name.
 pub fn thread_name(comm: [u64; 2]) -> Option<Arc<str>> {
     let bytes: [u8; 16] = bytemuck::cast(comm);
     let name = bytes.split(|byte| *byte == 0).next().filter(|name| !name.is_empty())?;

@@ -5,7 +5,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use zstd::stream::{
     raw::{self, CParameter, DParameter, InBuffer, Operation, OutBuffer},
     write::Encoder,
@@ -111,11 +111,11 @@ impl<R: BufRead> Unpacker<R> {
             record.reserve_exact((record.len() / 4).max(1 << 16));
             let filled = record.len();
             self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut record, filled))?;
-            // While it fills the room that it is given, it may have more to give.
+            // If the decoder has filled the buffer, it may have more output even though it has read all the input.
             if input.pos() == packed.len() && record.len() < record.capacity() {
                 return Ok(record);
             }
         }
-        Err(anyhow!("it passes the limit of {} MiB", MAX_RECORD >> 20))
+        bail!("it passes the limit of {} MiB", MAX_RECORD >> 20)
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::{census, container::Packer, settings};
 use crate::{findings::Settings, observation::Observation};
 
-/// It refuses the census that would take the file past its bound.
+/// Writes one census after another, and refuses the one that would take the file past `limit` bytes.
 pub struct Encoder {
     packer: Packer,
     limit: usize,

@@ -10,9 +10,9 @@ use crate::{findings::Settings, observation::Observation, text::counted};
 pub struct Reader<R> {
     records: Unpacker<R>,
     latest: Observation,
-    /// How many censuses have been read,
+    /// How many censuses have been read.
     pub censuses: u64,
-    /// and how many between them the recorder left out.
+    /// How many censuses between those the recorder left out.
     pub skipped: u64,
 }
 

@@ -54,7 +54,8 @@ pub fn census(bytes: &[u8], previous: &Observation) -> Result<(Observation, u64)
         let peer_sent_last = socket.idle_ms < socket.silent_ms && socket.received.segments > 0;
         socket.last_word = peer_sent_last.then_some(Speaker::Peer);
     }
-    // Nor did it store what the closed sockets had received. Zero would make each of them look turned away.
+    // It did not store what the closed sockets had received either. With zero, each would look as if a full server had
+    // turned it away.
     for (_, events) in observation.groups.iter_mut().flat_map(|group| &mut group.events) {
         events[Event::BytesAtClose] = events[Event::Closed] * Event::MAX_BYTES_AT_CLOSE;
     }

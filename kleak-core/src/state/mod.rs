@@ -20,12 +20,12 @@ const VERSION: u32 = 2;
 /// The fastest of the usual levels, since packing takes the census's thread. Most bytes are repeated field names.
 const LEVEL: i32 = 1;
 
-/// What all the rest depends on.
+/// The conditions under which the state was saved.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
-    /// Times count from boot, and pids and inodes begin again there.
+    /// State is valid for one boot only: times count from boot, and pids and inodes start afresh.
     pub boot_id: String,
-    /// History is measured in it.
+    /// History is measured in windows, so it is valid only for this length of window.
     pub window: Duration,
 }
 

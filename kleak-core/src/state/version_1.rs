@@ -299,7 +299,7 @@ impl Account {
 }
 
 impl Evidence {
-    /// What a rule has seen now includes what it needs to go on.
+    /// Version 1 kept a rule's evidence and its state apart. [`Seen`] holds both.
     fn migrate(self, state: RuleState) -> Result<Seen> {
         Ok(match (self, state) {
             (Self::Pile(pile), RuleState::Pile(state)) => {

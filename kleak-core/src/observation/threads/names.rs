@@ -25,7 +25,7 @@ struct Tally {
     count: u32,
     followed: u32,
     idle: u32,
-    /// The name of one of them fills the kernel's room, so it has probably lost its end.
+    /// One of their names has the full [`NAME_BYTES`], so the kernel has probably cut it.
     is_cut: bool,
     /// A running majority vote on their pool's number: the candidate, and by how many votes it leads.
     pool: Option<u32>,

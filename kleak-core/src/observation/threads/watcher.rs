@@ -34,7 +34,7 @@ pub struct Watcher {
 
 /// One watched process in one census.
 struct Visit {
-    /// One thread in so many is followed. It is a power of two, so a thinner sample is part of the previous one.
+    /// One in every `stride` threads is followed. It is a power of two, so a thinner sample is part of the previous one.
     stride: u64,
     names: Names,
     limit: Option<PidsLimit>,
@@ -74,7 +74,7 @@ impl Watcher {
         self.followed.reserve(before.len());
         walk(&visits.keys().copied().collect(), &mut |thread| {
             let Some(visit) = visits.get_mut(&thread.pid) else { return };
-            // Ids are hashed because a program that starts threads in pairs gives each sort every second id.
+            // Ids are hashed because a program that starts threads in pairs gives one kind all the even ids.
             let is_followed = FxBuildHasher.hash_one(thread.tid).is_multiple_of(visit.stride);
             let is_idle = is_followed.then(|| {
                 let known = before.get(&thread.tid);

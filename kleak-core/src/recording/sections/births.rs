@@ -48,7 +48,7 @@ impl Section for Births {
         for (pid, of_goroutines, counts) in self.0 {
             let births = match counts {
                 Ok(counts) => {
-                    // Two processors may each add the last one.
+                    // The kernel can overshoot its limit a little, when two processors add a member at the same time.
                     let total: u64 = counts.0.iter().map(|(.., count)| u64::from(*count)).sum();
                     ensure!(total <= 2 * u64::from(BIRTHS_PER_WATCH), "a watch has too many members");
                     Ok(counts.into_iter().map(births).collect::<Result<_>>()?)

@@ -66,7 +66,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// What rows are differences from.
+/// Gives the base row, which a socket's row is stored as a difference from.
 struct Bases<'a> {
     previous: FxHashMap<u64, &'a Socket>,
     above: Row,

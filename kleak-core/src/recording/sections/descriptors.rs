@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::section::{Reading, Section, Writing};
 use crate::{
-    observation::{DescriptorTarget, DescriptorType, Event, Holding, Observation, TypeCounts},
+    observation::{DescriptorTarget, DescriptorType, Event, Holding, Observation},
     recording::limits::{List, Name},
 };
 
@@ -80,7 +80,6 @@ impl Section for Descriptors {
             ensure!(sum <= process.descriptors.into(), "a process has more descriptors by type than in all");
             (process.threads, process.network, process.ports) =
                 (stored.threads, stored.network, stored.ports);
-            process.types = TypeCounts::default();
             TYPES.into_iter().zip(stored.types).for_each(|(kind, count)| process.types[kind] = count);
         }
         for StoredHolding { pid, kind, surplus, unused, targets } in self.holdings {

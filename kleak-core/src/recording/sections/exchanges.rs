@@ -11,7 +11,7 @@ use crate::{
 
 /// The order of the last words in a recording.
 const LAST_WORDS: [Option<Speaker>; 3] = [None, Some(Speaker::Us), Some(Speaker::Peer)];
-/// As much as the most closes that a recording can count for one process and destination.
+/// The most that an entry of `bytes_at_close` can be, since a recording counts the closes in 32 bits.
 const MAX_BYTES: u64 = Event::MAX_BYTES_AT_CLOSE << u32::BITS;
 
 #[derive(Serialize, Deserialize)]

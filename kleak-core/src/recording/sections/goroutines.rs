@@ -18,7 +18,7 @@ use crate::{
     recording::limits::{List, Name},
 };
 
-/// The reader gives up a process with a quarter as many goroutines.
+/// No real count comes near this: the reader gives up on a process that has a quarter as many goroutines.
 const MAX_GOROUTINES: u64 = 1 << 24;
 
 /// When the pass was asked for, and what it found.
