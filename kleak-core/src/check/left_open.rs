@@ -233,7 +233,7 @@ impl Tracker {
                 // A healthy pool keeps this many ended connections, so only the unread ones are leaked.
                 for index in kept {
                     let (entry, look) = &mut entries[index];
-                    entry.leaked_sockets = look.unread;
+                    entry.leaked_sockets = look.unread.min(entry.sockets);
                 }
             }
         }

@@ -133,3 +133,10 @@ fn an_ended_pool_is_leaked_only_where_the_runtime_would_have_noticed() {
     assert_eq!(opens("go", 9, 0.001, ended).left(), Some((9, false)));
     assert_eq!(opens("java", 50, 0.001, ended).left(), Some((50, false)));
 }
+
+#[test]
+fn unread_connections_that_a_teardown_closes_are_not_leaked_beside_an_ended_one_that_a_pool_keeps() {
+    let mut run = Run { closed_by_end: 1, ..opens("java", 12, 0.001, Connection { unread: 5_000, ..HELD }) };
+    run.connections[0].states = &[(0.5, SocketState::CloseWait)];
+    assert_eq!(run.left(), Some((1, false)));
+}
