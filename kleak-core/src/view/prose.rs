@@ -43,6 +43,7 @@ pub fn headline(subject: &str, verdict: Span<'static>, width: usize) -> Vec<Line
 /// Where a group leads, to follow a noun: ` to apiserver`, ` on :8080`.
 pub fn place(direction: &str, destination: &str) -> String {
     match (direction, destination) {
+        ("inbound", "*") => " on all ports".into(),
         ("inbound", port) => format!(" on {port}"),
         (_, "*") => " to all destinations".into(),
         _ => format!(" to {destination}"),
@@ -117,6 +118,14 @@ mod tests {
         assert_eq!(shorten("日本語のプロセス", 8), "日本…ス");
         assert_eq!(shorten("re\u{301}sume\u{301}-1", 5), "re\u{301}…-1");
         assert_eq!(shorten("short", 5), "short");
+    }
+
+    #[test]
+    fn the_sum_of_several_groups_is_named_in_words() {
+        assert_eq!(
+            [place("inbound", "*"), place("outbound", "*")],
+            [" on all ports", " to all destinations"]
+        );
     }
 
     #[test]
