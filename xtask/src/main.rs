@@ -105,7 +105,7 @@ enum Task {
     },
     /// Test the image and the chart on that node, with real leaks and a real Prometheus
     E2e {
-        /// After the installation, run only the cases with one of these in their name. Some need earlier ones.
+        /// After the installation, run only the cases with one of these in their name, and those that they need
         only: Vec<String>,
         /// Use this statically linked kleak and build none
         #[arg(long)]

@@ -21,6 +21,14 @@ pub fn the_chart_adds_one_capability_for_goroutines() -> Result<()> {
     install::ensure_capabilities(&[SYS_PTRACE])
 }
 
+/// In a whole run, the case of the upgrade has already turned that on.
+pub fn the_agent_reads_goroutines() -> Result<()> {
+    if agent::field("spec.containers[0].env")?.contains("KLEAK_GOROUTINES") {
+        return Ok(());
+    }
+    the_chart_adds_one_capability_for_goroutines()
+}
+
 pub fn counts_agree_with_the_api_servers_and_the_kubelets_own() -> Result<()> {
     let kubelet = format!("/api/v1/nodes/{NODE}/proxy/metrics");
     for (process, path) in [("kube-apiserver", "/metrics"), ("kubelet", &kubelet)] {

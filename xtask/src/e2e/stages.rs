@@ -1,28 +1,19 @@
 //! Runs cases side by side, and prints whether each passed.
 
-use std::time::Instant;
+use std::{collections::BTreeSet, time::Instant};
 
 use anyhow::{Result, ensure};
 
 use super::agent;
 
+/// A test, with its name.
 pub type Case = (&'static str, fn() -> Result<()>);
 
-/// Cases that run side by side. `a => b` is a chain, in which `b` runs after `a` has passed.
-macro_rules! stage {
-    ($($($case:path)=>+),* $(,)?) => { &[$(&[$((stringify!($case), $case)),+]),*] };
-}
-pub(super) use stage;
-
+/// Chains of cases. The chains run side by side, and each stops at its first failure.
 pub type Stage = &'static [&'static [Case]];
 
-/// Whether `only` is empty, or the case's name has one of its words.
-pub fn is_chosen((name, _): &Case, only: &[String]) -> bool {
-    only.is_empty() || only.iter().any(|word| name.contains(word))
-}
-
 /// Runs the chosen cases of each stage, one stage after the other, until one has a failure.
-pub fn run(stages: &[Stage], only: &[String]) -> Result<()> {
+pub fn run(stages: impl Iterator<Item = Stage>, chosen: &BTreeSet<&str>) -> Result<()> {
     let run_case = |(name, case): &Case| {
         let start = Instant::now();
         let result = case();
@@ -35,7 +26,7 @@ pub fn run(stages: &[Stage], only: &[String]) -> Result<()> {
     for chains in stages {
         let passed = std::thread::scope(|scope| {
             let start = |chain: &'static [Case]| {
-                scope.spawn(move || chain.iter().filter(|case| is_chosen(case, only)).all(run_case))
+                scope.spawn(move || chain.iter().filter(|(name, _)| chosen.contains(name)).all(run_case))
             };
             let threads: Vec<_> = chains.iter().copied().map(start).collect();
             threads.into_iter().filter_map(|thread| thread.join().ok()).filter(|&passed| passed).count()
