@@ -79,6 +79,12 @@ impl<'a> Apt<'a> {
         Ok(())
     }
 
+    /// Downloads these packages, and all that they depend on.
+    pub fn download_with_dependencies(&self, packages: &[&str]) -> Result<()> {
+        let flags = ["install", "-qq", "--download-only", "--no-install-recommends"];
+        self.command("apt-get").args(flags).args(packages).read().map(drop)
+    }
+
     /// Unpacks every downloaded package into one folder, and drops apt's state.
     pub fn unpack(self) -> Result<PathBuf> {
         let root = self.folder.join("root");

@@ -181,16 +181,8 @@ impl Toolchain {
 
         let mut command = self.rust.cargo();
         command
-            .args([
-                subcommand,
-                "--locked",
-                "--package",
-                "kleak-ebpf",
-                "--profile",
-                "ebpf",
-                "--target",
-                TARGET,
-            ])
+            .args([subcommand, "--locked", "--package", "kleak-ebpf"])
+            .args(["--profile", "ebpf", "--target", TARGET])
             .args(["-Zbuild-std=core", "--target-dir"])
             .arg(target().join("bpf"))
             .env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", &self.linker)

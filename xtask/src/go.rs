@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader, Write},
     path::PathBuf,
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     apt::Apt,
     architecture::Architecture,
+    running::Running,
     shell::{Run, root, target},
     tools,
 };
@@ -127,8 +128,7 @@ pub fn tool(release: &str, name: &str) -> Result<Command> {
 pub fn with_client_go() -> Result<Command> {
     let folder = tools::cached("client-go-trixie", |folder| {
         let apt = Apt::of_suite(folder, Architecture::HOST.debian(), "trixie")?;
-        let flags = ["install", "-qq", "--download-only", "--no-install-recommends"];
-        apt.command("apt-get").args(flags).arg("golang-k8s-client-go-dev").read()?;
+        apt.download_with_dependencies(&["golang-k8s-client-go-dev"])?;
         apt.unpack().map(drop)
     })?;
     let mut go = tool(NEWEST, "go")?;
@@ -144,8 +144,7 @@ fn toolchain(release: &str) -> Result<PathBuf> {
     }
     // The tools are linked statically, so those of Debian 13 run here too.
     let folder = tools::cached(&name, |folder| {
-        let architecture = Command::new("dpkg").arg("--print-architecture").read()?;
-        let apt = Apt::of_suite(folder, architecture.trim(), "trixie-backports")?;
+        let apt = Apt::of_suite(folder, Architecture::HOST.debian(), "trixie-backports")?;
         apt.download(&[&format!("golang-{release}-go"), &format!("golang-{release}-src")])?;
         apt.unpack().map(drop)
     })?;
@@ -165,38 +164,30 @@ pub fn lint() -> Result<()> {
 }
 
 /// A running program, which is killed when this is dropped. It also ends by itself if we die.
-pub struct Program(Child);
+pub struct Program(Running);
 
 impl Program {
     /// Starts the command.
     pub fn start(command: &mut Command) -> Result<Self> {
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        child.map(Self).with_context(|| format!("cannot start {command:?}"))
+        let running = Running::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
+        running.map(Self).with_context(|| format!("cannot start {command:?}"))
     }
 
     /// Its pid.
     pub fn pid(&self) -> u32 {
-        self.0.id()
+        self.0.pid()
     }
 
     /// Writes a line to its input.
     pub fn tell(&mut self, line: &str) -> Result<()> {
-        Ok(writeln!(self.0.stdin.as_mut().context("its input is not a pipe")?, "{line}")?)
+        Ok(writeln!(self.0.0.stdin.as_mut().context("its input is not a pipe")?, "{line}")?)
     }
 
     /// Waits for the one line that it prints when it is ready.
     pub fn ready(&mut self) -> Result<String> {
         let mut line = String::new();
-        BufReader::new(self.0.stdout.as_mut().context("its output is not a pipe")?).read_line(&mut line)?;
+        BufReader::new(self.0.0.stdout.as_mut().context("its output is not a pipe")?).read_line(&mut line)?;
         ensure!(!line.is_empty(), "the program ended before it was ready");
         Ok(line.trim().to_owned())
-    }
-}
-
-impl Drop for Program {
-    fn drop(&mut self) {
-        // It may have ended already.
-        self.0.kill().ok();
-        self.0.wait().ok();
     }
 }

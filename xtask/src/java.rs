@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 
 use crate::{
+    architecture::Architecture,
     shell::{Run, root, target},
     tools,
 };
@@ -47,8 +48,7 @@ const JARS: &[(&str, &str)] = &[
 pub fn launcher(release: &str) -> Result<PathBuf> {
     if release == OLDEST {
         tools::apt(&["openjdk-17-jdk-headless"])?;
-        let architecture = Command::new("dpkg").arg("--print-architecture").read()?;
-        return Ok(format!("/usr/lib/jvm/java-17-openjdk-{}/bin/java", architecture.trim()).into());
+        return Ok(format!("/usr/lib/jvm/java-17-openjdk-{}/bin/java", Architecture::HOST.debian()).into());
     }
     // Its dependencies are for windows and sound.
     let folder = tools::conda(

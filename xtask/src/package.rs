@@ -11,24 +11,16 @@ use crate::{
     workload::Step,
 };
 
+const CRATES: [&str; 3] = ["kleak-common", "kleak-core", "kleak-agent"];
+
 /// Builds from the archives outside the checkout, with stable Rust and none of our tools.
 pub fn run() -> Result<()> {
     cargo()
-        .args([
-            "package",
-            "--locked",
-            "--allow-dirty",
-            "--no-verify",
-            "-p",
-            "kleak-common",
-            "-p",
-            "kleak-core",
-            "-p",
-            "kleak-agent",
-        ])
+        .args(["package", "--locked", "--allow-dirty", "--no-verify"])
+        .args(CRATES.map(|name| format!("--package={name}")))
         .run()?;
     let folder = tempfile::tempdir()?;
-    for name in ["kleak-common", "kleak-core", "kleak-agent"] {
+    for name in CRATES {
         let archive = target().join(format!("package/{name}-{VERSION}.crate"));
         // Cargo would take files with the archive's fixed date for older than its last build.
         Command::new("tar").args(["--touch", "-xzf"]).arg(archive).current_dir(&folder).run()?;

@@ -71,6 +71,15 @@ fn environment(release: &str, packages: &[&str]) -> Result<PathBuf> {
     Ok(inside(&folder))
 }
 
+/// The folder of a virtual environment of Debian's Python. Its `name` must change when the packages do.
+pub fn debian_environment(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    tools::cached(name, |folder| {
+        tools::apt(&["python3-venv"])?;
+        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
+        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(packages).read().map(drop)
+    })
+}
+
 /// The folder of the Python shop.
 pub fn shop() -> PathBuf {
     root().join("xtask/python/shop")
@@ -84,13 +93,9 @@ pub fn lint(scripts: &Path) -> Result<()> {
     run("mypy", &["--strict", "--ignore-missing-imports", "--cache-dir=/dev/null", "."])
 }
 
-/// `python3`, `ruff` or `mypy`, from a virtual environment. Its name follows the packages, so that a change installs a new one.
+/// `python3`, `ruff` or `mypy`, from a virtual environment.
 pub fn tool(name: &str) -> Result<Command> {
-    let environment = tools::cached(&TOOLS.join("-").replace("==", "-"), |folder| {
-        tools::apt(&["python3-venv"])?;
-        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
-        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(TOOLS).read().map(drop)
-    })?;
+    let environment = debian_environment(&TOOLS.join("-").replace("==", "-"), &TOOLS)?;
     let mut command = Command::new(environment.join("bin").join(name));
     command.env("PYTHONDONTWRITEBYTECODE", "1");
     Ok(command)

@@ -33,15 +33,8 @@ pub fn image() -> Result<PathBuf> {
             fs::read_to_string(&manifest)?.replace("name = \"kleak\"\n", "name = \"kleak-released\"\n"),
         )?;
         cargo()
-            .args([
-                "rustc",
-                "--locked",
-                "--package",
-                "kleak-agent",
-                "--bin",
-                "kleak-released",
-                "--target-dir",
-            ])
+            .args(["rustc", "--locked", "--package", "kleak-agent", "--bin", "kleak-released"])
+            .arg("--target-dir")
             .arg(target())
             .args(["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"])
             .current_dir(&sources)

@@ -43,18 +43,16 @@ pub fn run(lab: impl Fn() -> Result<Lab>, report: &mut Report) -> Result<()> {
     }
     let ratio = large.ss / large.pass;
     report.target("  against ss", &format!("{ratio:.1} times faster"), "15", ratio >= 15.0);
-    let (time, memory) =
-        (large.pass / small.pass, (large.resident + large.kernel) / (small.resident + small.kernel));
-    report.target("  for 10 times the sockets", &format!("{time:.1} times the time"), "10", time <= 10.0);
-    report.target("", &format!("{memory:.1} times the memory"), "10", memory <= 10.0);
-    report.target(
-        "RSS at 100,000 sockets, highest",
-        &format!("{:.1} MiB", large.resident),
-        "24",
-        large.resident <= 24.0,
+    report.at_most_linear("sockets", small.pass, large.pass);
+    report.at_most(
+        "",
+        (large.resident + large.kernel) / (small.resident + small.kernel),
+        "times the memory",
+        10.0,
     );
+    report.at_most("RSS at 100,000 sockets, highest", large.resident, "MiB", 24.0);
     given_back(&lab()?, report)?;
-    report.target("Start-up peak", &format!("{:.1} MiB", large.peak), "40", large.peak <= 40.0);
+    report.at_most("Start-up peak", large.peak, "MiB", 40.0);
     without_main_thread(&lab()?)
 }
 
@@ -64,8 +62,7 @@ fn measure(lab: &Lab, sockets: u32) -> Result<Figures> {
     let agent = lab.agent(&["--interval", "1s"])?;
     let pid = agent.process.pid();
     let peak = process::memory(pid, "VmHWM")?;
-    // This restarts the process's high-water mark.
-    std::fs::write(format!("/proc/{pid}/clear_refs"), "5")?;
+    process::reset_peak_memory(pid)?;
     let _pods = populate(lab, &network, PODS, sockets)?;
 
     let mut ss = lab.outside(&network)?.command("ss")?;

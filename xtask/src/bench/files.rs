@@ -26,8 +26,7 @@ fn measure(lab: &Lab, what: &str, file: fn(&Path) -> Descriptor, report: &mut Re
     let pid = agent.process.pid();
     agent.fresh_metrics()?;
     let idle = process::memory(pid, "VmRSS")?;
-    // This restarts the process's high-water mark.
-    fs::write(format!("/proc/{pid}/clear_refs"), "5")?;
+    process::reset_peak_memory(pid)?;
 
     let (network, folder) = (Network::new()?, lab.folder().join("data"));
     fs::create_dir(&folder)?;

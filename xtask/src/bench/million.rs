@@ -47,29 +47,14 @@ fn measure(lab: &Lab, pods: u32, processes: u32, report: &mut Report) -> Result<
     agent.process.end(Signal::KILL)?;
     let what = format!("One pass over 1,000,000 sockets in {} pods", pods.len());
     report.target(&what, &format!("{:.0} ms", whole * 1e3), "1,500", whole <= 1.5);
-    report.target(
-        "  against 100,000",
-        &format!("{:.1} times the time", whole / tenth),
-        "10",
-        whole <= 10.0 * tenth,
-    );
-    report.target(
-        "  memory while they pile up",
-        &format!("{:.1} MiB", limit.peak()?),
-        "96",
-        limit.peak()? <= 96.0,
-    );
+    report.at_most("  against 100,000", whole / tenth, "times the time", 10.0);
+    report.at_most("  memory while they pile up", limit.peak()?, "MiB", 96.0);
 
     let limit = MemoryLimit::new()?;
     let agent = start(lab, &limit)?;
     let found = trouble(lab, &agent)?;
     pass(&agent, SOCKETS)?;
-    report.target(
-        "  memory after a start in the middle",
-        &format!("{:.1} MiB", limit.peak()?),
-        "96",
-        limit.peak()? <= 96.0,
-    );
+    report.at_most("  memory after a start in the middle", limit.peak()?, "MiB", 96.0);
     let kernel = process::kernel_memory(agent.process.pid())?;
     let resident = process::memory(agent.process.pid(), "VmRSS")?;
     figure_line("  of which", &format!("{kernel:.1} MiB in the kernel; RSS {resident:.1} MiB"));
@@ -79,12 +64,8 @@ fn measure(lab: &Lab, pods: u32, processes: u32, report: &mut Report) -> Result<
     );
     limit.kleak(lab, &["doctor"])?.read()?;
     pass(&agent, SOCKETS)?;
-    report.target(
-        "  with doctor in the same cgroup",
-        &format!("{:.1} MiB", limit.peak()?),
-        "below 128",
-        limit.peak()? < 128.0,
-    );
+    let peak = limit.peak()?;
+    report.target("  with doctor in the same cgroup", &format!("{peak:.1} MiB"), "below 128", peak < 128.0);
     Ok(())
 }
 

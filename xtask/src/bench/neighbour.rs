@@ -65,7 +65,7 @@ fn measure(lab: &Lab, peers: u32, report: &mut Report) -> Result<f64> {
     figure_line(&format!("One pass beside a pod with {peers} peers"), &format!("{:.0} ms", pass * 1e3));
     let figure = format!("{found} after {:.1} windows", began.elapsed().div_duration_f64(WINDOW));
     report.target("  leaks found in small pods", &figure, &format!("all {LEAKS}"), found == LEAKS);
-    report.target("  memory", &format!("{peak:.1} MiB"), "96", peak <= 96.0);
+    report.at_most("  memory", peak, "MiB", 96.0);
     Ok(pass)
 }
 

@@ -9,8 +9,12 @@ pub struct Report {
 impl Report {
     /// The target that ten times as many `things` take at most ten times the time.
     pub fn at_most_linear(&mut self, things: &str, small: f64, large: f64) {
-        let figure = format!("{:.1} times the time", large / small);
-        self.target(&format!("  for 10 times the {things}"), &figure, "10", large <= 10.0 * small);
+        self.at_most(&format!("  for 10 times the {things}"), large / small, "times the time", 10.0);
+    }
+
+    /// The target that `value`, in `unit`, is no more than `most`.
+    pub fn at_most(&mut self, what: &str, value: f64, unit: &str, most: f64) {
+        self.target(what, &format!("{value:.1} {unit}"), &most.to_string(), value <= most);
     }
 
     pub fn target(&mut self, what: &str, figure: &str, target: &str, met: bool) {

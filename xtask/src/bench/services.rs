@@ -1,7 +1,6 @@
 //! Memory under a large and hostile API server: 60,000 Services, a huge error, a line without an end, and a second list.
 
 use std::{
-    fs,
     io::{BufRead, BufReader, BufWriter, Write},
     net::{Ipv4Addr, TcpListener, TcpStream},
     sync::mpsc,
@@ -23,8 +22,7 @@ pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     let agent = lab.agent(&["--interval=1s", "--kubeconfig", &kubeconfig(lab, listener.local_addr()?)?])?;
     let pid = agent.process.pid();
     agent.fresh_metrics()?;
-    // This restarts the process's high-water mark.
-    fs::write(format!("/proc/{pid}/clear_refs"), "5")?;
+    process::reset_peak_memory(pid)?;
     let before = process::memory(pid, "VmRSS")?;
 
     let (done, finished) = mpsc::channel();
@@ -32,12 +30,7 @@ pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     finished.recv_timeout(PATIENCE).context("the agent did not list twice")?;
     agent.fresh_metrics()?;
     let more = process::memory(pid, "VmHWM")? - before;
-    report.target(
-        "60,000 Services of 2 KB twice, and endless answers",
-        &format!("{more:.1} MiB more"),
-        "24",
-        more <= 24.0,
-    );
+    report.at_most("60,000 Services of 2 KB twice, and endless answers", more, "MiB more", 24.0);
     Ok(())
 }
 

@@ -32,8 +32,7 @@ fn measure(lab: &Lab, flags: &[&str]) -> Result<(f64, f64)> {
     let pid = agent.process.pid();
     let read =
         || anyhow::Ok((agent.fresh_metrics()?.sum("kleak_censuses_total", &[]), process::cpu_time(pid)?));
-    // This restarts the process's high-water mark.
-    fs::write(format!("/proc/{pid}/clear_refs"), "5")?;
+    process::reset_peak_memory(pid)?;
     let before = read()?;
     std::thread::sleep(MEASURED);
     let after = read()?;

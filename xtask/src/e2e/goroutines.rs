@@ -55,8 +55,11 @@ pub fn spdystreams_stranded_goroutines_are_found() -> Result<()> {
     ensure!(creator.ends_with("spdystream.(*Connection).Close"), "the wrong function: {finding}");
     prometheus::await_alert("KleakGoroutineLeak", r#"workload="spdy-goroutines""#)?;
     agent::await_output("describe pod spdy-goroutines", &["GoroutineLeak"])?;
-    // The dashboard's queries are tried later, in steps of 5 s, and the finding ends with its pod.
-    prometheus::await_true(r#"count_over_time(kleak_finding{kind="goroutines"}[1m:5s]) > 1"#)?;
+    // The dashboard's queries are tried later, and the finding ends with its pod. It must last for two of their steps.
+    let step = prometheus::DASHBOARD_STEP;
+    prometheus::await_true(&format!(
+        r#"count_over_time(kleak_finding{{kind="goroutines"}}[1m:{step}]) > 1"#
+    ))?;
     pods::delete("spdy-goroutines")
 }
 

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     thread::sleep,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::{
     case::Case,
-    play::{FEWEST_CENSUSES, LONGEST_STALL},
+    play::{FEWEST_CENSUSES, wait_out},
     runtimes,
 };
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// The driver's pod waits for this file, so that it can be started before the agent and begin after it.
-const RELEASE: &str = "/run/field/released";
+const START_FILE: &str = "/run/field/released";
 /// How long the kubelet may take to report that a container has ended.
 const STATUS_DELAY: Duration = Duration::from_secs(3);
 
@@ -63,7 +63,7 @@ impl Play {
         let fill =
             |run: String, (name, value): (&String, &String)| run.replace(&format!("{{{name}}}"), value);
         let run = variables.iter().fold(self.run.clone(), fill);
-        format!("until [ -e {RELEASE} ]; do sleep 0.1; done; {run}")
+        format!("until [ -e {START_FILE} ]; do sleep 0.1; done; {run}")
     }
 }
 
@@ -125,9 +125,9 @@ impl OnNode {
         let scratch = tempfile::tempdir_in("/run")?;
         let made = scratch.path().join("recording.kleak");
         let mut agent = self.start_agent(play, &made, scratch.path())?;
-        fs::write(RELEASE, "")?;
+        fs::write(START_FILE, "")?;
         println!("{}: playing for {:.0} s", case.name, play.length * play.window);
-        wait_out(play)?;
+        wait_out(play.window, play.length, || Ok(()))?;
 
         let censuses = agent.metrics()?.sum("kleak_censuses_total", &[]);
         let due = play.length * play.window / play.interval;
@@ -163,36 +163,18 @@ impl OnNode {
 }
 
 fn start_driver(case: &Case, play: &Play) -> Result<()> {
-    let gate = Path::new(RELEASE).parent().context("the release has no folder")?;
+    let gate = Path::new(START_FILE).parent().context("the start file has no folder")?;
     fs::create_dir_all(gate)?;
-    if Path::new(RELEASE).exists() {
-        fs::remove_file(RELEASE)?;
+    if Path::new(START_FILE).exists() {
+        fs::remove_file(START_FILE)?;
     }
     let mut pod = pods::pod(&play.pod, &play.script(&case.variables));
-    let spec = &mut pod["spec"];
-    spec["restartPolicy"] = "Never".into();
-    let volumes = spec["volumes"].as_array_mut().context("the pod has no volumes")?;
-    volumes.push(json!({"name": "gate", "hostPath": {"path": gate}}));
-    let container = &mut spec["containers"][0];
-    let mounts = container["volumeMounts"].as_array_mut().context("the pod has no mounts")?;
-    mounts.push(json!({"name": "gate", "mountPath": gate, "readOnly": true}));
-    container["env"] = json!([
+    pods::mount(&mut pod, "gate", gate);
+    pod["spec"]["restartPolicy"] = "Never".into();
+    pod["spec"]["containers"][0]["env"] = json!([
         {"name": "FIELD_WINDOW", "value": play.window.to_string()},
         {"name": "HOME", "value": "/dev/shm"},
         {"name": "PYTHONPATH", "value": "/clients/python"},
     ]);
     pods::start(&pod)
-}
-
-/// Waits for the end of the play, and fails if the machine stalls.
-fn wait_out(play: &Play) -> Result<()> {
-    let start = Instant::now();
-    let mut last = 0.0;
-    while last < play.length {
-        sleep(Duration::from_millis(100));
-        let now = start.elapsed().as_secs_f64() / play.window;
-        ensure!(now - last < LONGEST_STALL, "the machine stalled from {last:.2} W to {now:.2} W");
-        last = now;
-    }
-    Ok(())
 }

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
 use super::{
-    case::{Case, Play, Process, Wait},
+    case::{Case, Process, Wait},
     placeholders::{Installed, Placeholders},
 };
 use crate::{
@@ -29,7 +29,7 @@ const NICENESS: i32 = -10;
 /// How often the processes are checked.
 const TICK: Duration = Duration::from_millis(100);
 /// A run is discarded if it stalls for this many windows. The drivers hold themselves to the same.
-pub const LONGEST_STALL: f64 = 1.0 / 8.0;
+const LONGEST_STALL: f64 = 1.0 / 8.0;
 /// It is also discarded if the agent took less than this share of the censuses that were due.
 pub const FEWEST_CENSUSES: f64 = 0.95;
 
@@ -74,7 +74,7 @@ pub fn record(case: &Case, kleak: &Path, installed: &Installed) -> Result<u64> {
     };
     scene.release()?;
     println!("{}: playing for {:.0} s", case.name, play.length * play.window());
-    scene.watch(play)?;
+    wait_out(play.window(), play.length, || scene.check())?;
 
     let censuses = agent.metrics()?.sum("kleak_censuses_total", &[]);
     let due = play.length * play.window() / play.interval();
@@ -86,6 +86,20 @@ pub fn record(case: &Case, kleak: &Path, installed: &Installed) -> Result<u64> {
     let bytes = fs::read(&recording)?;
     fs::write(case.recording(), &bytes)?;
     Ok(bytes.len().try_into()?)
+}
+
+/// Waits for `length` windows of `window` seconds each, and fails as soon as `check` does or the machine stalls.
+pub fn wait_out(window: f64, length: f64, mut check: impl FnMut() -> Result<()>) -> Result<()> {
+    let start = Instant::now();
+    let mut last = 0.0;
+    while last < length {
+        sleep(TICK);
+        let now = start.elapsed().as_secs_f64() / window;
+        ensure!(now - last < LONGEST_STALL, "the machine stalled from {last:.2} W to {now:.2} W");
+        check().with_context(|| format!("at {now:.2} W"))?;
+        last = now;
+    }
+    Ok(())
 }
 
 fn start_agent(lab: &Lab, placeholders: &Placeholders, recording: &Path) -> Result<Agent> {
@@ -183,20 +197,6 @@ impl<'a> Scene<'a> {
         self.check()?;
         for driver in self.started.iter_mut().filter(|started| started.process.wait == Some(Wait::Ready)) {
             driver.running.0.stdin.as_mut().context("its input is not a pipe")?.write_all(b"\n")?;
-        }
-        Ok(())
-    }
-
-    /// Waits out the play, and fails as soon as a process does or the machine stalls.
-    fn watch(&mut self, play: &Play) -> Result<()> {
-        let start = Instant::now();
-        let mut last = 0.0;
-        while last < play.length {
-            sleep(TICK);
-            let now = start.elapsed().as_secs_f64() / play.window();
-            ensure!(now - last < LONGEST_STALL, "the machine stalled from {last:.2} W to {now:.2} W");
-            self.check().with_context(|| format!("at {now:.2} W"))?;
-            last = now;
         }
         Ok(())
     }

@@ -40,7 +40,13 @@ pub fn variable(name: &str) -> Result<Option<String>> {
 pub fn lint() -> Result<()> {
     eslint(&sources("node"))?;
     java::compile(&sources("java"))?;
-    files("c")?.iter().try_for_each(|source| compile_c(source).map(drop))
+    for entry in fs::read_dir(sources("c"))? {
+        let source = entry?.path();
+        if source.extension().is_some_and(|extension| extension == "c") {
+            compile_c(&source)?;
+        }
+    }
+    Ok(())
 }
 
 /// How a Go program is built for a recording, with the release that the cases name.
@@ -50,7 +56,9 @@ pub(super) fn go_build(program: &str) -> go::Build<'_> {
 
 fn compile_c(source: &Path) -> Result<PathBuf> {
     tools::apt(&C_LIBRARIES.iter().map(|(package, _)| *package).collect::<Vec<_>>())?;
-    let program = output("c")?.join(source.file_stem().context("a C driver has no name")?);
+    let output = target().join("field/c");
+    fs::create_dir_all(&output)?;
+    let program = output.join(source.file_stem().context("a C driver has no name")?);
     Command::new("gcc")
         .args(["-O2", "-Wall", "-Wextra", "-Werror", "-fanalyzer", "-Wl,--as-needed", "-o"])
         .args([&program, source])
@@ -61,17 +69,4 @@ fn compile_c(source: &Path) -> Result<PathBuf> {
 
 fn sources(language: &str) -> PathBuf {
     folder().join("programs").join(language)
-}
-
-/// The sources of a language whose folder is named after their extension.
-fn files(language: &str) -> Result<Vec<PathBuf>> {
-    let paths =
-        fs::read_dir(sources(language))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    Ok(paths.into_iter().filter(|path| path.extension().is_some_and(|it| it == language)).collect())
-}
-
-fn output(language: &str) -> Result<PathBuf> {
-    let folder = target().join("field").join(language);
-    fs::create_dir_all(&folder)?;
-    Ok(folder)
 }

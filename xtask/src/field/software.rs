@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use crate::{shell::Run, tools};
+use crate::{python, shell::Run, tools};
 
 /// What `{python}` can import.
 const PYPI: &[&str] = &[
@@ -57,7 +57,8 @@ const DEBIAN: &[(&str, &str, &str)] = &[
 /// Installs what a placeholder stands for, and gives its path. `None` if it is not one of this file's.
 pub fn variable(name: &str) -> Result<Option<String>> {
     let path = if name == "python" {
-        environment()?.join("bin/python3")
+        python::debian_environment(&format!("field-python-{}", digest(&PYPI.join(" "))), PYPI)?
+            .join("bin/python3")
     } else if name == "mongod" {
         tools::conda("mongodb-8.0.23", &["mongodb=8.0.23"])?.join("bin/mongod")
     } else if let Some((_, packages, path)) = DEBIAN.iter().find(|(placeholder, ..)| *placeholder == name) {
@@ -66,15 +67,6 @@ pub fn variable(name: &str) -> Result<Option<String>> {
         return Ok(None);
     };
     Ok(Some(path.display().to_string()))
-}
-
-/// Debian's Python with [`PYPI`]. The folder's name follows the packages, so that a change installs a new one.
-fn environment() -> Result<PathBuf> {
-    tools::cached(&format!("field-python-{}", digest(&PYPI.join(" "))), |folder| {
-        tools::apt(&["python3-venv"])?;
-        Command::new("/usr/bin/python3").args(["-m", "venv"]).arg(folder).read()?;
-        Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(PYPI).read().map(drop)
-    })
 }
 
 /// Unpacks packages, since installing a server would start it. The shared libraries that they need are installed.

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::Signal;
 
 use super::metrics::Metrics;
@@ -31,20 +31,18 @@ impl Agent {
     pub fn start(command: &mut Command, folder: &Path) -> Result<Self> {
         let log = folder.join(format!("agent-{}.log", fastrand::u32(..)));
         let mut process = Running::start(command.stdin(Stdio::null()).stderr(fs::File::create(&log)?))?;
+        // The inner result is a failure that no waiting will mend.
         let address = eventually(PATIENCE, || {
             let ended = process.0.try_wait()?;
             let text = fs::read_to_string(&log)?;
             if let Some(status) = ended {
-                return Ok(Err(format!("the agent ended with {status}: {text}")));
+                return Ok(Err(anyhow!("the agent ended with {status}: {text}")));
             }
             let address = metrics_address(&text).with_context(|| format!("no address in the log: {text}"))?;
             ensure!(http_get(address, "/readyz")?.0 == 200, "not ready: {text}");
             Ok(Ok(address))
-        })?;
-        match address {
-            Ok(address) => Ok(Self { process, address, log }),
-            Err(message) => bail!(message),
-        }
+        })??;
+        Ok(Self { process, address, log })
     }
 
     /// Stops it, so that whatever happens until [`Self::resume`] falls between two censuses.

@@ -23,6 +23,11 @@ pub fn memory(pid: u32, key: &str) -> Result<f64> {
     Ok(value(&status, key).with_context(|| format!("no {key} for pid {pid}"))? as f64 / 1024.0)
 }
 
+/// Makes its `VmHWM` start again from what is resident now.
+pub fn reset_peak_memory(pid: u32) -> Result<()> {
+    Ok(fs::write(format!("/proc/{pid}/clear_refs"), "5")?)
+}
+
 /// How many descriptors it has open.
 pub fn descriptors(pid: u32) -> Result<usize> {
     Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count())

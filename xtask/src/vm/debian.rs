@@ -23,10 +23,7 @@ pub fn userland(architecture: Architecture) -> Result<PathBuf> {
     // The name follows the packages, so that a change installs a new one.
     let folder = cached(&format!("vm-{}-{}", USERLAND.join("-"), architecture.debian()), |folder| {
         let apt = Apt::new(folder, architecture.debian())?;
-        apt.command("apt-get")
-            .args(["install", "-qq", "--download-only", "--no-install-recommends"])
-            .args(USERLAND)
-            .read()?;
+        apt.download_with_dependencies(&USERLAND)?;
         let root = apt.unpack()?;
         // Under emulation, compiling its imports would slow the start of each Python.
         tools::apt(&["python3.11"])?;

@@ -108,21 +108,9 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
     let name = kernel.file_name().unwrap_or_default().to_string_lossy().replace("vmlinuz-", "");
     let mut qemu = Command::new("timeout");
     qemu.args(["--foreground", "30m"]).args(guest::emulator(architecture).1);
-    qemu.args([
-        "-accel",
-        // With a thread for each processor, one can run code that the other is patching, and dies of its `int3`.
-        "tcg,thread=single",
-        "-smp",
-        "2",
-        "-m",
-        "2G",
-        "-nic",
-        "none",
-        "-nographic",
-        "-monitor",
-        "none",
-        "-no-reboot",
-    ]);
+    // With a thread for each processor, one can run code that the other is patching, and dies of its `int3`.
+    qemu.args(["-accel", "tcg,thread=single", "-smp", "2", "-m", "2G"]);
+    qemu.args(["-nic", "none", "-nographic", "-monitor", "none", "-no-reboot"]);
     qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
     // From Linux 7 on, that lets a probe be preempted too.
     let preemption = if name.starts_with("7.") { "preempt=full" } else { "" };

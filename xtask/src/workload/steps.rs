@@ -194,7 +194,9 @@ impl Sets {
                     )?;
                     result?;
                     let ends = [client, self.listener()?.accept()?.0];
-                    set.iter().zip([ends]).for_each(|(set, ends)| self.set(set).extend(ends));
+                    if let Some(set) = &set {
+                        self.set(set).extend(ends);
+                    }
                 }
             }
             Step::Unconnected { count } => {
