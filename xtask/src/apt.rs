@@ -10,14 +10,14 @@ use anyhow::Result;
 
 use crate::shell::Run;
 
-/// Debian 12 has the keys of its successor too.
+/// Debian 12's keyring also has the keys of Debian 13, whose suites we download from.
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// apt with a state of its own, in which nothing is installed.
 pub struct Apt<'a> {
     folder: &'a Path,
     architecture: &'a str,
-    /// In place of the machine's.
+    /// A `sources.list` to use in place of the machine's.
     sources: Option<PathBuf>,
 }
 

@@ -81,7 +81,7 @@ pub fn release(architecture: Architecture) -> Result<PathBuf> {
     executables(&mut build, ["kleak"]).map(|[kleak]| kleak)
 }
 
-/// The [`release`] for each of these processors, once each, in their order.
+/// The [`release`] for each of these processors, in their order. One that is named twice is built once.
 pub fn releases(architectures: &[Architecture]) -> Result<Vec<(Architecture, PathBuf)>> {
     let mut binaries: Vec<(Architecture, PathBuf)> = Vec::new();
     for &architecture in architectures {

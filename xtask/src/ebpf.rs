@@ -101,6 +101,7 @@ impl Rust {
 
         let library = |prefix: &Path| prefix.join("lib/rustlib/src/rust/library");
         let from_conda = format!("rust-src-{RUST}");
+        // rust-src comes from rustup if possible. If conda-forge's is there, rustup has failed before, and is not asked.
         let prefix = if library(&sysroot).exists()
             || !target().join("tools").join(&from_conda).exists()
                 && rustup(&["component", "add", "rust-src"]).is_ok()

@@ -155,7 +155,8 @@ fn toolchain(release: &str) -> Result<PathBuf> {
 pub fn lint() -> Result<()> {
     let unformatted = tool(NEWEST, "gofmt")?.args(["-l", "."]).read()?;
     ensure!(unformatted.is_empty(), "gofmt would change these under xtask/go/src:\n{unformatted}");
-    // Each with a release that needs no extra compiling of its standard library: the tests use it, or it comes compiled.
+    // `go vet` needs a compiled standard library. The tests have compiled that of the newest release, and the oldest
+    // ships with it.
     tool(NEWEST, "go")?.args(["vet", "./kit/...", "./leaks", "./parked"]).env("CGO_ENABLED", "1").run()?;
     with_client_go()?.args(["vet", "./watches"]).run()?;
     tool(OLDEST, "go")?

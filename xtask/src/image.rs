@@ -77,7 +77,7 @@ struct Layout {
     folder: TempDir,
     /// The descriptors of the images' manifests.
     images: Vec<Value>,
-    /// The first image as `docker save` lists it. That format has no way to give one name to several.
+    /// The first image as `docker save` lists it. That format cannot give one name to several images.
     for_docker: Option<Value>,
 }
 

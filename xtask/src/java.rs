@@ -50,7 +50,7 @@ pub fn launcher(release: &str) -> Result<PathBuf> {
         tools::apt(&["openjdk-17-jdk-headless"])?;
         return Ok(format!("/usr/lib/jvm/java-17-openjdk-{}/bin/java", Architecture::HOST.debian()).into());
     }
-    // Its dependencies are for windows and sound.
+    // The JDK's other dependencies are for graphics and sound, which no test uses.
     let folder = tools::conda(
         &format!("openjdk-{release}"),
         &["--no-deps", &format!("openjdk={release}"), "libzlib"],

@@ -77,7 +77,9 @@ pub fn npm(folder: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// Installs `/usr/bin/node` and npm. Pods run the machine's /usr. Node's own Debian package brings npm, and conflicts with Debian's.
+/// Installs `/usr/bin/node` and npm, since pods run the programs of the machine's /usr.
+///
+/// A machine with npm is left alone: Node's own package for Debian includes npm, and conflicts with Debian's.
 pub fn install() -> Result<()> {
     if Path::new("/usr/bin/npm").exists() { Ok(()) } else { tools::apt(&["nodejs", "npm"]) }
 }

@@ -27,7 +27,7 @@ pub fn cached(name: &str, install: impl FnOnce(&PathBuf) -> Result<()>) -> Resul
     Ok(folder)
 }
 
-/// Waits until no other thread or task is at `name`. Theirs comes when the file is dropped.
+/// Takes the lock called `name`, which all threads and tasks share. It is released when the file is dropped.
 pub fn turn(name: &str) -> Result<fs::File> {
     let tools = target().join("tools");
     fs::create_dir_all(&tools)?;

@@ -88,7 +88,8 @@ fn measure(lab: &Lab, sockets: u32) -> Result<Figures> {
     Ok(Figures { pass: median(ours), ss: median(theirs), resident, peak, kernel })
 }
 
-/// Anonymous memory only: the pages of the executable stay resident once they have run, and the kernel can drop those.
+/// Whether the agent gives its memory back when the sockets have gone. Only anonymous memory counts: the pages of the
+/// executable stay resident once they have run, and the kernel can drop those.
 fn given_back(lab: &Lab, report: &mut Report) -> Result<()> {
     const WINDOW: Duration = Duration::from_secs(16);
     let agent = lab.agent(&["--interval=1s", &format!("--window={}s", WINDOW.as_secs())])?;
@@ -111,7 +112,7 @@ fn given_back(lab: &Lab, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// The kernel's iterator walks the descriptors of such a process once for each thread.
+/// When a process's main thread has ended, the kernel's iterator walks its descriptors once for each other thread.
 fn without_main_thread(lab: &Lab) -> Result<()> {
     let agent = lab.agent(&["--interval", "1s"])?;
     let mut pods = populate(lab, &Network::new()?, 1, 10_000)?;

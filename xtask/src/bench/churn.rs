@@ -91,7 +91,7 @@ fn measure(lab: &Lab, pid: u32, done: impl Fn() -> Result<()>) -> Result<Cost> {
     Ok(Cost { kernel: per_connection(kernel), user: per_connection(user), wall })
 }
 
-/// On the two hooks that a healthy connection reaches. They have no process.
+/// Empty programs on the two hooks that a healthy connection reaches. No process reads from them, so `user` is zero.
 fn with_empty_programs(lab: &Lab) -> Result<Cost> {
     let _programs = [bpf::empty_on(c"inet_sock_set_state")?, bpf::empty_on(c"tcp_destroy_sock")?];
     Ok(Cost { user: 0.0, ..measure(lab, std::process::id(), || Ok(()))? })
@@ -118,7 +118,7 @@ fn under_a_connect_hook(lab: &Lab) -> Result<Cost> {
 }
 
 fn with_tcplife(lab: &Lab) -> Result<Cost> {
-    // It cannot be scoped to a cgroup, so its output is discarded. It needs tracefs, which only it gets to see.
+    // tcplife cannot be scoped to a cgroup, so its output is discarded. It needs tracefs, and gets a private mount of it.
     let mut command = lab.tool("unshare")?;
     command.args([
         "--mount",

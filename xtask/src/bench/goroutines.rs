@@ -13,7 +13,8 @@ use crate::{
 
 const GOROUTINES: u32 = 100_000;
 const BUDGET: Duration = Duration::from_millis(250);
-/// Twice what a pass at the budget takes with its rest, so that no pass is left out and lowers the average.
+/// The agent rests after each pass. This is twice a pass at the budget plus that rest, so that the agent skips no pass,
+/// which would lower the average.
 const INTERVAL: Duration = Duration::from_secs(2);
 const PASSES: u32 = 5;
 

@@ -75,7 +75,7 @@ pub fn run(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// Answers each scrape with one moment of that history. Samples that carry their own time do not go stale afterwards.
+/// Answers each scrape with one moment of the fleet's history. Samples that carry their own time do not go stale afterwards.
 fn serve_history(agents: TcpListener) -> Result<()> {
     agents.set_nonblocking(true)?;
     let fleet = fleet()?;

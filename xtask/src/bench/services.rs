@@ -34,7 +34,7 @@ pub fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// Answers the first watch with an error of 300 MiB, the second with a line as long, and tells of the third.
+/// Answers the first watch with an error of 300 MiB, the second with a line as long, and signals `done` at the third.
 fn serve(listener: &TcpListener, done: &mpsc::Sender<()>) {
     let (mut waiting, mut heads) = (Vec::new(), ["500 Internal Server Error", "200 OK"].into_iter());
     for stream in listener.incoming().flatten() {

@@ -28,9 +28,9 @@ const OTHER_SENDS: u32 = 200_000;
 
 const CAPTURED_MICROSECONDS: f64 = 10.0;
 const OTHER_MICROSECONDS: f64 = 0.3;
-/// What the agent's budget takes one to cost.
+/// What the agent's budget assumes that its hook adds to a system call.
 const CALL_MICROSECONDS: f64 = 0.5;
-/// Likewise.
+/// What the agent's budget assumes that one hit of a breakpoint costs.
 const HIT_MICROSECONDS: f64 = 25.0;
 const PERCENT_OF_A_CORE: f64 = 2.0;
 
@@ -54,8 +54,8 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     other.ready()?;
 
     let mut others = Vec::new();
-    // Each with as many sends as take a second or two, whether it does anything between them, and as how many a
-    // capture of it counts.
+    // `burst` is a number of sends that takes a second or two. `is_client` is false for a bare loop of sends.
+    // `weight` is how many captures the agent's budget charges for one capture of this runtime.
     for (name, words, burst, is_client, weight) in [
         ("Go's net/http", vec![shop.into(), "send".into()], 30_000, true, 1),
         ("Python's requests", python("with_requests"), 3000, true, 1),
@@ -67,7 +67,7 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
                 .chain(["http".into(), "send".into()])
                 .map(Into::into)
                 .collect(),
-            // Several times as long as its breakpoints rest.
+            // The burst has to last several times as long as the pause of Node's breakpoints.
             40_000,
             true,
             2,
@@ -142,7 +142,7 @@ pub(super) fn run(lab: &Lab, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// What the cheapest system call takes longer while another process's descriptors are followed.
+/// How much longer the cheapest system call takes while another process's descriptors are followed.
 pub(super) fn system_calls(lab: &Lab, report: &mut Report) -> Result<()> {
     const CALLS: u32 = 1_000_000;
     let each = || {
@@ -202,13 +202,15 @@ pub(super) fn breakpoints(lab: &Lab, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// Of one series of sends. Times are in microseconds.
+/// What one series of sends has cost. Times are in microseconds.
 struct Cost {
-    /// Of the program that runs per send, on the whole machine.
+    /// How often the program on sends ran, for any process of the machine.
     runs: f64,
+    /// The time of those runs.
     programs: f64,
-    /// Of Node's breakpoints.
+    /// How often Node's breakpoints were hit.
     hits: f64,
+    /// The CPU time of kleak's own process.
     kleak: f64,
     wall: f64,
 }

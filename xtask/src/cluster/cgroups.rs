@@ -64,6 +64,7 @@ pub struct Cgroups {
 
 impl Cgroups {
     pub fn create(record: &Path) -> Result<Self> {
+        // Dropping removes the cgroups that a killed run has left behind.
         let left_over = fs::read_to_string(record).unwrap_or_default();
         drop(Self { folders: left_over.lines().map(PathBuf::from).collect(), record: record.into() });
 

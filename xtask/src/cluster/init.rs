@@ -46,7 +46,7 @@ pub fn init(command: &[OsString]) -> Result<()> {
 }
 
 fn configure() -> Result<()> {
-    // The machine's own settings, if it has any, go only from the overlay.
+    // /etc is an overlay here, so this hides the machine's own settings from the node and does not delete them.
     Command::new("rm").args(["-rf", "/etc/kubernetes", "/etc/containerd", "/etc/cni"]).run()?;
     Command::new("cp").arg("-r").arg(root().join("xtask/cluster/.")).arg("/etc").run()?;
     Command::new("cp").arg("-r").arg(state().join("pki")).arg("/etc/kubernetes").run()?;
@@ -57,7 +57,7 @@ fn configure() -> Result<()> {
 
 fn start_kubernetes() -> Result<()> {
     let pki = "/etc/kubernetes/pki";
-    // The data goes with the node. With a build on the same disk, a sync can outlast a request's deadline.
+    // etcd's data is thrown away with the node, so it needs no sync. Beside a build, one can outlast a request's deadline.
     daemon("etcd --data-dir=/var/lib/etcd --unsafe-no-fsync")?;
     daemon("containerd")?;
     eventually(PATIENCE, || import(&state().join("toolbox.tar")))?;

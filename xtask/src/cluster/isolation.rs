@@ -10,7 +10,8 @@ use super::{
 };
 use crate::shell::Run;
 
-/// The kubelet sets these for the whole machine unless it reads the values that it wants, so it is shown files.
+/// The kubelet sets these for the whole machine unless they already have these values. So plain files with the values
+/// are mounted over them.
 const KUBELET_SYSCTLS: [(&str, u32); 6] = [
     ("kernel/keys/root_maxbytes", 25_000_000),
     ("kernel/keys/root_maxkeys", 1_000_000),
@@ -97,7 +98,7 @@ fn sysctls() -> Result<()> {
     Ok(())
 }
 
-/// Both ends of the node's cable stay inside it.
+/// Gives the node an `eth0` that leads nowhere: both ends of its veth pair stay in the node's namespace.
 fn network() -> Result<()> {
     run("ip link set lo up")?;
     run("ip link add eth0 type veth peer name nowhere")?;

@@ -41,7 +41,7 @@ fn ensure_refused(method: &str, path: &str, body: Option<&Value>, cause: &str) -
     Ok(())
 }
 
-/// Shows that a refusal of the object's twin is for its node, and for nothing else in it.
+/// The agent may create this object. So when a copy that names another node is refused, the node is the reason.
 fn ensure_accepted(collection: &str, object: &Value) -> Result<()> {
     let answer = as_the_agent("POST", &format!("{collection}?dryRun=All"), Some(object))?;
     ensure!(answer["kind"] == object["kind"], "the agent's own node is refused: {answer}");

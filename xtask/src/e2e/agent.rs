@@ -92,7 +92,7 @@ pub fn matches(finding: &Value, pattern: &Value) -> bool {
 /// Waits for a finding with every field of `pattern`, and prints its summary.
 pub fn await_finding(pattern: &Value) -> Result<Value> {
     let finding = eventually(PATIENCE, || {
-        // Each look is an exec itself.
+        // The plugin asks through `exec`, which makes connections of its own, so ask seldom.
         std::thread::sleep(Duration::from_secs(2));
         let findings = findings()?;
         let found = findings.iter().find(|finding| matches(finding, pattern)).cloned();

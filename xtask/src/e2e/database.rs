@@ -18,7 +18,8 @@ const CLUSTER_IP: &str = "10.96.0.70";
 const SERVICE: &str = "default/postgres:5432";
 const REPLICAS: usize = 6;
 
-/// A replica leaks every fourth, which at the default window is one a minute. The server's 100 slots last 1.6 windows.
+/// A replica leaks the connection of every fourth request, which at the default window is one a minute. The server's
+/// 100 slots then last 1.6 windows.
 const REQUESTS_PER_WINDOW: u32 = 40;
 
 /// A pod whose script finds PostgreSQL, and a Python with its driver, in `$BIN`.

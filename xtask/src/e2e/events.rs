@@ -1,4 +1,6 @@
-//! The Events of a leak that lasts. It comes before all others, since a node renews early only while it has no new Event to post.
+//! The Events of a leak that lasts.
+//!
+//! This leak begins before all others, since an agent renews an Event early only while it has no new one to post.
 
 use std::time::Duration;
 

@@ -47,7 +47,7 @@ pub fn the_old_informer_doubles_and_the_fixed_one_does_not() -> Result<()> {
     pods::delete("old-informer")?;
     agent::await_output("kleak explain default/old-informer", &["doubling", "apiserver"])?;
 
-    // It has seen as many watches expire.
+    // The fixed informer has also seen its watches expire, and has raised no alert.
     prometheus::await_true(
         r#"kleak_connections_opened_total{pod="fixed-informer", destination="apiserver"} >= 5"#,
     )?;

@@ -1,6 +1,6 @@
 //! An upgrade in the middle of open findings and of a slow leak.
 //!
-//! When the slow leak is due is told by a second agent, outside any pod, which is never restarted.
+//! A second agent, outside any pod, is never restarted. It shows when the slow leak would be found without the upgrade.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,9 +27,10 @@ const CONTROL_SOCKET: &str = "/run/control.sock";
 /// The agents' default: a 60th of the window.
 const CENSUS: Duration = WINDOW.checked_div(60).expect("not zero");
 
-/// So slow that it takes five windows of history to show.
+/// Starts the second agent, and a leak so slow that it takes five windows of history to show.
 pub fn a_slow_leak_is_two_windows_old() -> Result<()> {
-    // Another case's fork may still hold a file that this process wrote, and the kernel refuses to run such a file.
+    // With `fs::copy`, a child that another case forks could inherit the file while it is open for writing, and the
+    // kernel refuses to run such a file.
     Command::new("cp").arg(agent::binary()?).arg(CONTROL).run()?;
     daemon(&format!(
         "{CONTROL} agent --window {}s --listen 127.0.0.1:9748 --socket {CONTROL_SOCKET} --cgroup {}",

@@ -41,7 +41,7 @@ impl Network {
         self.enter(|| Ok(std::fs::write(format!("/proc/sys/net/{name}"), value)?))
     }
 
-    /// Moves the calling thread in.
+    /// Moves the calling thread into this namespace.
     pub(super) fn join(&self) -> io::Result<()> {
         Ok(rustix::thread::move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::Network))?)
     }

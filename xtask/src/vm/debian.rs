@@ -71,7 +71,7 @@ pub fn backport(architecture: Architecture, release: &str) -> Result<PathBuf> {
     image_in(&folder)
 }
 
-/// The modules are not needed.
+/// Downloads a kernel's package, and keeps only `boot/`, since the guest loads no modules.
 fn unpack_boot(apt: Apt, package: &str, folder: &Path) -> Result<()> {
     apt.download(&[package])?;
     let root = apt.unpack()?;

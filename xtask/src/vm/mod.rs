@@ -112,7 +112,7 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
     qemu.args(["-accel", "tcg,thread=single", "-smp", "2", "-m", "2G"]);
     qemu.args(["-nic", "none", "-nographic", "-monitor", "none", "-no-reboot"]);
     qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs);
-    // From Linux 7 on, that lets a probe be preempted too.
+    // From Linux 7 on, full preemption can also interrupt a probe, so the tests run that way there.
     let preemption = if name.starts_with("7.") { "preempt=full" } else { "" };
     qemu.args([
         "-append",
@@ -122,7 +122,7 @@ fn boot(architecture: Architecture, kernel: &Path, initramfs: &Path) -> Result<(
 
     let (mut passed, mut splat) = (false, None);
     for line in BufReader::new(machine.0.stdout.take().context("no pipe")?).split(b'\n') {
-        // The firmware clears the screen, which is ours too.
+        // The firmware's control codes would clear the user's terminal.
         let line = String::from_utf8_lossy(&line?).replace(char::is_control, "");
         println!("[{name}] {line}");
         // A message of the kernel can share the line.

@@ -76,7 +76,8 @@ fn without_staleness(rules: &str) -> String {
     })
 }
 
-/// From version 2.53 until a fix of March 2026, Prometheus does not restore such an alert's `for` after a restart.
+/// From version 2.53 until a fix of March 2026, Prometheus does not restore an alert's `for` after a restart if one of
+/// its labels is a template.
 fn no_label_is_a_template(rules: &str) -> Result<()> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let lines: Vec<_> = rules.lines().collect();

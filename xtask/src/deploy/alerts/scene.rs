@@ -10,14 +10,14 @@ use crate::{shell::Run, tools};
 /// How long a scene lasts unless it says otherwise, in minutes.
 pub const END: u32 = 40;
 
-const CRITICAL: [&str; 3] = ["KleakServerFull", "KleakPoolDrained", "KleakDescriptorExhaustionNear"];
+const CRITICAL_ALERTS: [&str; 3] = ["KleakServerFull", "KleakPoolDrained", "KleakDescriptorExhaustionNear"];
 
 /// A container or a host process, as one agent reports it.
 #[derive(Clone)]
 pub struct Owner {
     node: String,
     instance: String,
-    /// Those that `kleak_workload_info` has too.
+    /// The labels that name its container, which `kleak_workload_info` has too.
     container: String,
     process: String,
     /// The rest of `kleak_workload_info`, which a host process lacks.
@@ -43,7 +43,7 @@ impl Owner {
         }
     }
 
-    /// With what the API server says of it.
+    /// With the workload and the image that the API server gives for it.
     pub fn of(self, kind: &str, workload: &str, image: &str) -> Self {
         let labels = format!(r#"workload_kind="{kind}", workload="{workload}", image="{image}""#);
         Self { workload: Some(labels), ..self }
@@ -150,9 +150,9 @@ impl Scene {
         self.open(owner, finding, minutes.clone()).series(&name, minutes, |_| left.0)
     }
 
-    /// An alert with exactly these labels fires in these minutes. Nothing that is not named so may ever fire.
+    /// An alert with exactly these labels fires in these minutes. Any other alert fails the scene.
     pub fn fires(mut self, alert: &str, labels: &str, minutes: Range<u32>) -> Self {
-        let severity = if CRITICAL.contains(&alert) { "critical" } else { "warning" };
+        let severity = if CRITICAL_ALERTS.contains(&alert) { "critical" } else { "warning" };
         self.alerts.push((
             format!(r#"ALERTS{{alertname="{alert}", alertstate="firing", severity="{severity}", {labels}}}"#),
             minutes,
@@ -232,5 +232,5 @@ pub fn play(rules: &str, scenes: impl IntoIterator<Item = Scene>) -> Result<()> 
         .args(["test", "rules", "scenes.json"])
         .current_dir(folder.path())
         .run()
-        .context("a scene of xtask/src/deploy went otherwise")
+        .context("the rules do not give what a scene of xtask/src/deploy expects")
 }

@@ -17,8 +17,9 @@ use crate::{
     shell::{Run, root},
 };
 
-/// The chart's value for the first changes a mount instead, and the second is only for the hook.
-const FIXED: [&str; 2] = ["KLEAK_CONTAINER_LINKS", "KLEAK_DRY_RUN"];
+/// The agent's variables that no value of the chart sets. The value for the links changes a mount instead, and only the
+/// hook does a dry run.
+const NOT_IN_CHART: [&str; 2] = ["KLEAK_CONTAINER_LINKS", "KLEAK_DRY_RUN"];
 
 pub fn check() -> Result<()> {
     let everything = json!({
@@ -182,7 +183,7 @@ fn every_flag_has_a_value(manifest: &str) -> Result<()> {
     let help = Command::new(build::under_test()?).args(["agent", "--help"]).read()?;
     let variables = |text: &str| -> std::collections::BTreeSet<String> {
         text.split(|character: char| !character.is_ascii_uppercase() && character != '_')
-            .filter(|word| word.starts_with("KLEAK_") && !FIXED.contains(word))
+            .filter(|word| word.starts_with("KLEAK_") && !NOT_IN_CHART.contains(word))
             .map(String::from)
             .collect()
     };
