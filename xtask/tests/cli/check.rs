@@ -66,7 +66,8 @@ fn a_daemonised_grandchild_is_watched_and_then_killed() -> Result<()> {
     let report: Value = serde_json::from_slice(&fs::read(lab.folder().join("report.json"))?)?;
     let finding = &report["findings"][0];
     assert_eq!((&finding["kind"], &finding["process"]), (&json!("dead_fd"), &json!("daemon")));
-    assert!(fs::read_link(format!("/proc/{}/exe", finding["pids"][0])).is_err());
+    let pid = finding["pids"][0].as_u64().context("the finding has no pid")?;
+    assert!(fs::read_link(format!("/proc/{pid}/exe")).is_err(), "the daemon still runs");
     Ok(())
 }
 

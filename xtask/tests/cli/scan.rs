@@ -24,12 +24,11 @@ fn a_leak_comes_before_a_larger_healthy_pool() -> Result<()> {
 
     let scanned = scene.lab.json(&["scan", "--stale-after", "300ms"])?;
     assert_eq!(scanned["findings"][0]["pids"], json!([scene.leaker.pid()]));
-    let pool = &scanned["groups"][1];
     let expected = json!({
         "namespace": "shop", "pod": "pool-0", "container": "app", "unit": "", "process": "pooler", "direction": "outbound",
-        "destination": "127.0.0.1:5432", "pids": pool["pids"], "sockets": {"established": 200}, "stale": {"established": 200},
+        "destination": "127.0.0.1:5432", "pids": [scene.pooler.pid()], "sockets": {"established": 200}, "stale": {"established": 200},
     });
-    assert_eq!(*pool, expected);
+    assert_eq!(scanned["groups"][1], expected);
     Ok(())
 }
 

@@ -23,7 +23,8 @@ pub struct Scene {
     pub leaker: Puppet,
     pub network: Network,
     pub gateway: Puppet,
-    _pool: [Puppet; 2],
+    _database: Puppet,
+    pub pooler: Puppet,
     pub lab: Lab,
 }
 
@@ -32,10 +33,10 @@ impl Scene {
     pub fn new(flags: &[&str]) -> Result<Self> {
         let (lab, network) = (Lab::new()?, Network::new()?);
         let agent = lab.agent(&[&QUICK, &["--node", "worker-1"][..], flags].concat())?;
-        let mut server = lab.outside(&network)?.puppet("database")?;
-        let mut client = lab.pod_on(&network, HEALTHY)?.puppet("pooler")?;
-        let address = server.listen("127.0.0.1:5432")?;
-        client.connect(&mut server, address, "pool", 200)?;
+        let mut database = lab.outside(&network)?.puppet("database")?;
+        let mut pooler = lab.pod_on(&network, HEALTHY)?.puppet("pooler")?;
+        let address = database.listen("127.0.0.1:5432")?;
+        pooler.connect(&mut database, address, "pool", 200)?;
         let leaking_pod = lab.pod_on(&network, LEAKING)?;
         let mut leaker = leaking_pod.puppet("checkout")?;
         let mut gateway = lab.outside(&network)?.puppet("gateway")?;
@@ -48,7 +49,7 @@ impl Scene {
             );
             Ok(())
         })?;
-        Ok(Self { agent, leaking_pod, leaker, network, gateway, _pool: [server, client], lab })
+        Ok(Self { agent, leaking_pod, leaker, network, gateway, _database: database, pooler, lab })
     }
 
     pub fn run(&self, arguments: &[&str]) -> Result<Ran> {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 use xtask::{
     field,
@@ -36,7 +36,9 @@ const LEAKS: [&str; 17] = [
 #[test]
 fn the_keys_of_the_json_are_those_listed() -> Result<()> {
     let (lab, mut found) = (Lab::new()?, BTreeSet::new());
-    for case in field::cases()?.iter().filter(|case| LEAKS.contains(&case.name.as_str())) {
+    let cases = field::cases()?;
+    for name in LEAKS {
+        let case = cases.iter().find(|case| case.name == name).with_context(|| format!("no case {name}"))?;
         let recording = case.recording().display().to_string();
         found.extend(keys("explain", &lab.json(&["replay", &recording, "--explain", &case.leaks[0].pod])?));
     }

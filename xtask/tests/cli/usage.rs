@@ -7,7 +7,8 @@ use xtask::{lab::Lab, shell::root};
 
 use crate::scene::{LEAKING, Scene, run};
 
-const COMMANDS: [&str; 8] = ["agent", "scan", "findings", "explain", "clients", "top", "check", "doctor"];
+const COMMANDS: [&str; 9] =
+    ["agent", "scan", "findings", "explain", "clients", "top", "check", "replay", "doctor"];
 
 #[test]
 fn bad_usage_exits_2_and_names_the_cause() -> Result<()> {

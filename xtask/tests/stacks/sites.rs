@@ -55,6 +55,7 @@ impl Site {
     }
 }
 
+/// The name of the function that this line declares, in Go, Python, Java or JavaScript.
 fn declared_function(line: &str) -> Option<&str> {
     ["func ", "def ", "async def ", "  static void ", "function ", "async function "]
         .iter()
