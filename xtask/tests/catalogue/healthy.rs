@@ -1,19 +1,17 @@
 //! Patterns that look like trouble and are none, on either end.
 
-use std::net::Ipv4Addr;
-
 use fastrand::Rng;
 use xtask::{
     demo::incidents,
     lab::Pair,
     workload::play::{
-        Act::{Abort, Attend, AwaitData, AwaitEnd, Close, Fill, Ping, Shutdown, Wait, Write},
+        Act::{Abort, Attend, AwaitData, AwaitEnd, Close, Fill, Ping, Shutdown, StartLoop, Wait, Write},
         Manner,
     },
 };
 
 use crate::{
-    row::{Row, SERVER, SERVER_V6, W},
+    row::{Row, SERVER, SERVER_V6, W, leak, loopback},
     scene::END,
 };
 
@@ -24,8 +22,9 @@ fn server() -> Pair {
     Pair::serving(SERVER, &[Attend])
 }
 
-fn loopback(number: u32) -> std::net::IpAddr {
-    Ipv4Addr::from_bits(0x7f00_0100 + number).into()
+/// The wave in which call `number` comes, if each wave doubles the calls so far: 0, 1, 2, 2, 3, 3, 3, 3 and so on.
+fn wave(number: u32) -> f64 {
+    f64::from(u32::BITS - number.leading_zeros())
 }
 
 crate::rows! {
@@ -34,7 +33,6 @@ crate::rows! {
     }
 
     fn a_warm_up_that_doubles_is_healthy() -> Row {
-        let wave = |number: u32| f64::from(u32::BITS - number.leading_zeros());
         Row::healthy(server().calls(0.0..0.0, 256, &[]).changing(|number, call| call.at = W + wave(number) * W / 24.0))
     }
 
@@ -95,7 +93,7 @@ crate::rows! {
     }
 
     fn health_checks_that_connect_and_abort_are_healthy() -> Row {
-        // Ten a second to each of two backends, which is twice what would be a storm if they hurt.
+        // Ten a second to each of two backends, which is twice the rate at which harmful resets are a storm.
         let checks = server().calls(0.0..48.0, 48 * 20, &[Abort]);
         Row::healthy(checks.changing(|number, call| call.to.set_ip(loopback(number % 2))))
             .showing("kleak_resets_sent_total", ("cause", "abort"), 900)
@@ -109,7 +107,7 @@ crate::rows! {
     }
 
     fn more_and_more_event_loops_that_all_work_are_healthy() -> Row {
-        let acts = [xtask::workload::play::Act::StartLoop { works: true }, Close];
+        let acts = [StartLoop { works: true }, Close];
         Row::healthy(server().calls(0.0..3.0 * W, 120, &acts)).showing("kleak_threads", ("process", "client"), 121)
     }
 
@@ -124,11 +122,10 @@ crate::rows! {
     }
 
     fn a_server_whose_clients_scale_out_is_healthy() -> Row {
-        let wave = |client: u32| f64::from(u32::BITS - client.leading_zeros());
         let fleet = server().calls(0.0..0.0, 256, &[Ping(W / 5.0)]).changing(|number, call| {
             (call.at, call.from) = (wave(number / 2) * W, Some(loopback(number / 2)));
         });
-        // One process plays the whole fleet, and does double.
-        Row::healthy(fleet).expect(crate::row::leak("doubling", SERVER).opening(3.0..6.0))
+        // The server gets no finding. The client does, because one process plays the whole fleet.
+        Row::healthy(fleet).expect(leak("doubling", SERVER).opening(3.0..6.0))
     }
 }

@@ -1,7 +1,5 @@
 //! Sockets that pile up or multiply.
 
-use std::net::Ipv4Addr;
-
 use xtask::{
     demo::incidents,
     lab::Pair,
@@ -14,7 +12,7 @@ use xtask::{
 };
 
 use crate::{
-    row::{Expected, Row, SERVER, SERVER_V6, W, is_near, leak, symptom},
+    row::{Expected, Row, SERVER, SERVER_V6, W, is_near, leak, loopback, symptom},
     scene::END,
 };
 
@@ -72,7 +70,7 @@ crate::rows! {
 
     fn a_leak_spread_thinly_over_many_destinations_is_one_finding() -> Row {
         let pair = Pair::serving(SERVER, &[Attend]).calls(SPAN, 90, &[]);
-        let spread = pair.changing(|number, call| call.to.set_ip(Ipv4Addr::from_bits(0x7f00_0100 + number % 20).into()));
+        let spread = pair.changing(|number, call| call.to.set_ip(loopback(number % 20)));
         Row::new(spread).expect(leak("abandoned", "*"))
     }
 
@@ -82,7 +80,7 @@ crate::rows! {
     }
 
     fn a_slower_leak_is_found_later() -> Row {
-        // Eight a window. One in six windows would take half an hour here, and is simulated.
+        // Eight sockets a window. A leak of one in six windows would take half an hour here, so a unit test simulates that.
         let pair = Pair::serving(SERVER, &[Attend]).calls(0.0..5.0 * W, 40, &[]);
         Row::new(pair).expect(leak("abandoned", SERVER).opening(2.0..5.5))
     }

@@ -1,6 +1,9 @@
 //! A pair of pods, and all that kleak must say about them.
 
-use std::ops::Range;
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    ops::Range,
+};
 
 use serde_json::Value;
 use xtask::lab::Pair;
@@ -10,7 +13,12 @@ pub const W: f64 = 8.0;
 pub const SERVER: &str = "127.0.0.1:8080";
 pub const SERVER_V6: &str = "[::1]:8080";
 
-/// Any finding about either pod that is not expected fails the row.
+/// The loopback address `number` places after 127.0.1.0, for a row that needs many hosts.
+pub fn loopback(number: u32) -> IpAddr {
+    Ipv4Addr::from_bits(0x7f00_0100 + number).into()
+}
+
+/// One test: what a client pod and a server pod do, and the findings about them. Any other finding fails it.
 pub struct Row {
     pub pair: Pair,
     pub expected: Vec<Expected>,
@@ -27,9 +35,9 @@ pub struct Expected {
     pub class: &'static str,
     pub destination: &'static str,
     pub opens: Range<f64>,
-    /// When and why. Otherwise it must stay open to the end.
+    /// When the finding clears, and for what reason. With `None` it must stay open to the end.
     pub clears: Option<(Range<f64>, &'static str)>,
-    /// Of the finding as it was last seen open.
+    /// A check of the finding's JSON, as it was last seen open.
     pub holds: fn(&Value) -> bool,
 }
 
@@ -45,7 +53,7 @@ impl Row {
         Self { pair, expected: Vec::new(), shown: Vec::new(), deleted: None }
     }
 
-    /// Healthy, with the proof that every call was made.
+    /// A row whose metrics must show that nearly every call was made, since it has no finding to prove that.
     pub fn healthy(pair: Pair) -> Self {
         let at_least = pair.calls.len() as u64 * 98 / 100;
         let opened = Shown { metric: "kleak_connections_opened_total", label: None, at_least };
@@ -68,7 +76,7 @@ impl Row {
     }
 }
 
-/// A leak of the client, within two and a half windows.
+/// A leak of the client, which opens within two and a half windows.
 pub fn leak(kind: &'static str, destination: &'static str) -> Expected {
     Expected {
         pod: "client",
@@ -81,7 +89,7 @@ pub fn leak(kind: &'static str, destination: &'static str) -> Expected {
     }
 }
 
-/// A symptom of the client, after half a window and within two.
+/// A symptom of the client, which opens after half a window and within two.
 pub fn symptom(kind: &'static str, destination: &'static str) -> Expected {
     Expected { class: "symptom", opens: 0.45..2.0, ..leak(kind, destination) }
 }

@@ -16,7 +16,7 @@ use crate::{
     symptoms,
 };
 
-/// In windows: an inbound leak must be reported by eight.
+/// The length of the scene, in windows. The slowest finding, an inbound leak, must be reported by then.
 pub const END: f64 = 8.0;
 /// `--watch-timeout`, in windows.
 pub const WATCH_TIMEOUT: f64 = 3.0;
@@ -33,7 +33,7 @@ struct Record {
     explained: HashMap<String, Value>,
 }
 
-/// One finding. Its times, in windows, lie between two questions to the agent.
+/// One finding. The agent is polled, so each time is known only as the span between two polls, in windows.
 #[derive(Debug)]
 struct Sighting {
     /// As it was last seen open.
@@ -50,6 +50,7 @@ fn rows() -> impl Iterator<Item = (String, Row)> {
         .map(|(name, row)| (namespace(name), row()))
 }
 
+/// The test's name as a Kubernetes namespace, which has at most 63 characters.
 fn namespace(test: &str) -> String {
     test.chars().take(63).collect::<String>().trim_end_matches('_').replace('_', "-")
 }
@@ -81,6 +82,7 @@ fn play() -> Result<Record> {
         for finding in answer["findings"].as_array().context("no list of findings")? {
             note(&mut findings, finding, before..clock() / W);
         }
+        // Two scrapes a window.
         if (metrics.len() as f64) < asked * 2.0 {
             metrics.push(agent.metrics()?);
         }
@@ -99,7 +101,7 @@ fn play() -> Result<Record> {
     })
 }
 
-/// The log has every change up to the agent's last census, which no question to the running agent can promise.
+/// The counts are compared with the agent's log, because a finding may open or clear after the last poll.
 #[test]
 fn a_replay_gives_the_findings_that_the_live_agent_gave() {
     let record = RECORD.as_ref().unwrap_or_else(|error| panic!("the scene failed: {error:#}"));
@@ -125,6 +127,7 @@ fn is_same(a: &Value, b: &Value) -> bool {
         .all(|key| a[key] == b[key])
 }
 
+/// Adds a finding that a poll has listed to `sightings`, or updates it there.
 fn note(sightings: &mut Vec<Sighting>, finding: &Value, when: Range<f64>) {
     let known = sightings.iter().position(|known| is_same(&known.finding, finding));
     let index = known.unwrap_or_else(|| {

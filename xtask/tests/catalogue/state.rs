@@ -19,7 +19,7 @@ fn finding(lab: &Lab, flags: &[&str], pod: &str) -> Result<Value> {
         let report = lab.json(&[&["findings", "--all"], flags].concat())?;
         let found: Vec<_> =
             report["findings"].as_array().into_iter().flatten().filter(|it| it["pod"] == pod).collect();
-        ensure!(found.len() == 1, "{pod} has not one finding: {report}");
+        ensure!(found.len() == 1, "{pod} does not have exactly one finding: {report}");
         Ok(found[0].clone())
     })
 }
@@ -28,6 +28,7 @@ fn finding(lab: &Lab, flags: &[&str], pod: &str) -> Result<Value> {
 fn over_a_kill_and_an_upgrade_findings_go_on_and_a_slow_leak_keeps_its_history() -> Result<()> {
     let lab = Lab::new()?;
     let [state, socket] = ["state", "steady.sock"].map(|name| lab.folder().join(name).display().to_string());
+    // The steady agent is never restarted, and so shows when the slow leak is due.
     let (flags, steady) = (["--window", "4s", "--state", &state], ["--socket", &socket]);
     let (mut agent, _steady) = (lab.agent(&flags)?, lab.agent(&[&flags[..2], &steady].concat())?);
     let mut cast = Cast::default();

@@ -10,7 +10,7 @@ use xtask::{
 };
 
 use crate::{
-    row::{Row, SERVER, SERVER_V6, W, symptom},
+    row::{Row, SERVER, SERVER_V6, W, loopback, symptom},
     scene::WATCH_TIMEOUT,
 };
 
@@ -35,7 +35,7 @@ crate::rows! {
 
     fn refusals_from_many_addresses_on_one_port_are_one_reset_storm() -> Row {
         let pair = Pair::with(SERVER, None).calls(SPAN, 160, &[Wait(0.02), Close]).made(Manner::Hopeful);
-        let spread = pair.changing(|number, call| call.to.set_ip(std::net::Ipv4Addr::from_bits(0x7f00_0100 + number % 20).into()));
+        let spread = pair.changing(|number, call| call.to.set_ip(loopback(number % 20)));
         Row::new(spread).expect(symptom("reset_storm", "*").until(2.0))
     }
 

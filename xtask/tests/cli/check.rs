@@ -37,11 +37,12 @@ fn check(lab: &Lab, flags: &[&str], script: &str) -> Result<Ran> {
     Ok(ran)
 }
 
+/// How many cgroups lie directly under the lab's.
 fn cgroups(lab: &Lab) -> Result<usize> {
     Ok(fs::read_dir(lab.cgroup())?.filter(|entry| entry.as_ref().is_ok_and(|it| it.path().is_dir())).count())
 }
 
-/// Returns once the script has printed a line.
+/// Starts `kleak check` on a shell script, and returns once the script has printed a line.
 fn start(lab: &Lab, script: &str) -> Result<Running> {
     let mut command = lab.kleak(&["check", "--", "sh", "-c", script])?;
     let mut running = Running::start(command.stdout(Stdio::piped()).stderr(Stdio::null()))?;
@@ -119,7 +120,7 @@ fn an_inherited_ignored_sigchld_loses_neither_the_report_nor_the_status() -> Res
 }
 
 #[test]
-fn exit_statuses_are_a_shells() -> Result<()> {
+fn exit_statuses_are_those_of_a_shell() -> Result<()> {
     let lab = Lab::new()?;
     check(&lab, &[], "kill -KILL $$")?.assert(137, "the command ended with status 137");
     run(&mut lab.kleak(&["check", "--", "no-such-program"])?)?.assert(127, "cannot run no-such-program");
@@ -173,7 +174,8 @@ fn ctrl_c_reaches_the_command_once() -> Result<()> {
     fs::write(lab.folder().join("suite"), suite)?;
     let terminal = Terminal::open(&lab, 80, 24, "$KLEAK check -- sh suite")?;
     terminal.shows(&["ready"])?;
-    // With kleak held back, a second interrupt could not merge with the first.
+    // Two signals that come together merge into one. So kleak stays stopped until the command has handled the
+    // terminal's, and one that kleak passed on would count as a second.
     kill_process(terminal.pid()?, Signal::STOP)?;
     terminal.press(&["C-c"])?;
     terminal.shows(&["interrupt 1"])?;

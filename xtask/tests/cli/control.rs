@@ -24,7 +24,7 @@ fn connect(lab: &Lab) -> Result<UnixStream> {
 }
 
 #[test]
-fn a_second_agent_is_refused_and_a_killed_one_is_succeeded() -> Result<()> {
+fn a_second_agent_is_refused_and_a_killed_one_can_be_replaced() -> Result<()> {
     let lab = Lab::new()?;
     let socket = lab.folder().join("kleak.sock");
     let mut first = lab.agent(&[])?;
@@ -61,7 +61,7 @@ fn silent_clients_cost_few_descriptors_and_are_dropped() -> Result<()> {
     let before = descriptors()?;
     let mut silent = (0..30).map(|_| connect(&lab)).collect::<Result<Vec<_>>>()?;
     assert_eq!(agent.get("/healthz")?.0, 200);
-    // The health check's own connection, or a census, may not be over yet.
+    // The agent serves 16 clients at once. The 3 are for the health check's connection, or a census, that is not over yet.
     assert!(descriptors()? <= before + 16 + 3);
     assert_eq!(lab.json(&["findings"])?, json!({"findings": []}));
     assert_eq!(silent[0].read(&mut [0])?, 0);

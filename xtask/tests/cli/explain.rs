@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use xtask::shell::{PATIENCE, eventually};
 
-use crate::scene::{GATEWAY, HEALTHY, LEAKING, Scene, in_order};
+use crate::scene::{GATEWAY, HEALTHY, LEAKING, Scene, in_order, leak, run};
 
 #[test]
 fn a_leak_is_explained_from_verdict_to_next_step() -> Result<()> {
@@ -60,12 +60,12 @@ fn the_evidence_outlives_the_pod() -> Result<()> {
         Ok(())
     })?;
     assert_eq!(lab.json(&["findings", "--all"])?["findings"][0]["cleared"]["reason"], "process_exited");
-    let text = crate::scene::run(&mut lab.kleak(&["explain", LEAKING])?)?.quiet_success();
+    let text = run(&mut lab.kleak(&["explain", LEAKING])?)?.quiet_success();
     in_order(&text, &["no longer running", "dead_fd", "process_exited", "120 ┤", GATEWAY, "Next step"])?;
 
-    // The table has the time since it cleared, which counts on, and before that its age, which does not.
+    // A row has the finding's age, which stopped when it cleared, and then the time since, which keeps counting.
     let row = || -> Result<(String, String)> {
-        let table = crate::scene::run(&mut lab.kleak(&["findings", "--all"])?)?.quiet_success();
+        let table = run(&mut lab.kleak(&["findings", "--all"])?)?.quiet_success();
         let (start, rest) = table.split_once("[cleared").context("no cleared finding")?;
         Ok((start.split_whitespace().last().unwrap_or_default().into(), rest.lines().take(1).collect()))
     };
@@ -94,7 +94,7 @@ fn pods_are_chosen_as_for_kubectl() -> Result<()> {
         ("scan -n bank", false),
     ] {
         let mut command = scene.lab.kleak(&line.split(' ').collect::<Vec<_>>())?;
-        let text = crate::scene::run(command.env("KLEAK_NAMESPACE", "kleak"))?.quiet_success();
+        let text = run(command.env("KLEAK_NAMESPACE", "kleak"))?.quiet_success();
         assert_eq!(text.contains(LEAKING), is_shown, "{line}: {text}");
     }
     Ok(())
@@ -105,8 +105,8 @@ fn a_host_process_is_shown_with_its_unit_and_its_namesake_has_no_finding() -> Re
     let mut scene = Scene::new(&[])?;
     let host = scene.lab.host(&scene.network)?;
     let (mut leaker, mut namesake) = (host.puppet("java")?, host.puppet("java")?);
-    crate::scene::leak(&mut namesake, &mut scene.gateway, 2)?;
-    crate::scene::leak(&mut leaker, &mut scene.gateway, 120)?;
+    leak(&mut namesake, &mut scene.gateway, 2)?;
+    leak(&mut leaker, &mut scene.gateway, 120)?;
     let explain = |pid: u32| scene.lab.json(&["explain", "--pid", &pid.to_string()]);
     let leaking = eventually(PATIENCE, || {
         let leaking = explain(leaker.pid())?;

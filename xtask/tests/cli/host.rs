@@ -1,13 +1,18 @@
 //! kleak on a plain host: with no agent, and as its systemd unit runs it.
 
-use std::{fs, process::Command};
+use std::{
+    fs,
+    io::Read,
+    process::{Command, Stdio},
+};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use xtask::{
-    lab::{Agent, Lab, Network},
+    lab::{Agent, Lab, Network, Running},
     shell::{Run, root},
     tools,
+    workload::Step,
 };
 
 use crate::scene::{in_order, run};
@@ -24,9 +29,8 @@ fn with_no_agent_one_command_names_the_folder_or_the_peer_that_fills_a_process()
     let script = "import resource, time\nresource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))\n\
         files = [open(f'{n}.csv', 'w') for n in range(900)]\nprint(flush=True)\ntime.sleep(60)";
     let mut python = lab.pod("shop/spooler")?.command("/usr/bin/python3")?;
-    let mut spooler =
-        python.args(["-c", script]).current_dir(&spool).stdout(std::process::Stdio::piped()).spawn()?;
-    std::io::Read::read_exact(spooler.stdout.as_mut().context("no pipe")?, &mut [0])?;
+    let mut spooler = Running::start(python.args(["-c", script]).current_dir(&spool).stdout(Stdio::piped()))?;
+    spooler.0.stdout.as_mut().context("no pipe")?.read_exact(&mut [0])?;
 
     let folder = spool.display().to_string();
     for (question, parts) in [
@@ -39,8 +43,6 @@ fn with_no_agent_one_command_names_the_folder_or_the_peer_that_fills_a_process()
         let ran = run(lab.kleak(question)?.env_remove("KLEAK_SOCKET"))?;
         in_order(&ran.out, parts).with_context(|| format!("{question:?}: {}", ran.err))?;
     }
-    spooler.kill()?;
-    spooler.wait()?;
     Ok(())
 }
 
@@ -58,7 +60,7 @@ fn systemd_accepts_the_unit_and_the_agent_works_with_just_its_capabilities() -> 
     let capabilities = setting("AmbientCapabilities=")?.to_lowercase().replace("cap_", "+").replace(' ', ",");
     Command::new("chown").args(["--recursive", "65534"]).arg(lab.folder()).run()?;
     let mut agent = Command::new("sh");
-    // Through a descriptor, since the user may not be let into the checkout.
+    // That user may not be able to reach the checkout, so it is handed the binary already open.
     let script = r#"exec setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs --bounding-set=-all,$1 \
         --inh-caps=$1 --ambient-caps=$1 env "$2" /proc/self/fd/3 agent --state "$3" --listen 127.0.0.1:0 --window 4s 3<"$0""#;
     agent
@@ -68,7 +70,7 @@ fn systemd_accepts_the_unit_and_the_agent_works_with_just_its_capabilities() -> 
         .arg(lab.folder().join("state"));
     agent.envs(lab.kleak(&[])?.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let mut app = lab.pod("shop/cart")?.puppet("app")?;
-    app.take(&xtask::workload::Step::Unconnected { count: 3 })?;
+    app.take(&Step::Unconnected { count: 3 })?;
     let agent = Agent::start(&mut agent, lab.folder())?;
 
     assert_eq!(lab.json(&["explain", "shop/cart"])?["groups"][0]["sockets"]["dead"], 3);

@@ -1,4 +1,4 @@
-//! What `kleak check` makes of the connections that a process still has when it ends, to the socket.
+//! What `kleak check` makes of the connections that a process still has when it ends. The counts are exact.
 
 use std::{fs, net::SocketAddr, process::Command, thread::sleep, time::Duration};
 
@@ -12,7 +12,8 @@ use xtask::{
 
 use crate::scene::run;
 
-/// Well over the 100 ms by which a new connection must follow an unused one to count against it, and several censuses.
+/// An unused connection counts as stranded if a new one follows it by over 100 ms. This is well over that, and spans
+/// several censuses.
 const LATER: Duration = Duration::from_secs(1);
 const DATABASE: &str = "127.0.0.1:5432";
 const CHECK: [&str; 5] = ["check", "--output", "json", "--report", "report.json"];
@@ -27,14 +28,15 @@ struct Checked {
 
 impl Checked {
     fn new(flags: &[&str]) -> Result<Self> {
-        Self::by(|lab| {
+        Self::under(|lab| {
             let mut command = lab.kleak(&CHECK)?;
             command.args(flags);
             Ok(command)
         })
     }
 
-    fn by(check: impl FnOnce(&Lab) -> Result<Command>) -> Result<Self> {
+    /// `check` gives the `kleak check` command, up to its `--`.
+    fn under(check: impl FnOnce(&Lab) -> Result<Command>) -> Result<Self> {
         let (lab, network) = (Lab::new()?, Network::new()?);
         let mut peer = lab.outside(&network)?.puppet("peer")?;
         let mut command = check(&lab)?;
@@ -183,7 +185,7 @@ fn ten_connections_that_have_ended_or_lie_unread_fail_across_servers_and_nine_do
 #[test]
 fn in_a_container_whose_cgroup_is_read_only_it_judges_the_command_and_kills_nothing() -> Result<()> {
     let mut pod = None;
-    let mut checked = Checked::by(|lab| {
+    let mut checked = Checked::under(|lab| {
         // As in a container: a cgroup of its own, mounted read-only, and a process there that is no part of the suite.
         let script = r#"echo 0 >"$0/cgroup.procs" && exec unshare --cgroup --mount sh -ec '
             mount -t tmpfs none /sys/fs/cgroup
@@ -212,7 +214,7 @@ fn a_user_with_two_capabilities_can_check_in_a_cgroup_that_is_delegated_to_them(
     for file in ["", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"] {
         std::os::unix::fs::chown(pod.cgroup().join(file), Some(65534), None)?;
     }
-    // Through a descriptor, since the user may not be let into the checkout.
+    // That user may not be able to reach the checkout, so it is handed the binary already open.
     let script = r#"echo 0 >"$0/cgroup.procs" && exec setpriv --reuid=65534 --regid=65534 --clear-groups \
         --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon /proc/self/fd/3 check -- cat /proc/self/cgroup 3<"$1""#;
     let ran = run(Command::new("sh").args(["-c", script]).arg(pod.cgroup()).arg(lab.binary()))?;
@@ -247,7 +249,7 @@ fn ignoring_one_destination_leaves_the_rules_in_force_for_another() -> Result<()
 
 #[test]
 fn a_check_inside_a_check_ends_and_both_report() -> Result<()> {
-    let mut checked = Checked::by(|lab| {
+    let mut checked = Checked::under(|lab| {
         let mut command = lab.kleak(&CHECK)?;
         // Without the lab's scope, the inner one makes its cgroup inside the outer one's.
         command.args(["--", "env", "--unset=KLEAK_CGROUP"]).arg(lab.binary());
@@ -257,7 +259,7 @@ fn a_check_inside_a_check_ends_and_both_report() -> Result<()> {
     checked.strand(25)?;
     let ended = checked.end()?;
     ended.assert(3, &[(DATABASE, 26, true)])?;
-    // Each arms the suite at a census of its own, so they may have traced different connections.
+    // Each check begins to trace the suite at a census of its own, so their origins may differ and are not compared.
     let verdicts = |report| {
         let keys = ["pids", "destination", "sockets", "stranded", "is_leak", "kind"];
         anyhow::Ok(

@@ -116,14 +116,16 @@ fn a_recording_that_is_cut_short_replays_up_to_the_cut_and_says_so() -> Result<(
 fn anything_that_is_not_a_recording_exits_1_and_says_so() -> Result<()> {
     let mut damaged = recording()?;
     damaged[5000] ^= 1;
+    // A first line of 18 bytes and a head of 12 come before the settings. The head begins with their length.
     let settings_end = 30 + usize::from(damaged[18]);
     let cases = [
         (&b""[..], "not a kleak recording"),
         (b"{}", "not a kleak recording"),
         (&damaged, "damaged after"),
         (&damaged[..settings_end + 5], "before its first census"),
+        (b"kleak recording 7\n", "use a newer kleak"),
     ];
-    for (bytes, cause) in cases.into_iter().chain([(&b"kleak recording 7\n"[..], "use a newer kleak")]) {
+    for (bytes, cause) in cases {
         let ran = replay(bytes, &[])?;
         ran.assert(1, cause);
         assert!(ran.out.is_empty() && ran.err.contains("run.kleak"), "{ran:?}");

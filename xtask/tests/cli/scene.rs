@@ -2,18 +2,18 @@
 
 use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xtask::{
     lab::{Agent, Lab, Network, Pod},
     shell::{PATIENCE, eventually},
     workload::{Action, Puppet},
 };
 
-/// Makes sockets stale soon, so that a finding on their level needs no long wait.
+/// Makes sockets stale soon, so that a finding that goes by their number alone opens quickly.
 pub const QUICK: [&str; 4] = ["--window", "4s", "--stale-after", "300ms"];
 pub const LEAKING: &str = "shop/checkout-7d9f6c5b8d-x2k4p";
 pub const HEALTHY: &str = "shop/pool-0";
-/// It resets every connection.
+/// The address of the server that resets each connection in [`leak`].
 pub const GATEWAY: &str = "127.0.0.1:8443";
 
 /// [`LEAKING`] holds 120 dead descriptors, and [`HEALTHY`] a pool of 200 connections.
@@ -64,6 +64,7 @@ pub fn leak(client: &mut Puppet, gateway: &mut Puppet, count: usize) -> Result<(
     gateway.close("dead")
 }
 
+/// The outcome of a command.
 #[derive(Debug)]
 pub struct Ran {
     /// `None` if a signal ended it.
@@ -89,23 +90,22 @@ impl Ran {
         self.out
     }
 
+    /// Asserts its status, and that its standard error has `words`.
     #[track_caller]
-    pub fn assert(&self, status: i32, complaint: &str) {
+    pub fn assert(&self, status: i32, words: &str) {
         assert!(
-            self.status == Some(status) && self.err.contains(complaint),
-            "not {status}, {complaint:?}: {self:#?}"
+            self.status == Some(status) && self.err.contains(words),
+            "not {status}, {words:?}: {self:#?}"
         );
     }
 }
 
-/// The first of `parts` that does not follow the one before it in `text` is the error.
+/// Fails unless `text` has all of `parts`, in this order.
 pub fn in_order(text: &str, parts: &[&str]) -> Result<()> {
     let mut rest = text;
     for part in parts {
-        rest = rest
-            .split_once(part)
-            .ok_or_else(|| anyhow::anyhow!("{part:?} is missing or misplaced in:\n{text}"))?
-            .1;
+        rest =
+            rest.split_once(part).with_context(|| format!("{part:?} is missing or misplaced in:\n{text}"))?.1;
     }
     Ok(())
 }

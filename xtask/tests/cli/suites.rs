@@ -35,6 +35,7 @@ fn check(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(Ran,
     command.env("BACKEND_URL", format!("http://{ADDRESS}")).env("CALLS", calls.to_string());
     command.env("no_proxy", "127.0.0.1").current_dir(tests.get_current_dir().context("no folder")?);
     let ran = network.enter(|| run(&mut command))?;
+    // The tests named `each_...` call servers of their own, and not the backend.
     let has_called = word.starts_with("each") || backend.requests() >= calls;
     assert!(matches!(ran.status, Some(0 | 3)) && has_called, "{suite:?} failed: {ran:#?}");
     Ok((ran, fs::read_to_string(report)?))
@@ -53,6 +54,7 @@ fn outcome(suite: Suite, word: &str, calls: usize, flags: &[&str]) -> Result<(i3
     Ok((ran.status.context("no status")?, entries.iter().map(brief).collect()))
 }
 
+/// The name of the process that runs a suite's tests.
 fn process(suite: Suite) -> &'static str {
     match suite {
         Suite::Go => "orders.test",
@@ -63,11 +65,8 @@ fn process(suite: Suite) -> &'static str {
 }
 
 const ALL: [Suite; 4] = [Suite::Go, Suite::Python, Suite::Node, Suite::Java];
-
 /// For the tests that the Java suite does not have.
-fn for_each_suite(test: impl Fn(Suite) -> Result<()> + Sync) -> Result<()> {
-    for_each([Suite::Go, Suite::Python, Suite::Node], test)
-}
+const WITHOUT_JAVA: [Suite; 3] = [Suite::Go, Suite::Python, Suite::Node];
 
 /// Runs `test` for each suite, side by side, in a thread of the suite's name.
 fn for_each<const N: usize>(suites: [Suite; N], test: impl Fn(Suite) -> Result<()> + Sync) -> Result<()> {
@@ -83,7 +82,7 @@ fn for_each<const N: usize>(suites: [Suite; N], test: impl Fn(Suite) -> Result<(
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
 fn a_clean_suite_passes_even_max_open_0_though_it_closes_a_shared_connection_last() -> Result<()> {
-    for_each_suite(|suite| {
+    for_each(WITHOUT_JAVA, |suite| {
         for flags in [&[][..], &["--max-open", "0"]] {
             assert_eq!(outcome(suite, "clean", 22, flags)?, (0, json!([])), "{flags:?}");
         }
@@ -93,8 +92,8 @@ fn a_clean_suite_passes_even_max_open_0_though_it_closes_a_shared_connection_las
 
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
-fn a_suite_that_leaks_25_connections_fails_and_is_told_to_where() -> Result<()> {
-    for_each_suite(|suite| {
+fn a_suite_that_leaks_25_connections_fails_and_the_report_names_their_destination() -> Result<()> {
+    for_each(WITHOUT_JAVA, |suite| {
         assert_eq!(outcome(suite, "leak", 25, &[])?, (3, json!([[25, true]])));
         let (ran, report) = check(suite, "leak", 25, &[])?;
         ran.assert(3, "kleak check: failed");
@@ -160,8 +159,8 @@ fn max_open_0_passes_an_idle_keepalive_and_fails_one_forgotten_connection() -> R
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
 fn a_pool_that_was_opened_in_a_burst_and_never_closed_fails_only_max_open() -> Result<()> {
-    for_each_suite(|suite| {
-        // Nothing tells Node's closing of a whole pool as it ends from a hook's.
+    for_each(WITHOUT_JAVA, |suite| {
+        // Node closes the whole pool itself as it ends, and kleak cannot tell that from a test's own clean-up.
         let (listed, strict) = if suite == Suite::Node { (json!([]), 0) } else { (json!([[22, false]]), 3) };
         assert_eq!(outcome(suite, "burst", 22, &[])?, (0, listed.clone()));
         assert_eq!(outcome(suite, "burst", 22, &["--max-open", "0"])?, (strict, listed));
@@ -172,7 +171,7 @@ fn a_pool_that_was_opened_in_a_burst_and_never_closed_fails_only_max_open() -> R
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
 fn an_ignored_destination_fails_neither_rule() -> Result<()> {
-    for_each_suite(|suite| {
+    for_each(WITHOUT_JAVA, |suite| {
         let flags = ["--max-open", "0", "--ignore", &format!("destination={ADDRESS}")];
         check(suite, "leak", 25, &flags)?.0.assert(0, "kleak check: passed");
         Ok(())

@@ -43,9 +43,10 @@ fn the_keys_of_the_json_are_those_listed() -> Result<()> {
         found.extend(keys("explain", &lab.json(&["replay", &recording, "--explain", &case.leaks[0].pod])?));
     }
 
-    // Only a recording of many processes has that key, and finding.txt lists it.
+    // Only a finding with many processes has `more_pids`, so surface/finding.txt lists that key instead.
     found.retain(|key| !key.ends_with(".more_pids"));
 
+    // Of `findings`, only the outer keys: those of each finding are listed under `explain`.
     let recording = root().join("kleak-core/src/recording/version-5.kleak").display().to_string();
     found.extend(
         keys("findings", &lab.json(&["replay", &recording])?).into_iter().filter(|key| !key.contains("[]")),
@@ -69,7 +70,8 @@ fn the_keys_of_the_json_are_those_listed() -> Result<()> {
     hold(&mut checked)?;
     checked.exit()?;
     let mut report: Value = serde_json::from_slice(&fs::read(report)?)?;
-    // What is known of an origin depends on whether a census came in time.
+    // An entry has the keys of an origin only if a census came in time. A finding's evidence has them too, so leave out
+    // the keys that the two share, apart from `sockets`, which is always there.
     let entries = report["left_open"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
     entries.for_each(|entry| {
         entry.retain(|key, _| {

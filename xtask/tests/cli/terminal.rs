@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use rustix::process::Pid;
 use xtask::{
     lab::Lab,
     shell::{PATIENCE, Run, eventually},
@@ -61,7 +62,7 @@ impl<'a> Terminal<'a> {
     }
 
     /// Waits for the main screen and a visible cursor.
-    pub fn is_restored(&self) -> Result<()> {
+    pub fn await_restored(&self) -> Result<()> {
         eventually(PATIENCE, || {
             let modes = self.tmux(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"])?;
             ensure!(modes == "0 1\n", "alternate screen and cursor: {modes}");
@@ -70,10 +71,10 @@ impl<'a> Terminal<'a> {
     }
 
     /// The pid that the script wrote to the file `pid`.
-    pub fn pid(&self) -> Result<rustix::process::Pid> {
+    pub fn pid(&self) -> Result<Pid> {
         eventually(PATIENCE, || {
             let pid = std::fs::read_to_string(self.lab.folder().join("pid"))?.trim().parse()?;
-            rustix::process::Pid::from_raw(pid).ok_or_else(|| anyhow::anyhow!("pid 0"))
+            Pid::from_raw(pid).context("pid 0")
         })
     }
 }

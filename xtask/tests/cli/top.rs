@@ -44,7 +44,7 @@ fn it_sorts_filters_resizes_and_explains() -> Result<()> {
     top.shows_without(&["FINDING", "shop/check", "…", "x2k4p", "dead_fd", "1/2"], "CONTAINER")?;
     top.press(&["q"])?;
     top.shows(&["modes kept", "status=0"])?;
-    top.is_restored()
+    top.await_restored()
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_signal_or_ctrl_c_restores_the_terminal() -> Result<()> {
             None => top.press(&["C-c"])?,
         }
         top.shows(&["modes kept", status])?;
-        top.is_restored()?;
+        top.await_restored()?;
     }
     Ok(())
 }

@@ -72,7 +72,7 @@ fn every_flag_has_a_variable_and_a_place_in_the_manual() -> Result<()> {
         assert!(flags.contains(&"log-level"), "{help}");
         for flag in flags {
             let variable = format!("KLEAK_{}]", flag.to_uppercase().replace('-', "_"));
-            // That variable is the kubectl plugin's, and means the agents' namespace.
+            // `--namespace` has no variable: KLEAK_NAMESPACE is the kubectl plugin's, and means the agents' namespace.
             assert_eq!(help.contains(&variable), flag != "namespace", "{command} and {variable}");
             assert!(manual.contains(&format!("`--{flag}")), "the manual lacks --{flag}");
         }

@@ -13,7 +13,7 @@ use crate::QUICK;
 
 const OPENED: &str = "kleak_connections_opened_total";
 
-/// A process of a new pod that connects to itself.
+/// A process of a new pod that listens, so that `Step::Loop` can make it connect to itself.
 fn looper(lab: &Lab, pod: &str) -> Result<Puppet> {
     let mut puppet = lab.pod(pod)?.puppet("app")?;
     puppet.listen("0.0.0.0:80")?;
@@ -24,11 +24,11 @@ fn dropped(metrics: &Metrics, reason: &str) -> u64 {
     metrics.count("kleak_dropped_total", &[("reason", reason)])
 }
 
-/// A new pod breaks 20 pipes, and every one is counted toward its destination.
+/// A new pod breaks 20 pipes, and every one must be counted toward its destination. `before_scrape` runs in between.
 fn assert_a_quiet_pod_is_seen(
     lab: &Lab,
     agent: &Agent,
-    meanwhile: impl FnOnce() -> Result<()>,
+    before_scrape: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let pod = lab.pod("quiet/client")?;
     let (mut client, mut server) = (pod.puppet("client")?, lab.outside(pod.network())?.puppet("server")?);
@@ -38,7 +38,7 @@ fn assert_a_quiet_pod_is_seen(
     client.each("all", &[Action::AwaitInput, Action::Write(1), Action::AwaitHangUp])?;
     assert_eq!(client.failures("all", Action::Write(1))?, 20);
     client.close("all")?;
-    meanwhile()?;
+    before_scrape()?;
     let labels = [("namespace", "quiet"), ("destination", "127.0.0.1:443")];
     assert_eq!(
         agent.fresh_metrics()?.by("kleak_writes_after_fin_total", &labels, "outcome"),
@@ -77,14 +77,9 @@ fn past_the_socket_bound_every_socket_is_counted_and_other_pods_keep_their_event
     agent.pause()?;
     while held < capacity + 5_000 {
         let mut process = hog.puppet("hog")?;
-        held += process
-            .take(&Step::Connect {
-                set: "all".into(),
-                to: "127.0.0.1:1".parse()?,
-                count: 15_000,
-                wait: false,
-            })
-            .map(|_| 15_000)?;
+        let (to, count) = ("127.0.0.1:1".parse()?, 15_000);
+        process.take(&Step::Connect { set: "all".into(), to, count, wait: false })?;
+        held += count as u64;
         processes.push(process);
     }
     agent.resume()?;
@@ -139,7 +134,8 @@ fn a_scanner_past_its_share_of_the_counters_keeps_its_total_and_hides_nobody() -
     Ok(())
 }
 
-/// Pods make so many connections each, all to different addresses and within one interval. Gives the events that were lost.
+/// For each of `counts` a pod makes that many connections, each to another address and all within one interval.
+/// Returns how many events the agent lost.
 fn lost_to_scanners(counts: &[u32]) -> Result<u64> {
     let lab = Lab::new()?;
     let agent = lab.agent(&QUICK)?;
@@ -166,7 +162,7 @@ fn a_few_scanners_cannot_fill_the_counter_map() -> Result<()> {
 
 #[test]
 fn a_full_counter_map_counts_its_losses_and_recovers() -> Result<()> {
-    // The wide ones fill half of the map, and each of the narrow ones can still make 128 entries.
+    // The two large scanners fill half of the map, and each of the small ones can still make 128 entries.
     assert!(lost_to_scanners(&[&[8_200; 2][..], &[150; 140]].concat())? > 0);
     Ok(())
 }
@@ -268,10 +264,11 @@ fn pods_made_and_deleted_in_a_loop_leave_nothing_behind() -> Result<()> {
         drop(app);
         pod.delete()?;
     }
+    // A deleted pod's series stay for a window.
     std::thread::sleep(Duration::from_secs(8));
     let metrics = agent.fresh_metrics()?;
     let left: Vec<_> = metrics.0.iter().filter(|sample| sample.labels.contains_key("pod")).collect();
-    assert_eq!(left, [] as [&xtask::lab::Sample; 0]);
+    assert!(left.is_empty(), "{left:#?}");
     assert_eq!(metrics.count("kleak_map_entries", &[("map", "sockets")]), 0);
     assert!(!agent.log()?.contains("finding opened"));
     Ok(())

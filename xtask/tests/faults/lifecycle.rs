@@ -1,6 +1,10 @@
 //! Starting, stopping and hanging.
 
-use std::{fs, process::Stdio};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
@@ -27,13 +31,9 @@ fn sigterm_and_sigint_end_the_agent_with_status_0_and_remove_its_socket() -> Res
 fn kill_9_leaves_nothing_in_the_kernel_and_the_next_start_works() -> Result<()> {
     let lab = Lab::new()?;
     let mut agent = lab.agent(&[])?;
-    let ids = |key| {
-        Ok::<_, anyhow::Error>(
-            process::descriptor_values(agent.process.pid(), key)?
-                .into_iter()
-                .flat_map(u32::try_from)
-                .collect::<Vec<_>>(),
-        )
+    let ids = |key| -> Result<Vec<u32>> {
+        let values = process::descriptor_values(agent.process.pid(), key)?;
+        Ok(values.into_iter().flat_map(u32::try_from).collect())
     };
     let (programs, maps) = (ids("prog_id")?, ids("map_id")?);
     let loaded = || {
@@ -76,8 +76,9 @@ fn an_agent_whose_log_pipe_closes_carries_on() -> Result<()> {
     let lab = Lab::new()?;
     let mut command = lab.kleak(&["agent", "--log-level", "debug"])?;
     let mut agent = Running::start(command.args(QUICK).stderr(Stdio::piped()))?;
-    let log = std::io::BufReader::new(agent.0.stderr.take().unwrap());
-    let address = std::io::BufRead::lines(log)
+    // Our end of the pipe closes as soon as the address is found.
+    let address = BufReader::new(agent.0.stderr.take().context("no pipe")?)
+        .lines()
         .map_while(Result::ok)
         .find_map(|line| metrics_address(&line))
         .context("no address")?;

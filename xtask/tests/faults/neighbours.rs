@@ -48,9 +48,9 @@ fn a_log_that_nobody_reads_stops_neither_the_census_nor_the_end() -> Result<()> 
     Ok(())
 }
 
-/// The census holds the file that it visits, so the last close of that one can fall to the agent. Nothing can stop a
-/// census at a chosen file, so this makes it likely: on one processor, a process whose every descriptor is that file
-/// is killed during a census.
+/// The census holds a reference to the file that it visits. If the owner exits just then, the agent does the last
+/// close, which blocks for a socket that lingers. A test cannot stop a census at a chosen file, so this makes the race
+/// likely: on one processor, it kills a process during a census, and nearly every descriptor of it is that socket.
 #[test]
 fn a_workload_that_ends_with_a_lingering_socket_does_not_stop_the_census() -> Result<()> {
     let lab = Lab::new()?;
@@ -110,7 +110,8 @@ fn pods_keep_their_names_while_the_links_are_gone_and_the_agent_says_so_once() -
     Ok(())
 }
 
-/// The VMs have no modules, and so no netfilter. The rule lies in the pod's own network namespace.
+/// This is not in the `kernel` suite, because the VMs have no modules and so no netfilter. The rule lies in the pod's
+/// own network namespace.
 #[test]
 fn connections_that_tproxy_hands_to_a_listener_are_counted() -> Result<()> {
     let lab = Lab::new()?;

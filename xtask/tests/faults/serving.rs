@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     net::TcpStream,
     os::unix::ffi::OsStrExt,
     process::{Command, Stdio},
@@ -83,12 +83,13 @@ fn idle_and_slow_clients_are_bounded_and_cannot_lock_out_a_scrape() -> Result<()
         clients.push(client);
     }
     assert_eq!([agent.get("/metrics")?.0, agent.get("/healthz")?.0], [200, 200]);
+    // The agent serves 64 clients at once.
     assert!(process::descriptors(agent.process.pid())? <= before + 70);
     for mut client in clients {
-        let ended = client.read_to_end(&mut Vec::new());
-        assert!(
-            ended.is_ok() || ended.is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionReset)
-        );
+        // The agent must have closed or reset each one. Otherwise the read times out.
+        if let Err(error) = client.read_to_end(&mut Vec::new()) {
+            assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+        }
     }
     Ok(())
 }

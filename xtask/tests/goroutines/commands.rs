@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    net::TcpStream,
+    net::{SocketAddr, TcpStream},
     os::unix::fs::PermissionsExt,
     process::{Command, Stdio},
 };
@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use xtask::{
     go::{Build, Link, NEWEST, Program},
-    lab::{Agent, Lab, Metrics, Running},
+    lab::{Agent, Lab, Metrics, Running, http_get},
     shell::{PATIENCE, Run, eventually},
     tools,
 };
@@ -135,7 +135,7 @@ fn series_are_capped_for_each_process_and_for_the_node() -> Result<()> {
 }
 
 #[test]
-fn the_count_of_prometheus_agrees_with_its_own() -> Result<()> {
+fn kleak_counts_as_many_goroutines_as_prometheus_reports_of_itself() -> Result<()> {
     /// Serving the scrape takes a few goroutines that are gone when kleak looks.
     const SCRAPE: u64 = 8;
     let lab = Lab::new()?;
@@ -143,25 +143,16 @@ fn the_count_of_prometheus_agrees_with_its_own() -> Result<()> {
     fs::write(&config, "{}")?;
     let mut command = pod.command(tools::prometheus("prometheus")?)?;
     command.arg("--config.file").arg(config).arg("--storage.tsdb.path").arg(lab.folder().join("data"));
+    let address: SocketAddr = "127.0.0.1:9090".parse()?;
     let _prometheus =
-        Running::start(command.arg("--web.listen-address=127.0.0.1:9090").stderr(Stdio::null()))?;
+        Running::start(command.arg(format!("--web.listen-address={address}")).stderr(Stdio::null()))?;
     let agent = lab.agent(&FAST)?;
-    // Each gets a goroutine.
-    let connect = || (0..200).map(|_| Ok(TcpStream::connect("127.0.0.1:9090")?)).collect::<Result<Vec<_>>>();
+    // Prometheus starts a goroutine for each connection.
+    let connect = || (0..200).map(|_| Ok(TcpStream::connect(address)?)).collect::<Result<Vec<_>>>();
     let _clients = eventually(PATIENCE, || pod.network().enter(connect))?;
     eventually(PATIENCE, || {
-        let scrape = || {
-            anyhow::Ok(
-                ureq::get("http://127.0.0.1:9090/metrics")
-                    .config()
-                    .proxy(None)
-                    .build()
-                    .call()?
-                    .body_mut()
-                    .read_to_string()?,
-            )
-        };
-        let own = Metrics::parse(&pod.network().enter(scrape)?)?.count("go_goroutines", &[]);
+        let (_, scrape) = pod.network().enter(|| http_get(address, "/metrics"))?;
+        let own = Metrics::parse(&scrape)?.count("go_goroutines", &[]);
         let counted = agent.fresh_metrics()?.count("kleak_goroutines", &[]);
         ensure!(
             counted > 200 && (counted..=counted + SCRAPE).contains(&own),

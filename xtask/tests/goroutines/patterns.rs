@@ -48,18 +48,18 @@ fn leaks_are_named_by_their_function_and_healthy_programs_get_no_finding() -> Re
     let (mut exec_server, mut chat_server) =
         (start(&network, &["exec-server"])?, start(&network, &["chat-server"])?);
     programs.push(start(&network, &["exec-client", &exec_server.ready()?, "100ms"])?);
-    // Each stays for two windows on average, so the server fills up throughout.
+    // Each chat client stays for two windows on average, so the server fills up throughout.
     programs.push(start(&network, &["chat-clients", &chat_server.ready()?, "40ms", "12s"])?);
     std::thread::sleep(WINDOW * WATCHED);
 
     for leak in LEAKS {
-        eventually(PATIENCE, || is_reported(&lab, &agent, leak))?;
+        eventually(PATIENCE, || ensure_reported(&lab, &agent, leak))?;
     }
     let mut reported: Vec<_> =
         findings(&lab, &["findings", "--all"])?.iter().map(|it| it["pod"].to_string()).collect();
     reported.sort();
     assert_eq!(reported, [r#""exec-client""#, r#""kept-handlers""#, r#""undrained-watches""#]);
-    // The healthy ones were read, and had enough goroutines to be mistaken.
+    // The healthy ones were read, and had enough goroutines to be mistaken for leaks.
     let metrics = agent.metrics()?;
     for (pod, least) in
         [("busy-pool", 600), ("chat-server", 200), ("removed-handlers", 15), ("drained-watches", 2)]
@@ -93,7 +93,7 @@ fn findings(lab: &Lab, command: &[&str]) -> Result<Vec<Value>> {
     Ok(all.into_iter().filter(|finding| finding["kind"] == "goroutines").collect())
 }
 
-fn is_reported(lab: &Lab, agent: &Agent, [pod, wait_reason, function, creator]: [&str; 4]) -> Result<()> {
+fn ensure_reported(lab: &Lab, agent: &Agent, [pod, wait_reason, function, creator]: [&str; 4]) -> Result<()> {
     let open = findings(lab, &["findings"])?;
     let finding =
         open.iter().find(|it| it["pod"] == pod).with_context(|| format!("none for {pod}: {open:?}"))?;
@@ -117,12 +117,12 @@ fn is_reported(lab: &Lab, agent: &Agent, [pod, wait_reason, function, creator]: 
 #[test]
 fn a_neighbour_with_more_goroutines_than_can_be_followed_makes_no_pool_a_leak() -> Result<()> {
     let lab = Lab::new()?;
-    // It comes first, and so is first to ask for room.
+    // The neighbour starts first, and so takes the room for followed goroutines before the pool can.
     let _neighbour = crate::parked(&lab.pod("go/neighbour")?, 260_000)?;
     let leaks = Build::new("leaks", NEWEST).path()?;
     let _pool = Program::start(lab.pod("go/busy-pool")?.command(leaks)?.args(["busy-pool", "100ms"]))?;
     let agent = lab.agent(&["--goroutines", "--window", "8s"])?;
-    // The neighbour's senders really are stuck, and the pool has been watched for as long once they are reported.
+    // The neighbour's senders really are stuck. Once they are reported, the pool has had as long to be blamed.
     let reported = eventually(PATIENCE, || {
         let all = findings(&lab, &["findings", "--all"])?;
         ensure!(!all.is_empty(), "no finding");
@@ -143,12 +143,12 @@ fn with_state_a_finding_outlasts_a_restart_and_ends_as_unobserved_once_goroutine
     let flags = ["--window", "4s", "--state", &state, "--goroutines"];
     let mut agent = lab.agent(&flags)?;
     let _leak = Program::start(lab.pod("go/kept-handlers")?.command(leaks)?.args(["kept-handlers", "50ms"]))?;
-    eventually(PATIENCE, || is_reported(&lab, &agent, LEAKS[0]))?;
+    eventually(PATIENCE, || ensure_reported(&lab, &agent, LEAKS[0]))?;
     let since = findings(&lab, &["findings"])?[0]["since"].clone();
 
     agent.process.end(Signal::TERM)?;
     agent = lab.agent(&flags)?;
-    // Long enough for a finding that has lost its ground to clear.
+    // Long enough for the finding to clear, if the restart had lost its evidence.
     std::thread::sleep(Duration::from_secs(2));
     let all = findings(&lab, &["findings", "--all"])?;
     assert!(all.len() == 1 && all[0]["since"] == since && all[0]["cleared"].is_null(), "{all:?}");

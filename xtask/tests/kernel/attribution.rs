@@ -9,31 +9,7 @@ use xtask::{
     workload::{Puppet, Step},
 };
 
-use crate::scene::{FAMILIES, Pair, QUICK, expect};
-
-/// A server that the agent does not see, and a way to connect to it.
-pub struct Backend {
-    pub network: Network,
-    server: Puppet,
-    to: std::net::SocketAddr,
-}
-
-impl Backend {
-    pub fn new(lab: &Lab) -> Result<Self> {
-        let network = Network::new()?;
-        let mut server = lab.outside(&network)?.puppet("backend")?;
-        Ok(Self { to: server.listen(FAMILIES[0])?, network, server })
-    }
-
-    pub fn serve(&mut self, mut client: Puppet, count: usize) -> Result<Puppet> {
-        client.connect(&mut self.server, self.to, "all", count)?;
-        Ok(client)
-    }
-}
-
-pub fn holding(count: usize) -> String {
-    format!("held established={count}; opened outbound={count}")
-}
+use crate::scene::{Backend, FAMILIES, Pair, QUICK, expect, holding};
 
 #[test]
 fn pods_of_every_layout_and_the_host_are_told_apart_on_one_network() -> Result<()> {
@@ -206,13 +182,14 @@ fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_ex
     let lab = Lab::new()?;
     let state = lab.folder().join("state").display().to_string();
     let flags = ["--window", "4s", "--state", &state];
-    // Under emulation a puppet may take longer to name itself than a name is followed, so no agent sees it start.
+    // The agent accepts a new name only for a quarter of a window after it first sees a process. Under emulation a
+    // puppet may take longer than that to name itself, so it starts before the agent.
     let mut app = lab.pod("shop/worker")?.puppet("worker")?;
     let mut agent = lab.agent(&flags)?;
     app.listen("127.0.0.1:80")?;
     let connect = Step::Loop { set: Some("all".into()), count: 2, spread: 1 };
     app.take(&connect)?;
-    // A name is followed for a quarter of a window.
+    // Wait out that quarter of a window.
     std::thread::sleep(std::time::Duration::from_secs(1));
     agent.fresh_metrics()?;
 
@@ -228,7 +205,7 @@ fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_ex
 
     agent.process.end(rustix::process::Signal::TERM)?;
     app.take(&Step::Exec { name: "successor".into() })?;
-    // It has its name once it answers.
+    // This step does nothing, but its answer shows that the new program has named itself.
     app.close("")?;
     agent = lab.agent(&flags)?;
     assert_eq!(agent.fresh_metrics()?.by("kleak_sockets", &[], "process"), "successor=8");

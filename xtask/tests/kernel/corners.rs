@@ -51,7 +51,7 @@ fn the_maps_that_evict_have_room_beyond_what_the_processors_reserve() -> Result<
     let reserved = 128 * u32::try_from(aya::util::nr_cpus().map_err(|(_, error)| error)?)?;
     let maps = process::maps(agent.process.pid(), bpf::LRU_HASH)?;
     let room: Vec<_> = maps.iter().map(|map| map.entries.saturating_sub(reserved)).collect();
-    // The listeners' is the largest.
+    // The map of listeners is the largest.
     assert!(room.iter().all(|room| *room > 0) && room.iter().max() == Some(&16_384), "{room:?}");
     Ok(())
 }
@@ -102,7 +102,7 @@ fn a_connection_that_is_answered_and_closed_within_fast_opens_round_trip_is_coun
     let lab = Lab::new()?;
     let agent = lab.agent(&QUICK)?;
     let network = Network::new()?;
-    // Clients and all listeners, with no cookie.
+    // Turns Fast Open on for clients and for all listeners, with no need for a cookie.
     network.set("ipv4/tcp_fastopen", "0x607")?;
     let mut pair = Pair::on(&lab, &network, "fast", FAMILIES[0])?;
     pair.client.connect_special(Special::FastOpen, pair.to, "all", 4)?;

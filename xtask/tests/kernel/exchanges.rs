@@ -26,7 +26,7 @@ fn group(lab: &Lab, agent: &Agent, puppet: &Puppet, direction: &str) -> Result<V
     groups.find(|group| group["summary"]["direction"] == direction).cloned().context(reply)
 }
 
-/// The last words that occur in a group, as in `null us`.
+/// Who sent last on a group's sockets: the distinct values of `last_word`, as in `null us`.
 fn last_words(group: &Value) -> String {
     let sockets = group["samples"].as_array().into_iter().flatten();
     let mut words: Vec<_> = sockets.map(|socket| socket["last_word"].as_str().unwrap_or("null")).collect();

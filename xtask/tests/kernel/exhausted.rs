@@ -16,11 +16,10 @@ use xtask::{
 };
 
 use crate::{
-    privileges::with_capabilities,
+    privileges::{LEAST, with_capabilities},
     scene::{Pair, QUICK},
 };
 
-const LEAST: &str = ",+bpf,+perfmon";
 const DATABASE: &str = "127.0.0.1:5432";
 
 fn scan(lab: &Lab) -> Result<Value> {

@@ -46,6 +46,32 @@ impl Pair {
     }
 }
 
+/// A server that the agent does not see, and a way to connect to it.
+pub struct Backend {
+    pub network: Network,
+    server: Puppet,
+    to: SocketAddr,
+}
+
+impl Backend {
+    pub fn new(lab: &Lab) -> Result<Self> {
+        let network = Network::new()?;
+        let mut server = lab.outside(&network)?.puppet("backend")?;
+        Ok(Self { to: server.listen(FAMILIES[0])?, network, server })
+    }
+
+    /// Makes `client` open `count` connections to it, and gives the client back.
+    pub fn serve(&mut self, mut client: Puppet, count: usize) -> Result<Puppet> {
+        client.connect(&mut self.server, self.to, "all", count)?;
+        Ok(client)
+    }
+}
+
+/// The [`summary`] of a client that has opened `count` connections and holds them all.
+pub fn holding(count: usize) -> String {
+    format!("held established={count}; opened outbound={count}")
+}
+
 /// Runs `scene` for each address family, under one agent.
 pub fn in_each_family(scene: impl Fn(&mut Pair, &Agent) -> Result<()>) -> Result<()> {
     let lab = Lab::new()?;
@@ -54,8 +80,9 @@ pub fn in_each_family(scene: impl Fn(&mut Pair, &Agent) -> Result<()>) -> Result
     families.try_for_each(|(name, address)| scene(&mut Pair::new(&lab, name, address)?, &agent))
 }
 
-/// Every level and counter of some groups that is not zero, so that a stray count fails a test too.
-pub fn summary(metrics: &Metrics, labels: &[(&str, &str)]) -> String {
+/// The series with `labels` in one line, as in `held established=3; opened outbound=3`. It has every count that is not
+/// zero, so that a stray one fails a test too.
+fn summary(metrics: &Metrics, labels: &[(&str, &str)]) -> String {
     let parts = [
         ("held", "kleak_sockets", "state"),
         ("opened", "kleak_connections_opened_total", "direction"),
@@ -73,6 +100,7 @@ pub fn summary(metrics: &Metrics, labels: &[(&str, &str)]) -> String {
     parts.collect::<Vec<_>>().join("; ")
 }
 
+/// Waits until the [`summary`] of the series with `labels` is exactly `wanted`.
 pub fn expect(agent: &Agent, labels: &[(&str, &str)], wanted: &str) -> Result<()> {
     eventually(PATIENCE, || {
         let found = summary(&agent.fresh_metrics()?, labels);

@@ -106,7 +106,8 @@ fn the_census_agrees_with_ss_but_for_dead_descriptors() -> Result<()> {
         let to = server.listen(address)?;
         client.connect(&mut server, to, "more", random.usize(20..60))?;
         make_every_state(&mut client, &mut server, to)?;
-        // The next round's steps are for its own sockets only, so keep these by a second descriptor.
+        // The next round uses these sets again, and must not touch these sockets. So empty the sets, and let a second
+        // descriptor keep each socket open.
         for set in ["close_wait", "fin_wait", "dead"] {
             for puppet in [&mut client, &mut server] {
                 puppet.each(set, &[Duplicate(1)])?;

@@ -11,10 +11,9 @@ use xtask::{
 };
 
 use crate::{
-    attribution::{Backend, holding},
     events::check_closes_by_state,
     privileges::{assert_refused, without},
-    scene::{QUICK, expect},
+    scene::{Backend, QUICK, expect, holding},
 };
 
 /// The VM's init script sets this, so that `--include-ignored` cannot change a real machine.
@@ -37,12 +36,12 @@ fn the_function_probes_attach() -> Result<()> {
 #[ignore = "`cargo xtask vm` runs it"]
 fn a_pod_that_is_only_in_a_cgroup_v1_hierarchy_is_named() -> Result<()> {
     let lab = lab_in_vm()?;
-    // The whole machine is ours.
+    // The VM has nothing else, so the agent may watch all of it and not only the lab's cgroup.
     let agent = Agent::start(lab.kleak(&["agent"])?.args(QUICK).env_remove("KLEAK_CGROUP"), lab.folder())?;
     let mut backend = Backend::new(&lab)?;
     fs::create_dir("/v1")?;
     Command::new("mount").args(["-t", "cgroup", "-o", "none,name=legacy", "none", "/v1"]).run()?;
-    // In the unified hierarchy, a hybrid host has it in the runtime's service, and one with only v1 in the root.
+    // In the unified hierarchy, a hybrid host has the pod's process in the runtime's service, and one with only v1 in the root.
     let service = lab.host(&backend.network)?;
     for (name, unified) in [("hybrid", service.cgroup()), ("only", Path::new("/sys/fs/cgroup"))] {
         let pod = lab.pod_on(&backend.network, &format!("legacy/{name}"))?;

@@ -36,6 +36,7 @@ esac
 
 pub struct Cluster {
     home: TempDir,
+    /// A call to an agent fails if its arguments contain this. If it is empty, none fails.
     pub down: &'static str,
 }
 
@@ -89,7 +90,8 @@ impl Cluster {
             "contexts": [{"name": "prod", "context": {"cluster": "mock", "namespace": "shop"}}],
         });
         fs::write(home.path().join("config"), config.to_string()).expect("our own folder");
-        // Another test's fork may still hold a file that we wrote, and the kernel refuses to run such a file.
+        // A shell writes the script. If we did, another test's fork could inherit our descriptor, and the kernel refuses
+        // to run a file that is open for writing.
         let mut write = Command::new("sh");
         write.args(["-c", r#"printf %s "$1" >"$0" && chmod +x "$0""#]).arg(home.path().join("kubectl"));
         write.arg(KUBECTL).run().expect("our own folder");

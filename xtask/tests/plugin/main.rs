@@ -73,7 +73,7 @@ fn a_silent_agent_fails_the_command_and_hides_no_other_nodes_findings() {
 #[ignore = "`cargo xtask compat` runs it"]
 fn an_agent_that_dies_between_two_calls_hides_no_other_nodes_findings() {
     let mut cluster = Cluster::with([]);
-    // Only the call for its table, which follows that for its JSON, ends so.
+    // The plugin asks for JSON first and then for a table. Only the second call has these arguments.
     cluster.down = "agent-b --container kleak -- kleak findings --namespace";
     let it = cluster.plugin("findings -n shop");
     assert!(it.status == 1 && it.output.contains("Node c"), "{}{}", it.output, it.errors);
@@ -111,9 +111,9 @@ fn a_pod_may_be_named_as_for_kubectl_or_by_the_start_of_its_name() {
         ("explain po/cart", "b", "explain --output table shop/cart"),
         ("explain web-a", "c", "explain --output table shop/web-api-7d9f6c5b8d-zzzzz"),
         ("explain -A night", "a", "explain --output table jobs/nightly"),
-        // A namespace that is called as a kind is.
+        // Here `jobs` is a namespace, though it is also the name of a kind.
         ("explain jobs/nightly", "a", "explain --output table jobs/nightly"),
-        // Deleted, and not short for db-10.
+        // db-1 is a deleted pod with a report, so it is not taken as the start of db-10.
         ("explain db-1", "c", "explain --output table shop/db-1"),
     ];
     assert_asks(&Cluster::with(reports()), &cases);
@@ -228,14 +228,13 @@ fn a_report_that_no_agent_keeps_up_is_marked_as_stale_and_comes_last() {
     ];
     let cluster = Cluster::with(times.map(|(pod, updated, expires)| {
         let mut object = report(&format!("shop/{pod}"), "abandoned", "Open", &json!({}));
-        let keys = object["report"].as_object_mut().expect("a report");
         let text = |time| Value::from(humantime::format_rfc3339_seconds(time).to_string());
-        keys.remove("expires");
-        keys.extend(
-            [("updated".into(), text(updated))]
-                .into_iter()
-                .chain(expires.map(|it| ("expires".into(), text(it)))),
-        );
+        let body = &mut object["report"];
+        body["updated"] = text(updated);
+        match expires {
+            Some(time) => body["expires"] = text(time),
+            None => _ = body.as_object_mut().expect("a report").remove("expires"),
+        }
         object
     }));
     let it = cluster.plugin("findings --as shop-viewer -o json");
@@ -296,6 +295,7 @@ fn an_agent_of_another_version_gets_a_warning() {
     }
 }
 
+/// Each of `cases` has the arguments, the exit status, and words that standard error must have.
 #[track_caller]
 fn assert_fails(cluster: &Cluster, cases: &[(&str, i32, &str)]) {
     for (arguments, status, cause) in cases {

@@ -10,7 +10,8 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-/// Each kind with its API version, its plural and whether it is namespaced.
+/// Each kind with its API version, its plural and whether it is namespaced. `LeakReport` must be last, since a cluster
+/// without reports leaves it out.
 const KINDS: [(&str, &str, &str, bool); 5] = [
     ("Pod", "v1", "pods", true),
     ("Namespace", "v1", "namespaces", false),

@@ -82,7 +82,7 @@ fn a_program_runs_per_send_only_between_the_suspicion_and_the_answer() -> Result
     await_tracers(&agent, &TRACERS)?;
     assert!(runs_for_100_sends()? >= 100);
 
-    // The leak goes on.
+    // Tracing ends once the finding has its origin, though the leak goes on.
     scene.leak_of("leaking")?;
     await_traced(&agent, 0)?;
     await_tracers(&agent, &[])?;

@@ -1,4 +1,4 @@
-//! `--stacks` on real Go, Python and Java programs, in which one call in ten leaks beside a busier, healthy one.
+//! `--stacks` on real Go, Python, Java and Node programs, in which one call in ten leaks beside a busier, healthy one.
 
 mod every_kernel;
 mod host;

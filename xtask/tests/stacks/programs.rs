@@ -21,7 +21,7 @@ pub fn pace() -> [&'static str; 4] {
     ["--window", window, "--interval", interval]
 }
 
-/// Between two leaks, which makes 40 in a window.
+/// The time between two leaks, which makes 40 in a window.
 fn period() -> &'static str {
     if is_in_vm() { "300ms" } else { "150ms" }
 }
@@ -34,7 +34,7 @@ fn go_shop(release: &'static str) -> Result<PathBuf> {
     if is_in_vm() { Ok(vm::GO_SHOP.into()) } else { Build::new("shop", release).path() }
 }
 
-/// The peer of both shops.
+/// The server that the shops of every language call.
 pub fn server() -> Result<Words> {
     Ok(words(&go_shop(go::NEWEST)?, &["serve"]))
 }

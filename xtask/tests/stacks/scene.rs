@@ -16,7 +16,7 @@ use crate::{
     sites::{Expected, origins},
 };
 
-/// The start of the names of the programs that see the use of a socket.
+/// The eBPF programs that run on each use of a socket have names that start with this.
 pub const PER_SEND: &str = "kleak_use";
 
 /// A pod's name, its program, and the right answer.
@@ -117,7 +117,8 @@ impl Scene {
         })
     }
 
-    /// Plays the cases side by side under one agent, which traces up to eight processes at once. Each finding must be right when it is first seen.
+    /// Plays the cases side by side under one agent, which traces up to eight processes at once.
+    /// Each finding must be right when it is first seen.
     pub fn play(self, cases: &[Case]) -> Result<()> {
         self.play_with(&[], cases)
     }
@@ -129,7 +130,7 @@ impl Scene {
         let mut first_seen = BTreeMap::new();
         let waited = eventually(PATIENCE * 4, || {
             // Other descriptors and goroutines are followed only once they have a finding, so their origin comes later.
-            // So can any under emulation, where reading an executable takes windows.
+            // Under emulation any origin can be late, because reading an executable takes several windows.
             let may_lag = |it: &Value| it["destination"] == "" || programs::is_in_vm();
             let is_early = |it: &Value| may_lag(it) && it["evidence"]["traced"].as_u64() < Some(10);
             for finding in self.leaks(&["findings"])?.into_iter().filter(|it| !is_early(it)) {

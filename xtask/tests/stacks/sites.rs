@@ -39,7 +39,7 @@ impl Site {
     }
 
     /// Whether an origin or a frame is in its function. Go puts the package before the name.
-    pub fn shares_function_with(&self, frame: &Value) -> bool {
+    fn shares_function_with(&self, frame: &Value) -> bool {
         frame["file"].as_str().is_some_and(|file| file.ends_with(self.file))
             && frame["function"].as_str().and_then(|name| name.rsplit('.').next()) == Some(self.function)
     }
@@ -49,8 +49,8 @@ impl Site {
         self.shares_function_with(frame) && frame["line"] == self.line
     }
 
-    /// As a summary has it.
-    pub fn text(&self) -> String {
+    /// The site as a finding's summary writes it, such as `shop/audit.go:41 auditStock`.
+    fn text(&self) -> String {
         format!("{}:{} {}", self.file, self.line, self.function)
     }
 }
@@ -73,10 +73,10 @@ pub enum Expected {
     Opened(&'static str),
     /// Goroutines that were started under this site, and the words that follow it in the summary.
     Started(&'static str, &'static str),
-    /// Any line in the function of this site, and no other function.
-    Within(&'static str),
-    /// The function of this site comes first, with the line or with the words that stand for it.
-    In(&'static str),
+    /// No origin lies outside the function of this site. It also passes if there is no origin.
+    NothingOutside(&'static str),
+    /// The first origin is in the function of this site. It may lack a line, as optimised JavaScript does.
+    FirstIn(&'static str),
     /// No name, and a reason with these words.
     Unknown(&'static str),
 }
@@ -114,20 +114,17 @@ impl Expected {
             Self::LastUsed(name) => (name, "last_used"),
             Self::Opened(name) => (name, "opened"),
             Self::Started(name, _) => (name, "started"),
-            Self::Within(name) => {
+            Self::NothingOutside(name) => {
                 let site = Site::named(name)?;
                 ensure!(origins.iter().all(|it| site.shares_function_with(it)), "a name is outside {site:?}");
                 return Ok(());
             }
-            Self::In(name) => {
+            Self::FirstIn(name) => {
                 let site = Site::named(name)?;
-                let (own, others): (Vec<_>, Vec<_>) =
-                    origins.iter().partition(|it| site.shares_function_with(it));
-                ensure!(
-                    !own.is_empty() && own.first().copied() == origins.first(),
-                    "the first origin is not in {site:?}"
-                );
-                ensure!(others.into_iter().map(sockets).sum::<u64>() <= 2, "innocent code is named too");
+                let is_own = |origin: &Value| site.shares_function_with(origin);
+                ensure!(origins.first().is_some_and(is_own), "the first origin is not in {site:?}");
+                let innocent: u64 = origins.iter().filter(|it| !is_own(it)).map(sockets).sum();
+                ensure!(innocent <= 2, "innocent code is named too");
                 return Ok(());
             }
             Self::Unknown(words) => {
@@ -155,7 +152,7 @@ impl Expected {
             Self::Started(name, purpose) => {
                 Some(format!("started at {}{purpose}", Site::named(name)?.text()))
             }
-            Self::Within(_) | Self::In(_) | Self::Unknown(_) => None,
+            Self::NothingOutside(_) | Self::FirstIn(_) | Self::Unknown(_) => None,
         })
     }
 }

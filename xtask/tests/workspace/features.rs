@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use xtask::shell::{Run, cargo};
 
-/// Each crate that such a build compiles, with its features. The tests compile the core again in any case, optimised.
+/// Each crate that `cargo tree ARGUMENTS` lists, with its features. kleak-core is left out, because the tests compile it
+/// again anyway, optimised.
 fn crates(arguments: &[&str]) -> Result<BTreeSet<String>> {
     let tree =
         cargo().args(["tree", "--locked", "--prefix=none", "--format={p} {f}"]).args(arguments).read()?;

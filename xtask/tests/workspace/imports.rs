@@ -138,7 +138,7 @@ fn resolve(from: &Module, path: &[String], files: &BTreeMap<Module, Vec<TokenTre
     Some(module)
 }
 
-/// A search by breadth from `start` back to it.
+/// A breadth-first search from `start` back to it.
 fn shortest_circle<'a>(graph: &'a Graph, start: &'a Module) -> Option<Vec<&'a Module>> {
     let mut reached = BTreeSet::new();
     let mut trails = std::collections::VecDeque::from([vec![start]]);

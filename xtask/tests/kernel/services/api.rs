@@ -12,7 +12,7 @@ use xtask::lab::{Lab, kubeconfig};
 
 /// The addresses of `shop/db`, on [`super::balancer::PORT`].
 pub const DB: [&str; 2] = ["127.96.0.7", "fd00::7"];
-/// That of the API server's Service, on the same port.
+/// The address of the API server's Service, on the same port.
 pub const KUBERNETES: &str = "127.96.0.1";
 
 pub struct Api {
@@ -47,6 +47,7 @@ impl Api {
         Ok(Self { kubeconfig, go })
     }
 
+    /// Lets it answer one request for the list of Services.
     pub fn answer(&self) -> Result<()> {
         Ok(self.go.send(())?)
     }

@@ -71,7 +71,7 @@ fn storm(ports: Ports) -> Result<Value> {
         let finding = eventually(PATIENCE, || {
             let report = lab.json(&["findings"])?;
             let [finding] = report["findings"].as_array().map_or(&[][..], Vec::as_slice) else {
-                anyhow::bail!("not one finding: {report}");
+                anyhow::bail!("not exactly one finding: {report}");
             };
             Ok(finding.clone())
         });

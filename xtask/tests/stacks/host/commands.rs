@@ -18,7 +18,7 @@ use crate::{
     sites::Expected::{self, LastUsed, Opened},
 };
 
-/// `caller` is in a frame further out, which only a stack shows.
+/// Asserts that `text` names the expected place and then `caller`, an outer frame that only a stack would show.
 #[track_caller]
 fn assert_shows(text: &str, expected: Expected, caller: &str) -> Result<()> {
     let place = expected.place()?.context("no place")?;
@@ -49,7 +49,7 @@ fn explain_shows_the_origin_with_its_stack_and_a_recording_replays_to_it() -> Re
     assert_shows(&replayed, LastUsed("body"), "main.go:")
 }
 
-/// Runs a program under `check`, which names lines unasked, until it has leaked 30 connections, and gives the report.
+/// Runs a program under `check`, which names lines even without `--stacks`, until it has leaked 30 connections, and gives the report.
 fn check(scene: &Scene, program: &Words, output: &str) -> Result<String> {
     let report = scene.lab.folder().join("report");
     let mut command = scene.lab.kleak(&["check", "--max-open", "10", "--output", output])?;

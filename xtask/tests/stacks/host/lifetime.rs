@@ -30,7 +30,7 @@ fn a_process_that_exits_while_traced_is_let_go_and_the_next_is_named() -> Result
     Expected::LastUsed("body").check_finding(&next).with_context(|| next.to_string())?;
     for finding in scene.leaks(&["findings", "--all"])? {
         let site = if finding["pod"] == "threads" { "threads" } else { "body" };
-        Expected::Within(site).check_finding(&finding).with_context(|| finding.to_string())?;
+        Expected::NothingOutside(site).check_finding(&finding).with_context(|| finding.to_string())?;
     }
     assert!(agent.process.end(Signal::TERM)?.success(), "{}", agent.log()?);
     Ok(())

@@ -6,7 +6,7 @@ use xtask::{go, python};
 use crate::{
     programs,
     scene::{Case, Scene},
-    sites::Expected::{self, In, LastUsed, Opened, Started, Unknown},
+    sites::Expected::{self, FirstIn, LastUsed, Opened, Started, Unknown},
 };
 
 fn go_leaks_are_named(release: &'static str) -> Result<()> {
@@ -17,7 +17,7 @@ fn go_leaks_are_named(release: &'static str) -> Result<()> {
         ("served-body", LastUsed("body")),
         ("served-rows", LastUsed("rows")),
         ("dial", Opened("dial")),
-        // Its last user only pings.
+        // The last user of these sockets only pings, so the opener is named.
         ("pinged", Opened("pinged")),
     ];
     let cases = cases.map(|(mode, expected)| Ok((mode.into(), programs::go(release, mode)?, expected)));
@@ -184,7 +184,7 @@ fn node_leaks_are_named(release: &str, cases: &[(&str, &[&str], Expected)]) -> R
     scene.play(&cases)
 }
 
-/// Only the interpreter knows its line.
+/// Keeps V8 in its interpreter, the only tier in which kleak can name the line.
 const INTERPRETED: &[&str] = &["--no-sparkplug", "--no-maglev", "--no-opt"];
 /// The guilty function is optimised after a few calls.
 const OPTIMISED: &[&str] = &["--always-sparkplug", "--interrupt-budget=100", "--no-turbo-inlining"];
@@ -199,8 +199,8 @@ fn a_handler_is_named_in_node_20() -> Result<()> {
             ("fetch", INTERPRETED, LastUsed("node-fetch")),
             ("pg", INTERPRETED, LastUsed("node-pg")),
             ("file", INTERPRETED, Opened("node-file")),
-            ("ws", &[], In("node-ws")),
-            ("http", OPTIMISED, In("node-http")),
+            ("ws", &[], FirstIn("node-ws")),
+            ("http", OPTIMISED, FirstIn("node-http")),
         ],
     )
 }
@@ -212,7 +212,7 @@ fn a_handler_is_named_in_node_22() -> Result<()> {
         "22",
         &[
             ("ws", INTERPRETED, LastUsed("node-ws")),
-            ("fetch", &[], In("node-fetch")),
+            ("fetch", &[], FirstIn("node-fetch")),
             ("pg", INTERPRETED, LastUsed("node-pg")),
             ("watch", &[], Unknown("@kubernetes/client-node")),
         ],
@@ -225,10 +225,10 @@ fn a_handler_is_named_in_node_24() -> Result<()> {
     node_leaks_are_named(
         "24",
         &[
-            ("http", &[], In("node-http")),
+            ("http", &[], FirstIn("node-http")),
             ("fetch", INTERPRETED, LastUsed("node-fetch")),
-            ("pg", &[], In("node-pg")),
-            ("ws", &[], In("node-ws")),
+            ("pg", &[], FirstIn("node-pg")),
+            ("ws", &[], FirstIn("node-ws")),
             ("file", INTERPRETED, Opened("node-file")),
         ],
     )
