@@ -10,7 +10,7 @@ imagePullSecrets: []
 agent:
   # "[::]:9747" where pods have IPv6 addresses first.
   listen: 0.0.0.0:9747
-  # Its folder is the pod's only writable one, but for those of `state` and `record`.
+  # The control socket. The pod can write only to its folder, and to those of `state` and `record`.
   socket: /run/kleak/kleak.sock
   window: ""
   interval: ""
@@ -19,9 +19,9 @@ agent:
   # Selectors of findings to mute, such as "namespace=kube-system,kind=dead_fd". A Job checks them before an install or upgrade.
   ignore: []
   maxSeries: null
-  # A cgroup v2 folder of the node, which is then mounted read-only.
+  # Watch only this cgroup v2 folder of the node. It is then mounted read-only.
   cgroup: ""
-  # A folder of the node.
+  # The node's folder of links to container logs, whose names tell the agent each container's pod.
   containerLinks: /var/log/containers
   # More addresses of the API server, such as its load balancer, as HOST:PORT.
   apiserver: []

@@ -1,7 +1,7 @@
 /* Fetches from one of 20 backends on port 8080, chosen at random, with a new easy handle each time.
  *
  * Usage: curl_fetch forget|cleanup RATE
- * The first says what becomes of a handle. RATE is in requests a window.
+ * The first argument says what becomes of a handle. RATE is in requests a window.
  */
 #include <curl/curl.h>
 #include <stdbool.h>

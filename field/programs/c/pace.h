@@ -1,4 +1,4 @@
-/* The clock of the C drivers. Times are in windows since the release. */
+/* The clock of the C drivers. Times are in windows since the harness released the driver. */
 #pragma once
 
 #include <err.h>

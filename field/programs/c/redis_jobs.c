@@ -1,7 +1,7 @@
 /* Stores the result of each job in Redis, over a new connection each time.
  *
  * Usage: redis_jobs forget|free RATE
- * The first says what becomes of a connection. RATE is in jobs a window.
+ * The first argument says what becomes of a connection. RATE is in jobs a window.
  */
 #include <errno.h>
 #include <hiredis/hiredis.h>

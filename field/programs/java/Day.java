@@ -34,7 +34,7 @@ final class Day {
             ExecutorService threads = Executors.newCachedThreadPool();
             Pace pace = Pace.ready();
             ThreadLocalRandom random = ThreadLocalRandom.current();
-            // Of the requests that would come at the peak rate, the share that the time of day allows does.
+            // Draws requests at the peak rate, and keeps a share of them that depends on the time of day.
             for (double time = 0; time < night; time += random.nextExponential() * HOLD / peak) {
                 if (random.nextDouble() < Math.min(time / noon, (night - time) / (night - noon))) {
                     pace.until(time);

@@ -1,7 +1,7 @@
 import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 
-/** The clock of the Java drivers. Times are in windows since the release. */
+/** The clock of the Java drivers. Times are in windows since the harness released the driver. */
 final class Pace {
     private static final double WINDOW_SECONDS = Double.parseDouble(System.getenv("FIELD_WINDOW"));
 

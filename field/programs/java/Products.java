@@ -32,7 +32,7 @@ final class Products {
     public static void main(String[] arguments) throws Exception {
         boolean each = arguments[0].equals("each");
         List<HttpClient> clients = new ArrayList<>(List.of(HttpClient.newHttpClient()));
-        // The first one loads the classes.
+        // The first call is slow, as it loads the classes, so it comes before the clock starts.
         fetch(clients.get(0), 0);
         Pace pace = Pace.ready();
         for (int count = 0; ; count++) {

@@ -23,7 +23,7 @@ final class Quotes {
 
     public static void main(String[] arguments) throws Exception {
         HttpClient client = HttpClient.newHttpClient();
-        // The first one loads the classes.
+        // The first call is slow, as it loads the classes, so it comes before the clock starts.
         open(client).sendClose(WebSocket.NORMAL_CLOSURE, "").join();
         List<WebSocket> staying = new ArrayList<>();
         Pace pace = Pace.ready();

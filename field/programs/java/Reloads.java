@@ -5,8 +5,8 @@ import java.sql.Connection;
 /**
  * A service that reloads its settings every three windows, and opens a new pool of 10 each time.
  *
- * <p>Usage: Reloads strand|close LIFETIME. The first says what becomes of the last pool. LIFETIME is the pool's
- * maxLifetime in windows, or 0 for none.
+ * <p>Usage: Reloads strand|close LIFETIME. The first argument says what becomes of the old pool. LIFETIME is the
+ * pool's maxLifetime in windows, or 0 for none.
  */
 final class Reloads {
     private static final int REQUESTS_PER_WINDOW = 80;

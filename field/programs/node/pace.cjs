@@ -1,4 +1,4 @@
-// The clock of the Node drivers. Times are in windows since the release.
+// The clock of the Node drivers. Times are in windows since the harness released the driver.
 "use strict";
 
 const { once } = require("node:events");

@@ -4,7 +4,7 @@ import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.IOException;
 
-/** Reads so many bytes through two methods, and then waits for its input in the same ones. */
+/** Reads as many bytes as its argument says through two methods, and then waits for its input in the same two. */
 final class Parked {
   private Parked() {}
 

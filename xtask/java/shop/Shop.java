@@ -52,7 +52,7 @@ final class Shop {
     if (!Boolean.getBoolean("virtual")) {
       return Executors.newFixedThreadPool(4);
     }
-    // Java 17, which compiles this, has none.
+    // By reflection, because Java 17 compiles this and has no virtual threads.
     return (Executor) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
   }
 

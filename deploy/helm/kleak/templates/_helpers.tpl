@@ -2,7 +2,7 @@
 {{ contains "kleak" .Release.Name | ternary .Release.Name (printf "%s-kleak" .Release.Name) }}
 {{- end }}
 
-{{/* Tells this release from any other in the cluster. */}}
+{{/* A name for this release that is unique in the cluster. */}}
 {{- define "kleak.release" -}}
 {{ .Release.Namespace }}_{{ .Release.Name }}
 {{- end }}
@@ -11,7 +11,7 @@
 {{ .Release.Namespace }}:{{ include "kleak.name" . }}:read-pods
 {{- end }}
 
-{{/* Empty if the release has none. `helm upgrade --reuse-values` from 0.1.0 leaves the value undefined, so its default is here too. */}}
+{{/* "true" if the release gets the admission policy, or else empty. `helm upgrade --reuse-values` from 0.1.0 leaves the value undefined, so its default is here too. */}}
 {{- define "kleak.hasAdmissionPolicy" -}}
 {{- if and (dig "enabled" true (.Values.admissionPolicy | default dict)) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
 {{- end }}

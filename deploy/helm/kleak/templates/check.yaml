@@ -3,7 +3,7 @@ The agent does not start with a bad selector. So before Helm changes anything, t
 and the install or upgrade fails if the Job does.
 */ -}}
 {{- with .Values.agent.ignore -}}
-{{- /* Without the agents' labels, by which the DaemonSet, Prometheus and the plugin would take its pod for an agent. */ -}}
+{{- /* The Job must not have the agents' labels, or the DaemonSet, Prometheus and the plugin would take its pod for an agent. */ -}}
 {{- $labels := dict "app.kubernetes.io/name" "kleak-check" "app.kubernetes.io/instance" $.Release.Name -}}
 apiVersion: batch/v1
 kind: Job

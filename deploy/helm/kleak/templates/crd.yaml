@@ -1,7 +1,7 @@
 {{- /* A template, because Helm installs what is in crds/ only with a first release, and never on an upgrade. */ -}}
 {{- $install := .Values.crds.install -}}
 {{- if $install -}}
-{{- /* Helm refuses to take over the one of another release, which an uninstall leaves behind too. */ -}}
+{{- /* Helm refuses to take over a definition that another release has installed, even an uninstalled one. So leave that alone. */ -}}
 {{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "leakreports.kleak.dev" -}}
 {{- $owner := dig "metadata" "annotations" dict . -}}
 {{- $install = and (eq (get $owner "meta.helm.sh/release-name") $.Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) -}}

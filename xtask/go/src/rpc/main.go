@@ -5,7 +5,7 @@
 //	rpc dial PERIOD
 //	rpc watch PERIOD    leaks a stream on the shared connection instead
 //
-// It is apart from shop, so that gRPC is compiled by one release only.
+// It is separate from shop, so that only one release of Go has to compile gRPC.
 package main
 
 import (

@@ -62,7 +62,7 @@ func main() {
 		go leak(chosen, must(time.ParseDuration(os.Args[2])), os.Args[3:])
 	}
 	fmt.Println("ready")
-	// The end of the input ends the program, and a line is a command to become.
+	// The end of the input ends the program. A line of input is a command to exec, with tabs between its words.
 	if line, err := bufio.NewReader(os.Stdin).ReadString('\n'); err == nil {
 		become(strings.Split(strings.TrimSpace(line), "\t"))
 	}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// A real server ends a watch after up to an hour. That of the tests does so within seconds, unless the client asks for longer.
+// A real server ends a watch after up to an hour. The tests' server does so in seconds, unless the client asks for longer.
 var timeout int64 = 3600
 
 var options = meta.ListOptions{FieldSelector: "metadata.name=none", TimeoutSeconds: &timeout}

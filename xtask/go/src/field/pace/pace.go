@@ -1,4 +1,4 @@
-// Package pace is the clock of the Go drivers. Times are in windows since the release.
+// Package pace is the clock of the Go drivers. Times are in windows since the harness released the driver.
 package pace
 
 import (
