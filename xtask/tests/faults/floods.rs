@@ -264,7 +264,7 @@ fn pods_made_and_deleted_in_a_loop_leave_nothing_behind() -> Result<()> {
         drop(app);
         pod.delete()?;
     }
-    // A deleted pod's series stay for a window.
+    // A deleted pod's series must be gone within a window.
     std::thread::sleep(Duration::from_secs(8));
     let metrics = agent.fresh_metrics()?;
     let left: Vec<_> = metrics.0.iter().filter(|sample| sample.labels.contains_key("pod")).collect();

@@ -182,7 +182,7 @@ fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_ex
     let lab = Lab::new()?;
     let state = lab.folder().join("state").display().to_string();
     let flags = ["--window", "4s", "--state", &state];
-    // The agent accepts a new name only for a quarter of a window after it first sees a process. Under emulation a
+    // The agent accepts a new name only for a quarter of a window after a process starts. Under emulation a
     // puppet may take longer than that to name itself, so it starts before the agent.
     let mut app = lab.pod("shop/worker")?.puppet("worker")?;
     let mut agent = lab.agent(&flags)?;
