@@ -48,7 +48,7 @@ pub struct Args {
     /// Ask no agent and read the reports, which have only the leaks and limits of pods
     #[arg(long)]
     pub reports: bool,
-    /// table, json, or html for explain
+    /// table, json, or html for explain; top has only table
     #[arg(short, long, default_value = "table", value_name = "FORMAT", value_parser = lower)]
     pub output: String,
     #[command(flatten)]
@@ -117,6 +117,9 @@ impl Args {
             other => return Err(misuse(format!("unknown command {other}"))),
         };
         match (command, &*self.output) {
+            (Command::Top, other) if other != "table" => {
+                Err(misuse(format!("top is a live view, and has no --output {other}")))
+            }
             (_, "table" | "json") | (Command::Explain, "html") => Ok(command),
             (Command::Explain, other) => Err(misuse(format!("--output is table, json or html, not {other}"))),
             (_, other) => Err(misuse(format!("--output is table or json, not {other}"))),

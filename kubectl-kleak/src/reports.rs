@@ -5,7 +5,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, time::SystemTime};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use kleak_core::{
     query::Name,
     report::leak_report::{FORMAT_VERSION, Report, State, UNSTATED_LIFETIME},
@@ -80,7 +80,7 @@ pub fn marked(finding: &Value, is_stale: bool) -> Value {
     finding
 }
 
-/// The reports in `namespace`, or in all, by rank.
+/// The reports in `namespace`, or in all, by rank. One that cannot be read is left out with a warning.
 pub fn read(kubectl: &Kubectl, namespace: Option<&str>) -> Result<Vec<Finding>> {
     #[derive(Deserialize)]
     struct Object {
@@ -99,15 +99,20 @@ pub fn read(kubectl: &Kubectl, namespace: Option<&str>) -> Result<Vec<Finding>> 
     if !newer.is_empty() {
         say(format!("left out {} of the reports, whose format needs a newer plugin", newer.len()));
     }
-    let finding = |Object { metadata, report }| {
-        let report = serde_json::from_value(report)
-            .with_context(|| format!("cannot read the report {}", metadata.name))?;
-        let mut finding = Finding::of_report(metadata.name, report);
-        // Whoever may write reports in one namespace must not speak for another.
-        finding.pod.owner.namespace = metadata.namespace;
-        Ok(finding)
-    };
-    let mut findings: Vec<_> = known.into_iter().map(finding).collect::<Result<_>>()?;
+    let mut findings = Vec::new();
+    for Object { metadata: Metadata { namespace, name, .. }, report } in known {
+        match serde_json::from_value(report) {
+            Ok(report) => {
+                let mut finding = Finding::of_report(name, report);
+                // Whoever may write reports in one namespace must not speak for another.
+                finding.pod.owner.namespace = namespace;
+                findings.push(finding);
+            }
+            Err(error) => {
+                say(format!("left out the report {namespace}/{name}, which cannot be read: {error}"));
+            }
+        }
+    }
     findings.sort_by_cached_key(Finding::rank);
     Ok(findings)
 }

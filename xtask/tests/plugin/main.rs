@@ -216,6 +216,15 @@ fn reports_stand_in_for_an_agent_that_does_not_answer_unless_their_format_is_new
 
 #[test]
 #[ignore = "`cargo xtask compat` runs it"]
+fn a_malformed_report_is_named_and_hides_no_other() {
+    let malformed = report("bank/teller", "abandoned", "Ajar", &json!({}));
+    let it = Cluster::with(reports().into_iter().chain([malformed])).plugin("findings --reports -A -o json");
+    assert_eq!(it.each("namespace"), json!(["shop", "shop", "bank"]));
+    assert!(it.errors.contains("left out the report bank/teller-abandoned"), "{}", it.errors);
+}
+
+#[test]
+#[ignore = "`cargo xtask compat` runs it"]
 fn a_report_that_no_agent_keeps_up_is_marked_as_stale_and_comes_last() {
     let now = SystemTime::now();
     let minutes = Duration::from_mins;
@@ -336,6 +345,7 @@ fn a_mistake_is_named() {
         ("explain", 2, "name a pod"),
         ("explain shop/svc/web", 2, "svc is no kind of pod or workload"),
         ("top", 2, "choose a node"),
+        ("top --node c -o json", 2, "has no --output json"),
         ("top --node x", 1, "no kleak agent runs on node x"),
         ("explain shop/unknown", 1, "shop/unknown is on no node"),
         ("explain web-7", 1, "  shop/web-7d9f6c5b8d-bbbbb\n  shop/web-7d9f6c5b8d-x2k4p\n"),
