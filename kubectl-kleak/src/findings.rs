@@ -1,7 +1,10 @@
 //! `kubectl kleak findings`.
 
 use anyhow::{Result, bail, ensure};
-use kleak_core::{query::Name, view};
+use kleak_core::{
+    query::{Name, UNKNOWN_NAME_MARK},
+    view,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,7 +41,7 @@ pub fn run(cluster: &Cluster) -> Result<()> {
 pub fn survey<'a>(agents: &[&'a Agent], options: &[&str]) -> Vec<(&'a Agent, Option<Listed>)> {
     let answers = agents.iter().zip(agents::ask_each(agents, "findings", options));
     let answered = answers.filter_map(|(agent, answer)| match answer {
-        Err(error) if !error.to_string().contains(" is known on node ") => {
+        Err(error) if !error.to_string().contains(UNKNOWN_NAME_MARK) => {
             say(format!("no answer from node {}: {error:#}", agent.node));
             None
         }

@@ -4,6 +4,6 @@ mod name;
 mod protocol;
 mod server;
 
-pub use name::{Controller, Name, ambiguity};
+pub use name::{Controller, Name, UNKNOWN_NAME_MARK, ambiguity};
 pub use protocol::{Answer, Explained, Listed, Overview, Reply, Request, Versions};
 pub use server::Server;

@@ -12,6 +12,9 @@ use crate::{
     text,
 };
 
+/// The words by which the plugin recognises an agent's error about an unknown name. Either may be of another release,
+/// so they must not change.
+pub const UNKNOWN_NAME_MARK: &str = " is known on node ";
 /// Kubernetes allows 63 bytes for a namespace and 253 for a pod. The rest is room for a kind.
 const LONGEST: usize = 63 + 253 + 40;
 const MAX_CANDIDATES: usize = 10;
@@ -209,7 +212,7 @@ impl Name {
             let on_host =
                 if name == Self::bare(&name.text) { ", nor a unit or a process of that name" } else { "" };
             return Err(format!(
-                "no {name} is known on node {node}{on_host}; {}",
+                "no {name}{UNKNOWN_NAME_MARK}{node}{on_host}; {}",
                 hint(&name.text, &detector.pods())
             ));
         }
