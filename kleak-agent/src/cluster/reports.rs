@@ -63,6 +63,14 @@ pub struct Reports {
     left_out: Arc<AtomicU64>,
 }
 
+/// What has to be done to bring the server's reports in line with a census.
+struct Plan<'a> {
+    /// The most urgent first.
+    tasks: Vec<(Key, Task<'a>)>,
+    /// How many open findings get no report for lack of room.
+    left_out: u64,
+}
+
 /// What to do with one report.
 enum Task<'a> {
     Create(&'a Entry),
@@ -126,7 +134,7 @@ impl Reports {
         self.failed.retain(|_, at| is_recent(*at));
         if self.known.is_none() {
             // After a refusal, as in a cluster without the CRD, ask again a window later, and only with something to write.
-            if self.list_refused.is_some_and(|at| is_recent(at) || self.tasks(listing).is_empty()) {
+            if self.list_refused.is_some_and(|at| is_recent(at) || self.plan(listing).tasks.is_empty()) {
                 return Ok(());
             }
             match self.list(listing.wall).await {
@@ -146,7 +154,12 @@ impl Reports {
         // With many reports, a refresh may have to wait for the allowance, so each of them lengthens the lifetime.
         let count = self.known.as_ref().map_or(0, BTreeMap::len).min(MAX_REPORTS);
         let lifetime = listing.window * WINDOWS_TO_EXPIRY + refill * u32::try_from(count)?;
-        for (key, task) in self.tasks(listing) {
+        let Plan { tasks, left_out } = self.plan(listing);
+        // Until the node is full, a finding lacks its report only because writes are paced or refused.
+        if self.ours().count() >= MAX_REPORTS {
+            self.left_out.fetch_add(left_out, Ordering::Relaxed);
+        }
+        for (key, task) in tasks {
             let is_urgent = matches!(task, Task::Create(_) | Task::Change(_));
             if !self.allowance.take(listing.at, refill, is_urgent) {
                 break;
@@ -186,14 +199,19 @@ impl Reports {
         Ok(())
     }
 
-    /// What has to be done to bring the server's reports in line with `listing`, the most urgent first.
-    fn tasks<'a>(&self, listing: &'a Listing) -> Vec<(Key, Task<'a>)> {
+    /// The reports that count towards [`MAX_REPORTS`]: all on the node but those of another release.
+    fn ours(&self) -> impl Iterator<Item = (&Key, &Known)> {
+        self.known.iter().flatten().filter(|(_, it)| it.writer != Writer::Another)
+    }
+
+    fn plan<'a>(&self, listing: &'a Listing) -> Plan<'a> {
         let is_old =
             |cleared_at: Option<Duration>| cleared_at.is_some_and(|at| listing.wall >= at + KEPT_FOR);
         let mut unclaimed = self.known.clone().unwrap_or_default();
-        let ours = unclaimed.iter().filter(|(_, it)| it.writer != Writer::Another);
-        let (mut room, mut tasks) = (MAX_REPORTS.saturating_sub(ours.clone().count()), Vec::new());
-        let mut by_age: Vec<_> = ours.filter_map(|(key, it)| Some((it.cleared_at?, key.clone()))).collect();
+        let mut room = MAX_REPORTS.saturating_sub(self.ours().count());
+        let (mut tasks, mut left_out) = (Vec::new(), 0);
+        let mut by_age: Vec<_> =
+            self.ours().filter_map(|(key, it)| Some((it.cleared_at?, key.clone()))).collect();
         by_age.sort_by(|a, b| b.cmp(a));
         for entry in
             listing.entries.iter().filter(|it| it.about.is_serious() && !it.about.owner.pod.is_empty())
@@ -213,9 +231,7 @@ impl Reports {
                         entry.cleared_at.is_none_or(|at| at.as_secs() > oldest.as_secs())
                     }) {
                         Some((_, oldest)) => tasks.push((oldest, Task::Delete)),
-                        None if entry.cleared_at.is_none() => {
-                            self.left_out.fetch_add(1, Ordering::Relaxed);
-                        }
+                        None if entry.cleared_at.is_none() => left_out += 1,
                         None => {}
                     }
                     continue;
@@ -249,7 +265,7 @@ impl Reports {
                 self.known.as_ref().and_then(|it| Some(it.get(key)?.updated)),
             )
         });
-        tasks
+        Plan { tasks, left_out }
     }
 
     async fn perform(

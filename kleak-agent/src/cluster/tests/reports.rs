@@ -212,6 +212,17 @@ async fn a_node_writes_at_a_bounded_pace_and_its_oldest_cleared_reports_make_roo
 }
 
 #[tokio::test]
+async fn a_node_that_cannot_write_reports_does_not_count_as_having_too_many() {
+    for fault in [("/apis/kleak.dev", 404), ("POST /apis", 403)] {
+        let objects = Objects::start();
+        objects.state().fault = Some(fault);
+        let mut agent = Agent::start(&objects).await;
+        agent.see(at_limit(0..15, &pods(55))).await;
+        assert_eq!((agent.open().len(), agent.reporter.refused_reports()), (55, 0), "{fault:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_missing_definition_or_right_loses_only_the_reports_and_only_for_as_long() {
     for fault in
         [("/apis/kleak.dev", 404), ("/apis/kleak.dev", 403), ("POST /apis", 403), (NODE, 403), (NODE, 404)]
