@@ -294,16 +294,16 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
     (a.kind, &a.owner, &a.direction, &a.destination) == (b.kind, &b.owner, &b.direction, &b.destination)
 }
 
-/// How many sockets, descriptors or threads a finding is about. It is 0 for other findings, so the report keeps their
-/// latest state.
-fn size(finding: &Finding) -> u32 {
-    finding.evidence.sockets.or(finding.evidence.count).or(finding.evidence.threads).unwrap_or(0)
+/// How many sockets, descriptors, threads or goroutines a finding is about. It is 0 for other findings, so the report
+/// keeps their latest state.
+fn size(Finding { evidence, .. }: &Finding) -> u32 {
+    evidence.sockets.or(evidence.count).or(evidence.threads).or(evidence.goroutines).unwrap_or(0)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::observation::goroutines::Pass;
+    use crate::{observation::goroutines::Pass, simulation::scene::settings};
 
     /// The verdict on 30 seconds in which the reader finishes a pass at every so many censuses.
     fn verdict(every: u32) -> String {
@@ -320,6 +320,34 @@ mod tests {
         }
         report.finish(step * 60, 0, Vec::new(), 0);
         report.verdict(200)[0].to_string()
+    }
+
+    #[test]
+    fn a_finding_is_kept_at_its_largest_whatever_it_counts() {
+        let window = Duration::from_secs(10);
+        let detector = Detector::new(settings(window));
+        let kinds = [
+            ("abandoned", "sockets"),
+            ("descriptors", "count"),
+            ("threads", "threads"),
+            ("goroutines", "goroutines"),
+        ];
+        for (kind, key) in kinds {
+            let mut report = Report::new(window, Vec::new(), None);
+            for count in [100, 500, 200] {
+                let finding = serde_json::json!({
+                    "kind": kind, "class": "leak", "node": "", "namespace": "", "pod": "", "container": "", "unit": "",
+                    "process": "app", "direction": "", "destination": "", "pids": [7], "since": "", "summary": "",
+                    "evidence": {key: count},
+                });
+                report.record(
+                    &[Change::Cleared(serde_json::from_value(finding).unwrap())],
+                    &detector,
+                    |_| false,
+                );
+            }
+            assert_eq!(report.findings[0].evidence.json()[key], 500, "{kind}");
+        }
     }
 
     #[test]
