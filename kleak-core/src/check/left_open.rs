@@ -187,11 +187,11 @@ impl Tracker {
                 continue;
             }
             let is_outbound = *direction == Direction::Outbound;
-            let at_exit = if is_outbound && !own_ports.contains(&port(place)) {
-                connections.ended_at_exit()
-            } else {
-                0
-            };
+            // `None` among the own ports stands for those that were folded into `Other`. Connections to them may have
+            // been folded too, but no other destination without a port, such as the API server, is one of them.
+            let is_own_server = own_ports.contains(&port(place))
+                && (port(place).is_some() || *destination == Destination::Other);
+            let at_exit = if is_outbound && !is_own_server { connections.ended_at_exit() } else { 0 };
             let mut ended = look.ended.max(at_exit);
             if let Some((_, usual)) =
                 LAZY_RUNTIMES.iter().find(|(name, _)| is_outbound && connections.program.starts_with(name))

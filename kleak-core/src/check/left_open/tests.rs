@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use crate::{
     check::Tracker,
-    observation::{Event, Events, Group, Observation, Process, ProcessId, SocketState},
+    observation::{
+        Destination, Direction, Event, Events, Group, GroupKey, Observation, Process, ProcessId, SocketState,
+    },
     simulation::scene::{Connection, HELD, PID, Peer, WORKING, owner, settings},
 };
 
@@ -139,4 +141,27 @@ fn unread_connections_that_a_teardown_closes_are_not_leaked_beside_an_ended_one_
     let mut run = Run { closed_by_end: 1, ..opens("java", 12, 0.001, Connection { unread: 5_000, ..HELD }) };
     run.connections[0].states = &[(0.5, SocketState::CloseWait)];
     assert_eq!(run.left(), Some((1, false)));
+}
+
+#[test]
+fn connections_that_a_server_ended_first_are_leaked_unless_the_process_may_be_that_server() {
+    // The exit closes ten connections each way, and sends the first FIN on none.
+    let leaked = |served: Destination, dialled: Destination| {
+        let group = |(direction, destination)| {
+            let mut group = Group::new(GroupKey { owner: owner("", "go"), direction, destination });
+            let mut events = Events::default();
+            (events[Event::LeftOpen], events[Event::Closed]) = (10, 10);
+            group.events.push((ProcessId { pid: PID, start: 0 }, events));
+            group
+        };
+        let groups = [(Direction::Inbound, served), (Direction::Outbound, dialled)].map(group).into();
+        let mut tracker = Tracker::default();
+        tracker.record(&Observation { groups, ..Observation::default() }, |_| None);
+        tracker.finish(&settings(Duration::from_secs(10)))[0].leaked_sockets
+    };
+    let address = |port| Destination::Address(Peer::Port(port).endpoint());
+    assert_eq!(leaked(Destination::Port(8080), address(8080)), 0);
+    assert_eq!(leaked(Destination::Port(8080), address(5432)), 10);
+    assert_eq!(leaked(Destination::Other, Destination::Other), 0);
+    assert_eq!(leaked(Destination::Other, Destination::ApiServer), 10);
 }
