@@ -9,8 +9,24 @@ use crate::{
     recording::limits::{List, Name},
 };
 
-/// The order of the types in a recording.
-pub const TYPES: [DescriptorType; 14] = DescriptorType::ALL;
+/// The order of the types in a recording. It is part of the format, so it does not follow [`DescriptorType::ALL`].
+/// The length does, so that a new type does not compile until the format has a place for it.
+pub const TYPES: [DescriptorType; DescriptorType::ALL.len()] = [
+    DescriptorType::Tcp,
+    DescriptorType::Listener,
+    DescriptorType::Udp,
+    DescriptorType::Unix,
+    DescriptorType::Netlink,
+    DescriptorType::Socket,
+    DescriptorType::Pipe,
+    DescriptorType::Eventfd,
+    DescriptorType::Epoll,
+    DescriptorType::Inotify,
+    DescriptorType::Timerfd,
+    DescriptorType::File,
+    DescriptorType::Deleted,
+    DescriptorType::Other,
+];
 /// The events that `connections` lacks.
 const EVENTS: [Event; 2] = [Event::NoPort, Event::LeftOpen];
 
