@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{BufRead, BufReader},
+    os::unix::ffi::OsStrExt,
 };
 
 use kleak_core::code::{Reason, Result};
@@ -25,6 +26,8 @@ use super::{
 const MAX_TABLE_BYTES: u64 = 8 << 20;
 /// Linkers write about thirty.
 const MAX_SECTIONS: u16 = 256;
+/// The kernel adds this to the path of a mapped file that has been deleted or replaced.
+const DELETED: &[u8] = b" (deleted)";
 
 /// The default exports nothing.
 #[derive(Default)]
@@ -42,18 +45,25 @@ impl DynamicSymbols {
 
     /// The symbols of the first loaded library whose file name is wanted.
     pub fn of_library(run: &Run, is_wanted: fn(&[u8]) -> bool) -> Result<Option<Self>> {
-        let pid = run.process.pid;
-        let Some(maps) = unless_gone(File::open(format!("/proc/{pid}/maps")), run.process)? else {
-            return Ok(None);
-        };
+        let maps = File::open(format!("/proc/{}/maps", run.process.pid));
+        let Some(maps) = unless_gone(maps, run.process, "open its memory map")? else { return Ok(None) };
         let lines = BufReader::new(maps).split(b'\n').map_while(std::io::Result::ok);
-        let lines = lines.filter(|line| line.rsplit(|byte| *byte == b'/').next().is_some_and(is_wanted));
+        let lines = lines.filter(|line| {
+            let line = line.strip_suffix(DELETED).unwrap_or(line);
+            line.rsplit(|byte| *byte == b'/').next().is_some_and(is_wanted)
+        });
         let mut mappings = lines.filter_map(|line| MemoryMaps::from_buf_read(&line[..]).ok()?.0.pop());
         // V8 maps a part of its library a second time, at a lower address.
         let mapping = mappings.find(|mapping| mapping.offset == 0);
         let Some((start, MMapPath::Path(path))) = mapping.map(|it| (it.address.0, it.pathname)) else {
             return Ok(None);
         };
+        // A file that has taken its place is another build, whose symbols would give wrong addresses.
+        if path.as_os_str().as_bytes().ends_with(DELETED) {
+            return Err(Reason::Binary.because(
+                "the library of its runtime was replaced or deleted after the process started; restart the process",
+            ));
+        }
         let file = run
             .root()
             .open(&path)
@@ -95,12 +105,35 @@ impl DynamicSymbols {
 
 #[cfg(test)]
 mod tests {
-    use std::{cell::Cell, fs, os::unix::fs::FileExt};
+    use std::{cell::Cell, fs, os::unix::fs::FileExt, process::Command};
 
     use proptest::prelude::*;
+    use xtask::{go::Program, shell::Run as _};
 
     use super::*;
     use crate::symbols::damage::{hostile_word, runner};
+
+    #[test]
+    fn a_library_that_was_deleted_or_replaced_is_refused_with_that_reason() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("libjvm.so");
+        // A program is mapped just as a library is. `cp` writes it, since it could not be run while a child of
+        // another test had inherited our descriptor for writing.
+        let install = || Command::new("cp").arg("/bin/sh").arg(&path).run().unwrap();
+        install();
+        let mut program = Program::start(Command::new(&path).args(["-c", "echo ready; read line"])).unwrap();
+        program.ready().unwrap();
+        let stat = procfs::process::Process::new(program.pid().cast_signed()).unwrap().stat().unwrap();
+        let run = Run::of(crate::snapshot::process_id(&stat)).unwrap();
+        let find = || DynamicSymbols::of_library(&run, |name| name == b"libjvm.so").map(|it| it.is_some());
+        assert_eq!(find(), Ok(true));
+
+        fs::remove_file(&path).unwrap();
+        let refusal = find().unwrap_err();
+        assert!(refusal.detail.contains("was replaced or deleted"), "{refusal}");
+        install();
+        assert_eq!(find(), Err(refusal));
+    }
 
     #[test]
     fn a_damaged_executable_is_read_or_passed_over() {

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{memory::Live, root::Root};
 
+const OPEN_EXECUTABLE: &str = "open its executable";
+
 /// One version of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
@@ -26,7 +28,7 @@ pub struct FileId {
 impl FileId {
     /// Identifies a process's executable, unless the process has ended.
     pub fn of_executable(process: ProcessId) -> Result<Option<Self>> {
-        Ok(unless_gone(fs::metadata(executable(process)), process)?.map(Self::from))
+        Ok(unless_gone(fs::metadata(executable(process)), process, OPEN_EXECUTABLE)?.map(Self::from))
     }
 }
 
@@ -77,10 +79,11 @@ impl Run {
 
     /// Opens the executable. `None` if the process has ended, or runs another executable by now.
     pub fn open(&self) -> Result<Option<(File, FileId)>> {
-        let Some(file) = unless_gone(File::open(executable(self.process)), self.process)? else {
+        let Some(file) = unless_gone(File::open(executable(self.process)), self.process, OPEN_EXECUTABLE)?
+        else {
             return Ok(None);
         };
-        let id = unless_gone(file.metadata(), self.process)?.map(FileId::from);
+        let id = unless_gone(file.metadata(), self.process, OPEN_EXECUTABLE)?.map(FileId::from);
         Ok(id.filter(|id| (id.device, id.inode) == self.file).map(|id| (file, id)))
     }
 
@@ -100,12 +103,13 @@ fn executable(process: ProcessId) -> String {
 }
 
 /// Turns the error of a call on `/proc/PID` into `None` if its cause is that the process has ended.
-pub fn unless_gone<T>(result: io::Result<T>, process: ProcessId) -> Result<Option<T>> {
+/// Any other error is told as "cannot `action`".
+pub fn unless_gone<T>(result: io::Result<T>, process: ProcessId, action: &str) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => Ok(None),
         // The kernel says "permission denied" of a process that is reaped while its link is followed.
         Err(_) if stat(process).is_none() => Ok(None),
-        Err(error) => Err(Reason::Binary.io("open its executable", &error)),
+        Err(error) => Err(Reason::Binary.io(action, &error)),
     }
 }
