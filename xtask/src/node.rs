@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::{
     shell::{Run, root},
@@ -31,7 +31,8 @@ pub fn interpreter(release: &str) -> Result<PathBuf> {
     let version = match release {
         "20" => "20.20.2",
         "22" => "22.22.3",
-        _ => "24.16.0",
+        "24" => "24.16.0",
+        _ => bail!("no version of Node {release} is chosen in xtask/src/node.rs"),
     };
     Ok(tools::conda(&format!("node-{version}"), &[&format!("nodejs={version}")])?.join("bin/node"))
 }

@@ -33,7 +33,7 @@ impl Suite {
                 // The first build compiles the standard library, which would stretch a run to a minute.
                 go_tool("go")?.args(["test", "-run", "^$"]).read()?;
                 command = go_tool("go")?;
-                command.args(["test", "-count=1", "-run", &format!("(?i){}", word.replace('_', ""))]);
+                command.args(["test", "-v", "-count=1", "-run", &format!("(?i){}", word.replace('_', ""))]);
             }
             Self::Python => {
                 // The process takes its name from the file that is run. Under a long path, pip's `pytest` script

@@ -134,6 +134,15 @@ fn twelve_leaks_fail_and_three_fail_only_a_lower_max_open() -> Result<()> {
 fn with_a_server_for_each_case_only_the_suite_that_leaks_fails() -> Result<()> {
     for suite in ALL {
         let (ran, report) = check(suite, "each_tidy", 30, &[])?;
+        // Go and Node also succeed when no test has the name, so the runner must say that the test ran.
+        let proof = match suite {
+            Suite::Go => "--- PASS: TestEachTidy ",
+            Suite::Python => "1 passed",
+            Suite::Node => "ok 1 - each_tidy",
+            // The list of failures. `JUnit` counts an unknown name as one.
+            Suite::Java => "[]",
+        };
+        assert!(ran.out.contains(proof), "{suite:?} ran no test: {ran:#?}");
         assert!(ran.status == Some(0) && ran.err.contains("passed"), "{suite:?}: {report}");
         let (ran, report) = check(suite, "each_sloppy", 30, &[])?;
         assert!(

@@ -11,9 +11,6 @@ use std::{
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-const CRATES: &[&str] =
-    &["kleak-agent", "kleak-common", "kleak-core", "kleak-ebpf", "kubectl-kleak", "xtask"];
-
 /// A module's path from the root of its crate.
 type Module = Vec<String>;
 
@@ -23,8 +20,10 @@ type Graph = BTreeMap<Module, BTreeSet<Module>>;
 #[test]
 fn no_crate_has_a_circle_of_imports() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let manifest: toml::Table = fs::read_to_string(workspace.join("Cargo.toml")).unwrap().parse().unwrap();
     let mut found = Vec::new();
-    for name in CRATES {
+    for member in manifest["workspace"]["members"].as_array().unwrap() {
+        let name = member.as_str().unwrap();
         let circles = circles(&workspace.join(name).join("src"));
         found.extend(circles.iter().map(|circle| format!("{name}: {circle}")));
     }
