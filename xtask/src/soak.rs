@@ -155,7 +155,7 @@ impl<'a> Node<'a> {
             let pod = self.lab.pod(&format!("soak/worker-{}", self.pods_made))?;
             let mut app = pod.puppet("app")?;
             app.listen("0.0.0.0:80")?;
-            app.take(&Step::Loop { set: Some("pool".into()), count: 40, spread: 4 })?;
+            app.connect_to_self(Some("pool"), 40, 4)?;
             self.connections += 40;
             self.pods.push((pod, app));
         }
@@ -163,8 +163,8 @@ impl<'a> Node<'a> {
             // Requests, some of which stay open until the next tick.
             let (brief, lingering) = (self.random.u32(10..40), self.random.u32(0..10));
             app.close("requests")?;
-            app.take(&Step::Loop { set: None, count: brief, spread: 16 })?;
-            app.take(&Step::Loop { set: Some("requests".into()), count: lingering, spread: 4 })?;
+            app.connect_to_self(None, brief, 16)?;
+            app.connect_to_self(Some("requests"), lingering, 4)?;
             self.connections += brief + lingering;
         }
         self.shell.take(&Step::ShortLived { name: "curl".into(), count: 10 })?;

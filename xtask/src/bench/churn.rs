@@ -12,7 +12,7 @@ use super::report::{Report, figure_line, median};
 use crate::{
     lab::{Lab, Running, bpf, process},
     shell::{PATIENCE, eventually},
-    workload::{Action, Puppet, Step},
+    workload::{Action, Puppet},
 };
 
 const CONNECTIONS: u32 = 100_000;
@@ -69,7 +69,7 @@ fn churn(lab: &Lab) -> Result<f64> {
     app.listen("0.0.0.0:80")?;
     let began = Instant::now();
     // Enough addresses that the search for a free port stays short.
-    app.take(&Step::Loop { set: None, count: CONNECTIONS, spread: 64 })?;
+    app.connect_to_self(None, CONNECTIONS, 64)?;
     Ok(per_connection(began.elapsed()))
 }
 

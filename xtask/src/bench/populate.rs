@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     lab::{Lab, Network},
-    workload::{Puppet, Step},
+    workload::Puppet,
 };
 
 /// Starts `pods` pods on `network` that hold `sockets` sockets between them, half at each end, over 5 destinations each.
@@ -15,7 +15,7 @@ pub fn populate(lab: &Lab, network: &Network, pods: u32, sockets: u32) -> Result
             .puppet("app")?;
         app.listen(&format!("0.0.0.0:{}", 8000 + index))?;
         let count = (sockets / 2 + index) / pods;
-        app.take(&Step::Loop { set: Some("held".into()), count, spread: 5 })?;
+        app.connect_to_self(Some("held"), count, 5)?;
         Ok(app)
     };
     (0..pods).map(pod).collect()

@@ -19,6 +19,6 @@ pub use metrics::{Metrics, Sample};
 pub use network::Network;
 pub use pair::{Cast, Pair};
 pub use pod::Pod;
-pub use sandbox::{Lab, kubeconfig, own_cgroup, pod_uid};
+pub use sandbox::{Lab, kleak_as_nobody, kubeconfig, own_cgroup, pod_uid};
 
 pub use crate::running::Running;

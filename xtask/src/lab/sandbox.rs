@@ -62,6 +62,11 @@ impl Lab {
         &self.folder
     }
 
+    /// The path of `name` in the scratch folder, as text for a list of arguments.
+    pub fn path(&self, name: &str) -> String {
+        self.folder.join(name).display().to_string()
+    }
+
     /// The binary under test.
     pub fn binary(&self) -> &Path {
         &self.kleak
@@ -136,6 +141,13 @@ impl Lab {
         Ok(command)
     }
 
+    /// `kleak` as the chart runs it: as root, with only these capabilities, such as `+bpf`.
+    pub fn kleak_with(&self, capabilities: &[&str]) -> Result<Command> {
+        let mut command = self.tool("setpriv")?;
+        command.args(["--inh-caps=-all", &only("bounding-set", capabilities)]).arg(&self.kleak);
+        Ok(command)
+    }
+
     /// What `kleak ARGUMENTS --output json` prints.
     pub fn json(&self, arguments: &[&str]) -> Result<serde_json::Value> {
         use crate::shell::Run;
@@ -148,6 +160,21 @@ impl Lab {
     }
 }
 
+/// Makes `shell`, a command for `sh`, run `kleak` as the user nobody with only these capabilities.
+pub fn kleak_as_nobody(mut shell: Command, capabilities: &[&str]) -> Result<Command> {
+    // That user may not be able to reach the checkout, so it is handed the binary already open.
+    shell.args(["-c", r#"exec 3<"$0" setpriv "$@""#]).arg(crate::build::under_test()?);
+    shell.args(["--reuid=65534", "--regid=65534", "--clear-groups", "--no-new-privs"]);
+    shell.args(["bounding-set", "inh-caps", "ambient-caps"].map(|set| only(set, capabilities)));
+    shell.arg("/proc/self/fd/3");
+    Ok(shell)
+}
+
+/// The flag of `setpriv` that leaves only these capabilities in `set`.
+fn only(set: &str, capabilities: &[&str]) -> String {
+    format!("--{set}={}", [&["-all"], capabilities].concat().join(","))
+}
+
 /// Writes a kubeconfig for a mock API server at `address`, and gives its path.
 pub fn kubeconfig(lab: &Lab, address: std::net::SocketAddr) -> Result<String> {
     // Without an authority of its own, kube wants the system's certificates, which a test machine may lack.
@@ -158,9 +185,9 @@ pub fn kubeconfig(lab: &Lab, address: std::net::SocketAddr) -> Result<String> {
         "contexts": [{"name": "c", "context": {"cluster": "c"}}],
         "clusters": [{"name": "c", "cluster": cluster}],
     });
-    let path = lab.folder().join("kubeconfig");
+    let path = lab.path("kubeconfig");
     fs::write(&path, config.to_string())?;
-    Ok(path.display().to_string())
+    Ok(path)
 }
 
 /// A random uid for a pod.

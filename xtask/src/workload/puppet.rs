@@ -73,6 +73,12 @@ impl Puppet {
         server.must(&Step::Accept { set: set.into(), count })
     }
 
+    /// Connects to its own listener `count` times, at `spread` loopback addresses in turn.
+    /// Both ends go into `set`; without one, each connection is closed at once.
+    pub fn connect_to_self(&mut self, set: Option<&str>, count: u32, spread: u32) -> Result<()> {
+        self.must(&Step::Loop { set: set.map(String::from), count, spread })
+    }
+
     /// Connects `count` sockets of an unusual kind into `set`. Nothing accepts them.
     pub fn connect_special(&mut self, kind: Special, to: SocketAddr, set: &str, count: u16) -> Result<()> {
         self.must(&Step::ConnectSpecial { set: set.into(), to, count, kind })

@@ -60,7 +60,7 @@ fn play() -> Result<Record> {
     let (window, timeout) = (format!("{W}s"), format!("{}s", WATCH_TIMEOUT * W));
     let flags =
         ["--window", &window, "--interval", "250ms", "--watch-timeout", &timeout, "--apiserver", API_SERVER];
-    let recording = lab.folder().join("scene.kleak").display().to_string();
+    let recording = lab.path("scene.kleak");
     let mut agent = lab.agent(&[&flags[..], &["--record", &recording]].concat())?;
     let (mut cast, mut to_delete, mut deleted) = (Cast::default(), Vec::new(), Vec::new());
     for (namespace, row) in rows() {

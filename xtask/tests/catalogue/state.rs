@@ -27,7 +27,7 @@ fn finding(lab: &Lab, flags: &[&str], pod: &str) -> Result<Value> {
 #[test]
 fn over_a_kill_and_an_upgrade_findings_go_on_and_a_slow_leak_keeps_its_history() -> Result<()> {
     let lab = Lab::new()?;
-    let [state, socket] = ["state", "steady.sock"].map(|name| lab.folder().join(name).display().to_string());
+    let [state, socket] = ["state", "steady.sock"].map(|name| lab.path(name));
     // The steady agent is never restarted, and so shows when the slow leak is due.
     let (flags, steady) = (["--window", "4s", "--state", &state], ["--socket", &socket]);
     let (mut agent, _steady) = (lab.agent(&flags)?, lab.agent(&[&flags[..2], &steady].concat())?);

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 use xtask::{
-    lab::{Agent, Lab, Network, Running},
+    lab::{Agent, Lab, Network, Running, kleak_as_nobody},
     shell::{Run, root},
     tools,
     workload::Step,
@@ -59,15 +59,9 @@ fn systemd_accepts_the_unit_and_the_agent_works_with_just_its_capabilities() -> 
         |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)).context("the unit lacks a key");
     let capabilities = setting("AmbientCapabilities=")?.to_lowercase().replace("cap_", "+").replace(' ', ",");
     Command::new("chown").args(["--recursive", "65534"]).arg(lab.folder()).run()?;
-    let mut agent = Command::new("sh");
-    // That user may not be able to reach the checkout, so it is handed the binary already open.
-    let script = r#"exec setpriv --reuid=65534 --regid=65534 --clear-groups --no-new-privs --bounding-set=-all,$1 \
-        --inh-caps=$1 --ambient-caps=$1 env "$2" /proc/self/fd/3 agent --state "$3" --listen 127.0.0.1:0 --window 4s 3<"$0""#;
-    agent
-        .args(["-c", script])
-        .arg(lab.binary())
-        .args([&capabilities, setting("Environment=")?])
-        .arg(lab.folder().join("state"));
+    let (variable, value) = setting("Environment=")?.split_once('=').context("no NAME=VALUE")?;
+    let mut agent = kleak_as_nobody(Command::new("sh"), &[&capabilities])?;
+    agent.args(["agent", "--state", &lab.path("state"), "--window", "4s"]).env(variable, value);
     agent.envs(lab.kleak(&[])?.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let mut app = lab.pod("shop/cart")?.puppet("app")?;
     app.take(&Step::Unconnected { count: 3 })?;

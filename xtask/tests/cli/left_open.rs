@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use xtask::{
     build,
-    lab::{Lab, Network},
+    lab::{Lab, Network, kleak_as_nobody},
     workload::{Action, Puppet},
 };
 
@@ -214,10 +214,8 @@ fn a_user_with_two_capabilities_can_check_in_a_cgroup_that_is_delegated_to_them(
     for file in ["", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"] {
         std::os::unix::fs::chown(pod.cgroup().join(file), Some(65534), None)?;
     }
-    // That user may not be able to reach the checkout, so it is handed the binary already open.
-    let script = r#"echo 0 >"$0/cgroup.procs" && exec setpriv --reuid=65534 --regid=65534 --clear-groups \
-        --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon /proc/self/fd/3 check -- cat /proc/self/cgroup 3<"$1""#;
-    let ran = run(Command::new("sh").args(["-c", script]).arg(pod.cgroup()).arg(lab.binary()))?;
+    let mut command = kleak_as_nobody(pod.command("sh")?, &["+bpf", "+perfmon"])?;
+    let ran = run(command.args(["check", "--", "cat", "/proc/self/cgroup"]))?;
     ran.assert(0, "kleak check: passed");
     assert!(ran.out.contains("/kleak-check-"), "{ran:#?}");
     Ok(())

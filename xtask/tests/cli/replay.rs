@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use xtask::{
-    lab::Lab,
+    lab::{Lab, kleak_as_nobody},
     shell::{PATIENCE, eventually, root},
 };
 
@@ -22,17 +22,8 @@ fn replay(bytes: &[u8], flags: &[&str]) -> Result<Ran> {
     let folder = tempfile::tempdir()?;
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o755))?;
     fs::write(folder.path().join("run.kleak"), bytes)?;
-    // That user may not be able to reach the checkout, so it is handed the binary already open.
-    let mut command = Command::new("sh");
-    command.args([
-        "-c",
-        r#"exec 3<"$0" setpriv --reuid 65534 --regid 65534 --clear-groups /proc/self/fd/3 "$@""#,
-    ]);
-    run(command
-        .arg(xtask::build::under_test()?)
-        .args(["replay", "run.kleak"])
-        .args(flags)
-        .current_dir(&folder))
+    let mut command = kleak_as_nobody(Command::new("sh"), &[])?;
+    run(command.args(["replay", "run.kleak"]).args(flags).current_dir(&folder))
 }
 
 fn replayed(bytes: &[u8], flags: &[&str]) -> Result<Value> {

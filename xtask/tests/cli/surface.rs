@@ -9,7 +9,7 @@ use xtask::{
     lab::Lab,
     shell::root,
     surface::{compare, keys},
-    workload::{Puppet, Step},
+    workload::Puppet,
 };
 
 /// A finding's evidence depends on its kind. Between them, these leaks of the corpus have every key that any has.
@@ -54,7 +54,7 @@ fn the_keys_of_the_json_are_those_listed() -> Result<()> {
 
     let hold = |app: &mut Puppet| {
         app.listen("127.0.0.1:0")?;
-        app.take(&Step::Loop { set: Some("all".into()), count: 2, spread: 1 })
+        app.connect_to_self(Some("all"), 2, 1)
     };
     let pod = lab.pod("shop/cart")?;
     let mut app = pod.puppet("app")?;

@@ -13,7 +13,7 @@ use crate::QUICK;
 
 const OPENED: &str = "kleak_connections_opened_total";
 
-/// A process of a new pod that listens, so that `Step::Loop` can make it connect to itself.
+/// A process of a new pod that listens, so that it can connect to itself.
 fn looper(lab: &Lab, pod: &str) -> Result<Puppet> {
     let mut puppet = lab.pod(pod)?.puppet("app")?;
     puppet.listen("0.0.0.0:80")?;
@@ -54,7 +54,7 @@ fn records_that_collide_are_counted_and_removed_like_the_rest() -> Result<()> {
     let agent = lab.agent(&QUICK)?;
     let mut app = looper(&lab, "shop/busy")?;
     let records = |metrics: &Metrics| metrics.count("kleak_map_entries", &[("map", "sockets")]);
-    app.take(&Step::Loop { set: Some("all".into()), count: 9_000, spread: 4 })?;
+    app.connect_to_self(Some("all"), 9_000, 4)?;
     let metrics = agent.fresh_metrics()?;
     assert_eq!([metrics.count(OPENED, &[]), records(&metrics)], [18_000; 2]);
 
@@ -109,7 +109,7 @@ fn a_hundred_pods_that_fill_the_socket_map_together_leave_a_quiet_one_all_its_ev
     let _crowd = crowd.collect::<Result<Vec<_>>>()?;
     agent.fresh_metrics()?;
     let mut quiet = looper(&lab, "quiet/app")?;
-    quiet.take(&Step::Loop { set: Some("all".into()), count: 999, spread: 1 })?;
+    quiet.connect_to_self(Some("all"), 999, 1)?;
     let metrics = agent.fresh_metrics()?;
     assert_eq!(metrics.by(OPENED, &[("namespace", "quiet")], "direction"), "inbound=999 outbound=999");
     assert_eq!(metrics.count("kleak_sockets", &[("namespace", "crowd")]), 300_000);
@@ -125,7 +125,7 @@ fn a_scanner_past_its_share_of_the_counters_keeps_its_total_and_hides_nobody() -
     let mut scanner = looper(&lab, "noisy/scanner")?;
     // All of it then falls into one interval.
     agent.pause()?;
-    scanner.take(&Step::Loop { set: None, count: 40_000, spread: 40_000 })?;
+    scanner.connect_to_self(None, 40_000, 40_000)?;
     assert_a_quiet_pod_is_seen(&lab, &agent, || agent.resume())?;
     let metrics = agent.fresh_metrics()?;
     assert_eq!(metrics.by(OPENED, &[("pod", "scanner")], "direction"), "inbound=40000 outbound=40000");
@@ -143,7 +143,7 @@ fn lost_to_scanners(counts: &[u32]) -> Result<u64> {
     let mut scanners = Vec::new();
     for (index, &count) in counts.iter().enumerate() {
         let mut scanner = looper(&lab, &format!("noisy/scanner-{index}"))?;
-        scanner.take(&Step::Loop { set: Some("all".into()), count, spread: count })?;
+        scanner.connect_to_self(Some("all"), count, count)?;
         scanners.push(scanner);
     }
     agent.resume()?;
@@ -195,7 +195,7 @@ fn six_thousand_destinations_make_at_most_300_series_with_the_right_totals() -> 
     let lab = Lab::new()?;
     let agent = lab.agent(&QUICK)?;
     let mut prober = looper(&lab, "monitoring/prober")?;
-    prober.take(&Step::Loop { set: Some("all".into()), count: 6_000, spread: 6_000 })?;
+    prober.connect_to_self(Some("all"), 6_000, 6_000)?;
     let metrics = agent.fresh_metrics()?;
     for metric in [OPENED, "kleak_sockets"] {
         assert_eq!(metrics.by(metric, &[("pod", "prober")], "direction"), "inbound=6000 outbound=6000");
@@ -209,7 +209,7 @@ fn six_thousand_destinations_make_at_most_300_series_with_the_right_totals() -> 
 #[test]
 fn workers_that_hold_long_paths_stay_within_the_memory_limit() -> Result<()> {
     let lab = Lab::new()?;
-    let recording = lab.folder().join("run.kleak").display().to_string();
+    let recording = lab.path("run.kleak");
     let agent = lab.agent(&["--interval", "1s", "--record", &recording])?;
     // Each of these bytes is written as an escape of six.
     let folder = (0..3).fold(lab.folder().to_owned(), |path, _| path.join("\u{1b}".repeat(250)));
@@ -238,7 +238,7 @@ fn max_series_caps_the_scrape_and_keeps_the_totals() -> Result<()> {
     let mut pods = Vec::new();
     for index in 0..30 {
         let mut pod = looper(&lab, &format!("many/pod-{index}"))?;
-        pod.take(&Step::Loop { set: Some("all".into()), count: 8, spread: 4 })?;
+        pod.connect_to_self(Some("all"), 8, 4)?;
         pods.push(pod);
     }
     let metrics = agent.fresh_metrics()?;
@@ -257,7 +257,7 @@ fn pods_made_and_deleted_in_a_loop_leave_nothing_behind() -> Result<()> {
         let pod = lab.pod(&format!("loop/{name}"))?;
         let mut app = pod.puppet("app")?;
         app.listen("0.0.0.0:80")?;
-        app.take(&Step::Loop { set: Some("all".into()), count: 3, spread: 1 })?;
+        app.connect_to_self(Some("all"), 3, 1)?;
         if index % 10 == 0 {
             assert_eq!(agent.fresh_metrics()?.count("kleak_sockets", &[("pod", &name)]), 6);
         }
@@ -284,7 +284,7 @@ fn listeners_out_of_scope_are_not_taken_for_those_of_deleted_pods() -> Result<()
             let pod = lab.pod(&format!("loop/job-{index}"))?;
             let mut app = pod.puppet("app")?;
             app.listen("0.0.0.0:80")?;
-            app.take(&Step::Loop { set: None, count: connections, spread: 1 })?;
+            app.connect_to_self(None, connections, 1)?;
             drop(app);
             pod.delete()?;
         }
@@ -300,7 +300,7 @@ fn a_reused_pid_inherits_nothing() -> Result<()> {
     let mut pid = None;
     for (pod, count) in [("first", 3), ("second", 5)] {
         let mut parent = looper(&lab, &format!("reuse/{pod}"))?;
-        parent.take(&Step::Loop { set: Some("all".into()), count, spread: 1 })?;
+        parent.connect_to_self(Some("all"), count, 1)?;
         let child = parent.take(&Step::Fork { name: "worker".into(), pid })?;
         assert_eq!(*pid.get_or_insert(child), child);
         parent.close("all")?;

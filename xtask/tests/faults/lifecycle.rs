@@ -57,8 +57,7 @@ fn kill_9_leaves_nothing_in_the_kernel_and_the_next_start_works() -> Result<()> 
 fn a_second_agent_on_the_same_port_or_socket_is_refused_and_harms_nothing() -> Result<()> {
     let lab = Lab::new()?;
     let first = lab.agent(&[])?;
-    let (address, elsewhere) =
-        (first.address.to_string(), lab.folder().join("other.sock").display().to_string());
+    let (address, elsewhere) = (first.address.to_string(), lab.path("other.sock"));
     for (flags, culprit) in
         [(&["--listen", &address, "--socket", &elsewhere][..], &*address), (&[], "kleak.sock")]
     {

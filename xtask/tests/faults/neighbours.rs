@@ -81,7 +81,7 @@ fn a_workload_that_ends_with_a_lingering_socket_does_not_stop_the_census() -> Re
 #[test]
 fn a_control_socket_that_is_deleted_comes_back() -> Result<()> {
     let lab = Lab::new()?;
-    let socket = lab.folder().join("run/kleak.sock").display().to_string();
+    let socket = lab.path("run/kleak.sock");
     let mut agent = lab.agent(&["--socket", &socket])?;
     fs::remove_dir_all(lab.folder().join("run"))?;
     eventually(PATIENCE, || lab.json(&["findings", "--socket", &socket]))?;

@@ -31,7 +31,7 @@ fn hostile_process_names_give_metrics_that_promtool_passes_and_plain_log_lines()
     for (name, _) in names {
         let mut process = lab.pod("odd/names")?.puppet(OsStr::from_bytes(name))?;
         process.listen("0.0.0.0:80")?;
-        process.take(&Step::Loop { set: None, count: 3, spread: 1 })?;
+        process.connect_to_self(None, 3, 1)?;
         process.take(&Step::Connect {
             set: "dead".into(),
             to: "127.0.0.1:1".parse()?,
@@ -103,8 +103,8 @@ fn clients_that_never_read_their_answer_share_one_copy_of_it() -> Result<()> {
     for index in 0..80 {
         let mut app = lab.pod(&format!("many/{index:x>100}"))?.puppet("app")?;
         app.listen("0.0.0.0:80")?;
-        app.take(&Step::Loop { set: None, count: 10, spread: 10 })?;
-        app.take(&Step::Loop { set: Some("held".into()), count: 10, spread: 10 })?;
+        app.connect_to_self(None, 10, 10)?;
+        app.connect_to_self(Some("held"), 10, 10)?;
         pods.push(app);
     }
     agent.fresh_metrics()?;

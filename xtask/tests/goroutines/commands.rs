@@ -19,13 +19,6 @@ use super::{parked, start_parked};
 
 const FAST: [&str; 5] = ["--goroutines", "--window", "8s", "--interval", "200ms"];
 
-/// `kleak` as the chart runs it: root, with only these capabilities.
-fn kleak_with(lab: &Lab, capabilities: &str) -> Result<Command> {
-    let mut command = lab.tool("setpriv")?;
-    command.arg(format!("--bounding-set=-all,{capabilities}")).arg(lab.binary());
-    Ok(command)
-}
-
 #[test]
 fn nothing_is_read_without_the_flag() -> Result<()> {
     let lab = Lab::new()?;
@@ -77,7 +70,7 @@ fn check_fails_a_command_that_leaks_goroutines() -> Result<()> {
 fn a_missing_capability_is_named_by_agent_and_doctor() -> Result<()> {
     let lab = Lab::new()?;
     for command in ["agent", "doctor"] {
-        let output = kleak_with(&lab, "+bpf,+perfmon")?.args([command, "--goroutines"]).output()?;
+        let output = lab.kleak_with(&["+bpf", "+perfmon"])?.args([command, "--goroutines"]).output()?;
         let text = String::from_utf8([output.stdout, output.stderr].concat())?;
         assert_eq!(output.status.code(), Some(1), "{text}");
         assert!(text.contains("--goroutines needs CAP_SYS_PTRACE"), "{text}");
@@ -99,7 +92,7 @@ fn ptrace_alone_reads_another_users_process_and_the_rest_is_unsupported_with_a_r
     let (_readable, count) =
         as_nobody("readable", Build { link: Link::Pie, ..Build::new("parked", NEWEST) }, 0o755)?;
     let _private = as_nobody("private", Build::new("parked", NEWEST), 0o700)?;
-    let mut command = kleak_with(&lab, "+bpf,+perfmon,+sys_ptrace")?;
+    let mut command = lab.kleak_with(&["+bpf", "+perfmon", "+sys_ptrace"])?;
     let agent = Agent::start(command.arg("agent").args(FAST), lab.folder())?;
     eventually(PATIENCE, || {
         let metrics = agent.metrics()?;

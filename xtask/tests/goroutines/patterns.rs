@@ -139,7 +139,7 @@ fn a_neighbour_with_more_goroutines_than_can_be_followed_makes_no_pool_a_leak() 
 fn with_state_a_finding_outlasts_a_restart_and_ends_as_unobserved_once_goroutines_are_not_counted()
 -> Result<()> {
     let (lab, leaks) = (Lab::new()?, Build::new("leaks", NEWEST).path()?);
-    let state = lab.folder().join("state").display().to_string();
+    let state = lab.path("state");
     let flags = ["--window", "4s", "--state", &state, "--goroutines"];
     let mut agent = lab.agent(&flags)?;
     let _leak = Program::start(lab.pod("go/kept-handlers")?.command(leaks)?.args(["kept-handlers", "50ms"]))?;

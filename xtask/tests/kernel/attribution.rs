@@ -180,21 +180,20 @@ fn an_agent_in_nested_pid_and_cgroup_namespaces_sees_its_own_processes_by_its_ow
 #[test]
 fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_exec() -> Result<()> {
     let lab = Lab::new()?;
-    let state = lab.folder().join("state").display().to_string();
+    let state = lab.path("state");
     let flags = ["--window", "4s", "--state", &state];
     // The agent accepts a new name only for a quarter of a window after a process starts. Under emulation a
     // puppet may take longer than that to name itself, so it starts before the agent.
     let mut app = lab.pod("shop/worker")?.puppet("worker")?;
     let mut agent = lab.agent(&flags)?;
     app.listen("127.0.0.1:80")?;
-    let connect = Step::Loop { set: Some("all".into()), count: 2, spread: 1 };
-    app.take(&connect)?;
+    app.connect_to_self(Some("all"), 2, 1)?;
     // Wait out that quarter of a window.
     std::thread::sleep(std::time::Duration::from_secs(1));
     agent.fresh_metrics()?;
 
     app.take(&Step::Rename { name: "worker: busy".into() })?;
-    app.take(&connect)?;
+    app.connect_to_self(Some("all"), 2, 1)?;
     let metrics = agent.fresh_metrics()?;
     for metric in ["kleak_sockets", "kleak_connections_opened_total"] {
         assert_eq!(metrics.by(metric, &[], "process"), "worker=8");

@@ -37,7 +37,7 @@ fn open_every_type(app: &mut Puppet, folder: &Path) -> Result<()> {
         app.listen(address)?;
     }
     // Four connections, with two ends each and two descriptors for each end.
-    app.take(&Step::Loop { set: Some("all".into()), count: 4, spread: 1 })?;
+    app.connect_to_self(Some("all"), 4, 1)?;
     app.each("all", &[Action::Duplicate(1)])?;
     app.take(&Step::Unconnected { count: 6 })?;
     let (server, misleading) = (folder.join("server.sock"), folder.join("report (deleted)"));

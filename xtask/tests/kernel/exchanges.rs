@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use xtask::{
     lab::{Agent, Lab},
     shell::{PATIENCE, eventually},
-    workload::{Action::*, Puppet, Step},
+    workload::{Action::*, Puppet},
 };
 
 use crate::scene::{FAMILIES, Pair, QUICK};
@@ -65,7 +65,7 @@ fn payloads_within_one_tick_are_told_apart_until_a_keepalive_hides_their_order()
     both.listen(FAMILIES[0])?;
     // The puppet holds both ends, and writes to the accepted one microseconds after the one that dialled.
     // So the one gets an answer at once, and the other follows what it received with a request that gets none.
-    both.take(&Step::Loop { set: Some("all".into()), count: 5, spread: 1 })?;
+    both.connect_to_self(Some("all"), 5, 1)?;
     both.each("all", &[Write(10), Read(10), Write(10)])?;
     let words = || -> Result<_> {
         let outbound = last_words(&group(&lab, &agent, &both, "outbound")?);

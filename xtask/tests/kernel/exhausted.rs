@@ -16,18 +16,18 @@ use xtask::{
 };
 
 use crate::{
-    privileges::{LEAST, with_capabilities},
+    privileges::LEAST,
     scene::{Pair, QUICK},
 };
 
 const DATABASE: &str = "127.0.0.1:5432";
 
 fn scan(lab: &Lab) -> Result<Value> {
-    Ok(serde_json::from_str(&with_capabilities(lab, LEAST)?.args(["scan", "--output", "json"]).read()?)?)
+    Ok(serde_json::from_str(&lab.kleak_with(LEAST)?.args(["scan", "--output", "json"]).read()?)?)
 }
 
 fn agent(lab: &Lab) -> Result<Agent> {
-    Agent::start(with_capabilities(lab, LEAST)?.arg("agent").args(QUICK), lab.folder())
+    Agent::start(lab.kleak_with(LEAST)?.arg("agent").args(QUICK), lab.folder())
 }
 
 /// The only finding in a namespace, which must be of the kind `exhausted`.

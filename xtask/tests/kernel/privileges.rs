@@ -10,14 +10,6 @@ use crate::scene::{Backend, QUICK, expect, holding};
 /// The capabilities that kleak needs.
 pub const LEAST: &[&str] = &["+bpf", "+perfmon"];
 
-/// `kleak`, with only these capabilities.
-pub fn with_capabilities(lab: &Lab, capabilities: &[&str]) -> Result<Command> {
-    let mut command = lab.tool("setpriv")?;
-    let bounding_set = [&["--bounding-set=-all"], capabilities].concat().join(",");
-    command.args(["--inh-caps=-all", &bounding_set]).arg(lab.binary());
-    Ok(command)
-}
-
 /// Each command that loads the probes exits 1, with one line that has all of `words`.
 pub fn assert_refused(kleak: impl Fn() -> Result<Command>, words: &[&str]) -> Result<()> {
     for command in ["agent", "scan"] {
@@ -36,7 +28,7 @@ pub fn assert_refused(kleak: impl Fn() -> Result<Command>, words: &[&str]) -> Re
 #[test]
 fn bpf_and_perfmon_are_enough() -> Result<()> {
     let lab = Lab::new()?;
-    let agent = Agent::start(with_capabilities(&lab, LEAST)?.arg("agent").args(QUICK), lab.folder())?;
+    let agent = Agent::start(lab.kleak_with(LEAST)?.arg("agent").args(QUICK), lab.folder())?;
     let status = std::fs::read_to_string(format!("/proc/{}/status", agent.process.pid()))?;
     // Bits 38 and 39 are CAP_PERFMON and CAP_BPF.
     assert!(status.contains("CapEff:\t000000c000000000"), "{status}");
@@ -44,15 +36,15 @@ fn bpf_and_perfmon_are_enough() -> Result<()> {
     let _client = backend.serve(lab.pod_on(&backend.network, "shop/cart")?.puppet("app")?, 3)?;
     expect(&agent, &[("pod", "cart")], &holding(3))?;
     assert_eq!(agent.get("/healthz")?.0, 200);
-    assert!(with_capabilities(&lab, LEAST)?.arg("doctor").output()?.status.success());
+    assert!(lab.kleak_with(LEAST)?.arg("doctor").output()?.status.success());
     Ok(())
 }
 
 #[test]
 fn a_missing_capability_is_named() -> Result<()> {
     let lab = Lab::new()?;
-    assert_refused(|| with_capabilities(&lab, &[]), &["lacks CAP_BPF and CAP_PERFMON", "sudo"])?;
-    assert_refused(|| with_capabilities(&lab, &["+bpf"]), &["lacks CAP_PERFMON"])
+    assert_refused(|| lab.kleak_with(&[]), &["lacks CAP_BPF and CAP_PERFMON", "sudo"])?;
+    assert_refused(|| lab.kleak_with(&["+bpf"]), &["lacks CAP_PERFMON"])
 }
 
 /// `kleak`, with an empty folder mounted over `folder` for it alone.

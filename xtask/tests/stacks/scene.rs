@@ -87,13 +87,6 @@ impl Scene {
         self.lab.agent(&[&programs::pace()[..], &["--stacks"], flags].concat())
     }
 
-    /// `kleak` as the chart runs it without `--stacks`.
-    pub fn kleak_without_ptrace(&self) -> Result<Command> {
-        let mut command = self.lab.tool("setpriv")?;
-        command.arg("--bounding-set=-all,+bpf,+perfmon").arg(self.lab.binary());
-        Ok(command)
-    }
-
     /// Starts a client in the pod `shop/POD`.
     pub fn start(&mut self, pod: &str, words: &Words) -> Result<()> {
         let mut command = self.lab.pod_on(&self.network, &format!("shop/{pod}"))?.command(&words[0])?;

@@ -120,7 +120,7 @@ fn connections_through_a_balancer_are_counted_for_the_service_and_show_their_bac
 fn with_state_they_keep_the_service_s_name_over_a_restart_though_the_api_server_does_not_answer() -> Result<()>
 {
     let lab = Lab::new()?;
-    let state = lab.folder().join("state").display().to_string();
+    let state = lab.path("state");
     let start =
         |api: &Api| lab.agent(&[&QUICK[..], &["--state", &state, "--kubeconfig", &api.kubeconfig]].concat());
     let api = Api::start(&lab)?;

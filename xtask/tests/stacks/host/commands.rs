@@ -18,6 +18,9 @@ use crate::{
     sites::Expected::{self, LastUsed, Opened},
 };
 
+/// The capabilities that the chart gives without `--stacks`.
+const WITHOUT_PTRACE: &[&str] = &["+bpf", "+perfmon"];
+
 /// Asserts that `text` names the expected place and then `caller`, an outer frame that only a stack would show.
 #[track_caller]
 fn assert_shows(text: &str, expected: Expected, caller: &str) -> Result<()> {
@@ -30,7 +33,7 @@ fn assert_shows(text: &str, expected: Expected, caller: &str) -> Result<()> {
 #[test]
 fn explain_shows_the_origin_with_its_stack_and_a_recording_replays_to_it() -> Result<()> {
     let (program, mut scene) = (programs::go(go::NEWEST, "body")?, Scene::new()?);
-    let recording = scene.lab.folder().join("run.kleak").display().to_string();
+    let recording = scene.lab.path("run.kleak");
     let mut agent = scene.agent(&["--record", &recording])?;
     scene.start("cart", &program)?;
     scene.leak_of("cart")?;
@@ -88,7 +91,7 @@ fn a_missing_capability_is_named_by_agent_and_check() -> Result<()> {
     let scene = Scene::new()?;
     for (arguments, status) in [(&["agent", "--stacks"][..], 1), (&["check", "--stacks", "--", "true"], 125)]
     {
-        let output = scene.kleak_without_ptrace()?.args(arguments).output()?;
+        let output = scene.lab.kleak_with(WITHOUT_PTRACE)?.args(arguments).output()?;
         let error = String::from_utf8(output.stderr)?;
         assert_eq!(output.status.code(), Some(status), "{error}");
         assert!(error.contains("--stacks needs CAP_SYS_PTRACE"), "{error}");
@@ -116,8 +119,10 @@ fn assert_threads_and_bytes(finding: &Value) {
 fn threads_and_bytes_tell_leaked_from_closed_with_no_flag_and_no_further_capability() -> Result<()> {
     let (program, mut scene) = (programs::python(python::NEWEST, "names")?, Scene::new()?);
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime)?;
-    let agent =
-        Agent::start(scene.kleak_without_ptrace()?.arg("agent").args(programs::pace()), scene.lab.folder())?;
+    let agent = Agent::start(
+        scene.lab.kleak_with(WITHOUT_PTRACE)?.arg("agent").args(programs::pace()),
+        scene.lab.folder(),
+    )?;
     scene.start("named", &program)?;
     let finding = scene.leak_of("named")?;
     assert_threads_and_bytes(&finding);
