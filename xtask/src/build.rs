@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::{
     architecture::Architecture,
-    ebpf::Rust,
+    rust::Rust,
     shell::{Run, as_root, cargo, root, target},
     tools,
 };

@@ -8,16 +8,16 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    shell::{Run, cargo, root, target},
-    tools::{cached, conda},
+    rust::{RUST, Rust},
+    shell::{Run, root, target},
+    tools::cached,
 };
 
-/// The bytes depend on the compiler, and the linker borrows this release's LLVM.
-const RUST: &str = "1.95.0";
+/// The LLVM of [`RUST`], which the linker borrows.
 const LLVM: &str = "22";
 const LINKER: &str = "0.13.0";
 const TARGET: &str = "bpfel-unknown-none";
@@ -75,58 +75,6 @@ fn sources_digest() -> Result<String> {
     let mut digest = Sha256::new();
     SOURCES.iter().try_for_each(|folder| add(&root().join(folder), &mut digest))?;
     Ok(<[u8; 32]>::from(digest.finalize()).map(|byte| format!("{byte:02x}")).concat() + "\n")
-}
-
-/// The pinned compiler, with the source of its standard library.
-pub struct Rust {
-    sysroot: PathBuf,
-    library: PathBuf,
-}
-
-impl Rust {
-    /// Installs what is missing.
-    pub fn set_up() -> Result<Self> {
-        let rustup = |arguments: &[&str]| {
-            eprintln!("installing with rustup: {}", arguments.join(" "));
-            Command::new("rustup").args(arguments).read()
-        };
-        let mut rustc = Command::new("rustc");
-        if Command::new("rustc").arg("--version").read()?.split(' ').nth(1) != Some(RUST) {
-            rustup(&["toolchain", "install", RUST, "--profile", "minimal", "--component", "clippy,rust-src"])
-                .with_context(|| format!("the kernel programs are built with Rust {RUST}"))?;
-            rustc = Command::new("rustup");
-            rustc.args(["run", RUST, "rustc"]);
-        }
-        let sysroot = PathBuf::from(rustc.args(["--print", "sysroot"]).read()?.trim_end());
-
-        let library = |prefix: &Path| prefix.join("lib/rustlib/src/rust/library");
-        let from_conda = format!("rust-src-{RUST}");
-        // rust-src comes from rustup if possible. If conda-forge's is there, rustup has failed before, and is not asked.
-        let prefix = if library(&sysroot).exists()
-            || !target().join("tools").join(&from_conda).exists()
-                && rustup(&["component", "add", "rust-src"]).is_ok()
-        {
-            sysroot.clone()
-        } else {
-            conda(&from_conda, &["--no-deps", &format!("rust-src={RUST}")])
-                .context("rustup cannot add rust-src")?
-        };
-        Ok(Self { library: library(&prefix), sysroot })
-    }
-
-    /// Its Cargo, allowed to use `-Zbuild-std`.
-    pub fn cargo(&self) -> Command {
-        let base = cargo();
-        let mut command = Command::new(self.sysroot.join("bin/cargo"));
-        for (name, _) in base.get_envs() {
-            command.env_remove(name);
-        }
-        let path =
-            format!("{}:{}", self.sysroot.join("bin").display(), std::env::var("PATH").unwrap_or_default());
-        command.current_dir(root()).env("PATH", path);
-        command.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library);
-        command
-    }
 }
 
 struct Toolchain {

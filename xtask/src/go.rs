@@ -1,18 +1,13 @@
-//! Builds, starts and lints the Go programs under `xtask/go`.
+//! Builds and lints the Go programs under `xtask/go`.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Write},
-    path::PathBuf,
-    process::{Command, Stdio},
-};
+use std::{fs, path::PathBuf, process::Command};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+pub use crate::running::Program;
 use crate::{
     apt::Apt,
     architecture::Architecture,
-    running::Running,
     shell::{Run, root, target},
     tools,
 };
@@ -162,33 +157,4 @@ pub fn lint() -> Result<()> {
     tool(OLDEST, "go")?
         .args(["vet", "./field/...", "./kubeexec", "./network", "./rpc", "./shop", "./streams/..."])
         .run()
-}
-
-/// A running program, which is killed when this is dropped. It also ends by itself if we die.
-pub struct Program(Running);
-
-impl Program {
-    /// Starts the command.
-    pub fn start(command: &mut Command) -> Result<Self> {
-        let running = Running::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
-        running.map(Self).with_context(|| format!("cannot start {command:?}"))
-    }
-
-    /// Its pid.
-    pub fn pid(&self) -> u32 {
-        self.0.pid()
-    }
-
-    /// Writes a line to its input.
-    pub fn tell(&mut self, line: &str) -> Result<()> {
-        Ok(writeln!(self.0.0.stdin.as_mut().context("its input is not a pipe")?, "{line}")?)
-    }
-
-    /// Waits for the one line that it prints when it is ready.
-    pub fn ready(&mut self) -> Result<String> {
-        let mut line = String::new();
-        BufReader::new(self.0.0.stdout.as_mut().context("its output is not a pipe")?).read_line(&mut line)?;
-        ensure!(!line.is_empty(), "the program ended before it was ready");
-        Ok(line.trim().to_owned())
-    }
 }

@@ -24,6 +24,7 @@ pub mod python;
 pub mod released;
 pub mod run;
 mod running;
+mod rust;
 pub mod shell;
 pub mod soak;
 pub mod suites;

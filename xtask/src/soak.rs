@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 
 use crate::{
     build,
-    go::{Build, NEWEST, Program},
-    lab::{Agent, Lab, Pod, process},
+    go::{Build, NEWEST},
+    lab::{Agent, Lab, Pod, Program, process},
     workload::{Puppet, Step},
 };
 

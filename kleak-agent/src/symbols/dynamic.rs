@@ -108,7 +108,7 @@ mod tests {
     use std::{cell::Cell, fs, os::unix::fs::FileExt, process::Command};
 
     use proptest::prelude::*;
-    use xtask::{go::Program, shell::Run as _};
+    use xtask::{lab::Program, shell::Run as _};
 
     use super::*;
     use crate::symbols::damage::{hostile_word, runner};

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::report::{Report, figure_line};
 use crate::{
-    go::{Build, NEWEST, Program},
-    lab::{Lab, process},
+    go::{Build, NEWEST},
+    lab::{Lab, Program, process},
     shell::{PATIENCE, eventually},
 };
 

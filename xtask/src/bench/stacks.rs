@@ -11,9 +11,9 @@ use anyhow::{Result, ensure};
 
 use super::report::{Report, figure_line, median};
 use crate::{
-    go::{Build, NEWEST, Program},
+    go::{Build, NEWEST},
     java,
-    lab::{Lab, Network, process, programs::Programs},
+    lab::{Lab, Network, Program, process, programs::Programs},
     node, python,
     shell::{PATIENCE, eventually},
 };

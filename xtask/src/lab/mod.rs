@@ -21,4 +21,4 @@ pub use pair::{Cast, Pair};
 pub use pod::Pod;
 pub use sandbox::{Lab, kleak_as_nobody, kubeconfig, own_cgroup, pod_uid};
 
-pub use crate::running::Running;
+pub use crate::running::{Program, Running};

@@ -9,8 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use xtask::{
-    go::{Build, Link, NEWEST, Program},
-    lab::{Agent, Lab, Metrics, Running, http_get},
+    go::{Build, Link, NEWEST},
+    lab::{Agent, Lab, Metrics, Program, Running, http_get},
     shell::{PATIENCE, Run, eventually},
     tools,
 };

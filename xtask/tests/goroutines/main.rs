@@ -7,8 +7,8 @@ use std::process::Command;
 
 use anyhow::Result;
 use xtask::{
-    go::{Build, NEWEST, Program},
-    lab::Pod,
+    go::{Build, NEWEST},
+    lab::{Pod, Program},
 };
 
 /// The newest release's `parked`, and what its `runtime.NumGoroutine` says.

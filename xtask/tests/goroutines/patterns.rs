@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 use xtask::{
-    go::{Build, NEWEST, OLDEST, Program},
-    lab::{Agent, Lab, Network},
+    go::{Build, NEWEST, OLDEST},
+    lab::{Agent, Lab, Network, Program},
     shell::{PATIENCE, Run, eventually},
 };
 

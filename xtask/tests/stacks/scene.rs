@@ -6,8 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xtask::{
     field::software,
-    go::Program,
-    lab::{Agent, Lab, Network, Running},
+    lab::{Agent, Lab, Network, Program, Running},
     shell::{PATIENCE, Run, eventually},
 };
 

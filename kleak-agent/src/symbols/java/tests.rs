@@ -5,7 +5,7 @@ use std::{cell::Cell, process::Command};
 use kleak_common::java::JavaPlace;
 use kleak_core::code::Call;
 use proptest::{prelude::*, sample::Index};
-use xtask::{go::Program, java};
+use xtask::{java, lab::Program};
 
 use super::{Machine, compiled::OrZero};
 use crate::symbols::{

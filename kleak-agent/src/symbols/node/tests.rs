@@ -7,7 +7,7 @@ use std::{
 
 use kleak_common::node::NUMBER_SHIFT;
 use proptest::{prelude::*, sample::Index};
-use xtask::{go::Program, node};
+use xtask::{lab::Program, node};
 
 use super::{Engine, heap::Heap};
 use crate::symbols::{

@@ -4,7 +4,7 @@ use std::{cell::Cell, process::Command};
 
 use kleak_core::code::Call;
 use proptest::{prelude::*, sample::Index};
-use xtask::go::Program;
+use xtask::lab::Program;
 
 use super::{Interpreter, lines};
 use crate::symbols::{
