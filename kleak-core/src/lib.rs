@@ -23,6 +23,7 @@ pub mod kinds;
 pub mod observation;
 pub mod origins;
 pub mod query;
+pub mod ranking;
 pub mod recording;
 pub mod report;
 pub mod selectors;

@@ -4,7 +4,6 @@ use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Result, ensure};
 
-pub use crate::running::Program;
 use crate::{
     apt::Apt,
     architecture::Architecture,

@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Format::Html => {
                 let mut details = detector.details();
                 details.retain(|detail| name.spans(&detail.finding.owner));
-                let sections = view::explain::whole_node(&detector.settings().node, &listed, &details);
+                let sections = view::explain::whole_node(&detector.settings.node, &listed, &details);
                 view::print(&html::page(&sections, listed.now, &versions))?;
             }
         },

@@ -209,7 +209,7 @@ impl Events {
             Topic::Finding { entry, report } => {
                 let finding = self
                     .source
-                    .read(entry, |detector, it| Ok(report::finding(it, &detector.settings().node)))
+                    .read(entry, |detector, it| Ok(report::finding(it, &detector.settings.node)))
                     .await;
                 let finding =
                     finding.inspect_err(|error| tracing::warn!("cannot make an Event: {error}")).ok()??;

@@ -31,7 +31,7 @@ pub struct Content {
 
 impl Content {
     pub fn gather(detector: &Detector, stored: &StoredFinding) -> Result<Self> {
-        let (finding, owner) = (report::finding(stored, &detector.settings().node), &*stored.about.owner);
+        let (finding, owner) = (report::finding(stored, &detector.settings.node), &*stored.about.owner);
         let target = Target::Pod { namespace: owner.namespace.clone(), pod: owner.pod.clone() };
         let Answer::Explained(mut explained) =
             Request::Explain(target).answer(detector).map_err(|it| anyhow!(it))?

@@ -62,9 +62,9 @@ impl Reporter {
                 fault: pod.ignore.fault.clone()?,
             })
         });
-        let (at, wall, window) = (observation.at, observation.wall, detector.settings().window);
+        let (at, wall, window) = (observation.at, observation.wall, detector.settings.window);
         if let Some(publisher) = &self.publisher {
-            let findings = detector.announced().into_iter().chain(detector.store.cleared());
+            let findings = detector.announced().into_iter().chain(detector.store.cleared.iter());
             let entries = findings.map(|finding| Entry::new(finding, uids(&finding.about.owner))).collect();
             publisher.publish(Listing {
                 at,
@@ -74,7 +74,7 @@ impl Reporter {
                 bad_annotations: bad_annotations.collect(),
             });
         }
-        detector.keep_pods(|namespace, name, pod| {
+        detector.store.pods.retain(|namespace, name, pod| {
             wanted.iter().any(|(_, id, _)| id.namespace == namespace && id.name == name && id.fits(pod))
         });
         if let Some(reader) = &self.pods {

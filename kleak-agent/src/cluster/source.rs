@@ -26,7 +26,7 @@ impl Source {
         // A census holds the lock while it judges, and the cluster's other tasks share this thread.
         let read = tokio::task::spawn_blocking(move || {
             let detector = detector.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut findings = detector.store.of(&entry.about.owner).chain(detector.store.cleared());
+            let mut findings = detector.store.of(&entry.about.owner).chain(detector.store.cleared.iter());
             let Some(finding) = findings.find(|it| entry.is(it) && it.muted == entry.muted) else {
                 return Ok(None);
             };

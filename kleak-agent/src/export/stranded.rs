@@ -27,19 +27,19 @@ struct Row {
 
 impl StrandedSeries {
     /// It leaves out the groups where an `abandoned` finding would be muted, so that their sum raises no alert either.
-    pub fn new<'a>(detector: &Detector, stranded: impl Iterator<Item = (&'a GroupKey, u32)>) -> Self {
-        let (settings, pods) = (detector.settings(), &detector.store.pods);
+    pub fn new(detector: &Detector) -> Self {
+        let (settings, pods) = (&detector.settings, &detector.store.pods);
         let is_muted = |key: &GroupKey| {
             let group = Some((key.direction, &key.destination));
             pods.mutes(settings, &Labels::new(&key.owner, FindingKind::Abandoned, group))
         };
-        let mut groups: Vec<_> = stranded.filter(|(key, count)| *count > 0 && !is_muted(key)).collect();
+        let mut groups: Vec<_> = detector.stranded.iter().filter(|(key, _)| !is_muted(key)).collect();
         groups.sort_unstable_by_key(|(key, count)| (&key.owner, Reverse(*count), &key.destination));
         let owners = groups.chunk_by(|a, b| a.0.owner == b.0.owner);
-        let rows = owners.flat_map(|own| own.iter().take(DESTINATIONS_PER_OWNER)).map(|&(key, count)| Row {
+        let rows = owners.flat_map(|own| own.iter().take(DESTINATIONS_PER_OWNER)).map(|(key, count)| Row {
             key: key.clone(),
             destination: key.destination.to_string(),
-            count,
+            count: *count,
             workload: pods.workload(settings, &key.owner),
         });
         Self(rows.collect())
@@ -87,16 +87,15 @@ mod tests {
             let destination = Destination::Service("db/pg".into(), port);
             (GroupKey { owner, direction: Direction::Outbound, destination }, count)
         };
-        let groups: Vec<_> = groups.iter().map(key).collect();
-        StrandedSeries::new(&Detector::new(settings), groups.iter().map(|(key, count)| (key, *count)))
+        StrandedSeries::new(&Detector {
+            stranded: groups.iter().map(key).collect(),
+            ..Detector::new(settings)
+        })
     }
 
     #[test]
-    fn a_pod_without_a_finding_gets_a_series_and_a_workload_unless_it_is_muted_or_has_none() {
-        let stranded = series(
-            "workload=muted",
-            &[("cart-7d9f8c6b54-x2k4p", 5432, 3), ("muted-0", 5432, 9), ("idle", 5432, 0)],
-        );
+    fn a_pod_without_a_finding_gets_a_series_and_a_workload_unless_it_is_muted() {
+        let stranded = series("workload=muted", &[("cart-7d9f8c6b54-x2k4p", 5432, 3), ("muted-0", 5432, 9)]);
         let [.., workloads, _] = super::super::findings::families(&[], &BTreeMap::new(), &stranded);
         let text = TextEncoder::new().encode_to_string(&[stranded.family(), workloads]).unwrap();
         assert_eq!(

@@ -36,8 +36,7 @@ fn scrape(name: &str) -> String {
         last = Observation { at, groups, processes, ..Observation::default() };
     }
     let mut detector = detector.unwrap();
-    let metrics =
-        Metrics::new(detector.settings(), 10_000, true, &[(Probe::TcpClose, ProbeStatus::Attached)]);
+    let metrics = Metrics::new(&detector.settings, 10_000, true, &[(Probe::TcpClose, ProbeStatus::Attached)]);
     let (owner, process) = last.processes.values().next().cloned().unwrap();
     let unreadable = Reading { process: process.id, owner, census: Err(Reason::Binary.because("packed")) };
     let mut findings = detector.findings();
@@ -56,7 +55,7 @@ fn scrape(name: &str) -> String {
         muted: [(("shop".into(), FindingKind::Churn), 1)].into(),
         with_finding: FxHashSet::default(),
         goroutines: GoroutineSeries::new(&detector.kinds.goroutines, Duration::ZERO),
-        stranded: StrandedSeries::new(&detector, detector.stranded()),
+        stranded: StrandedSeries::new(&detector),
         usage: Usage { maps: vec![("sockets", 1, 2)], dropped: Vec::new() },
         armed: 0,
         began: Instant::now(),

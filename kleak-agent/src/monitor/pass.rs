@@ -231,15 +231,15 @@ impl Monitor {
             if finding.muted {
                 *muted.entry((finding.about.owner.namespace.clone(), finding.about.kind)).or_default() += 1;
             } else {
-                findings.push(report::finding(finding, &detector.settings().node));
+                findings.push(report::finding(finding, &detector.settings.node));
             }
         }
         let with_finding = detector.groups_with_findings().collect();
         let goroutines = GoroutineSeries::new(
             &detector.kinds.goroutines,
-            observation.at.saturating_sub(detector.settings().window),
+            observation.at.saturating_sub(detector.settings.window),
         );
-        let stranded = StrandedSeries::new(detector, detector.stranded());
+        let stranded = StrandedSeries::new(detector);
         PassReport { observation, findings, muted, with_finding, goroutines, stranded, usage, armed, began }
     }
 }

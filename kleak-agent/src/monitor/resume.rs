@@ -23,7 +23,7 @@ const DISK_TIMEOUT: Duration = Duration::from_secs(3);
 impl Monitor {
     /// Resumes from the state at `path`, and keeps its own there from now on. To be called before the first pass.
     pub fn keep_state(&mut self, path: &Path) {
-        let window = self.detector.lock().unwrap_or_else(PoisonError::into_inner).settings().window;
+        let window = self.detector.lock().unwrap_or_else(PoisonError::into_inner).settings.window;
         match StateFile::open(path, window) {
             Ok((file, saved)) => {
                 self.saving = Some(Saving { file, due: Duration::ZERO });
@@ -42,7 +42,7 @@ impl Monitor {
     fn resume(&self, Saved { findings, history }: Saved<Sources>, path: &Path) -> Option<Sources> {
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
         let sources = history.map(|History { detector: mut earlier, sources }| {
-            earlier.resume(detector.settings().clone());
+            earlier.resume(detector.settings.clone());
             *detector = earlier;
             sources
         });

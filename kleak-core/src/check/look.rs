@@ -6,9 +6,9 @@
 
 use crate::{
     code::Call,
-    kinds::connections::summary::most_common,
     observation::{Capture, Socket, SocketState, Speaker, Trace},
     origins::traces::TraceHistory,
+    ranking::heaviest,
 };
 
 /// A pool that fills itself opens its connections in one burst of at most this long. A connection that had been unused
@@ -138,10 +138,7 @@ impl Look {
             left_behind: passed + u32::from(passed > 0),
             are_keepalives: sockets.iter().all(|socket| is_keepalive(socket, traces)),
             lazily_kept: sockets.iter().filter_map(|socket| calls(socket, traces)).map(lazily_kept).max(),
-            state: most_common(sockets.iter().map(|socket| socket.state), 1)
-                .1
-                .first()
-                .map(|(state, _)| *state),
+            state: heaviest(sockets.iter().map(|socket| (socket.state, 1))).first().map(|(state, _)| *state),
         }
     }
 

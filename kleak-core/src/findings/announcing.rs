@@ -47,11 +47,6 @@ impl Detector {
         open.sort_by_cached_key(|finding| finding.rank());
         open
     }
-
-    /// Forgets the other pods. `is_wanted` is given the namespace, the name and the pod.
-    pub fn keep_pods(&mut self, is_wanted: impl Fn(&str, &str, &Pod) -> bool) {
-        self.store.pods.retain(is_wanted);
-    }
 }
 
 fn hold_back(

@@ -17,11 +17,11 @@ use crate::{
         full_server::evidence::Occupant,
         limits::evidence::Forecast,
         seen::Seen,
-        symptoms::track::first_pids,
         threads,
     },
     observation::{DescriptorType, Destination, Direction, GroupKey, Owner, stacks::Watch},
     origins::provenance::Provenance,
+    ranking::first_pids,
     selectors::selector::Labels,
 };
 
@@ -133,6 +133,17 @@ pub enum Reason {
     Full(Vec<Occupant>),
 }
 
+impl Note {
+    pub fn new(about: About, pids: impl IntoIterator<Item = u32>, count: u32, reason: Reason) -> Self {
+        let (pids, more_pids) = first_pids(pids);
+        Self { about, pids, more_pids, count, is_growing: false, reason }
+    }
+
+    pub fn growing(self, is_growing: bool) -> Self {
+        Self { is_growing, ..self }
+    }
+}
+
 impl About {
     /// A leak, or a process at its limit. These get a report, and the first share of every allowance.
     pub fn is_serious(&self) -> bool {
@@ -141,6 +152,10 @@ impl About {
 
     pub fn new(owner: &Arc<Owner>, group: Option<(Direction, Destination)>, kind: FindingKind) -> Self {
         Self { owner: owner.clone(), group, kind, is_symptom: false }
+    }
+
+    pub fn of_group(key: &GroupKey, kind: FindingKind) -> Self {
+        Self::new(&key.owner, Some((key.direction, key.destination.clone())), kind)
     }
 
     pub fn direction(&self) -> Option<Direction> {
@@ -216,14 +231,8 @@ impl Candidate {
     }
 
     pub fn demoted(self, reason: Reason) -> Note {
-        Note {
-            about: self.about,
-            pids: self.pids,
-            more_pids: self.more_pids,
-            count: self.size,
-            is_growing: self.pace.is_some(),
-            reason,
-        }
+        let note = Note::new(self.about, self.pids, self.size, reason).growing(self.pace.is_some());
+        Note { more_pids: self.more_pids, ..note }
     }
 }
 

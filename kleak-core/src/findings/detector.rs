@@ -42,9 +42,10 @@ pub struct Detector {
     /// The agent was down between the latest census and the next.
     #[serde(skip)]
     pub has_gap: bool,
-    /// Each census gives the rest anew.
+    /// This and the fields below are not saved, since each census gives them anew.
     #[serde(skip)]
     pub notes: Vec<Note>,
+    /// The outbound groups with sockets that lie unused while their process dials that place again, and how many.
     #[serde(skip)]
     pub stranded: Vec<(GroupKey, u32)>,
     #[serde(skip)]
@@ -65,10 +66,6 @@ impl Detector {
     pub fn resume(&mut self, settings: Settings) {
         self.clock.stale_after = settings.stale_after;
         (self.settings, self.has_gap) = (settings, true);
-    }
-
-    pub fn settings(&self) -> &Settings {
-        &self.settings
     }
 
     /// The time of the latest census, since the Unix epoch.
@@ -102,20 +99,15 @@ impl Detector {
         proposals.candidates.iter_mut().for_each(|it| forecast::add(&context, &proposals.crowded, it));
 
         let Proposals { candidates, notes, ended, growing, draining, stranded, .. } = proposals;
-        changes.extend(store.update((clock, observation, settings), candidates, &ended));
+        changes.extend(store.update(clock, observation, settings, candidates, &ended));
         let open = store.open().map(|it| (&it.latest.candidate, it.opened_at, it.muted));
-        self.suspects.update(clock, observation, open, (&draining, &growing));
+        self.suspects.update(clock, observation, open, &draining, &growing);
         self.traces.keep_births(|pid, of_goroutines| {
             let slot = if of_goroutines { Slot::Goroutines } else { Slot::Descriptors };
             observation.processes.get(&pid).is_some_and(|(owner, _)| store.get(owner, &slot).is_some())
         });
         (self.notes, self.stranded) = (notes, stranded);
         changes
-    }
-
-    /// The outbound groups with sockets that lie unused while their process dials that place again, and how many.
-    pub fn stranded(&self) -> impl Iterator<Item = (&GroupKey, u32)> {
-        self.stranded.iter().map(|(group, count)| (group, *count))
     }
 
     /// In how long a process will be at its descriptor limit, at its latest pace.

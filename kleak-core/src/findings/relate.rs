@@ -10,11 +10,12 @@ use super::{
 };
 use crate::{
     kinds::{
-        connections::{evidence::Unread, place::Side, summary::dominates},
+        connections::{evidence::Unread, place::Side},
         seen::Seen,
         threads,
     },
     observation::{DescriptorType, Destination, Direction, Observation, Owner, SocketState},
+    ranking::dominates,
 };
 
 /// Drops or demotes the candidates that others account for, and ends the open findings that another replaces.

@@ -14,9 +14,10 @@ use super::{
     settings::Settings,
 };
 use crate::{
+    fair,
     growth::{Clock, Point, Windows},
     kinds::{context::OpenFindings, limits::evidence::Forecast},
-    observation::{Observation, Owner, Process},
+    observation::{Observation, Owner, PodKey, Process},
     selectors::pods::{Pods, Workload},
 };
 
@@ -84,10 +85,6 @@ impl FindingStore {
         self.open.values().flat_map(BTreeMap::values)
     }
 
-    pub fn cleared(&self) -> impl Iterator<Item = &StoredFinding> {
-        self.cleared.iter()
-    }
-
     /// Brings the open findings up to date with the selectors and the pods, before the rules look for them in their slots.
     /// Returns those that were muted, unmuted, or had to make way.
     pub fn review(&mut self, observation: &Observation, settings: &Settings) -> Vec<StoredFinding> {
@@ -131,7 +128,9 @@ impl FindingStore {
     /// Returns those that cleared, and then those that opened.
     pub fn update(
         &mut self,
-        (clock, observation, settings): (&Clock, &Observation, &Settings),
+        clock: &Clock,
+        observation: &Observation,
+        settings: &Settings,
         candidates: Vec<Candidate>,
         ended: &BTreeMap<(Arc<Owner>, Slot), ClearReason>,
     ) -> Vec<StoredFinding> {
@@ -178,15 +177,11 @@ impl FindingStore {
         if self.cleared.len() <= MAX_CLEARED {
             return;
         }
-        let mut counts = BTreeMap::new();
-        let turns = self.cleared.iter().enumerate().map(|(index, finding)| {
-            let Owner { namespace, pod, unit, .. } = &*finding.about.owner;
-            (*counts.entry((namespace, pod, unit)).and_modify(|turn| *turn += 1).or_insert(0), index)
-        });
-        let turns: Vec<_> = turns.collect();
-        let last = *turns.clone().select_nth_unstable(MAX_CLEARED - 1).1;
-        let mut turns = turns.into_iter();
-        self.cleared.retain(|_| turns.next().is_some_and(|turn| turn <= last));
+        let mut numbered: Vec<_> = self.cleared.drain(..).enumerate().collect();
+        fair::take_turns(&mut numbered, |(_, finding)| PodKey::of(&finding.about.owner));
+        numbered.truncate(MAX_CLEARED);
+        numbered.sort_by_key(|(number, _)| *number);
+        self.cleared.extend(numbered.into_iter().map(|(_, finding)| finding));
     }
 }
 

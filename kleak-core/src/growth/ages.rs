@@ -40,6 +40,11 @@ impl Ages {
         .0
     }
 
+    /// The greatest age, or zero.
+    pub fn oldest(&self) -> Windows {
+        self.oldest_below(f32::INFINITY)
+    }
+
     /// The greatest age below `limit`, or zero.
     pub fn oldest_below(&self, limit: Windows) -> Windows {
         self.last_below(limit).0

@@ -67,7 +67,7 @@ impl Kinds {
         let crowded = full_servers.iter().flat_map(FullServer::groups).collect();
         let has_finding = |owner: &Owner| !context.open.each(Some(owner)).is_empty();
         self.connections.record(clock, observation, has_finding, |view| {
-            connections::evaluate(context, view, (&crowded, &mut self.replicas), &mut proposals);
+            connections::evaluate(context, view, &crowded, &mut self.replicas, &mut proposals);
             links::collect(view, links);
             drained::rule::evaluate(context, view, self.drained.record(context, view), &mut proposals);
         });

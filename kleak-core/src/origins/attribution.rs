@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     code::Frame,
-    kinds::connections::summary::most_common,
     observation::{Capture, Socket, Trace, stacks::Closed},
+    ranking::heaviest,
 };
 
 /// A caller is a keepalive if it has come back to one of its sockets in this many. The young ones have had only one ping.
@@ -52,7 +52,7 @@ impl Profile {
 
 /// Where these leaked outbound sockets come from. Each comes with its trace if it has one, and at `least` so many must.
 pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)], least: u32) -> Provenance {
-    let (_, pids) = most_common(leaked.iter().map(|(socket, _)| socket.pid), usize::MAX);
+    let pids = heaviest(leaked.iter().map(|(socket, _)| (socket.pid, 1)));
     let ports: FxHashSet<u16> = leaked.iter().map(|(socket, _)| socket.peer.port).collect();
     let closed = pids.iter().flat_map(|(pid, _)| history.closed(*pid)).filter(|it| ports.contains(&it.port));
     let known: Vec<_> = leaked.iter().filter_map(|(_, trace)| *trace).collect();

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{library, traces::TraceHistory};
 use crate::{
     code::{Call, Frame, Unsupported, go},
-    kinds::connections::summary::heaviest,
     observation::Capture,
+    ranking::heaviest,
 };
 
 /// Fewer traced sockets than this may all be a pool's idle ones.
@@ -120,7 +120,7 @@ pub fn origins<'a>(
         traced += count;
     }
     let origin = |((frame, role), stacks): ((&Frame, Role), Vec<(u32, u32)>)| {
-        let commonest = heaviest(stacks.iter().copied(), 1).1.first().and_then(|(id, _)| history.calls(*id));
+        let commonest = heaviest(stacks.iter().copied()).first().and_then(|(id, _)| history.calls(*id));
         let sockets = stacks.iter().map(|(_, count)| count).sum();
         let calls = commonest.unwrap_or_default();
         let mut inside = calls.iter().take_while(|call| role == Role::Started && !call.is_own);
@@ -133,7 +133,7 @@ pub fn origins<'a>(
         return (traced, Err(Unknown::TooFew));
     }
     if !are_most(&origins) {
-        let library = heaviest(libraries.into_iter(), 1).1.pop().filter(|(_, count)| count * 2 > traced);
+        let library = heaviest(libraries.into_iter()).into_iter().find(|(_, count)| count * 2 > traced);
         return (traced, Err(library.map_or(Unknown::NoCaller, |(name, _)| Unknown::Library(name.into()))));
     }
     origins.retain(|origin| origin.sockets > 1 && origin.sockets * SHARE >= traced);

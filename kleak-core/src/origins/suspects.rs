@@ -52,7 +52,8 @@ impl Suspects {
         clock: &Clock,
         observation: &Observation,
         open: impl Iterator<Item = (&'a Candidate, Duration, bool)>,
-        (draining, growing): (&[u32], &[u32]),
+        draining: &[u32],
+        growing: &[u32],
     ) {
         self.turns.retain(|id, _| observation.lives(*id));
         let id = |pid: &u32| observation.processes.get(pid).map(|(_, process)| process.id);
@@ -97,9 +98,7 @@ impl Suspects {
             return;
         }
         let others = self.turns.iter_mut().filter(|(id, turn)| **id != process && clock.now < turn.until);
-        let pod = |id: &ProcessId| {
-            observation.processes.get(&id.pid).map(|(it, _)| (&it.namespace, &it.pod, &it.unit))
-        };
+        let pod = |id: &ProcessId| observation.processes.get(&id.pid).map(|(owner, _)| owner.tenant());
         let others: Vec<_> = others.map(|(id, turn)| (pod(id), turn)).collect();
         if others.len() >= MAX_ARMED {
             let pods: Vec<_> = others.iter().map(|(pod, _)| *pod).collect();

@@ -208,7 +208,7 @@ impl Name {
         let name = self.settle(|word| owners.iter().any(|(owner, _)| owner.namespace == word));
         name.keep(&mut owners, |(owner, finding)| (owner, finding.and_then(Finding::controller)));
         if owners.is_empty() {
-            let node = &detector.settings().node;
+            let node = &detector.settings.node;
             let on_host =
                 if name == Self::bare(&name.text) { ", nor a unit or a process of that name" } else { "" };
             return Err(format!(
@@ -264,7 +264,7 @@ impl Name {
     /// The one pod that it stands for. Of a workload that is the one with the worst open finding, or else a live one.
     /// On the host it stands for a unit, or else for one of the processes of that name.
     pub(super) fn resolve(&self, detector: &Detector) -> Result<Target, String> {
-        let (node, findings) = (&detector.settings().node, detector.all());
+        let (node, findings) = (&detector.settings.node, detector.all());
         let (name, owners) = self.owners(detector, &findings)?;
         let (on_host, pods): (Vec<_>, Vec<_>) =
             owners.into_iter().partition(|(owner, _)| owner.pod.is_empty());

@@ -136,8 +136,8 @@ impl Request {
                 let omitted = groups.len().saturating_sub(MAX_GROUPS);
                 groups.truncate(MAX_GROUPS);
                 Answer::Overview(Overview {
-                    node: detector.settings().node.clone(),
-                    interval: detector.settings().interval,
+                    node: detector.settings.node.clone(),
+                    interval: detector.settings.interval,
                     findings: detector.findings().into_iter().filter(|it| name.spans(&it.owner)).collect(),
                     notes: detector
                         .notes()
@@ -158,7 +158,7 @@ impl Request {
 }
 
 fn explain(target: Target, detector: &Detector) -> Result<Explained, String> {
-    let settings = detector.settings();
+    let settings = &detector.settings;
     let explanation =
         detector.explain(&target).ok_or_else(|| unknown(&target, &settings.node, &detector.pods()))?;
     Ok(Explained {

@@ -13,11 +13,9 @@ use super::finding::is_zero;
 use crate::{
     findings::Detector,
     growth::{Windows, nearest},
-    kinds::{
-        connections::links::{Counts, Link},
-        symptoms::track::first_pids,
-    },
+    kinds::connections::links::{Counts, Link},
     observation::{Destination, Direction, GroupKey, Owner},
+    ranking::first_pids,
 };
 
 /// A sparkline has this many values, over [`SPARKLINE_SPAN`] or as much of it as is known.
@@ -120,7 +118,7 @@ impl Detector {
             Client {
                 workload: match &owner {
                     Owner { pod, .. } if !pod.is_empty() => {
-                        self.store.pods.workload(self.settings(), &owner).name
+                        self.store.pods.workload(&self.settings, &owner).name
                     }
                     Owner { unit, .. } if !unit.is_empty() => unit.clone(),
                     Owner { process, .. } => process.clone(),

@@ -11,18 +11,15 @@ use crate::{
         Detector, FindingKind, StoredFinding,
         candidate::{self, About, Candidate, Pace, Reason},
     },
-    kinds::{
-        connections::summary::{Sockets, dominates},
-        descriptors, full_server, limits, threads,
-        words::Wording,
-    },
+    kinds::{connections::summary::Sockets, descriptors, full_server, limits, threads, words::Wording},
     observation::{Destination, Direction, Owner, SocketState},
     origins,
+    ranking::dominates,
     text::{counted, rate},
 };
 
 pub fn changes(detector: &Detector, changed: &[StoredFinding]) -> Vec<Change> {
-    let findings = changed.iter().map(|stored| finding(stored, &detector.settings().node));
+    let findings = changed.iter().map(|stored| finding(stored, &detector.settings.node));
     findings.map(|it| if it.cleared.is_some() { Change::Cleared(it) } else { Change::Opened(it) }).collect()
 }
 

@@ -33,7 +33,7 @@ impl Detector {
 
     /// The open findings, muted ones too, and then the last cleared ones, newest first.
     pub fn all(&self) -> Vec<Finding> {
-        worst_first(self.store.open()).chain(self.store.cleared()).map(|it| self.describe(it)).collect()
+        worst_first(self.store.open()).chain(self.store.cleared.iter()).map(|it| self.describe(it)).collect()
     }
 
     /// Growth first, and then the largest.
@@ -45,10 +45,7 @@ impl Detector {
 
     /// The groups that the findings of [`Self::findings`] name.
     pub fn groups_with_findings(&self) -> impl Iterator<Item = GroupKey> {
-        self.store.open().filter(|finding| !finding.muted).filter_map(|finding| {
-            let (direction, destination) = finding.about.group.clone()?;
-            Some(GroupKey { owner: finding.about.owner.clone(), direction, destination })
-        })
+        self.store.open().filter(|finding| !finding.muted).filter_map(|finding| finding.about.group_key())
     }
 
     /// The groups that have a history, those with a finding first and then the largest.
@@ -109,7 +106,7 @@ impl Detector {
         groups.sort_by(|a, b| order(&a.summary).cmp(&order(&b.summary)));
 
         let findings =
-            worst_first(self.store.open().filter(is_own)).chain(self.store.cleared().filter(is_own));
+            worst_first(self.store.open().filter(is_own)).chain(self.store.cleared.iter().filter(is_own));
         let findings = findings.map(|finding| {
             let mut detail = self.detail(finding);
             // If no sample is from this process, we keep those of the other processes of its name, which have the same fault.
@@ -130,7 +127,7 @@ impl Detector {
 
     /// The findings of [`Self::all`], in full.
     pub fn details(&self) -> Vec<FindingDetail> {
-        worst_first(self.store.open()).chain(self.store.cleared()).map(|it| self.detail(it)).collect()
+        worst_first(self.store.open()).chain(self.store.cleared.iter()).map(|it| self.detail(it)).collect()
     }
 
     fn detail(&self, stored: &StoredFinding) -> FindingDetail {
@@ -148,13 +145,13 @@ impl Detector {
     }
 
     fn describe(&self, stored: &StoredFinding) -> Finding {
-        describe::finding(stored, &self.settings().node)
+        describe::finding(stored, &self.settings.node)
     }
 
     /// The namespace and name of every pod that [`Self::explain`] knows, sorted.
     pub fn pods(&self) -> Vec<(String, String)> {
         let live = self.processes.iter().map(|(owner, _)| &**owner);
-        let owners = live.chain(self.store.cleared().map(|finding| &*finding.about.owner));
+        let owners = live.chain(self.store.cleared.iter().map(|finding| &*finding.about.owner));
         let pods: BTreeSet<_> = owners
             .filter(|owner| !owner.pod.is_empty())
             .map(|owner| (&owner.namespace, &owner.pod))

@@ -10,8 +10,9 @@ use super::{
 use crate::{
     findings::{Detector, StoredFinding},
     growth::Clock,
-    kinds::symptoms::track::{MAX_PIDS, Track},
+    kinds::symptoms::track::Track,
     observation::{Owner, ProcessId},
+    ranking::MAX_PIDS,
 };
 
 /// A finding counts the sockets of all its owner's processes. A process is not blamed if the largest holder has over this
@@ -54,7 +55,7 @@ impl<'a> Subject<'a> {
         if let Some((owner, process)) = detector.processes.iter().find(|(_, process)| process.id.pid == pid) {
             return Self::Process(Latest { pid, owner: Some(owner), id: Some(process.id), is_live: true });
         }
-        let findings = detector.store.open().chain(detector.store.cleared());
+        let findings = detector.store.open().chain(detector.store.cleared.iter());
         let last =
             findings.filter(|it| it.latest.candidate.pids.contains(&pid)).max_by_key(|it| it.confirmed_at);
         let (owner, id) = (last.map(|it| &*it.about.owner), last.and_then(|it| blamed(it, pid)));
@@ -242,7 +243,7 @@ mod tests {
         assert_eq!((explain(&detector, PID).findings.len(), explain(&detector, PID).groups.len()), (1, 1));
 
         let (owner, mut heir) = {
-            let finding = detector.store.cleared().next().unwrap();
+            let finding = detector.store.cleared.iter().next().unwrap();
             (finding.about.owner.clone(), finding.latest.processes[0])
         };
         heir.id.start = u32::try_from(detector.clock.now.as_millis() / 10).unwrap() - 100;

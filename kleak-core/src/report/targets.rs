@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     findings::Detector,
-    kinds::{connections::summary::heaviest, descriptors::evidence::MAX_TARGETS},
+    kinds::descriptors::evidence::MAX_TARGETS,
     observation::{DescriptorType, Owner, Process},
+    ranking::heaviest,
 };
 
 impl Detector {
@@ -26,9 +27,8 @@ impl Detector {
     /// Largest first.
     fn targets(&self, pid: u32) -> Vec<TargetEvidence> {
         let links = self.links.iter().filter(|link| link.pid == pid);
-        let (_, connections) =
-            heaviest(links.map(|it| (&it.group.destination, it.counts.open + it.counts.ended)), MAX_TARGETS);
-        let connections = connections.into_iter().map(|(to, count)| TargetEvidence {
+        let connections = heaviest(links.map(|it| (&it.group.destination, it.counts.open + it.counts.ended)));
+        let connections = connections.into_iter().take(MAX_TARGETS).map(|(to, count)| TargetEvidence {
             target: to.to_string(),
             count,
             descriptor_type: TypeName(DescriptorType::Tcp),

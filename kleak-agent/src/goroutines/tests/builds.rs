@@ -7,7 +7,8 @@ use std::{
 
 use kleak_core::{code::Reason, observation::goroutines::Group};
 use xtask::{
-    go::{self, Build, Link, NEWEST, OLDEST, Program},
+    go::{self, Build, Link, NEWEST, OLDEST},
+    lab::Program,
     shell::{Run, eventually},
 };
 

@@ -12,7 +12,7 @@ use kleak_core::{
     code::Unsupported,
     observation::{ProcessId, goroutines::Census},
 };
-use xtask::go::{Build, Program};
+use xtask::{go::Build, lab::Program};
 
 use super::reader::Reader;
 

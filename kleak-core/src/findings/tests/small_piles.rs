@@ -33,7 +33,7 @@ fn replicas_that_each_leak_too_little_to_count_add_up_but_unrelated_pods_do_not(
     let outcome = together(pods(), 9.0);
     assert_eq!(outcome.kinds(), [Kind::Abandoned; 6], "{}", outcome.story());
     assert!(outcome.changes.iter().all(|(at, _)| *at < 5.0), "{}", outcome.story());
-    assert_eq!(outcome.detector.stranded().map(|(_, count)| count).collect::<Vec<_>>(), [17; 6]);
+    assert_eq!(outcome.detector.stranded.iter().map(|(_, count)| *count).collect::<Vec<_>>(), [17; 6]);
     let unrelated = (0..).zip(pods()).map(|(number, (_, scene))| (format!("app{number}"), scene));
     together(unrelated.collect(), 9.0).is_silent();
 }

@@ -49,10 +49,12 @@ impl Departures {
     /// `total` is the population of its whole side.
     pub fn record<'a>(
         &mut self,
-        (clock, observation): (&Clock, &Observation),
+        clock: &Clock,
+        observation: &Observation,
         before: impl Iterator<Item = &'a Usage> + Clone,
         now: &[Held],
-        (population, total): (&mut Population, &mut Population),
+        population: &mut Population,
+        total: &mut Population,
     ) {
         let find = |usage: &Usage| now.binary_search_by_key(&usage.inode, |held| held.usage.inode).ok();
         let (mut losses, mut holders) = (BTreeMap::<u32, Loss>::new(), None::<FxHashSet<u32>>);

@@ -7,7 +7,7 @@ use super::{
     held::Held,
     history::OwnerView,
     place::{Place, Side},
-    summary::{Sockets, dominates},
+    summary::Sockets,
 };
 use crate::{
     findings::{
@@ -23,6 +23,7 @@ use crate::{
         context::{Context, about},
         seen::Seen,
     },
+    ranking::dominates,
 };
 
 /// A client whose connections have doubled five times holds this many. Below it, it is the clients that multiply.

@@ -50,7 +50,7 @@ pub fn on_full_server(surplus: &Surplus, clock: &Clock, crowded: &FxHashSet<Grou
 
 fn one_by_one(surplus: &Surplus, clock: &Clock, bar: &Bar) -> Option<Growth> {
     // The floor has risen at the census after a socket came, and old history is coarse.
-    let oldest = surplus.stranded.oldest_below(f32::INFINITY) * 1.125 + clock.step();
+    let oldest = surplus.stranded.oldest() * 1.125 + clock.step();
     let stretch = surplus.patience.max(bar.stay)..oldest;
     let gain = surplus.gain(&stretch);
     (gain >= bar.sockets && surplus.stranded.moments(&stretch, APART) >= bar.moments)

@@ -135,7 +135,7 @@ impl OwnerHistory {
                 before.filter(|it| Side::of(key.0, it) == *side && !observation.has_unfollowed(it.inode));
             let (now, total) =
                 (places.get(&key).map_or(&[][..], Vec::as_slice), &mut self.totals[*side as usize]);
-            departures.record((clock, observation), before, now, (population, total));
+            departures.record(clock, observation, before, now, population, total);
         }
         let mut sorted = Sorted::new();
         for ((direction, place), mut sockets) in places {

@@ -45,7 +45,8 @@ use crate::{findings::candidate::Proposals, observation::GroupKey};
 pub fn evaluate(
     context: &Context,
     view: &OwnerView,
-    (crowded, replicas): (&FxHashSet<GroupKey>, &mut Replicas),
+    crowded: &FxHashSet<GroupKey>,
+    replicas: &mut Replicas,
     proposals: &mut Proposals,
 ) {
     proposals.growing.extend(suspicion::evaluate(view));
@@ -54,7 +55,7 @@ pub fn evaluate(
     for muted in [false, true].into_iter().filter(|muted| !muted || may_mute) {
         for side in Side::ALL {
             doubling::evaluate(context, view, side, muted, proposals);
-            let Some(scope) = SideView::new(context, view, side, muted, (crowded, replicas)) else {
+            let Some(scope) = SideView::new(context, view, side, muted, crowded, replicas) else {
                 continue;
             };
             proposals.candidates.extend(pile::evaluate(&scope));

@@ -6,17 +6,13 @@ use rustc_hash::FxHashMap;
 
 use crate::observation::{Destination, Observation, Owner, Socket, SocketState};
 
-/// A pod by its namespace and name, or else a host's unit.
+/// As [`Owner::tenant`] gives it.
 type Pod<'a> = [&'a str; 3];
 
 pub struct Neighbours<'a> {
     pub observation: &'a Observation,
     /// The pid that listens on each port of each pod. Most censuses never need it.
     listeners: OnceCell<FxHashMap<(Pod<'a>, u16), u32>>,
-}
-
-fn pod(owner: &Owner) -> Pod<'_> {
-    [&owner.namespace, &owner.pod, &owner.unit]
 }
 
 impl<'a> Neighbours<'a> {
@@ -29,7 +25,7 @@ impl<'a> Neighbours<'a> {
         let listeners = || {
             let groups = self.observation.groups.iter();
             let listeners = groups.filter_map(|group| match (&group.key.destination, group.listener) {
-                (Destination::Port(port), Some((pid, _))) => Some(((pod(&group.key.owner), *port), pid)),
+                (Destination::Port(port), Some((pid, _))) => Some(((group.key.owner.tenant(), *port), pid)),
                 _ => None,
             });
             listeners.collect()
@@ -39,7 +35,7 @@ impl<'a> Neighbours<'a> {
             && self
                 .listeners
                 .get_or_init(listeners)
-                .get(&(pod(owner), socket.peer.port))
+                .get(&(owner.tenant(), socket.peer.port))
                 .is_some_and(|pid| *pid != socket.pid)
     }
 }

@@ -5,7 +5,6 @@ use super::{
     history::{OwnerView, PopulationView},
     pile::commonest,
     place::Side,
-    summary::heaviest,
 };
 use crate::{
     findings::{
@@ -13,7 +12,8 @@ use crate::{
         kind::FindingKind,
     },
     growth::{self, Population, UNUSED_AFTER, Windows},
-    kinds::{context::about, symptoms::track::MAX_PIDS},
+    kinds::context::about,
+    ranking::heaviest,
 };
 
 /// Fewer sockets than this worry nobody.
@@ -55,14 +55,7 @@ pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option
     };
     let sockets: Vec<_> = sockets.iter().filter(|held| is_growing || held.is_unused()).collect();
     let kind = FindingKind::of_pile(commonest(&sockets));
-    let (processes, holders) =
-        heaviest(sockets.iter().map(|held| (held.socket.pid, held.socket.weight)), MAX_PIDS);
-    Some(Note {
-        about: about(view, *side, kind, &sockets),
-        more_pids: processes - holders.len(),
-        pids: holders.into_iter().map(|(pid, _)| pid).collect(),
-        count: if is_growing { all } else { unused },
-        is_growing,
-        reason,
-    })
+    let holders = heaviest(sockets.iter().map(|held| (held.socket.pid, held.socket.weight)));
+    let (pids, count) = (holders.into_iter().map(|(pid, _)| pid), if is_growing { all } else { unused });
+    Some(Note::new(about(view, *side, kind, &sockets), pids, count, reason).growing(is_growing))
 }

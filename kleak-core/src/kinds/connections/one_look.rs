@@ -14,7 +14,7 @@ const WATCHED: Windows = 0.25;
 
 /// Whether so many of these sockets fell silent one after the other, up to `start` ago, that a leak is likely.
 fn fell_silent_evenly(silent: &Ages, start: Windows) -> bool {
-    growth::best_gain(start, silent.oldest_below(f32::INFINITY), |part| silent.within(part)) >= MANY
+    growth::best_gain(start, silent.oldest(), |part| silent.within(part)) >= MANY
 }
 
 /// For `scan`: many stale sockets that have ended, or that fell silent evenly.
@@ -67,7 +67,7 @@ pub fn confirmed(surplus: &Surplus) -> Option<Growth> {
         return None;
     }
     let seen = growth::steady(&(0.0..known), |part| surplus.grown(part));
-    let stretch = UNUSED_AFTER..surplus.stranded.oldest_below(f32::INFINITY).next_up();
+    let stretch = UNUSED_AFTER..surplus.stranded.oldest().next_up();
     let gain = surplus.stranded.total();
     (seen >= SLOW_GAIN / 2 && fell_silent_evenly(&surplus.stranded, known.max(UNUSED_AFTER)))
         .then_some(Growth { stretch, gain })

@@ -4,13 +4,11 @@ use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    ends::Ends,
-    summary::{dominates, most_common},
-};
+use super::ends::Ends;
 use crate::{
     findings::candidate::Candidate,
     observation::{Direction, Endpoint, Group, GroupKey, Observation, Owner, Socket},
+    ranking::dominant,
 };
 
 /// The two ends of one connection are born within this long, even if its first SYN was lost.
@@ -45,8 +43,7 @@ pub fn trace(observation: &Observation, candidates: &mut [Candidate]) {
                 .or_else(|| *sampled.get(&(opposite(direction), route(direction, socket)))?)
         });
         let traced = peer.traced.len().try_into().unwrap_or(u32::MAX);
-        let holder = most_common(holders, 1).1.pop().filter(|(_, count)| dominates(*count, traced));
-        peer.holder = holder.map(|(owner, _)| owner.clone());
+        peer.holder = dominant(holders.map(|owner| (owner, 1)), traced).cloned();
     }
 }
 

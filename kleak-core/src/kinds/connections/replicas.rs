@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{few::FEWEST, place::Place, summary::dominates, surplus::Surplus};
+use super::{few::FEWEST, place::Place, surplus::Surplus};
 use crate::{
     growth::{self, Ages, Floor, Growth, HORIZON, Stretch, Windows},
     observation::Owner,
+    ranking::dominates,
     selectors::pod_names::guess_workload,
 };
 
@@ -70,8 +71,7 @@ impl Replicas {
             std::mem::take(&mut self.seen).into_iter().filter(|(_, it)| it.len() > 1)
         {
             let patience = replicas.iter().map(|it| it.patience).fold(0.0, f32::max);
-            let oldest =
-                replicas.iter().map(|it| it.stranded.oldest_below(f32::INFINITY)).fold(0.0, f32::max);
+            let oldest = replicas.iter().map(|it| it.stranded.oldest()).fold(0.0, f32::max);
             let found = growth::find(patience, oldest, |part| replicas.iter().map(|it| it.gain(part)).sum());
             let leakers = |stretch: &Stretch| {
                 replicas.iter().filter(|it| it.keeps_gaining(stretch)).collect::<Vec<_>>()

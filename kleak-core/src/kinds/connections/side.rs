@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     evidence::PileMembers, few, held::Held, history::OwnerView, one_look, place::Side, replicas::Replicas,
-    summary::dominates, surplus::Surplus,
+    surplus::Surplus,
 };
 use crate::{
     findings::{candidate::Slot, kind::FindingKind},
@@ -18,6 +18,7 @@ use crate::{
         limits::headroom::{Gauge, Route},
     },
     observation::{GroupKey, Socket, SocketState, Speaker},
+    ranking::dominates,
 };
 
 /// How many sockets a finding is followed by.
@@ -46,7 +47,8 @@ impl<'a> SideView<'a> {
         view: &'a OwnerView<'a>,
         side: Side,
         muted: bool,
-        (crowded, replicas): (&'a FxHashSet<GroupKey>, &Replicas),
+        crowded: &'a FxHashSet<GroupKey>,
+        replicas: &Replicas,
     ) -> Option<Self> {
         let populations = view.populations.iter().filter(|population| population.side == side);
         let sockets = populations.clone().flat_map(|it| &it.sockets);
@@ -141,7 +143,7 @@ impl Growing for SideView<'_> {
         // The search is costly, and fewer sockets cannot show a leak.
         let is_enough = self.sum(|surplus| surplus.stranded.total()) >= SLOW_GAIN;
         let surpluses = self.surpluses.iter().filter(|_| is_enough);
-        surpluses.map(|surplus| surplus.stranded.oldest_below(f32::INFINITY)).fold(0.0, f32::max)
+        surpluses.map(|surplus| surplus.stranded.oldest()).fold(0.0, f32::max)
     }
 
     fn gain(&self, part: &Stretch) -> u32 {

@@ -4,11 +4,11 @@ use super::{
     held::Held,
     history::{OwnerView, PopulationView},
     place::Side,
-    summary::heaviest,
 };
 use crate::{
     growth::{self, Ages, Clock, HORIZON, Stretch, UNUSED_AFTER, Windows},
     observation::GroupKey,
+    ranking::heaviest,
 };
 
 /// A server cannot tell a silent client from a leaking one, so it waits for longer than most visits last.
@@ -84,7 +84,7 @@ impl<'a> Surplus<'a> {
         };
         let sockets =
             self.population.sockets.iter().filter(counts).map(|held| (held.group, held.socket.weight));
-        heaviest(sockets, usize::MAX).1.into_iter().map(|(group, count)| (group.clone(), count))
+        heaviest(sockets).into_iter().map(|(group, count)| (group.clone(), count))
     }
 
     /// What the population has grown by, beyond that.

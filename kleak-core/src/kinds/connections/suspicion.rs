@@ -1,7 +1,10 @@
 //! Outbound connections that have begun to grow as a leak's would. It is far too early to accuse anybody.
 
-use super::{held::Held, history::OwnerView, place::Side, summary::heaviest};
-use crate::growth::{self, Windows};
+use super::{held::Held, history::OwnerView, place::Side};
+use crate::{
+    growth::{self, Windows},
+    ranking::heaviest,
+};
 
 /// A steady gain of this many, of which half are stranded or have been used only once.
 const GAIN: u32 = 8;
@@ -24,6 +27,6 @@ pub fn evaluate(view: &OwnerView) -> Vec<u32> {
     {
         return Vec::new();
     }
-    let (_, holders) = heaviest(doubtful.map(|held| (held.socket.pid, held.socket.weight)), PROCESSES);
-    holders.into_iter().map(|(pid, _)| pid).collect()
+    let holders = heaviest(doubtful.map(|held| (held.socket.pid, held.socket.weight)));
+    holders.into_iter().take(PROCESSES).map(|(pid, _)| pid).collect()
 }

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    evidence::{Doubling, Filling, Pile, Released, Unread},
-    summary::dominates,
-};
+use super::evidence::{Doubling, Filling, Pile, Released, Unread};
 use crate::{
     findings::kind::FindingKind,
     kinds::words::{Wording, Words, rounded},
+    ranking::dominates,
     report::evidence::Evidence,
     text::{self, counted},
 };

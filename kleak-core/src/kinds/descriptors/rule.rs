@@ -26,7 +26,6 @@ use crate::{
             headroom::{Gauge, HEADING_FOR_LIMIT},
         },
         seen::Seen,
-        symptoms::track::first_pids,
     },
     observation::{
         DescriptorType,
@@ -78,10 +77,9 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
         }
         let explained = views.filter_map(|view| Some((view.explained()?.1, view)));
         if let Some((excuse, view)) = explained.max_by_key(|(_, view)| view.population.all.count()) {
-            let ((pids, more_pids), count) =
-                (first_pids(view.pids(HORIZON)), view.population.held(&view.population.all));
-            let reason = Reason::Descriptors(view.kind, excuse);
-            proposals.notes.push(Note { about, pids, more_pids, count, is_growing: true, reason });
+            let (count, reason) =
+                (view.population.held(&view.population.all), Reason::Descriptors(view.kind, excuse));
+            proposals.notes.push(Note::new(about, view.pids(HORIZON), count, reason).growing(true));
         }
     }
 }

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use super::evidence::{DescriptorPile, DescriptorsTo, Excuse, Grown};
 use crate::{
-    kinds::{
-        connections::summary::dominates,
-        words::{Wording, Words},
-    },
+    kinds::words::{Wording, Words},
     observation::{DescriptorType, TypeCounts},
+    ranking::dominates,
     report::evidence::{CompanionEvidence, Evidence, TargetEvidence, TypeName},
     text::counted,
 };

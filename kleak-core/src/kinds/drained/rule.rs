@@ -93,8 +93,7 @@ impl Judged<'_> {
     }
 
     fn about(&self) -> About {
-        let group = (Direction::Outbound, self.view.group.destination.clone());
-        About::new(self.owner.owner, Some(group), FindingKind::Drained)
+        About::of_group(self.view.group, FindingKind::Drained)
     }
 
     fn size(&self) -> u32 {
@@ -218,16 +217,7 @@ impl Judged<'_> {
     /// `--stacks`, since only the connections that are lost after that can be traced.
     fn note(&self, proposals: &mut Proposals) {
         let (pid, size) = (self.view.pid, self.size());
-        let mut note = |count, reason| {
-            proposals.notes.push(Note {
-                about: self.about(),
-                pids: vec![pid],
-                more_pids: 0,
-                count,
-                is_growing: false,
-                reason,
-            });
-        };
+        let mut note = |count, reason| proposals.notes.push(Note::new(self.about(), [pid], count, reason));
         if let Some(unanswered) = self.hung() {
             return note(unanswered, Reason::WaitsFor(self.view.group.destination.clone()));
         }

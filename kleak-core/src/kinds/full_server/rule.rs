@@ -19,7 +19,6 @@ use crate::{
         context::Context,
         limits::evidence::Forecast,
         seen::Seen,
-        symptoms::track::first_pids,
     },
     observation::{Direction, Group, GroupKey, Socket, SocketState},
 };
@@ -183,11 +182,7 @@ impl FullServer<'_> {
             };
             let sockets = Sockets::of(Direction::Outbound, self.sockets(key));
             let seen = TurnedAway { held: sockets.states.total(), turned_away };
-            let about = About::new(
-                &key.owner,
-                Some((Direction::Outbound, key.destination.clone())),
-                FindingKind::Exhausted,
-            );
+            let about = About::of_group(key, FindingKind::Exhausted);
             let mut candidate =
                 Candidate::new(slot(key), about, seen).holding(sockets, client.held.points(context.clock));
             if candidate.size == 0 {
@@ -216,19 +211,7 @@ impl FullServer<'_> {
         let mut occupants: Vec<_> = self.clients.iter().map(occupant).filter(|it| it.sockets > 0).collect();
         occupants.sort_by_key(|it| Reverse((it.unused, it.sockets)));
         occupants.truncate(MAX_OCCUPANTS);
-        let about = About::new(
-            &server.key.owner,
-            Some((Direction::Inbound, server.key.destination.clone())),
-            FindingKind::Exhausted,
-        );
-        let (pids, more_pids) = first_pids(holders);
-        Some(Note {
-            about,
-            pids,
-            more_pids,
-            count: server.size(),
-            is_growing: false,
-            reason: Reason::Full(occupants),
-        })
+        let about = About::of_group(&server.key, FindingKind::Exhausted);
+        Some(Note::new(about, holders, server.size(), Reason::Full(occupants)))
     }
 }

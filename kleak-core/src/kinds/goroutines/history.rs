@@ -118,7 +118,7 @@ fn refused<'a>(pass: &'a Pass, is_leaking: IsLeaking) -> FxHashMap<(ProcessId, &
     let mut pods = FxHashMap::<_, Vec<(ProcessId, &Group)>>::default();
     for Reading { process, owner, census } in &pass.readings {
         let groups = census.iter().flat_map(|census| &census.groups).map(|group| (*process, group));
-        pods.entry((&owner.namespace, &owner.pod, &owner.unit)).or_default().extend(groups);
+        pods.entry(owner.tenant()).or_default().extend(groups);
     }
     let mut wanted: Vec<_> =
         pods.values().map(|groups| groups.len().try_into().unwrap_or(u32::MAX)).collect();

@@ -102,15 +102,8 @@ impl Goroutines {
             let explained: u32 =
                 states.clone().filter(|(_, it)| it.follows_connections).map(|(track, _)| track.count()).sum();
             if explained > 0 {
-                let (about, pids, reason) = (about(&process.owner), vec![id.pid], Reason::FollowsConnections);
-                proposals.notes.push(Note {
-                    about,
-                    pids,
-                    more_pids: 0,
-                    count: explained,
-                    is_growing: true,
-                    reason,
-                });
+                let note = Note::new(about(&process.owner), [id.pid], explained, Reason::FollowsConnections);
+                proposals.notes.push(note.growing(true));
             }
             let leaking: Vec<_> = states
                 .filter_map(|(track, state)| Some((leaking(clock, *id, track, state.sign?), track)))
@@ -245,7 +238,7 @@ impl Growing for GoroutineView<'_> {
     }
 
     fn extent(&self) -> Windows {
-        self.ages.oldest_below(f32::INFINITY)
+        self.ages.oldest()
     }
 
     fn gain(&self, part: &Stretch) -> u32 {

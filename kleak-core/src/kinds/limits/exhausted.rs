@@ -217,8 +217,7 @@ fn full_range(context: &Context, key: &GroupKey, shortage: &Shortage) -> Option<
         failed_at,
         is_failing,
     };
-    let about =
-        About::new(&key.owner, Some((key.direction, key.destination.clone())), FindingKind::Exhausted);
+    let about = About::of_group(key, FindingKind::Exhausted);
     let candidate = Candidate {
         forecast: Forecast {
             ports: (is_failing || gauge.is_some_and(Gauge::is_at_limit)).then_some(Duration::ZERO),

@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::evidence::{FullProcess, FullRange, Resource};
 use crate::{
     kinds::{
-        connections::summary::dominates,
         descriptors::words::{TYPES_IN_SUMMARY, descriptors, named_types, place, targets},
         words::{Wording, Words},
     },
     observation::DescriptorType,
+    ranking::dominates,
     report::evidence::{Evidence, TypeName},
     text::{self, counted},
 };

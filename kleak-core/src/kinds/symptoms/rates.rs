@@ -10,8 +10,8 @@ use super::{
 use crate::{
     findings::{candidate::Candidate, kind::FindingKind},
     growth::{Clock, LASTING, Series, Windows, nearest, persists, sustained},
-    kinds::connections::summary::dominates,
     observation::{Destination, Direction, Event},
+    ranking::dominates,
 };
 
 /// Health checks and a rolling restart stay far below this, or do not last.

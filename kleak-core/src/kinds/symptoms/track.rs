@@ -8,6 +8,7 @@ use super::tally::Tally;
 use crate::{
     growth::{Clock, Series, Windows},
     observation::{AcceptQueue, Event, Events, Group, Observation, ProcessId, Socket, SocketState},
+    ranking::{MAX_PIDS, evenly_spaced},
 };
 
 /// Rates are judged over half a window.
@@ -20,8 +21,7 @@ const LONGEST_STEP: Windows = 0.125;
 const LONG_LIVED: Windows = 0.5;
 /// How many processes of one group are followed at once for broken pipes.
 const MAX_WRITERS: usize = 16;
-/// How many pids and sockets are kept to show.
-pub const MAX_PIDS: usize = 32;
+/// How many sockets of a group are kept for `explain` to show.
 const MAX_SAMPLES: usize = 3;
 
 /// The resets that hurt somebody: refused connects, and those that a call ran into or that dropped unread data.
@@ -166,18 +166,6 @@ impl Track {
         }
         self.more_pids = unlisted.len();
     }
-}
-
-/// The first [`MAX_PIDS`] of these distinct pids, and how many more there are.
-pub fn first_pids(pids: impl IntoIterator<Item = u32>) -> (Vec<u32>, usize) {
-    let mut pids = pids.into_iter();
-    (pids.by_ref().take(MAX_PIDS).collect(), pids.count())
-}
-
-/// Up to `limit` of the items, at even steps.
-pub fn evenly_spaced<T>(items: impl Iterator<Item = T> + Clone, limit: usize) -> impl Iterator<Item = T> {
-    let step = items.clone().count().div_ceil(limit).max(1);
-    items.step_by(step)
 }
 
 /// Records a value without spreading it over a long gap, where one burst would look like a steady rate.

@@ -78,14 +78,10 @@ pub fn evaluate(
                 Outcome::Quiet => view.is_growing_at_work().then_some(Excuse::Working),
                 Outcome::Leak(_) => None,
             };
-            proposals.notes.extend(excuse.map(|excuse| Note {
-                about: about(&process.owner),
-                pids: vec![id.pid],
-                more_pids: 0,
-                count: track.all.count(),
-                is_growing: true,
-                reason: Reason::Threads(excuse),
-            }));
+            let note = |excuse| {
+                Note::new(about(&process.owner), [id.pid], track.all.count(), Reason::Threads(excuse))
+            };
+            proposals.notes.extend(excuse.map(|excuse| note(excuse).growing(true)));
             track.episode = outcome.leak();
         }
         process.groups = groups;

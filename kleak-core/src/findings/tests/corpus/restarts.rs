@@ -20,7 +20,7 @@ const DOWNTIME: f64 = 0.1;
 const SAMPLED_BEFORE_END: usize = 20;
 
 fn packed(detector: &Detector) -> Vec<u8> {
-    let header = Header { boot_id: "a boot".into(), window: detector.settings().window };
+    let header = Header { boot_id: "a boot".into(), window: detector.settings.window };
     state::pack(&header, &History { detector, sources: () }).unwrap()
 }
 
