@@ -272,8 +272,14 @@ impl Scene {
 
     /// Runs an agent until `end`.
     pub fn run(self, end: f64) -> Outcome {
+        self.run_altered(end, |_, _| {})
+    }
+
+    /// Like [`Self::run`], for what a [`Connection`] cannot describe. `alter` gets the time and each group of each census.
+    pub fn run_altered(self, end: f64, alter: impl Fn(f64, &mut Group)) -> Outcome {
         let mut outcome = Outcome::new(Detector::new(self.settings.clone()));
-        for (now, observation) in self.censuses(end) {
+        for (now, mut observation) in self.censuses(end) {
+            observation.groups.iter_mut().for_each(|group| alter(now, group));
             outcome.evaluate(now, &observation);
         }
         outcome

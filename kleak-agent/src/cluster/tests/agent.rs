@@ -43,7 +43,7 @@ impl Agent {
 
     /// The next agent, which has the state of this one.
     pub async fn restart(self, objects: &Objects) -> Self {
-        let settings = self.detector.lock().unwrap().settings().clone();
+        let settings = self.detector.lock().unwrap().settings.clone();
         let mut detector = Detector::new(settings);
         let saved = rmp_serde::to_vec_named(&self.detector.lock().unwrap().store).unwrap();
         detector.store = rmp_serde::from_slice(&saved).unwrap();

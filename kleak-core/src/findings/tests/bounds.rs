@@ -72,6 +72,16 @@ fn groups_large_enough_to_be_judged_are_counted_when_they_get_no_history() {
 }
 
 #[test]
+fn one_stalled_connection_gets_a_history_in_a_pod_whose_larger_groups_fill_the_room() {
+    let detector = run(2, |now| {
+        let pool = |address| group("noisy", to(address), now, [0.0; 3].into_iter());
+        let stalled = group("noisy", Connection { unanswered_from: 1.0, ..to(9999) }, now, [0.0].into_iter());
+        (0..1100).map(pool).chain([stalled]).collect()
+    });
+    assert_eq!(detector.findings().iter().map(|it| it.kind).collect::<Vec<_>>(), [FindingKind::Stalled]);
+}
+
+#[test]
 fn the_history_of_a_restless_group_leaves_room_for_all_groups_in_eight_mebibytes() {
     let mut rng = Rng::with_seed(1);
     let mut births: Vec<f64> = Vec::new();

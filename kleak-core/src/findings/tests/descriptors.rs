@@ -6,7 +6,7 @@ use crate::{
     findings::{ClearReason, Detector, FindingKind},
     observation::{
         DescriptorTarget,
-        DescriptorType::{self, Epoll, Eventfd, File, Pipe, Udp},
+        DescriptorType::{self, Epoll, Eventfd, File, Pipe, Tcp, Udp},
         Holding, Observation, Process, ProcessId,
     },
     simulation::{
@@ -161,6 +161,7 @@ fn growth_that_something_accounts_for_is_a_note_with_that_reason() {
     });
     is_noted("threads", &|now| vec![app().with(Pipe, 120.0 * now, Some("own")).threads(30.0 * now)]);
     is_noted("threads", &|now| vec![app().with(Epoll, 40.0 * now, Some("epoll")).threads(500.0)]);
+    is_noted("threads", &|now| vec![app().with(Pipe, 40.0 * now, Some("own")).threads(250.0)]);
     is_noted("in use", &|now| vec![app().with(Udp, 40.0 * now, Some("x")).all_in_use()]);
     is_noted("processes that multiply", &|now| {
         (1..=whole(1.0 + 4.0 * now))
@@ -195,6 +196,15 @@ fn distinct_files_are_reported_once_they_head_for_the_limit_and_no_longer_if_the
     assert!(outcome.changes[0].0 > 8.0 && finding.summary.contains("(in one folder)"), "{}", outcome.story());
     assert_eq!(run(30, files(1021.0)).detector.findings().len(), 2);
     assert_eq!(run(24, files(600.0)).clears(FindingKind::Descriptors, 21.0..23.0), ClearReason::LevelledOff);
+}
+
+#[test]
+fn past_half_of_the_limit_descriptors_are_no_leak_if_the_rest_is_hours_away_or_they_follow_connections() {
+    run(6, |now| vec![app().with(File, 2100.0 + 30.0 * now, None).limited_to(4096)]).is_silent();
+    run(5, |now| {
+        vec![app().with(Tcp, 50.0 * now, None).with(Pipe, 100.0 * now, Some("own")).limited_to(1024)]
+    })
+    .is_silent();
 }
 
 #[test]
@@ -247,6 +257,12 @@ fn a_leak_in_workers_that_are_recycled_in_turn_is_one_finding_that_stays_open() 
         "{finding:?}"
     );
     assert!(finding.evidence.count.is_some_and(|count| count <= 75), "{finding:?}");
+}
+
+#[test]
+fn recycled_workers_leak_also_if_they_close_everything_on_the_way_out() {
+    let held = |age| if age < 1.9 { 15.0 * age } else { 0.0 };
+    run(16, |now| recycled(now, held)).reports(FindingKind::Descriptors, 3.5);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::{
     findings::{Class, ClearReason, FindingKind as Kind},
+    observation::SocketState,
     report::Change,
     simulation::{
         outcome::{Outcome, is_near},
@@ -142,4 +143,18 @@ fn doubling_is_found_again_after_the_process_has_crashed_of_it() {
         |from: f64| (0..10).map(move |step| (from + f64::from(step), 1 << step)).chain([(from + 9.5, 0)]);
     let outcome = Scene::new().sampled(20).following(run(0.0).chain(run(9.7)), WATCH).run(15.8);
     assert_eq!(outcome.kinds(), [Kind::Doubling; 2], "{}", outcome.story());
+}
+
+#[test]
+fn a_doubling_ends_when_its_connections_turn_out_to_be_a_pool() {
+    let scene = Scene::new().following((0..8).map(|step| (f64::from(step), 1 << step)), WATCH);
+    let outcome = Scene { all_used_from: 7.5, ..scene }.run(9.0);
+    assert_eq!(outcome.clears(Kind::Doubling, 7.5..8.0), ClearReason::Recovered);
+}
+
+#[test]
+fn ended_inbound_sockets_that_double_are_the_servers_leak_and_no_symptom() {
+    let ended = Connection { states: &[(0.0, SocketState::CloseWait)], ..SERVED };
+    let scene = Scene::new().following((0..9).map(|step| (f64::from(step), 1 << step)), ended);
+    scene.run(9.0).reports(Kind::CloseWait, 9.0);
 }

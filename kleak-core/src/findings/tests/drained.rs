@@ -2,10 +2,10 @@
 
 use crate::{
     findings::{Class, ClearReason, FindingKind as Kind},
-    observation::SocketState,
+    observation::{Event, Group, SocketState, Speaker},
     simulation::{
         scene::{Connection, HELD, NEVER, PID, Peer, SERVED, Scene, WORKING},
-        traffic::Times,
+        traffic::{Times, exponential},
     },
 };
 
@@ -89,4 +89,70 @@ fn sockets_that_blocked_handlers_hold_are_no_second_leak_and_none_at_all_behind_
     let locked = scene(pool(10, 3.9, Connection { waits: true, ..DATABASE }));
     locked.is_silent();
     assert!(locked.reasons().contains("waits for 10.0.0.1:5432"), "{}", locked.reasons());
+}
+
+#[test]
+fn a_locked_database_excuses_neither_another_leak_nor_one_that_was_found_before() {
+    let locked = || pool(10, 3.9, Connection { waits: true, ..DATABASE }).roomy();
+    locked().steady(4.0..9.0, 40.0, HELD).run(9.0).reports(Kind::Abandoned, 6.5);
+    let ended = Connection { states: &[(0.0, SocketState::CloseWait)], ..SERVED };
+    locked().steady(0.0..9.0, 40.0, ended).run(9.0).reports(Kind::CloseWait, 2.5);
+}
+
+#[test]
+fn the_other_pools_of_a_process_that_fall_silent_with_the_drained_one_get_no_finding() {
+    let cache = Connection { peer: Peer::Port(6379), used_until: 4.0, ..HELD };
+    let scene = pool(10, 0.0, DATABASE).burst(0.0, 20, cache).steady(4.0..9.0, 40.0, WAITING);
+    assert_eq!(scene.run(9.0).reports(Kind::Drained, 4.5).destination, "10.0.0.1:5432");
+}
+
+#[test]
+fn a_pool_that_still_dials_is_not_empty() {
+    let scene = || pool(10, 0.0, DATABASE).steady(4.0..9.0, 40.0, WAITING);
+    let opens = scene().happening(0.0..9.0, Times::Evenly(10.0), &[Event::Opened], |_| (DATABASE.peer, PID));
+    opens.run(9.0).is_silent();
+    scene()
+        .burst(0.0, 1, Connection { states: &[(0.0, SocketState::SynSent)], ..DATABASE })
+        .run(9.0)
+        .is_silent();
+}
+
+#[test]
+fn a_pool_that_works_in_batches_is_not_empty_between_two() {
+    let batches = Connection { used_until: NEVER, used_every: Some(0.5), ..DATABASE };
+    Scene::new().sampled(32).burst(0.0, 10, batches).steady(4.05..9.0, 40.0, WAITING).run(9.0).is_silent();
+}
+
+#[test]
+fn a_pool_that_only_served_the_start_up_is_not_what_the_first_clients_wait_for() {
+    for (used_until, used_every) in [(0.3, None), (0.65, Some(0.3))] {
+        let scene =
+            Scene::new().sampled(32).burst(0.0, 10, Connection { used_until, used_every, ..DATABASE });
+        scene.steady(used_until..4.0, 40.0, WAITING).run(4.0).is_silent();
+    }
+}
+
+#[test]
+fn long_polls_are_no_sign_of_an_empty_pool_if_they_came_before_or_vary_by_chance() {
+    pool(10, 0.0, DATABASE).burst(3.9, 30, Connection { stay: 3.0, ..WAITING }).run(9.0).is_silent();
+    for seed in 0..5 {
+        let scene = Scene { rng: fastrand::Rng::with_seed(seed), ..pool(10, 0.0, DATABASE) };
+        let poll = |_, rng: &mut _| Connection { stay: exponential(rng, 0.25), ..WAITING };
+        scene.opening(-2.0..7.0, Times::AtRandom(400.0), poll).run(7.0).is_silent();
+    }
+}
+
+#[test]
+fn a_cache_that_takes_over_and_answers_faster_is_no_empty_pool() {
+    // Until the cache takes over, each of ten clients waits for a query.
+    let in_flight = |now: f64, group: &mut Group| {
+        let queries = group.sockets.iter_mut().filter(|socket| now < 4.0 && socket.peer.port == 5432);
+        queries.for_each(|socket| socket.last_word = Some(Speaker::Us));
+    };
+    let then_waiting = |stay| {
+        let scene = pool(10, 4.0, DATABASE).steady(0.0..3.95, 200.0, WAITING);
+        scene.steady(4.0..6.0, 200.0, Connection { stay, ..WAITING }).run_altered(6.0, in_flight)
+    };
+    then_waiting(0.015).is_silent();
+    then_waiting(0.1).reports(Kind::Drained, 4.5);
 }

@@ -3,7 +3,7 @@
 use crate::{
     findings::{ClearReason, FindingKind as Kind},
     kinds::limits::evidence::Resource,
-    observation::Event,
+    observation::{Event, Group},
     simulation::{
         outcome::Outcome,
         scene::{Connection, HELD, PID, Peer, Scene, WORKING},
@@ -71,4 +71,48 @@ fn a_server_that_is_down_is_not_full() {
     turned_away(Scene::new().opening(0.0..2.0, Times::Evenly(8.0), pool), 2.0..9.0, 10.0, REFUSED)
         .run(9.0)
         .is_silent();
+}
+
+#[test]
+fn any_one_sign_of_a_change_tells_a_full_server_from_short_connections() {
+    let pool = || Scene::new().sampled(32).burst(0.0, 10, WORKING);
+    let filled = |until, rate| Scene::new().sampled(32).steady(0.0..until, rate, WORKING);
+    let admitted_often = pool().steady(0.0..9.0, 20.0, Connection { stay: 0.1, ..WORKING });
+    for (scene, from, how) in [
+        (pool(), 9.0, REFUSED),
+        (admitted_often, 9.0, CLOSED),
+        (filled(3.0, 2.0), 3.0, CLOSED),
+        (filled(20.0, 0.5), 20.0, CLOSED),
+    ] {
+        turned_away(scene, from..from + 2.0, 10.0, how).run(from + 2.0).reports(Kind::Exhausted, from + 1.0);
+    }
+}
+
+#[test]
+fn a_client_that_starts_while_the_server_is_full_gets_the_symptom_too() {
+    let old = turned_away(Scene::new().steady(0.0..2.0, 8.0, WORKING), 2.0..6.0, 10.0, CLOSED);
+    let new = turned_away(Scene::new(), 4.0..6.0, 10.0, CLOSED);
+    let outcome = together(vec![("old".into(), old), ("new".into(), new)], 6.0);
+    assert_eq!(opened(&outcome, 4.5), ["new", "old"].map(|pod| (pod.to_owned(), Kind::Exhausted)));
+    assert_eq!(outcome.detector.findings().iter().map(|it| &it.pids[..]).min(), Some(&[PID + 1][..]));
+}
+
+#[test]
+fn a_server_that_has_dropped_most_of_its_connections_is_not_full() {
+    let scene = Scene::new().burst(0.0, 6, WORKING).burst(0.0, 40, Connection { stay: 5.0, ..WORKING });
+    turned_away(scene, 5.0..5.6, 20.0, REFUSED).run(7.0).is_silent();
+}
+
+#[test]
+fn a_refusal_inside_tls_is_told_from_a_short_session_by_being_shorter_than_a_login() {
+    let closing_after = |bytes: u64| {
+        let how = &[Event::Opened, Event::Closed, Event::ClosedFirst];
+        let scene = turned_away(Scene::new().steady(0.0..2.0, 8.0, WORKING), 2.0..4.0, 10.0, how);
+        scene.run_altered(4.0, |_, group: &mut Group| {
+            group.sockets.iter_mut().for_each(|socket| socket.received.bytes += 2500);
+            group.events.iter_mut().for_each(|(_, it)| it[Event::BytesAtClose] = it[Event::Closed] * bytes);
+        })
+    };
+    closing_after(2400).reports(Kind::Exhausted, 3.0);
+    closing_after(4000).is_silent();
 }

@@ -1,9 +1,11 @@
 //! Patterns that look like trouble and are none.
 
+use std::net::Ipv4Addr;
+
 use super::symptoms::BROKEN_PIPE;
 use crate::{
     findings::FindingKind,
-    observation::{Event, SocketState},
+    observation::{Event, Group, SocketState},
     simulation::{
         scene::{Connection, HELD, Life, PID, PINGED, Peer, SERVED, Scene},
         traffic::{Times, exponential, uniform},
@@ -181,4 +183,27 @@ fn an_idle_control_plane_is_healthy_for_a_week() {
     let scene =
         Scene::new().sampled(16).burst(-9.0, 30, HELD).watches(-9.0..1008.0, (30, 1), 1.0..200.0, HELD);
     scene.run(1008.0).is_silent();
+}
+
+#[test]
+fn a_subscription_whose_messages_wait_to_be_read_is_no_unread_response() {
+    let scene = || Scene::new().burst(0.0, 30, Connection { unread: 9000, ..HELD });
+    scene().run(3.0).reports(FindingKind::Unread, 0.6);
+    let sent_long_before =
+        |_, group: &mut Group| group.sockets.iter_mut().for_each(|it| it.silent_ms += 600_000);
+    scene().run_altered(3.0, sent_long_before).is_silent();
+}
+
+#[test]
+fn sockets_that_are_only_bound_reserve_their_ports_and_those_that_are_not_even_bound_are_dead() {
+    let on_port = |port| {
+        let unused = Connection { states: &[(0.0, SocketState::Dead)], asked: false, ..HELD };
+        Scene::new().burst(0.0, 200, unused).run_altered(3.0, |_, group| {
+            for socket in &mut group.sockets {
+                (socket.local.port, socket.peer.ip) = (port, Ipv4Addr::UNSPECIFIED.into());
+            }
+        })
+    };
+    on_port(30_000).is_silent();
+    on_port(0).reports(FindingKind::DeadFd, 0.6);
 }

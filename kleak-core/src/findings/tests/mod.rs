@@ -1,5 +1,6 @@
 //! The rules on recordings of real software, and on simulated history at the default window unless a test says otherwise.
 
+mod arming;
 mod bounds;
 pub mod corpus;
 mod descriptors;
@@ -15,6 +16,7 @@ mod muting;
 mod origins;
 mod random;
 mod relations;
+mod releases;
 mod renames;
 mod sampling;
 mod selectors;

@@ -1,4 +1,4 @@
-//! Who is blamed for leaked sockets, and which processes are armed, on simulated traces.
+//! Who is blamed for leaked sockets, on simulated traces.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::{
         provenance::{Role, Unknown},
         traces::TraceHistory,
     },
-    simulation::scene::{Connection, HELD, PID, Scene, WORKING, owner, settings},
+    simulation::scene::{Connection, HELD, PID, WORKING, owner, settings},
 };
 
 /// The first three are lines of the program's own, inside a library. The last is the library alone.
@@ -163,34 +163,6 @@ fn several_lines_may_leak_but_not_every_one() {
     };
     assert_eq!(lines(3).map(|origins| origins.len()), Ok(3));
     assert_eq!(lines(20), Err(Unknown::Spread));
-}
-
-fn is_armed(scene: Scene, at: f64) -> bool {
-    !scene.roomy().sampled(20).run(at).detector.suspects.armed.is_empty()
-}
-
-#[test]
-fn a_leak_is_armed_long_before_its_finding_and_a_pool_is_not() {
-    assert!(is_armed(Scene::new().steady(0.0..9.0, 30.0, HELD), 0.9));
-    for at in [0.9, 3.0] {
-        assert!(!is_armed(Scene::new().burst(0.0, 200, HELD), at));
-        assert!(!is_armed(Scene::new().steady(0.0..9.0, 30.0, WORKING), at));
-    }
-}
-
-#[test]
-fn a_suspect_that_gets_no_finding_rests_ever_longer() {
-    let fanning_out = |at| {
-        let mut scene = Scene::new();
-        let to_peer = |number: u32| Connection {
-            born: f64::from(number) / 15.0,
-            peer: crate::simulation::scene::Peer::Address(number),
-            ..HELD
-        };
-        scene.connections.extend((0..400).map(to_peer));
-        is_armed(scene, at)
-    };
-    assert_eq!([2.0, 7.0, 11.0, 15.0, 19.0, 23.0].map(fanning_out), [true, false, true, false, false, true]);
 }
 
 #[test]

@@ -293,3 +293,32 @@ fn muting_the_state_that_a_leak_begins_in_does_not_hide_the_one_that_it_ends_in(
     let scene = Scene::new().steady(0.0..7.0, 40.0, Connection { states: &[(3.75, CloseWait)], ..HELD });
     assert_eq!(unmuted("kind=abandoned", scene, 6.5), [(Kind::CloseWait, "10.0.0.1:443".into())]);
 }
+
+#[test]
+fn a_server_that_relays_nothing_is_to_blame_for_waiting_without_a_deadline() {
+    let outcome = two_pods(&[(0.0, CloseWait)], |socket| Socket { state: FinWait, ..socket }, &[]);
+    assert_eq!(outcome.kinds(), [Kind::CloseWait, Kind::HalfClosed]);
+}
+
+#[test]
+fn unread_responses_that_mostly_lie_outside_a_pile_are_a_finding_of_their_own() {
+    // The responses on an old pool's connections come either before the pile is found, or after.
+    for (on_pile, from) in [(0, 4.0), (500, 4.0), (0, 0.0)] {
+        let leak = Scene::new().sampled(20).steady(0.0..9.0, 30.0, Connection { unread: on_pile, ..HELD });
+        let scene = leak.burst(-5.0, 40, Connection { peer: Peer::Port(81), ..HELD });
+        let outcome = scene.run_altered(9.0, |now, group| {
+            let pool = group.sockets.iter_mut().filter(|socket| now >= from && socket.peer.port == 81);
+            pool.for_each(|socket| socket.unread = 90_000);
+        });
+        assert_eq!(outcome.kinds(), [Kind::Abandoned, Kind::Unread], "{}", outcome.story());
+    }
+}
+
+#[test]
+fn a_proxys_quiet_sessions_do_not_count_as_stranded_and_those_that_it_forgets_do() {
+    let stranded =
+        |scene: Scene| scene.run(6.0).detector.stranded.iter().map(|(_, count)| count).sum::<u32>();
+    assert_eq!(stranded(proxy(6.0, 40.0, SESSION, PINGED)), 0);
+    let forgetful = proxy(6.0, 40.0, SESSION, PINGED).steady(0.011..6.0, 20.0, PINGED);
+    assert!(stranded(forgetful).abs_diff(110) <= 5);
+}

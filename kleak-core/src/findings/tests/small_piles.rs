@@ -71,3 +71,13 @@ fn a_fast_ramp_has_a_leak_and_a_forecast_well_before_the_limit_and_a_warm_up_has
     Scene::new().steady(0.0..0.33, 0.6 * limit / 0.33, HELD).run(9.0).is_silent();
     Scene::new().steady(0.0..1.5, 0.8 * limit / 1.5, WORKING).run(9.0).is_silent();
 }
+
+#[test]
+fn a_fast_ramp_is_no_leak_yet_while_most_of_it_is_in_use() {
+    let rate = 0.8 * f64::from(DESCRIPTOR_LIMIT) / 1.4;
+    Scene::new()
+        .steady(0.0..1.4, rate * 0.7, WORKING)
+        .steady(0.0..1.4, rate * 0.3, HELD)
+        .run(1.4)
+        .is_silent();
+}

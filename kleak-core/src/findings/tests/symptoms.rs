@@ -2,7 +2,7 @@
 
 use crate::{
     findings::{Class, FindingKind as Kind},
-    observation::{Event, SocketState},
+    observation::{AcceptQueue, Event, Group, SocketState},
     simulation::{
         outcome::is_near,
         scene::{Connection, HELD, PID, Peer, Scene},
@@ -151,4 +151,44 @@ fn rates_are_added_up_over_the_addresses_on_one_port_and_not_over_ports() {
     };
     assert_eq!(refused(Peer::Address).reports(Kind::ResetStorm, 0.7).destination, "*");
     refused(|number| Peer::Port(number.try_into().unwrap())).is_silent();
+}
+
+#[test]
+fn a_storm_goes_by_the_address_that_had_it_first_or_has_most_of_it_and_else_by_none() {
+    let destination = |storms: [(f64, f64); 2]| {
+        let scene = (0..).zip(storms).fold(Scene::new().short(8), |scene, (address, (from, per_second))| {
+            let times = Times::Evenly(8.0 * per_second);
+            scene.happening(from..3.0, times, &[Event::ReceivedRefused], |_| (Peer::Address(address), PID))
+        });
+        scene.run(3.0).reports(Kind::ResetStorm, 0.6).destination
+    };
+    assert_eq!(destination([(0.0, 20.0), (0.0, 20.0)]), "*");
+    assert_eq!(destination([(0.0, 20.0), (0.0, 4.0)]), "10.0.0.1:443");
+    assert_eq!(destination([(0.0, 6.0), (1.0, 4.5)]), "10.0.0.1:443");
+}
+
+#[test]
+fn the_first_burst_to_a_destination_is_no_symptom_unless_it_lasts_for_half_a_window() {
+    Scene::new().each_second(0.0..0.4, 50.0, &[Event::ReceivedRefused]).run(0.47).is_silent();
+    let connect = Connection { states: &[(0.0, SocketState::SynSent)], stay: 0.45, ..HELD };
+    Scene::new().burst(0.0, 500, connect).run(2.0).is_silent();
+}
+
+#[test]
+fn a_queue_is_reported_if_it_stays_full_while_it_moves_or_stands_still_before_it_is_full() {
+    let summary = |alter: fn(&mut AcceptQueue)| {
+        let alter = |_, group: &mut Group| group.listener.iter_mut().for_each(|(_, queue)| alter(queue));
+        let outcome = Scene { queue_full: vec![1.0..9.0; 1], ..Scene::new() }.run_altered(3.0, alter);
+        assert!(outcome.changes.iter().all(|(at, _)| *at > 1.45), "{}", outcome.story());
+        outcome.reports(Kind::AcceptQueue, 1.6).summary
+    };
+    assert!(summary(|queue| queue.waiting_ms = 100).contains("stays full"));
+    assert!(summary(|queue| queue.full = false).ends_with("it has stopped accepting"));
+}
+
+#[test]
+fn unanswered_connects_stay_one_finding_when_they_fall_a_little_below_a_hundred() {
+    let connect = Connection { states: &[(0.0, SocketState::SynSent)], stay: 0.2, ..HELD };
+    let scene = Scene::new().steady(0.0..2.0, 510.0, connect).steady(2.0..4.0, 420.0, connect);
+    scene.run(4.0).reports(Kind::Unanswered, 0.8);
 }

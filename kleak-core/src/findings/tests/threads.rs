@@ -198,3 +198,8 @@ fn the_finding_clears_when_the_threads_end_or_take_turns_working() {
         Scene { most: 90, name: |number| format!("worker-{number}"), tasks: |_, age| age / 3.0, ..LEAK };
     assert_eq!(pool.run(12).clears(FindingKind::Threads, 3.0..6.5), ClearReason::Recovered);
 }
+
+#[test]
+fn one_pool_that_is_past_half_of_the_limit_and_hours_from_the_rest_is_no_leak() {
+    Scene { pids_max: 800, ..ONE_POOL }.run(14).is_silent();
+}

@@ -188,6 +188,16 @@ fn a_filling_server_delays_a_leak_but_not_one_of_stuck_senders() {
 }
 
 #[test]
+fn goroutines_that_rest_in_a_send_are_a_leak_even_with_a_connection_each() {
+    let clients = leak(1, 60.0, 3.0);
+    let outcome = play(3, |now| Moment {
+        connections: vec![clients.sockets(now, SERVED)],
+        ..clients.group(now, LISTENER, "chan send").into()
+    });
+    assert!(outcome.opened_once() <= 2.5);
+}
+
+#[test]
 fn connections_that_a_process_leaks_to_itself_excuse_nothing() {
     let lives = leak(1, 100.0, 3.0);
     let both_ends = |now| vec![lives.sockets(now, SERVED), lives.sockets(now, HELD)];
