@@ -1,5 +1,7 @@
 //! A count or a rate over time.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -75,6 +77,16 @@ impl Series {
     /// The highest value between two ages.
     pub fn peak(&self, from: Windows, to: Windows) -> f32 {
         self.between(from, to).fold(0.0, |peak, (.., value)| value.max(peak))
+    }
+
+    /// How often it has fallen from `level` or more to less, at these ages.
+    pub fn falls(&self, ages: &Range<Windows>, level: f32) -> usize {
+        let changes = self.stretches().zip(self.stretches().skip(1));
+        changes
+            .filter(|((_, age, after), (.., before))| {
+                ages.contains(age) && *after < level && *before >= level
+            })
+            .count()
     }
 
     /// All of it, oldest first, for a plot.

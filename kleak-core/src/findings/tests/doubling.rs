@@ -6,7 +6,7 @@ use crate::{
     report::Change,
     simulation::{
         outcome::{Outcome, is_near},
-        scene::{Connection, HELD, NEVER, PINGED, Peer, SERVED, Scene},
+        scene::{Connection, HELD, Life, NEVER, PINGED, Peer, SERVED, Scene},
     },
 };
 
@@ -157,4 +157,33 @@ fn ended_inbound_sockets_that_double_are_the_servers_leak_and_no_symptom() {
     let ended = Connection { states: &[(0.0, SocketState::CloseWait)], ..SERVED };
     let scene = Scene::new().following((0..9).map(|step| (f64::from(step), 1 << step)), ended);
     scene.run(9.0).reports(Kind::CloseWait, 9.0);
+}
+
+#[test]
+fn a_process_that_works_in_bursts_must_outgrow_them_to_be_doubling() {
+    let opens_at = |bursts: u32| {
+        let bursts = (0..bursts).flat_map(|burst| [(f64::from(burst), 60), (f64::from(burst) + 0.3, 1)]);
+        let steps = (0..9).map(|step| (4.0 + f64::from(step), 1 << step));
+        let outcome = Scene::new().sampled(20).following(bursts.chain(steps), WATCH).run(12.5);
+        outcome.opened().find(|(_, it)| it.kind == Kind::Doubling).map(|(at, _)| at.round())
+    };
+    assert_eq!([1, 3].map(opens_at), [Some(10.0), Some(12.0)]);
+}
+
+#[test]
+fn earlier_processes_that_crashed_of_a_doubling_are_no_bursts() {
+    let mut scene = Scene::new().sampled(20);
+    for pid in 1..=4 {
+        let (start, end) = (f64::from(pid) * 4.0, f64::from(pid) * 4.0 + 3.0);
+        scene.processes.push(Life { pid, name: "app", span: start..end });
+        let counts = (0..7).map(|step| (start + f64::from(step) * 0.4, 1 << step)).chain([(end, 0)]);
+        scene = scene.following(counts, Connection { pid, ..WATCH });
+    }
+    assert_eq!(scene.run(20.0).kinds(), [Kind::Doubling; 4]);
+}
+
+#[test]
+fn a_count_that_takes_hours_to_double_is_left_to_the_growth_rule() {
+    let counts = (0..8).map(|step| (f64::from(step) * 12.0, 1 << step));
+    assert!(!Scene::new().sampled(16).following(counts, WATCH).run(85.0).kinds().contains(&Kind::Doubling));
 }

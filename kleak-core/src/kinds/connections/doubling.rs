@@ -15,7 +15,7 @@ use crate::{
         kind::FindingKind,
     },
     growth::{
-        Clock, Episode, LASTING, Population, Series,
+        Clock, Episode, LASTING, Population, Series, Windows,
         exponential::{Fit, fit},
         nearest,
     },
@@ -32,6 +32,11 @@ const PER_CLIENT: u32 = 32;
 const OVERDUE: f32 = 1.5;
 /// A count at its ceiling still wanders by a connection or two, so it has grown only at this many times its peak.
 const NEW_PEAK: f32 = 1.02;
+/// A process works in bursts if its count has fallen back this often from such a share of the present growth, within
+/// this long before the growth began. Once can be a start-up.
+const BURSTS: usize = 2;
+const BURST_SHARE: f32 = 0.33;
+const BURSTS_WITHIN: Windows = 12.0;
 
 pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, proposals: &mut Proposals) {
     let (clock, slot, total) = (context.clock, Slot::Doubling { side, muted }, view.history.total(side));
@@ -83,7 +88,9 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
         let (period, grew_at) = (clock.duration(fit.period), clock.now);
         let state = Doubling { place: place.cloned(), period, least, peak: count, grew_at, onset };
         let candidate = propose(state, series);
-        if context.pods.mutes(context.settings, &candidate.about.labels()) != muted {
+        if context.pods.mutes(context.settings, &candidate.about.labels()) != muted
+            || comes_in_bursts(context, &candidate.pids, series, fit)
+        {
             continue;
         }
         let gained = |of: &Series| of.at(0.0) - of.at(fit.began);
@@ -112,6 +119,15 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
 /// The fit is costly, so it is only for a count that has lately risen.
 fn find(population: &Population) -> Option<Fit> {
     (population.floor.risen(&(0.0..LASTING)) > 0).then(|| fit(&population.count, population.count.at(0.0)))?
+}
+
+/// Bursts that overlap at random draw the curve of a doubling now and then, but such a process has often been about as
+/// high before, and has come down again. Only its own life counts, since one that doubles may crash and start over.
+fn comes_in_bursts(context: &Context, pids: &[u32], series: &Series, fit: Fit) -> bool {
+    let processes = pids.iter().filter_map(|pid| context.observation.processes.get(pid));
+    let life = processes.map(|(_, process)| process.id.age(context.clock.now)).min().unwrap_or_default();
+    let before = fit.began..context.clock.windows(life).min(fit.began + BURSTS_WITHIN);
+    series.falls(&before, fit.base + (series.at(0.0) - fit.base) * BURST_SHARE) >= BURSTS
 }
 
 /// A pool whose connections carry request after request only follows its load. Those that are older than
