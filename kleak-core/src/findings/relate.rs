@@ -143,7 +143,7 @@ fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, seco
         {
             // A new sum speaks for its destinations, unless one of them was reported first.
             match (to, other_to) {
-                (Destination::All, one) => !one.is_sum() && !dominates(second.size, first.size),
+                (Destination::All, _) => !dominates(second.size, first.size),
                 (_, Destination::All) => first_is_open || dominates(first.size, second.size),
                 _ => false,
             }

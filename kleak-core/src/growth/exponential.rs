@@ -66,7 +66,7 @@ pub fn fit(series: &Series, count: f32) -> Option<Fit> {
     let count = Some(count).filter(|count| *count >= MIN_COUNT)?;
     fit_above(series, count, 0.0).or_else(|| {
         let flat = series.stretches().filter(|(from, to, level)| {
-            *level >= MIN_POOL && level.fract() == 0.0 && to - from >= (from / 8.0).max(*PERIODS.start())
+            *level >= MIN_POOL && to - from >= (from / 8.0).max(*PERIODS.start())
         });
         // One of the pool may be the first of those that double.
         let pool = flat.map(|(.., level)| level).min_by(f32::total_cmp)?;
@@ -106,7 +106,7 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
             .iter()
             .zip(rises[1..].iter().chain([&began]))
             .all(|(to, from)| keeps_course(series, base, *from, *to))
-        // The last level was reached lately. Random bursts, looked back on from any moment, fit now and then.
+        // The last level must have been reached lately. Otherwise the noise before any old step could fit.
         && newest.age <= gap / 2.0
         && oldest.age - newest.age + gap >= MIN_SPAN
         && PERIODS.contains(&period);

@@ -74,7 +74,7 @@ impl Floor {
 
     /// The count less half of what it has gained within `age`. A leak lasts until its count falls below that.
     pub fn halfway(&self, age: Windows) -> u32 {
-        self.count() - self.risen(&(0.0..age)).min(self.count()) / 2
+        self.count() - self.risen(&(0.0..age)) / 2
     }
 
     /// What the count gained between these ages, and has kept.

@@ -74,10 +74,9 @@ impl Tally {
         tally
     }
 
+    /// Adds only the counts, since no rule asks how long the sockets of a sum have waited.
     pub(super) fn add(&mut self, other: &Self) {
         self.sockets.add(&other.sockets);
         self.stale.add(&other.stale);
-        self.longest_idle_ms = self.longest_idle_ms.max(other.longest_idle_ms);
-        self.longest_unanswered_ms = self.longest_unanswered_ms.max(other.longest_unanswered_ms);
     }
 }
