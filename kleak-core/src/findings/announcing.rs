@@ -1,4 +1,4 @@
-//! When people are told of a finding: once its pod has been read, or has failed to be in time.
+//! Decides when people are told of a finding: once its pod has been read, or the read has taken too long.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct PodNews<'a> {
     /// Each pod with its namespace and name.
     pub read: Vec<(String, String, Pod)>,
-    /// Whether a first answer on an owner's pod is still to come.
+    /// Whether the first read of an owner's pod has yet to be answered.
     pub awaits: &'a dyn Fn(&Owner) -> bool,
 }
 
@@ -30,7 +30,7 @@ impl Detector {
             self.store.pods.set(&namespace, &name, pod);
         }
         if self.wall.is_none() || self.has_gap {
-            // What the last run held back waits again, since the answer that it waited for went with that run.
+            // The previous run's reads ended with it, so the findings that it held back start their wait again.
             self.store.unannounced.iter_mut().for_each(|held| held.confirmed_at = observation.at);
         }
         let changed = self.evaluate(observation);
@@ -54,7 +54,7 @@ fn hold_back(
     mut changed: Vec<StoredFinding>,
     must_wait: impl Fn(&StoredFinding) -> bool,
 ) -> Vec<StoredFinding> {
-    // Nobody has heard of a held finding, so that it has just been muted is no change.
+    // Nobody has heard of a finding that is held back, so nobody needs to hear that it has been muted.
     changed.retain(|it| it.cleared.is_some() || !store.unannounced.iter().any(|held| held.is(it)));
     let mut told = Vec::new();
     for held in std::mem::take(&mut store.unannounced) {

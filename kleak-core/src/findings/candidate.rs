@@ -40,8 +40,9 @@ pub struct Candidate {
     #[serde(default)]
     pub more_pids: usize,
     pub sockets: Option<Sockets>,
-    /// Where its members come from, and how to learn that if they are no connections and more are coming.
+    /// The code that its members come from.
     pub provenance: Option<Box<Provenance>>,
+    /// What `--stacks` must watch to learn that, if the members are not connections and more are coming.
     #[serde(skip)]
     pub watch: Option<Watch>,
     /// The other types of descriptor that have grown with it.
@@ -53,20 +54,20 @@ pub struct Candidate {
     pub history: Vec<Point>,
 }
 
-/// What a finding or a note goes by.
+/// What identifies a finding or a note: its labels in metrics and alerts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct About {
     pub owner: Arc<Owner>,
     /// Absent for a whole process.
     pub group: Option<(Direction, Destination)>,
     pub kind: FindingKind,
-    /// Its kind can be a leak, but this one accuses nobody.
+    /// This one is only a symptom, although its kind is usually a leak.
     #[serde(default)]
     pub is_symptom: bool,
 }
 
 /// An owner has at most one finding in each slot, whatever its sockets' state and destination are by now.
-/// What `--ignore` mutes has slots of its own, so that it cannot occupy another finding's.
+/// Muted sockets are judged apart and have slots of their own, so that a muted leak cannot hide another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Slot {
     Doubling {
@@ -216,7 +217,7 @@ impl Candidate {
         Self { size, pids, more_pids, ..self }
     }
 
-    /// Whether it is about the population of this side and place. One that remembers no place is about them all.
+    /// Whether it is about the population of this side and place. A candidate that lists no place covers its whole side.
     pub fn covers(&self, side: Side, place: &Place) -> bool {
         let has_place = match &self.evidence {
             Seen::Doubling(doubling) => doubling.place.as_ref().is_none_or(|it| it == place),
@@ -230,6 +231,7 @@ impl Candidate {
             }
     }
 
+    /// The note that takes its place, because `reason` explains it.
     pub fn demoted(self, reason: Reason) -> Note {
         let note = Note::new(self.about, self.pids, self.size, reason).growing(self.pace.is_some());
         Note { more_pids: self.more_pids, ..note }

@@ -22,7 +22,7 @@ impl Class {
 }
 
 macro_rules! kinds {
-    ($($kind:ident = $name:literal,)*) => {
+    ($($kind:ident = $name:literal: $class:ident,)*) => {
         /// The pattern that a finding is about.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum FindingKind {
@@ -37,56 +37,40 @@ macro_rules! kinds {
                     $(Self::$kind => $name,)*
                 }
             }
+
+            /// The usual class of a finding in that direction, or about a whole process.
+            pub fn class(self, direction: Option<Direction>) -> Class {
+                match self {
+                    // While its clients hold their ends, a server may be the victim.
+                    Self::Doubling | Self::Abandoned if direction == Some(Direction::Inbound) => Class::Symptom,
+                    $(Self::$kind => Class::$class,)*
+                }
+            }
         }
     };
 }
 
 kinds! {
-    Doubling = "doubling",
-    Abandoned = "abandoned",
-    CloseWait = "close_wait",
-    DeadFd = "dead_fd",
-    HalfClosed = "half_closed",
-    WriteAfterFin = "write_after_fin",
-    ResetStorm = "reset_storm",
-    Stalled = "stalled",
-    Unread = "unread",
-    AcceptQueue = "accept_queue",
-    Unanswered = "unanswered",
-    Churn = "churn",
-    Goroutines = "goroutines",
-    Descriptors = "descriptors",
-    Exhausted = "exhausted",
-    Threads = "threads",
-    Drained = "drained",
+    Doubling = "doubling": Leak,
+    Abandoned = "abandoned": Leak,
+    CloseWait = "close_wait": Leak,
+    DeadFd = "dead_fd": Leak,
+    HalfClosed = "half_closed": Leak,
+    WriteAfterFin = "write_after_fin": Symptom,
+    ResetStorm = "reset_storm": Symptom,
+    Stalled = "stalled": Symptom,
+    Unread = "unread": Leak,
+    AcceptQueue = "accept_queue": Symptom,
+    Unanswered = "unanswered": Symptom,
+    Churn = "churn": Symptom,
+    Goroutines = "goroutines": Leak,
+    Descriptors = "descriptors": Leak,
+    Exhausted = "exhausted": Symptom,
+    Threads = "threads": Leak,
+    Drained = "drained": Leak,
 }
 
 impl FindingKind {
-    /// The usual class of a finding in that direction, or about a whole process.
-    pub fn class(self, direction: Option<Direction>) -> Class {
-        match self {
-            // While its clients hold their ends, a server may be the victim.
-            Self::Doubling | Self::Abandoned if direction == Some(Direction::Inbound) => Class::Symptom,
-            Self::Doubling
-            | Self::Abandoned
-            | Self::CloseWait
-            | Self::DeadFd
-            | Self::HalfClosed
-            | Self::Unread
-            | Self::Drained
-            | Self::Goroutines
-            | Self::Threads
-            | Self::Descriptors => Class::Leak,
-            Self::WriteAfterFin
-            | Self::ResetStorm
-            | Self::Stalled
-            | Self::AcceptQueue
-            | Self::Unanswered
-            | Self::Churn
-            | Self::Exhausted => Class::Symptom,
-        }
-    }
-
     /// What a pile of sockets in this state is called.
     pub fn of_pile(state: SocketState) -> Self {
         match state {

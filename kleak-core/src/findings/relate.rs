@@ -26,8 +26,8 @@ pub fn relate(
     observation: &Observation,
 ) {
     let mut candidates = std::mem::take(&mut proposals.candidates);
-    // A sum that one destination dominates goes by that name, and may come beside that destination's own.
-    // Of the two the smaller stays, since the sum also counts other destinations.
+    // A candidate about a sum of destinations takes the name of the one that dominates it, and so may share a slot with
+    // that destination's own candidate. The smaller of the two stays, since the sum also counts other destinations.
     candidates.sort_by(|a, b| (&a.about.owner, &a.slot, a.size).cmp(&(&b.about.owner, &b.slot, b.size)));
     candidates.dedup_by(|a, b| a.about.owner == b.about.owner && a.slot == b.slot);
 
@@ -75,7 +75,7 @@ pub fn relate(
                     .find(|pile| matches!(candidate.slot, Slot::Unread { .. }) && holds_unread(pile));
                 let pace = candidate.pace.or(growth.and_then(|pile| pile.pace));
                 let mut candidate = Candidate { pace, ..candidate.clone() };
-                // Where the leak is known already, the empty pool is only its outage.
+                // If the leak already has a finding, the empty pool is only a symptom of it.
                 candidate.about.is_symptom |= general
                     .iter()
                     .any(|leak| is_open(leak) && !muted(leak) && is_same_pool(&candidate, leak));
@@ -100,7 +100,8 @@ fn relays(observation: &Observation, owner: &Owner) -> bool {
     has(Direction::Inbound) && has(Direction::Outbound)
 }
 
-/// A group has one note on its growth and one on each limit, and a whole process one of each kind.
+/// Of notes with equal subjects only one is kept. A group can have one on its growth and one on each limit, and a
+/// whole process one of each kind.
 fn subject(about: &About) -> impl Ord {
     let is_apart =
         about.group.is_none() || matches!(about.kind, FindingKind::Drained | FindingKind::Exhausted);
@@ -141,7 +142,7 @@ fn accounts_for(first: &Candidate, first_is_open: bool, second: &Candidate, seco
         (Slot::Symptom(kind, direction, to), Slot::Symptom(other, other_direction, other_to))
             if (kind, direction) == (other, other_direction) && !second_is_open =>
         {
-            // A new sum speaks for its destinations, unless one of them was reported first.
+            // A symptom over all destinations replaces those of single ones, unless one came first or has most of it.
             match (to, other_to) {
                 (Destination::All, _) => !dominates(second.size, first.size),
                 (_, Destination::All) => first_is_open || dominates(first.size, second.size),

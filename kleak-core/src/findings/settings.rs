@@ -25,8 +25,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Whether `--ignore` matches, for a pod that is known only by its name, or for a host process. That one's
-    /// workload is what the alerts call it.
+    /// Whether `--ignore` matches, for a pod that has not been read or for a host process. As in the alerts, the
+    /// workload of a host process is its unit, or else its name.
     pub fn mutes(&self, labels: &Labels) -> bool {
         let workload = || match labels.owner {
             Owner { pod, .. } if !pod.is_empty() => guess_workload(pod, &self.node),

@@ -25,12 +25,12 @@ use crate::{
 const GRACE: Windows = 0.25;
 /// How many cleared findings are remembered.
 const MAX_CLEARED: usize = 200;
-/// Open findings of one kind in one process. More, say one for each of 6,000 dead peers, tell nothing new.
+/// A process has at most this many open findings of one kind. One for each of 6,000 dead peers would tell nothing new.
 const MAX_ALIKE: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredFinding {
-    /// As it opened. Alerts and Events go by this, so it never changes.
+    /// The labels that it opened with. Alerts and Events identify it by these, so they never change.
     pub about: About,
     pub muted: bool,
     /// Whether a selector matched `about` at the latest census. A pile can also be muted socket by socket.
@@ -86,7 +86,7 @@ impl FindingStore {
     }
 
     /// Brings the open findings up to date with the selectors and the pods, before the rules look for them in their slots.
-    /// Returns those that were muted, unmuted, or had to make way.
+    /// Returns those that were muted or unmuted, or that ended because their new slot was taken.
     pub fn review(&mut self, observation: &Observation, settings: &Settings) -> Vec<StoredFinding> {
         let mut changes = Vec::new();
         for (owner, findings) in &mut self.open {
@@ -224,7 +224,8 @@ impl StoredFinding {
         if self.peak.is_none() && candidate.size < self.latest.candidate.size {
             self.peak = Some(Box::new(self.latest.clone()));
         }
-        // A rate outlasts the process that caused it, and a finding the release of its sockets.
+        // A rate can outlast the process that caused it, and a leak the release of its sockets. The candidate then
+        // names no process, and the finding keeps those that it had.
         let processes = live(observation, &candidate);
         if !processes.is_empty() {
             self.latest.processes = processes;
@@ -247,7 +248,7 @@ impl StoredFinding {
             !processes.is_empty() && !processes.iter().any(|process| observation.lives(process.id));
         let silence = clock.since(self.confirmed_at);
         if !has_exited {
-            // A pile's rule has already waited for it to come back.
+            // A size of 0 means that the members were released, and the rule has already waited for new ones.
             let grace = if candidate.size == 0 { f32::MIN_POSITIVE } else { GRACE };
             return (silence >= grace).then_some(ClearReason::Recovered);
         }
@@ -266,7 +267,7 @@ impl StoredFinding {
     }
 
     fn clear(mut self, wall: Duration, reason: ClearReason) -> Self {
-        // A few more or fewer do not make the older snapshot the better one.
+        // A cleared finding is shown at its peak, unless it was nearly as large at its end.
         let is_higher =
             |peak: &Snapshot| self.latest.candidate.size < peak.candidate.size - peak.candidate.size / 16;
         if let Some(peak) = self.peak.take().filter(|peak| is_higher(peak)) {

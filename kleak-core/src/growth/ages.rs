@@ -30,7 +30,7 @@ impl Ages {
         self.0.last().map_or(0, |(_, sum)| *sum)
     }
 
-    /// At how many different times the members within `span` came, if those that are closer than `apart` came together.
+    /// At how many different times the members within `span` came. Those that came less than `apart` apart count as one.
     pub fn moments(&self, span: &Range<Windows>, apart: Windows) -> u32 {
         let ages = self.0.iter().map(|(age, _)| *age).filter(|age| span.contains(age));
         ages.fold(

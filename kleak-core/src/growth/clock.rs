@@ -10,7 +10,7 @@ pub type Windows = f32;
 /// How far back history reaches: twice the span in which a leak of one socket in six windows shows.
 pub const HORIZON: Windows = 416.0;
 
-/// The time of one census, and the scales that it is read by.
+/// The time of one census, with the two settings that give times their meaning.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Clock {
     /// Since boot.
@@ -26,7 +26,7 @@ impl Clock {
         duration.div_duration_f32(self.window)
     }
 
-    /// From the unit of a socket's times.
+    /// Converts milliseconds, the unit of a socket's times.
     pub fn windows_in(&self, millis: u64) -> Windows {
         millis as f32 / 1000.0 / self.window.as_secs_f32()
     }
@@ -39,12 +39,11 @@ impl Clock {
         self.window.as_secs_f32() * windows
     }
 
-    /// In the unit of a socket's age.
     pub fn millis(&self, windows: Windows) -> u64 {
         millis(self.duration(windows))
     }
 
-    /// Since the previous census.
+    /// The time since the previous census.
     pub fn step(&self) -> Windows {
         self.windows(self.elapsed)
     }

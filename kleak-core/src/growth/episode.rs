@@ -11,7 +11,8 @@ use super::{
     stretches::{self, GAIN, Growth, PROOF, SHORTEST, SLOW_GAIN, Stretch},
 };
 
-/// A released leak is watched until it would have gained this many more. At random, one at least then comes.
+/// After a release, a leak stays open until it would have gained this many members at its old rate. Even if they come
+/// at random, a leak that goes on has gained at least one by then.
 const AWAITED: f32 = 8.0;
 /// A leak may pause for this long after a release, if it is known to come back or its process is held up.
 const LONGEST_LULL: Windows = 3.0;
@@ -33,8 +34,8 @@ pub trait Growing {
     /// How many members fell out of use in this part of the past, are still held, and added to the population.
     fn gain(&self, part: &Stretch) -> u32;
 
-    /// What a part of the past added, used or not, if the process is past half of a limit that it counts against.
-    /// Otherwise 0.
+    /// How many members this part of the past added, used or not. It is 0 unless the process has used over half of a
+    /// limit that they count against.
     fn rise_near_limit(&self, _part: &Stretch) -> u32 {
         0
     }
@@ -69,7 +70,7 @@ pub trait Growing {
 pub struct Found {
     pub shortest: Growth,
     pub longest: Growth,
-    /// It comes from [`Growing::corroborated`].
+    /// The growth is too small to count alone, and comes from [`Growing::corroborated`].
     pub is_corroborated: bool,
 }
 
@@ -82,7 +83,7 @@ pub struct Episode<Members> {
     pub span: Windows,
     /// The members a window that it gained when it was last seen to grow.
     pub rate: f32,
-    /// When most of its members went, while it is still open whether the leak goes on.
+    /// When most of its members were released. It is set only while we wait to see whether new ones come.
     pub released_at: Option<Duration>,
     /// It has gone on after a release before.
     pub has_resumed: bool,
@@ -141,7 +142,7 @@ pub fn judge<G: Growing>(
         .or_else(|| urgent(population))
         .or_else(|| population.corroborated())
         .and_then(|it| renew(population, &it, open, clock));
-    match renewed.or_else(|| last(population, open?, clock)) {
+    match renewed.or_else(|| outlast(population, open?, clock)) {
         Some(episode) => Outcome::Leak(episode),
         None => excuse.map_or(Outcome::Quiet, Outcome::Note),
     }
@@ -185,8 +186,8 @@ fn renew<G: Growing>(
     })
 }
 
-/// An open leak that is not seen to grow. It ends once its members have been released and no new ones come.
-fn last<G: Growing>(
+/// Keeps a leak open that no longer grows. It ends once its members have been released and no new ones come.
+fn outlast<G: Growing>(
     population: &G,
     open: &Episode<G::Members>,
     clock: &Clock,

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use super::{clock::Windows, lasting::LASTING, series::Series};
 
-/// Smaller counts double by chance. This is just short of 64, for a connection or two that are reconnecting.
+/// Smaller counts double by chance. This is a little under 64, since a connection or two may be reconnecting.
 const MIN_COUNT: f32 = 62.0;
 /// From an eighth of a window to six, with a margin for the error in measuring it.
 const PERIODS: RangeInclusive<Windows> = 0.1..=7.5;
@@ -19,11 +19,11 @@ const STEPPED: Evenness = Evenness { spread: 2.6, slowing: 1.9 };
 const OVERLAP: f32 = 1.6;
 /// The share of each doubling that the count may spend off its course, as while it reconnects.
 const ASTRAY: f32 = 0.25;
-/// Steps must multiply by about one factor: the largest over the smallest.
+/// Every step must multiply the count by about the same factor. The largest may be this many times the smallest.
 const FACTORS: f32 = 1.55;
-/// The first doubling may be this many times slower still.
+/// The first doubling may be this many times slower than [`Evenness`] allows, since other traffic hides part of it.
 const SLOW_START: f32 = 1.6;
-/// A warm-up is over within a third of a window.
+/// The doublings must span this long, since a warm-up can double too but is over within a third of a window.
 const MIN_SPAN: Windows = 0.42;
 /// A flat count of this many is a pool, and what doubles may be on top of it.
 const MIN_POOL: f32 = 8.0;
@@ -82,7 +82,8 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
     let mut rises = rises(series, top, base)?;
     // The count may have rested at its first level for any time, or since before the agent started.
     let began = rises.pop()?;
-    // A census can catch a step halfway, or the old connections together with the new. Those pass.
+    // A census can catch a step halfway, or the old connections together with the new. So the level of a step is read
+    // once it has settled.
     let settling = (rises.last()?.age - rises.first()?.age) / rises.len() as f32 / 4.0;
     let is_stepped = rises.iter().all(|rise| series.at(rise.age + settling) - base <= 0.7 * rise.to);
     for rise in rises.iter_mut().filter(|_| is_stepped) {
@@ -92,7 +93,7 @@ fn fit_above(series: &Series, count: f32, base: f32) -> Option<Fit> {
     let period = newest.period_since(if is_stepped { oldest } else { *rises.get(3)? });
     let gap = (oldest.age - newest.age) / (rises.len() - 1) as f32;
 
-    // Fewer sharp steps will do than smooth doublings. Not on top of a pool, which is a guess.
+    // Three sharp steps are as telling as five smooth doublings. On top of a pool they are not, as its size is a guess.
     let (needed, evenness) =
         if is_stepped && base == 0.0 && has_one_factor(&rises) { (3, STEPPED) } else { (5, SMOOTH) };
     let first_level = began.to.min(series.at(began.age + gap / 3.0) - base);
@@ -168,8 +169,8 @@ fn is_even(rises: &[Rise], limits: &Evenness) -> bool {
 
 /// How long ago the series rose to `level`, and the value that it rose to.
 ///
-/// That is the age which best parts the time above the level from the time below, so that neither
-/// a dip since nor a spike before misleads it. A value above `ceiling` is from an earlier life of the process.
+/// It picks the age that best separates the time above the level from the time below it, so that neither a later
+/// dip nor an earlier spike misleads it. A value above `ceiling` is from an earlier life of the process.
 fn reached(series: &Series, level: f32, ceiling: f32) -> Option<(Windows, f32)> {
     let (mut score, mut best, mut found) = (0.0, -1.0, None);
     for (from, to, value) in series.stretches().take_while(|(.., value)| *value <= ceiling) {

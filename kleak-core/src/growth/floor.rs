@@ -11,7 +11,7 @@ use super::{
 
 /// For each moment, the lowest that a count has been from then to now: a staircase that only rises.
 ///
-/// Whatever comes and goes leaves no step behind, so a sawtooth or a busy pool takes a few bytes.
+/// Members that come and go leave no step behind, so a sawtooth or a busy pool takes a few bytes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Floor {
     steps: Runs<u32>,
@@ -67,7 +67,7 @@ impl Floor {
         self.steps.newest.value
     }
 
-    /// The age of the oldest rise that it has kept, of those younger than `limit`.
+    /// The age of the oldest step that is younger than `limit`.
     pub fn first_rise(&self, limit: Windows) -> Windows {
         self.steps.iter().skip(1).map(|(age, _)| age).take_while(|age| *age < limit).last().unwrap_or(0.0)
     }

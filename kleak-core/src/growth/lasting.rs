@@ -7,8 +7,8 @@ use super::{
 
 /// The time for which a symptom must last.
 pub const LASTING: Windows = 0.5;
-/// The shares of its level that a series must reach in each quarter, and on average. They are below 1 to let in a source
-/// that is exactly at the level but not perfectly regular.
+/// A series must reach the first share of its level in each quarter of the time, and the second on average. Both are
+/// below 1, because a source that is exactly at the level is not perfectly regular.
 const QUARTER_SHARE: f32 = 0.6;
 const MEAN_SHARE: f32 = 0.96;
 /// A rate that opened a finding keeps it open down to this share, so that one near its threshold does not flap.
@@ -21,7 +21,7 @@ pub fn sustained(series: &Series, span: Windows, level: f32) -> bool {
         && series.mean(0.0, span) >= MEAN_SHARE * level
 }
 
-/// Whether events still come at `per_second`, as far as their count in the last `seconds` can tell.
+/// Whether a rate that was `measured` over the last `seconds` is still about `per_second`, allowing for chance.
 pub fn persists(measured: f32, per_second: f32, seconds: f32) -> bool {
     let expected = per_second * seconds;
     // A count of random events varies by its square root, so a small one may fall short by twice that.

@@ -21,8 +21,9 @@ pub struct Population {
     pub count: Series,
     /// The floor of the live members, plus those that died with their process.
     pub floor: Floor,
-    /// A life table of the stranded members that were released or used after all.
+    /// How many stranded members were released or used after all, by how long they had been unused: a life table.
     departures: Vec<f32>,
+    /// How many stranded members have died with their process.
     written_off: u32,
 }
 
@@ -57,8 +58,8 @@ impl Population {
         self.written_off = u32::try_from((i64::from(self.written_off) + count).max(0)).unwrap_or(u32::MAX);
     }
 
-    /// Times from [`UNUSED_AFTER`] up, each with how many members lately departed after that long or longer.
-    /// The last has none.
+    /// Rising times from [`UNUSED_AFTER`] up. Each comes with how many members have lately departed after being unused
+    /// for that long or longer. For the last time that number is 0.
     pub fn departures(&self) -> impl Iterator<Item = (Windows, f32)> {
         (0..=self.departures.len()).map(|step| (edge(step), self.departures[step..].iter().sum()))
     }

@@ -28,9 +28,9 @@ pub struct Runs<T> {
 
 /// Merging starts with neighbours that together cover this share of their age.
 const FINEST: f32 = 1.0 / 32.0;
-/// Added to a run's age, so that the newest runs can merge too. No rule looks at less than this.
+/// This is added to a run's age, so that the newest runs can merge too. No rule looks at a shorter time.
 const AGE_OFFSET: Windows = 0.5;
-/// Past the six doublings of the slowest kind, history only feeds plots and slow trends.
+/// The slowest doubling is found within this long. Older history only feeds plots and slow trends, and is merged sooner.
 const COARSE_AFTER: Windows = 48.0;
 
 impl<T: Merge> Runs<T> {

@@ -13,7 +13,7 @@ use super::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Series(Runs<f32>);
 
-/// A count at one time. It held from the point before it.
+/// One point of a plot. The count was the same from the previous point up to this one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     pub seconds_ago: f32,

@@ -15,25 +15,27 @@ use super::{
 /// Ages, from the newer end to the older.
 pub type Stretch = Range<Windows>;
 
-/// A stretch is cut into this many parts, and each must gain. A pool, a warm-up and a step fill at most three.
+/// A stretch is cut into this many parts, and each must gain. A pool that opens, a warm-up or a single step gains in
+/// three at most.
 const PARTS: u8 = 4;
-/// No part counts for more than this many times the poorest, so that a burst cannot lend its size to a trickle.
+/// No part counts for more than this many times the part that gained least. Otherwise one burst beside a trickle
+/// would look like a large, steady gain.
 const UNEVENNESS: u32 = 2;
-/// Growth that reaches into every part of this has lasted for over 0.4 windows, which is longer than a warm-up.
+/// The shortest stretch. To reach all four parts of it, growth must last over 0.4 windows, which a warm-up does not.
 pub const SHORTEST: Windows = 0.8;
 /// Each stretch that is tried is this many times as long as the one before.
 const LADDER: f32 = 1.08;
-/// A stretch reaches at least this far back, by when most healthy quiet connections have shown that they leave.
+/// A stretch reaches at least this far back, because most quiet connections that are healthy leave within this long.
 pub const PROOF: Windows = 2.0;
 /// Garbage collectors let a few dozen sockets gather between two runs, so a leak must gain more.
 pub const GAIN: u32 = 45;
-/// Over a stretch that is longer than the time between two collections, it only has to be more than chance.
+/// A stretch of this length is longer than the time between two collections, so there a smaller gain is enough.
 pub const SLOW: Windows = 5.0;
 pub const SLOW_GAIN: u32 = 24;
-/// Members "never leave" if no more than one does, and one more for this many that stay.
+/// Members count as staying if at most one has left, plus one for each time this many that have stayed.
 const STAYING: f32 = 25.0;
 
-/// A part that gains this many times as much as the others is left out of a rate.
+/// A part that gains this many times as much as the others is a pool that opened, and is left out of a rate.
 const POOL: f32 = 10.0;
 /// The share of a gain that is as good as all of it.
 const NEARLY_ALL: f32 = 0.9;
@@ -58,7 +60,7 @@ pub fn find(
     oldest: Windows,
     gain: impl Fn(&Stretch) -> u32,
 ) -> impl Iterator<Item = Growth> {
-    // Where healthy members stay for long, their number drifts as slowly.
+    // Where healthy members stay for long, their number also drifts for long, so the stretch must be longer too.
     spans(SHORTEST.max(patience / 2.0), oldest - patience).filter_map(move |span| {
         let start = patience.max(PROOF - span);
         let stretch = start..start + span;
@@ -67,7 +69,7 @@ pub fn find(
     })
 }
 
-/// Lengths from `shortest` up, as long as members that span `extent` could reach into the last part.
+/// Rising lengths of a stretch, from `shortest` to the longest whose every part could hold members that span `extent`.
 pub fn spans(shortest: Windows, extent: Windows) -> impl Iterator<Item = Windows> {
     let longest = (extent * f32::from(PARTS) / f32::from(PARTS - 1)).min(HORIZON);
     std::iter::successors(Some(shortest), |span| Some(span * LADDER)).take_while(move |span| *span <= longest)
@@ -96,7 +98,8 @@ pub fn steady(stretch: &Stretch, gain: impl Fn(&Stretch) -> u32) -> u32 {
     gains.into_iter().map(|gained| gained.min(most)).fold(0, u32::saturating_add)
 }
 
-/// How long a member must have been unused to count: until hardly any that got so far has left or been used again.
+/// How long a member must have been unused to count as leaked. It is the shortest time after which hardly any unused
+/// member has been closed or used again.
 pub fn patience(population: &Population, stranded: &Ages) -> Windows {
     let is_safe = |(unused, departed): &(Windows, f32)| {
         let staying =
@@ -109,9 +112,9 @@ pub fn patience(population: &Population, stranded: &Ages) -> Windows {
 /// What `gain` averages in a window, or `None` if it has stopped. `span` is the shortest that has shown the growth,
 /// and `age` how long ago that began.
 pub fn rate(floor: &Floor, span: Windows, age: Windows, gain: impl Fn(&Stretch) -> u32) -> Option<f32> {
-    // Each part of the span gained, so a pause of two parts is the end.
+    // Every part of the span gained, so a pause as long as two parts means that the leak has stopped.
     let pause = (span * 2.0 / f32::from(PARTS)).max(UNUSED_AFTER);
-    // So is a shorter one, after growth that was dense enough to gain in parts of half its length.
+    // A shorter pause means that too, if the leak gained so densely before it that the pause cannot be chance.
     let mut pauses = spans(UNUSED_AFTER / 2.0, pause).take_while(|pause| gain(&(0.0..*pause)) == 0);
     if pauses.any(|pause| steady(&(pause..3.0 * pause), &gain) >= SLOW_GAIN) {
         return None;

@@ -24,7 +24,7 @@ use crate::{
 /// The findings that were open before this census, each as its rule last proposed it.
 pub trait OpenFindings {
     fn in_slot(&self, owner: &Owner, slot: &Slot) -> Option<&Candidate>;
-    /// The open findings of one owner, or of all. Each comes with what it went by when it opened.
+    /// The open findings of one owner, or of all. Each comes with the labels that it opened with.
     fn each(&self, owner: Option<&Owner>) -> Vec<(&About, &Candidate)>;
 }
 
@@ -51,7 +51,7 @@ impl Context<'_> {
         let mutes = |destination| {
             self.pods.mutes(self.settings, &Labels::new(owner, kind, Some((*direction, destination))))
         };
-        // A finding that opened before its address had a name keeps the address, and people mute what they see.
+        // A finding that opened before its address had a name still shows the address, so people mute it by that.
         let address = Destination::Address(held.socket.peer);
         let goes_by_address = || {
             self.open
@@ -76,8 +76,8 @@ impl Context<'_> {
         (side == Side::Outbound).then(|| self.attribute(leaked, MIN_TRACED, |_| true))?
     }
 
-    /// Where a small pool's lost connections come from. None is an idle one, so two will do. They are silent, so a
-    /// trace that shows one in steady use is from before its loss.
+    /// Where a small pool's lost connections come from. No healthy idle one is among them, so two traces are enough.
+    /// A trace that shows steady use is left out: a lost connection is silent, so that trace is from before its loss.
     pub fn provenance_of_few(&self, lost: &[&Held]) -> Option<Box<Provenance>> {
         self.attribute(lost, 2, |trace| !trace.is_recurring)
     }
@@ -98,7 +98,7 @@ impl Context<'_> {
     }
 }
 
-/// What a finding about some of an owner's sockets goes by.
+/// The labels of a finding about some of an owner's sockets.
 pub fn about(view: &OwnerView, side: Side, kind: FindingKind, sockets: &[&Held]) -> About {
     let group = (side.direction(), summary::destination(sockets));
     About::new(view.owner, Some(group), kind)

@@ -13,11 +13,12 @@ use super::{
 };
 use crate::{
     code::Frame,
-    observation::{Capture, Socket, Trace, stacks::Closed},
+    observation::{Capture, Socket, SocketState, Trace, stacks::Closed},
     ranking::heaviest,
 };
 
-/// A caller is a keepalive if it has come back to one of its sockets in this many. The young ones have had only one ping.
+/// A caller is a keepalive if it has come back to at least one in this many of its sockets. It cannot be all of them,
+/// since a young socket has had only one ping.
 const RECURRING: i64 = 5;
 const MAX_THREADS: usize = 3;
 
@@ -50,7 +51,8 @@ impl Profile {
     }
 }
 
-/// Where these leaked outbound sockets come from. Each comes with its trace if it has one, and at `least` so many must.
+/// Where these leaked outbound sockets come from. Each comes with its trace, if it has one. With fewer than `least`
+/// traces, no origin is named.
 pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)], least: u32) -> Provenance {
     let pids = heaviest(leaked.iter().map(|(socket, _)| (socket.pid, 1)));
     let ports: FxHashSet<u16> = leaked.iter().map(|(socket, _)| socket.peer.port).collect();
@@ -68,7 +70,7 @@ pub fn provenance(history: &TraceHistory, leaked: &[(&Socket, Option<&Trace>)], 
     };
     let payload = |(socket, trace): &(&Socket, Option<&'_ Trace>)| {
         // The kernel counts a FIN as a byte.
-        let has_fin = socket.fin_consumed || socket.state == crate::observation::SocketState::CloseWait;
+        let has_fin = socket.fin_consumed || socket.state == SocketState::CloseWait;
         (
             [socket.sent.bytes, socket.received.bytes.saturating_sub(has_fin.into())],
             trace.and_then(|it| it.thread.clone()),
@@ -152,7 +154,7 @@ impl<'a> Attribution<'a> {
             && u64::from(stayed) * others_opened >= 2 * others_stayed * u64::from(dialled)
     }
 
-    /// Whom one socket points to.
+    /// The caller that is to blame for one socket, and what it did.
     fn blame(&self, trace: &Trace) -> (Role, Caller<'a>) {
         let (last, is_pinged) = (self.caller(trace.last_user), self.pingers.contains(&trace.last_user));
         match (last, self.caller(trace.opener)) {

@@ -40,7 +40,7 @@ pub struct Origin {
     /// How many members point here: sockets, other descriptors or goroutines.
     pub sockets: u32,
     pub role: Role,
-    /// The commonest one around it, innermost first.
+    /// The frames around it in its commonest stack, innermost first.
     pub stack: Vec<Frame>,
     /// What its goroutines wait for, as in `watches of pods`, where the function that it calls tells that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -83,9 +83,9 @@ pub struct Profile {
 /// Who made a call, as far as one capture says.
 #[derive(Clone, Copy)]
 pub enum Caller<'a> {
-    /// Nothing: it was not made, or has no names yet.
+    /// The capture was not made, or has no names yet.
     Missing,
-    /// It failed, or has no frame of the program's own. Then it may have a library's.
+    /// The capture failed, or has no frame of the program's own. It may name a library.
     NotOwn(Option<&'a str>),
     /// The stack's id, and the innermost frame of the program's own.
     Own(u32, &'a Frame),
@@ -104,7 +104,8 @@ impl<'a> Caller<'a> {
     }
 }
 
-/// How many members say anything, and what. Each item is so many that point to one caller, and at `least` so many must.
+/// Sums up `blamed`, in which each item is a number of members that point to one caller. Returns how many members
+/// were traced, and their origins. With fewer than `least` traced, no origin is named.
 pub fn origins<'a>(
     history: &TraceHistory,
     blamed: impl Iterator<Item = (Role, Caller<'a>, u32)>,

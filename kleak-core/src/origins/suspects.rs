@@ -12,7 +12,7 @@ use crate::{
     observation::{Observation, ProcessId, stacks::Watch},
 };
 
-/// Processes that are armed at once.
+/// At most this many processes are armed at once.
 const MAX_ARMED: usize = 8;
 /// A suspect is armed for this long, which is more than a fast leak takes to be found. It then rests for as long, and
 /// twice as long after each further time, up to a day at the default window.
@@ -20,7 +20,8 @@ const STINT: Windows = 4.0;
 const LONGEST_REST: Windows = 144.0;
 /// One with a finding is armed for this long at a time, in which even a slow leak gains a few.
 const FINDING_STINT: Windows = 48.0;
-/// So many traced sockets settle the question, or the second number once a finding has been open for a [`STINT`].
+/// This many traced sockets are enough to name an origin. Once a finding has been open for a [`STINT`], the second
+/// number is enough.
 const ENOUGH: u32 = 40;
 const ENOUGH_IF_SLOW: u32 = 10;
 

@@ -15,7 +15,7 @@ use crate::{
 
 /// Past this many stacks, those that nothing refers to are forgotten.
 const MAX_STACKS: usize = 8192;
-/// The kinds of closed connection that are kept of one process.
+/// Alike closed connections are counted together, and one process has at most this many such counts.
 const MAX_CLOSED: usize = 256;
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{findings::settings::Settings, observation::Owner, text::plain};
 
-/// Every selector is tried on every socket of the pod at every census, and whoever owns a pod writes them.
+/// The annotation is bounded, because any owner of a pod can write it, and every selector in it is tried on every
+/// socket at every census.
 const LONGEST_ANNOTATION: usize = 1024;
 
 /// One pod, as the API server has it.

@@ -1,4 +1,7 @@
-//! What became of the stranded sockets that a census no longer finds so.
+//! What became of the sockets that were stranded at the previous census and are not now.
+//!
+//! One that was closed or used again was no leak. Those that went with their process were never released, and are
+//! *written off*: they stay in the floor, so that recycling a leaking worker does not hide its leak.
 
 use std::collections::BTreeMap;
 
@@ -21,20 +24,20 @@ struct Loss {
     age: Windows,
     /// For how long each of the stranded ones had been unused.
     unused: Vec<Windows>,
-    /// How many more sockets those stood for.
+    /// How many further sockets those stood for in a sample.
     unsampled: u32,
     /// Those that were too young to be stranded, and had been used only once.
     young: u32,
 }
 
 impl Loss {
-    /// Exiting is how a short-lived process closes its last connection. It did not clean up the earlier ones.
+    /// All but one, since exiting is how a short-lived process closes its last connection.
     fn never_released(&self) -> u32 {
         let earlier = u32::try_from(self.unused.len() - 1).unwrap_or(u32::MAX);
         if earlier > 0 { earlier.saturating_add(self.unsampled).saturating_add(self.young) } else { 0 }
     }
 
-    /// How many sockets each stranded one stood for. In a sample, a process with only one stands for others like it.
+    /// How many sockets each stranded one stood for in a sample.
     fn weight(&self) -> u32 {
         1 + self.unsampled / u32::try_from(self.unused.len()).unwrap_or(u32::MAX)
     }

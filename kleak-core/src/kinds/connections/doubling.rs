@@ -26,7 +26,7 @@ use crate::{
     ranking::dominates,
 };
 
-/// A client whose connections have doubled five times holds this many. Below it, it is the clients that multiply.
+/// A client whose connections have doubled five times holds this many. If no client does, the clients have multiplied.
 const PER_CLIENT: u32 = 32;
 /// Steps come unevenly, so a count still doubles until this many periods have passed since it last grew.
 const OVERDUE: f32 = 1.5;
@@ -77,7 +77,7 @@ pub fn evaluate(context: &Context, view: &OwnerView, side: Side, muted: bool, pr
     if pile.is_some_and(Episode::has_been_released) {
         return;
     }
-    // Ended inbound sockets are a leak by the growth rule, which a symptom must not stand in for.
+    // An inbound doubling is only a symptom, so it must not replace the leak that ended inbound sockets are.
     let places = populations().map(|it| Some(it.place)).chain([None]).filter(|_| side != Side::InboundEnded);
     for place in places {
         let Some((series, fit)) = history(place).and_then(|it| Some((&it.count, find(it)?))) else {

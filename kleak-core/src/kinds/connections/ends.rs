@@ -1,4 +1,4 @@
-//! The two addresses of a connection, named alike from either of its sockets.
+//! The two addresses of a connection, in a form that is the same for the client's socket and the server's.
 
 use crate::observation::{Direction, Endpoint, Socket};
 

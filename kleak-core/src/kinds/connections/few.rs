@@ -21,7 +21,7 @@ struct Bar {
     stay: Windows,
 }
 
-/// A handler that is only late has finished by then.
+/// A handler that is only slow finishes within 1.5 windows.
 const STUCK: Bar = Bar { sockets: 8, moments: 4, stay: 1.5 };
 /// One idle connection for each of two purposes is common, so it takes three.
 pub const FEWEST: u32 = 3;
@@ -49,7 +49,7 @@ pub fn on_full_server(surplus: &Surplus, clock: &Clock, crowded: &FxHashSet<Grou
 }
 
 fn one_by_one(surplus: &Surplus, clock: &Clock, bar: &Bar) -> Option<Growth> {
-    // The floor has risen at the census after a socket came, and old history is coarse.
+    // The stretch reaches a little past the oldest socket, because the floor dates a rise only roughly.
     let oldest = surplus.stranded.oldest() * 1.125 + clock.step();
     let stretch = surplus.patience.max(bar.stay)..oldest;
     let gain = surplus.gain(&stretch);

@@ -16,7 +16,7 @@ pub struct Held<'a> {
     pub has_twin: bool,
     /// An inbound socket whose client is this process itself, as in a test with its own server.
     pub is_from_itself: bool,
-    /// Where it is stranded only because its opener has left its peer: for how long none to that peer has been used.
+    /// For how long no socket to its peer has been used. It is set only if its opener has not dialled that peer again.
     pub peer_unused: Option<Windows>,
 }
 

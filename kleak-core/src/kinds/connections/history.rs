@@ -23,7 +23,7 @@ use crate::{
 
 /// A place that has had no socket for this long is forgotten. All watches can be gone for a moment between two rounds.
 const FORGET_AFTER: Windows = 1.0;
-/// The places of one owner. Further ones share a population, which still shows their growth.
+/// An owner has at most this many places. Further ones share a population, which still shows their growth.
 const MAX_PLACES: usize = 64;
 /// A group whose name changes stays in its place once that has this much history. A list of Services that is a few
 /// seconds late leaves none worth keeping, and then each Service is better off in a place of its own.
@@ -38,7 +38,7 @@ pub struct OwnerHistory {
     /// The sockets of each place, sorted by inode.
     pub usage: BTreeMap<(Direction, Place), Vec<Usage>>,
     pub populations: BTreeMap<(Side, Place), (Population, Departures)>,
-    /// The outbound groups that stay in the place of an earlier name. After a restart their sockets show that again.
+    /// The outbound groups that were renamed and keep their old place. After a restart it is worked out anew.
     #[serde(skip)]
     pub renamed: BTreeMap<Destination, Place>,
     /// All the populations of a side together, indexed by [`Side`].
@@ -210,7 +210,7 @@ impl OwnerHistory {
                         Ok(index) => known[index].update(socket, direction, clock),
                         Err(_) => (Usage::first_seen(socket, direction, clock), Activity::default()),
                     };
-                // Not only at first sight: the event of a socket that is born during a census comes with the next.
+                // This is checked at every census, since a socket can be seen one census before the event of its opening.
                 usage.is_own |= openers.contains(&socket.pid);
                 // A worker's one connection is its pool only while a parent can still give it work or stop it.
                 usage.is_own &= !observation.processes.get(&socket.pid).is_some_and(|(_, it)| it.is_orphan);

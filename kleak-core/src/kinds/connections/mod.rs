@@ -1,7 +1,8 @@
 //! TCP connections that pile up, double or hold unread responses.
 //!
 //! `usage` tells whether one socket is used, `stranding` whether it was left behind, and `history` keeps each owner's
-//! populations. `pile`, `doubling` and `unread` are the rules, `few` and `replicas` find small piles, and `notes` says why the rest is no leak.
+//! populations. `pile`, `doubling` and `unread` are the rules, `few` and `replicas` find small piles, and `notes`
+//! says why the rest is no leak.
 
 pub mod advice;
 pub mod departures;

@@ -1,4 +1,4 @@
-//! Growth and levels that are no leak, each with the first signal that speaks for it.
+//! Makes a note for a population that is large or growing and has no finding, with the first reason that fits.
 
 use super::{
     held::Held,
@@ -34,11 +34,11 @@ pub fn evaluate<'a>(view: &OwnerView, population: &PopulationView<'a>) -> Option
     let lately = UNUSED_AFTER..floor.known().clamp(UNUSED_AFTER, LATELY);
     let is_matched_by = |other: &Population| other.floor.risen(&lately) * 2 >= floor.risen(&lately);
     let is_stranded = count(&|held| held.usage.is_stranded) * 2 >= unused;
-    // A client that has only just connected shows nothing. One that spoke in the later half of its life does.
+    // Every new client has just spoken. It is in use only if it also spoke in the later half of its life.
     let has_spoken = |held: &Held| !held.is_unused() && held.socket.idle_ms * 2 < held.socket.age_ms;
     let reason = match () {
         () if !is_growing && floor.known() < LATELY => Reason::TooEarly,
-        // Growth in bursts pauses for longer.
+        // A leak that comes in bursts pauses between them, so it may not have stopped.
         () if !is_growing && is_stranded && floor.risen(&(0.0..growth::SLOW)) > 0 => Reason::TooEarly,
         () if !is_growing => Reason::NotGrowing,
         () if !is_matched_by(view.history.total(*side)) => Reason::Moved,

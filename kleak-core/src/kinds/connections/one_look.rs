@@ -57,7 +57,7 @@ pub fn dead_without_data<'a>(
     (Held::count(dead.iter().copied()) >= if is_open { MANY / 2 } else { MANY }).then_some(dead)
 }
 
-/// For a new agent: what one look suggested of the time before it began, once it has seen that go on.
+/// For a new agent: many sockets were stranded evenly before it began, and it has since seen more come.
 pub fn confirmed(surplus: &Surplus) -> Option<Growth> {
     let known = surplus.population.history.floor.known();
     if known < WATCHED

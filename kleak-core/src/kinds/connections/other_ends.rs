@@ -95,7 +95,8 @@ fn opposite(direction: Direction) -> Direction {
     }
 }
 
-/// Of two sockets that have the same client address.
+/// Whether two sockets with the same client address are the ends of one connection. Behind a `ClusterIP` their server
+/// addresses differ, so there they must have been born together.
 fn are_connected(a: &Socket, b: &Socket) -> bool {
     // Every network namespace has its own loopback.
     let is_reachable = a.network == b.network || !(a.local.ip.is_loopback() || b.local.ip.is_loopback());

@@ -47,7 +47,7 @@ pub fn evaluate(scope: &SideView) -> Option<Candidate> {
         _ => one_look::dead_without_data(context, open.is_some(), &sockets)
             .map(|dead| scope.candidate(&dead, &dead)),
     };
-    // At the limit nothing can grow, so a new agent would wait in vain to see the older sockets do so.
+    // At the limit nothing can grow. So the sockets from before the agent started are judged as `scan` would.
     seen.or_else(|| {
         let older = sockets.into_iter().filter(|held| !held.socket.age_is_exact);
         is_exhausted.then(|| scope.suggested(&older.collect::<Vec<_>>(), true))?
@@ -59,14 +59,15 @@ impl SideView<'_> {
     fn followed(&self, episode: Episode<PileMembers>) -> Candidate {
         let (clock, members) = (self.context.clock, &episode.members);
         let mut leaked = self.leaked(members, episode.onset);
-        // A pool may lie among them and outnumber them. The tracked ones are typical of the leak, and name it.
+        // An idle pool may be among them and outnumber them. So the finding is named after the tracked ones, which
+        // are spread over the whole time of the leak.
         let typical: Vec<_> = leaked
             .iter()
             .copied()
             .filter(|held| members.tracked_sockets.contains(&held.usage.inode))
             .collect();
         if commonest(&typical).has_ended() {
-            // The leak's own open sockets are those that are too young to have ended.
+            // The leak's sockets end after a while, so an open one that is older than that belongs to a pool.
             let ended = leaked.iter().filter(|held| held.socket.state.has_ended());
             let youngest = ended.map(|held| held.usage.unused).fold(f32::INFINITY, f32::min);
             leaked.retain(|held| held.socket.state.has_ended() || held.usage.unused < youngest);
@@ -158,7 +159,7 @@ impl SideView<'_> {
     }
 }
 
-/// The state that most are in; of equals, the later in a socket's life.
+/// The state that most are in. In a tie it is the one that comes later in a socket's life.
 pub fn commonest(sockets: &[&Held]) -> SocketState {
     let states: StateCounts = sockets.iter().map(|held| held.socket).collect();
     SocketState::ALL.into_iter().max_by_key(|state| states[*state]).unwrap_or(SocketState::Established)

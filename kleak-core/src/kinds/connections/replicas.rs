@@ -37,7 +37,7 @@ impl Replica {
         self.stranded.within(part).min(self.floor.risen(part))
     }
 
-    /// A pod that has only been added gains in one half of a stretch. One that leaks gains in both.
+    /// A pod that was added by a scale-out gains in one half of a stretch. A pod that leaks gains in both.
     fn keeps_gaining(&self, stretch: &Stretch) -> bool {
         let middle = f32::midpoint(stretch.start, stretch.end);
         self.gain(stretch) >= FEWEST
@@ -48,7 +48,7 @@ impl Replica {
 impl Replicas {
     /// Notes one outbound population at this census.
     pub fn add(&mut self, owner: &Arc<Owner>, surplus: &Surplus, node: &str) {
-        // Where most are excused, as a proxy's are, the rest are chance.
+        // If clients explain most of its stranded sockets, as in a proxy, the few others are only noise.
         let gain = surplus.gain(&(surplus.patience..HORIZON));
         if owner.pod.is_empty() || gain < FEWEST || gain < surplus.stranded.total() / 2 {
             return;

@@ -17,8 +17,8 @@ const ECHO_BYTES: u32 = 8;
 const COMMAND_BYTES: u32 = 16;
 /// An irregular send counts for two regular ones, since about half of all random gaps look regular.
 const IRREGULAR: i8 = -2;
-/// The bounds of the score. A socket that has long been pinging stays a pinger through one stall of its peer, and one
-/// that is left to its pings is known for that after three.
+/// The lowest and the highest score. From the highest, one stall of the peer does not turn pings into requests. From
+/// the lowest, three regular pings show that the requests have ended.
 const SCORES: (i8, i8) = (-3, 6);
 
 /// The timing of one outbound socket's small sends.

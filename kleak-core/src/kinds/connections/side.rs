@@ -129,7 +129,7 @@ impl<'a> SideView<'a> {
 
 impl Growing for SideView<'_> {
     type Members = PileMembers;
-    /// `notes` has the reasons, for each place.
+    /// `notes` works out the reason for each place, so none is needed here.
     type Excuse = ();
 
     fn patiences(&self) -> impl Iterator<Item = Windows> {
@@ -159,9 +159,9 @@ impl Growing for SideView<'_> {
         let risen = total.risen(stretch).saturating_sub(self.sum(|surplus| surplus.excused(stretch)));
         // Connections that only move from one place to another leave the total flat.
         let has_moved = risen < gain / 2;
-        // A server that fills up has silent clients among the others. A leaking client brings nothing else.
+        // A server that fills up gains busy clients along with the silent ones. A leaking client adds only silent ones.
         let is_filling_up = is_open && !dominates(self.sum(|it| it.stranded.within(stretch)), risen);
-        // A symptom says that something hurts now, and the sockets that show this one are long past.
+        // Open inbound sockets are only a symptom, which must hurt now. Growth that stopped long ago does not.
         let is_over = is_open && total.risen(&(0.0..stretch.start / 2.0)) < gain / 4;
         (has_moved || is_filling_up || is_over).then_some(())
     }
@@ -232,7 +232,8 @@ impl Growing for SideView<'_> {
     }
 }
 
-/// A socket from each of equal times between two ages. A pool that opened meanwhile is one moment, whatever its size.
+/// Cuts the time between two ages into equal parts, and picks a socket from each. So a pool that opened in that time
+/// gives only one, whatever its size.
 fn pick_tracked(leaked: &[&Held], from: Windows, to: Windows) -> Vec<u32> {
     let mut slots = [None; TRACKED as usize];
     for held in leaked.iter().filter(|held| (from..=to).contains(&held.usage.unused)) {

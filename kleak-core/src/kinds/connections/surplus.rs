@@ -39,7 +39,7 @@ impl<'a> Surplus<'a> {
         let ages = |held: &Held| (held.usage.unused, held.socket.weight);
         let least = if population.side == Side::InboundOpen { INBOUND_PATIENCE } else { UNUSED_AFTER };
         let patience = growth::patience(population.history, &stranded.clone().map(ages).collect()).max(least);
-        // A pool's spare connections are never used, so they are only as suspect as its busiest one.
+        // A pool's spare connections are never used, so they count only once its busiest one is unused for as long.
         let stranded = stranded.filter(|held| held.peer_unused.is_none_or(|unused| unused >= patience));
         // Sockets that reach a state late in life have been unused for long when they first count. So where the
         // younger ones are muted, growth is looked for from the youngest of the rest.
@@ -87,13 +87,13 @@ impl<'a> Surplus<'a> {
         heaviest(sockets).into_iter().map(|(group, count)| (group.clone(), count))
     }
 
-    /// What the population has grown by, beyond that.
+    /// What the population has grown by, less the twins that are excused.
     pub fn grown(&self, part: &Stretch) -> u32 {
         self.population.history.floor.risen(part).saturating_sub(self.excused(part))
     }
 
-    /// Sockets that were stranded while the population grew. A pool that falls idle does only the one, and a pool
-    /// that follows its load only the other.
+    /// Sockets that were stranded while the population grew. A pool that falls idle strands sockets without growing,
+    /// and a pool that follows its load grows without stranding any.
     pub fn gain(&self, part: &Stretch) -> u32 {
         let stranded = if part.start >= self.patience { self.stranded.within(part) } else { 0 };
         if stranded == 0 {

@@ -16,7 +16,7 @@ const PINGS_PER_WINDOW: f32 = 300.0;
 const PING_SLACK: f32 = 30.0;
 /// An answer follows its request within this long: 6 seconds by default.
 const ANSWER_WITHIN: Windows = 0.01;
-/// An answer takes one segment, and one more for each time this many bytes, the least that a network carries in one.
+/// Every network carries this many bytes in a segment. So an answer takes at most one segment for each, and one more.
 const FULL_SEGMENT: u32 = 1200;
 /// How many answers in a row outweigh any amount of data that came unasked.
 const MAX_UNASKED: u8 = 3;

@@ -55,14 +55,14 @@ fn mark_twins(sockets: &mut [&mut Held]) {
     }
 }
 
-/// In a sample, the twin itself is mostly missing. So from the youngest back, a socket has one as long as the other
-/// direction has as many of that age or less.
+/// A sample seldom holds both twins, so they are matched by number. Going from the youngest to the oldest, a socket
+/// has a twin as long as the other direction has as many sockets of that age or less.
 fn mark_likely_twins(sockets: &mut [&mut Held]) {
     let index = |is_inbound: bool, state: SocketState| 2 * state as usize + usize::from(is_inbound);
     let mut unpaired = [0; 2 * SocketState::ALL.len()];
     let candidates = || sockets.iter().filter(|held| !held.is_from_itself);
     candidates().for_each(|held| unpaired[index(held.is_inbound(), held.socket.state)] += held.socket.weight);
-    // Two samples of a few dozen from the same ages are rarely further apart than a quarter.
+    // Each side starts with a quarter in hand, since two samples of a few dozen can differ by that much.
     unpaired = unpaired.map(|all| all / 4);
     for held in sockets.iter_mut().rev() {
         let Some(state) = twin_state(held) else { continue };

@@ -41,8 +41,8 @@ pub fn evaluate(context: &Context, view: &OwnerView, muted: bool) -> Option<Cand
         |held: &&Held| is_unread(context, held) && context.mutes(FindingKind::Unread, held) == muted;
     let unread: Vec<_> = all.clone().filter(is_suspect).collect();
     let least = if is_open { MIN_SOCKETS / 2 } else { MIN_SOCKETS };
-    // A relay stops reading for each client that does not take what it is sent. Such a client excuses one socket,
-    // and first one of those that are relayed and backed up without being suspect.
+    // A relay stops reading from upstream for each client that stops reading, so each such client excuses one socket.
+    // Relayed sockets that are backed up but not yet stale use up those excuses first.
     let excused = || {
         let blocked = all.clone().filter(|held| held.has_live_client() && held.socket.unacknowledged > 0);
         let relayed = all.clone().filter(|held| held.has_twin && held.group.direction == Direction::Outbound);

@@ -82,7 +82,7 @@ impl Usage {
         let later = |time: Windows| (time + clock.step()).min(2.0 * HORIZON);
         let idle = clock.windows_in(socket.idle_ms);
         let activity = self.traffic.as_mut().map(|traffic| traffic.update(socket, direction, clock));
-        // Without the earlier counts, one that was in use and has just sent is taken to be so still.
+        // Without the earlier counts, a socket stays in use if it was in use and has just sent.
         let activity = activity.unwrap_or_else(|| {
             self.traffic = Some(Traffic::new(socket, clock));
             let has_requests =

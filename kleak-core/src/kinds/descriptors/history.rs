@@ -14,7 +14,7 @@ use crate::{
 
 /// A type gets a history once its owner holds this many. Nearly every process has a few of several types.
 const NOTABLE: u32 = 8;
-/// The targets of one population whose growth is followed.
+/// The growth of at most this many targets is followed in one population.
 const MAX_TARGETS: usize = 16;
 
 /// The owners that have a live process, and at some time had many descriptors of one type.
@@ -57,7 +57,7 @@ impl Demand {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DescriptorPopulation {
     pub count: Series,
-    /// This and the next include what was written off.
+    /// This floor and the next include the descriptors that recycled workers took with them. See [`Workers`].
     pub all: Floor,
     /// See [`Holding::unused`].
     pub unused: Floor,

@@ -61,7 +61,8 @@ pub fn evaluate(context: &Context, history: &DescriptorHistory, proposals: &mut 
         let leaks = views
             .clone()
             .filter_map(|view| Some((judge(&view, open_as(&view), context.clock).leak()?, view)));
-        // An open finding stays with its type while that is held. An epoll instance says more than the eventfd that wakes it.
+        // An open finding keeps its type while those descriptors are held. In a tie the later type wins, since an epoll
+        // instance says more than the eventfd that wakes it.
         let leak = leaks.max_by_key(|(it, view)| {
             let gain = nearest(it.rate * it.span);
             (it.released_at.is_none(), open_as(view).is_some(), !it.members.is_near_limit, gain, view.kind)
@@ -176,7 +177,7 @@ impl TypeView<'_> {
     /// What accounts for `gain` descriptors over a stretch, if anything does.
     fn served(&self, stretch: &Stretch, gain: u32) -> Option<Excuse> {
         let OwnerDescriptors { threads, connections, distinct, .. } = self.history;
-        // A thread that leaks with a client, as its flusher does, is no reason to keep a socket that nothing sends on.
+        // A leaked StatsD client brings a thread of its own. So threads do not excuse sockets that are known to be idle.
         let may_serve_threads = u32::from(!self.population.shows_all_use());
         let served = [
             (connections.risen(stretch), Excuse::Connections),
@@ -186,7 +187,7 @@ impl TypeView<'_> {
         let all = served.iter().map(|(count, _)| *count).fold(0, u32::saturating_add);
         // Old history is coarse, so two floors that rise in step can differ by a share of their gain.
         if gain.saturating_sub(all.saturating_mul(PER_SERVED)) < SLOW_GAIN.max(gain / 8) {
-            // Of equals, the first: a connection brings its thread, and a thread its files.
+            // In a tie the first is the cause, since a connection brings its thread, and a thread its files.
             return served.into_iter().rev().max_by_key(|(count, _)| *count).map(|(_, excuse)| excuse);
         }
         // A pool may start its threads at once, and each open its own selector or client when it first needs one.

@@ -10,7 +10,7 @@ use crate::{
     observation::Capture,
 };
 
-/// The longest pause in a pool's use fades over this much use, and a longer one counts as this long.
+/// A pause in a pool's use is forgotten over this much further use. A pause that is longer counts as this long.
 const PAUSES_FADE: Windows = 1.0;
 /// A pool with spare connections comes back to them seldom, so that is remembered for longer.
 const RETURNS_FADE: Windows = 12.0;
@@ -18,7 +18,7 @@ const RETURNS_FADE: Windows = 12.0;
 pub const REMEMBERED: Windows = 24.0;
 /// A pool goes round all its connections if this share of them is used between two censuses.
 const ROTATING: f32 = 0.75;
-/// The callers of one pool that are counted. A program has more only by generating code.
+/// At most this many callers of one pool are counted. A program has more only by generating code.
 const MAX_CALLERS: usize = 64;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -33,10 +33,10 @@ const IN_USE: u8 = 4;
 const MORE_WAITING: f32 = 0.5;
 /// A count of random arrivals varies by its square root, so a rise must be this many times that.
 const CHANCE: f32 = 2.5;
-/// A cache that takes over answers faster than the pool's server did. So at least this share of those that used to
-/// wait for that server must wait now.
+/// A pool also falls silent when a cache takes over, but then fewer clients wait than waited for its server. So at
+/// least this share of that number must wait now.
 const STILL_WAITING: f32 = 0.8;
-/// The usual level is taken over at least this long.
+/// The usual number of waiting clients is measured over at least this long.
 const USUAL: Windows = 4.0;
 /// A connection that was passed over is lost once it has been silent for this long.
 const LOST_AFTER: Windows = 0.125;
@@ -135,7 +135,7 @@ impl Judged<'_> {
             || waiting.known() < silence + LASTING
             || !pool.has_new_waiter
             || self.view.sockets.iter().any(|held| held.awaits_server())
-            // A sampled socket speaks for others only as far as they are all stale.
+            // A sampled socket that is not stale may stand for others that are in use.
             || self.view.sockets.iter().any(|held| held.socket.weight > 1 && !self.context.is_stale(held.socket))
         {
             return None;

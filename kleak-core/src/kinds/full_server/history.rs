@@ -21,8 +21,8 @@ const ERROR_LINE: (u64, u64) = (20, 400);
 const CURT: u64 = 256;
 /// A refusal is shorter than a login with its first answer by at least this much.
 const SHORTER_BY: u64 = 32;
-/// PostgreSQL refuses only after a TLS handshake, which is longer than the first number. It then leaves out the list
-/// of its settings, which is longer than the second.
+/// Over TLS, PostgreSQL refuses after the handshake, which takes more bytes than the first number. The refusal lacks
+/// the list of settings that follows a login, so it is shorter than that by more than the second number.
 const INSIDE_TLS: (u64, u64) = (1500, 240);
 /// The spans over which refusals are counted. Clients that dial seldom need the longer ones.
 pub const SPANS: [Windows; 3] = [LASTING, 1.0, 2.0];
@@ -133,7 +133,7 @@ impl Client {
             turned_away += u64::from(is_ended_by_server) * weight;
         }
 
-        // Old connections close too, so no more count as new than have just opened and not stayed.
+        // Old connections close too. So at most as many closes count as there were openings in the last two censuses.
         let opened =
             events[Event::Opened] + std::mem::replace(&mut self.opened_before, events[Event::Opened]);
         // The kernel wipes the counts of a connection that its own process aborts, so such a one tells nothing.

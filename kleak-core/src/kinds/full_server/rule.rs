@@ -31,7 +31,7 @@ const LEAST_HELD: f32 = 4.0;
 const KEPT: f32 = 0.5;
 /// It has filled up if it has lately gained the first number of connections, or steadily the second.
 const FILLED_BY: (u32, u32) = (3, 8);
-/// A client that it admitted this often has visibly stopped being admitted.
+/// If a program was admitted this often before, the change to refusals is plain.
 const OFTEN: f32 = 8.0;
 /// The time before the refusals is looked for in these steps, and is up to this long.
 const STEP: Windows = 0.25;

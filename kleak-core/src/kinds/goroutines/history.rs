@@ -16,9 +16,9 @@ use crate::{
     },
 };
 
-/// Groups with a history on the whole node, at about a kilobyte each. Pods share them out.
+/// At most this many groups on the node have a history, of about a kilobyte each. Pods share them out.
 const MAX_TRACKS: u32 = 4096;
-/// A smaller group loses nothing without a history.
+/// A smaller group cannot be a leak, so it does not count as a loss if it gets no history.
 const NOTABLE: u32 = 10;
 /// A group's count is its highest in this many passes. One broadcast can wake all its goroutines just as
 /// they are read, and that must not erase a day of growth.
@@ -31,10 +31,10 @@ type IsLeaking<'a> = &'a dyn Fn(ProcessId, &Site) -> bool;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct GoHistory {
     processes: BTreeMap<ProcessId, GoProcess>,
-    /// How often a pass found no room for a group of notable size,
+    /// How often a pass found no room for a group of notable size.
     #[serde(skip)]
     pub refused: u64,
-    /// and for following a goroutine.
+    /// How often a pass found no room to follow a goroutine.
     #[serde(skip)]
     pub unfollowed: u64,
 }

@@ -47,7 +47,7 @@ const CROWD: u32 = 500;
 const PER_CONNECTION: u32 = 8;
 /// They follow a server's clients only if at least one client in this many has one.
 const CLIENTS_PER_GOROUTINE: u32 = 4;
-/// A finding outlasts this long a failure to read its process, and then has nothing left to stand on.
+/// A finding ends once its process has been unreadable for this long.
 const UNREADABLE: Windows = 2.0;
 
 /// Whether enough goroutines are blocked in one send, and not taking turns, to be a leak if they stay.
@@ -250,7 +250,8 @@ impl Growing for GoroutineView<'_> {
         let connections =
             self.served.map(|it| [it.unstranded.risen(stretch), it.clients.floor.risen(stretch)]);
         let [outbound, clients] = connections.unwrap_or_default();
-        // A whole pool may share one goroutine. A server's clients have their own, so far fewer are not theirs.
+        // A whole outbound pool may share one goroutine. But each client of a server has its own, so a group that grows
+        // far less than the clients does not belong to them.
         let follows_clients =
             grown.saturating_mul(CLIENTS_PER_GOROUTINE) >= clients || &*group.site.wait_reason == "IO wait";
         let connections = outbound + if follows_clients { clients } else { 0 };

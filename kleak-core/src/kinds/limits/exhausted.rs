@@ -28,8 +28,8 @@ use crate::{
 /// The share of a limit at which a finding opens, and that below which it ends.
 const NEAR: f32 = 0.9;
 pub const STILL_NEAR: f32 = 0.8;
-/// A finding outlives a process that died there by this long, which covers Kubernetes' back-off. It then waits for
-/// the next process to fill up: as long as the last one lived, up to twice this.
+/// If a process dies at its limit, its finding stays open for this long, which covers Kubernetes' back-off. It then
+/// also waits for the next process to fill up, for as long as the last one lived but at most twice this.
 const BACK_OFF: Windows = 1.0;
 /// Start-up opens descriptors fast, and a process is only watched closely once it is past this share of its limit.
 const WATCHED: f32 = 0.25;
@@ -146,7 +146,7 @@ fn targets(observation: &Observation, pid: u32) -> Vec<DescriptorsTo> {
     targets
 }
 
-/// What speaks for one group's being out of ports.
+/// The signs that one group is out of ports.
 #[derive(Default)]
 struct Shortage<'a> {
     /// Its fullest route.

@@ -54,7 +54,7 @@ impl Leak<'_> {
         let left = |(pid, held): (u32, f32)| {
             let gauge = self.context.gauge(pid)?;
             self.left(gauge, held, |per_window| {
-                // All its descriptors count: each leaked socket may take four others with it. A burst of those is no pace.
+                // Each leaked socket may take other descriptors with it, so the steady growth of all of them counts.
                 let stretch = UNUSED_AFTER..self.age.min(gauge.floor.known()).min(UNUSED_AFTER + SLOW);
                 let all = growth::steady(&stretch, |part| gauge.floor.risen(part)) as f32
                     / (stretch.end - stretch.start);

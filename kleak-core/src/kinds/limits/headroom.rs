@@ -13,7 +13,7 @@ use crate::{
     table,
 };
 
-/// Less than this is not followed: it is far from any limit, and no trend.
+/// A smaller count is not followed, since it is far from any limit and shows no trend.
 const NOTABLE: u32 = 12;
 
 /// At its limit a process still closes one now and then, or fails to open the several that one step needs. So the

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use crate::observation::GroupKey;
 
-/// Groups with a history on the whole node: 20 for each of 110 pods, in under 8 MiB.
+/// At most this many groups on the node have a history: 20 for each of 110 pods, in under 8 MiB.
 pub const MAX_GROUPS: usize = 2_200;
-/// Groups with a history in one pod, or among the host's processes.
+/// At most this many groups of one pod have a history. The host's processes count as one pod.
 pub const MAX_GROUPS_PER_POD: usize = 1_000;
 
 /// Returns whether each claim, a group and its weight, is granted.

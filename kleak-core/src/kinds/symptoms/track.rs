@@ -13,11 +13,11 @@ use crate::{
 
 /// Rates are judged over half a window.
 const RATE_HORIZON: Windows = 0.5;
-/// Except for broken pipes, of which ten may take 20 seconds however short the window is.
+/// Broken pipes are kept for at least this long, since ten of them may take 20 seconds however short the window is.
 const PIPE_HORIZON: Duration = Duration::from_secs(32);
-/// Events of a longer gap between censuses cannot be placed in the quarters of half a window.
+/// After a longer gap between two censuses, nobody can tell in which quarter of half a window the events came.
 const LONGEST_STEP: Windows = 0.125;
-/// A process is long-lived from this age. A client that trips once on its way out is gone sooner.
+/// A process is long-lived from this age. Short-lived clients often run into one harmless reset as they exit.
 const LONG_LIVED: Windows = 0.5;
 /// How many processes of one group are followed at once for broken pipes.
 const MAX_WRITERS: usize = 16;

@@ -14,8 +14,8 @@ use crate::{
 
 /// A group that has been gone this long is forgotten. Its findings have cleared by then.
 const FORGET_AFTER: Windows = 1.0;
-/// A lighter group loses nothing without a history: no rule could report it but as part of its owner's sum.
-/// Prometheus and proxies have thousands of them.
+/// A group that weighs less could only be reported as part of its owner's sum, so it does not count as a loss if it
+/// gets no history. Prometheus and proxies have thousands of such groups.
 const NOTABLE: u32 = 10;
 /// A group is weighed by this much of its past. A symptom takes twice as long, so trouble gets a history before that.
 const RECENT: Windows = 0.25;
@@ -164,7 +164,7 @@ fn is_favoured(key: &GroupKey) -> bool {
     key.destination.is_sum() || key.destination == Destination::ApiServer
 }
 
-/// Outweighs any count of sockets: a sign of trouble in a small group, or the sum of many.
+/// This is added to the weight of a group that shows trouble or is favoured. It outweighs any count of sockets.
 const URGENT: u32 = 1 << 24;
 
 /// Sockets, plus the events of one second.
