@@ -8,8 +8,8 @@ use crate::{
     findings::{Detector, FindingKind},
     growth::Series,
     kinds::symptoms::track::Track,
-    observation::{Event, Events, Group, Observation, ProcessId, Socket},
-    simulation::scene::{Connection, HELD, Peer, owner, settings},
+    observation::{AcceptQueue, Event, Events, Group, Observation, ProcessId, Socket},
+    simulation::scene::{Connection, HELD, PID, Peer, SERVED, owner, settings},
 };
 
 const WINDOW: Duration = Duration::from_mins(10);
@@ -72,13 +72,16 @@ fn groups_large_enough_to_be_judged_are_counted_when_they_get_no_history() {
 }
 
 #[test]
-fn one_stalled_connection_gets_a_history_in_a_pod_whose_larger_groups_fill_the_room() {
+fn a_stalled_connection_and_a_full_queue_get_a_history_in_a_pod_whose_larger_groups_fill_the_room() {
     let detector = run(2, |now| {
         let pool = |address| group("noisy", to(address), now, [0.0; 3].into_iter());
         let stalled = group("noisy", Connection { unanswered_from: 1.0, ..to(9999) }, now, [0.0].into_iter());
-        (0..1100).map(pool).chain([stalled]).collect()
+        let queue = AcceptQueue { length: 129, backlog: 128, full: now >= 1.0, waiting_ms: 0 };
+        let listener = Group { listener: Some((PID, queue)), ..group("noisy", SERVED, now, [].into_iter()) };
+        (0..1100).map(pool).chain([stalled, listener]).collect()
     });
-    assert_eq!(detector.findings().iter().map(|it| it.kind).collect::<Vec<_>>(), [FindingKind::Stalled]);
+    let kinds: Vec<_> = detector.findings().iter().map(|it| it.kind).collect();
+    assert_eq!(kinds, [FindingKind::AcceptQueue, FindingKind::Stalled]);
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn the_other_pools_of_a_process_that_fall_silent_with_the_drained_one_get_no_fin
 
 #[test]
 fn a_pool_that_still_dials_is_not_empty() {
-    let scene = || pool(10, 0.0, DATABASE).steady(4.0..9.0, 40.0, WAITING);
+    let scene = || pool(10, 0.0, DATABASE).burst(0.0, 1, SERVED).steady(4.0..9.0, 40.0, WAITING);
     let opens = scene().happening(0.0..9.0, Times::Evenly(10.0), &[Event::Opened], |_| (DATABASE.peer, PID));
     opens.run(9.0).is_silent();
     scene()
@@ -155,4 +155,23 @@ fn a_cache_that_takes_over_and_answers_faster_is_no_empty_pool() {
     };
     then_waiting(0.015).is_silent();
     then_waiting(0.1).reports(Kind::Drained, 4.5);
+}
+
+#[test]
+fn a_pool_whose_spares_lay_idle_and_whose_others_stop_at_once_is_no_leak() {
+    let scene = pool(5, 4.0, DATABASE).burst(1.0, 4, DATABASE).burst(
+        2.0,
+        1,
+        Connection { used_until: 2.0, ..DATABASE },
+    );
+    let finding = scene.steady(4.0..6.0, 40.0, WAITING).run(6.0).reports(Kind::Drained, 4.5);
+    assert_eq!(finding.class, Class::Symptom);
+}
+
+#[test]
+fn a_pool_that_grew_to_its_limit_by_leaking_is_no_pile_as_well() {
+    let until_the_next = Connection { used_until: 1.0 / 7.0, ..DATABASE };
+    let scene = || Scene::new().sampled(32).steady(0.0..4.0, 7.0, until_the_next);
+    scene().run(9.0).reports(Kind::Abandoned, 6.0);
+    scene().steady(4.0..9.0, 40.0, WAITING).run(9.0).reports(Kind::Drained, 4.5);
 }

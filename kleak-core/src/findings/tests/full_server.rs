@@ -116,3 +116,10 @@ fn a_refusal_inside_tls_is_told_from_a_short_session_by_being_shorter_than_a_log
     closing_after(2400).reports(Kind::Exhausted, 3.0);
     closing_after(4000).is_silent();
 }
+
+#[test]
+fn the_symptom_ends_once_most_new_connections_are_admitted_again() {
+    let full = turned_away(Scene::new().steady(0.0..2.0, 8.0, WORKING), 2.0..9.0, 10.0, CLOSED);
+    let outcome = full.steady(5.0..9.0, 60.0, Connection { stay: 0.1, ..WORKING }).run(9.0);
+    assert_eq!(outcome.clears(Kind::Exhausted, 5.0..6.5), ClearReason::Recovered);
+}

@@ -198,6 +198,16 @@ fn goroutines_that_rest_in_a_send_are_a_leak_even_with_a_connection_each() {
 }
 
 #[test]
+fn readers_follow_the_connections_even_if_only_a_few_clients_have_one() {
+    let (clients, upgraded) = (leak(1, 300.0, 4.0), leak(2, 40.0, 4.0));
+    let outcome = play(4, |now| Moment {
+        connections: vec![clients.sockets(now, SERVED)],
+        ..upgraded.group(now, "main.readWebsocket", "IO wait").into()
+    });
+    assert_eq!(outcome.opened, []);
+}
+
+#[test]
 fn connections_that_a_process_leaks_to_itself_excuse_nothing() {
     let lives = leak(1, 100.0, 3.0);
     let both_ends = |now| vec![lives.sockets(now, SERVED), lives.sockets(now, HELD)];
