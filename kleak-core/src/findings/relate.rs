@@ -172,9 +172,7 @@ fn holds_unread(pile: &Candidate) -> bool {
 /// Whether most of the unread responses lie on the sockets of the pile.
 fn holds_unread_of(pile: &Candidate, unread: &Candidate) -> bool {
     match (&pile.evidence, &unread.evidence) {
-        (Seen::Pile(on_pile), Seen::Unread(Unread { bytes })) => {
-            holds_unread(pile) && on_pile.unread_bytes * 2 > *bytes
-        }
+        (Seen::Pile(on_pile), Seen::Unread(Unread { bytes })) => on_pile.unread_bytes * 2 > *bytes,
         _ => false,
     }
 }

@@ -201,8 +201,8 @@ fn outlast<G: Growing>(
     let since = clock.since(released_at);
     let ((regained, members), expected) =
         (population.regained(open, since), open.rate * (since - UNUSED_AFTER));
-    // It has leaked before, so half of the gain that shows a new leak will do, at a quarter of its earlier rate.
-    if regained >= SLOW_GAIN / 2 && regained as f32 >= expected / 4.0 {
+    // It has leaked before, so half of the gain that shows a new leak will do.
+    if regained >= SLOW_GAIN / 2 {
         return Some(Episode { members, released_at: None, has_resumed: true, ..*open });
     }
     let may_resume = expected < AWAITED

@@ -79,7 +79,7 @@ impl<'a> Surplus<'a> {
             self.stranded_twins.total() > 0 && self.excused(&(0.0..HORIZON)) > self.stranded.total() / 4;
         let counts = |held: &&Held| {
             held.usage.is_stranded
-                && held.peer_unused.unwrap_or(held.usage.unused).min(held.usage.unused) >= self.patience
+                && held.peer_unused.unwrap_or(held.usage.unused) >= self.patience
                 && !(is_relaying && held.has_twin)
         };
         let sockets =

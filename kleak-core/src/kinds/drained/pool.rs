@@ -15,7 +15,7 @@ const PAUSES_FADE: Windows = 1.0;
 /// A pool with spare connections comes back to them seldom, so that is remembered for longer.
 const RETURNS_FADE: Windows = 12.0;
 /// How far back the waiting of clients is remembered.
-pub const REMEMBERED: Windows = 24.0;
+const REMEMBERED: Windows = 24.0;
 /// A pool goes round all its connections if this share of them is used between two censuses.
 const ROTATING: f32 = 0.75;
 /// At most this many callers of one pool are counted. A program has more only by generating code.

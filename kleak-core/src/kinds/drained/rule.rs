@@ -5,7 +5,7 @@ use std::{ops::Range, time::Duration};
 use super::{
     evidence::Drained,
     history::PoolView,
-    pool::{Member, Pool, REMEMBERED},
+    pool::{Member, Pool},
 };
 use crate::{
     findings::{
@@ -146,7 +146,7 @@ impl Judged<'_> {
         // A leak makes clients queue before the last connection is gone, so the usual level goes back to the first loss.
         let first_loss =
             pool.members.iter().filter(|it| it.is_passed_over).map(|it| it.idle).fold(USUAL, f32::max);
-        let usual = |series: &Series| median(series, *silence..first_loss.min(REMEMBERED));
+        let usual = |series: &Series| median(series, *silence..first_loss);
         let (usually_elsewhere, now_elsewhere) = (usual(elsewhere)?, elsewhere.mean(0.0, *silence));
         // Requests elsewhere that no client waits for put the level below zero. It is no rise when those end.
         let mut usually_waiting = usual(waiting)?.max(-usually_elsewhere.min(now_elsewhere));
@@ -192,9 +192,7 @@ impl Judged<'_> {
             .filter(|(user, _)| is_that_line(user))
             .map(|(_, count)| count)
             .sum();
-        let is_guilty = origin.role == Role::LastUsed
-            && origin.sockets >= MOMENTS - 1
-            && returns <= USES_BEFORE_LOSS * origin.sockets;
+        let is_guilty = origin.role == Role::LastUsed && returns <= USES_BEFORE_LOSS * origin.sockets;
         (is_guilty && origin.sockets * 2 > candidate.size).then_some(candidate)
     }
 
