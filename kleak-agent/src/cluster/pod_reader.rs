@@ -40,13 +40,6 @@ pub struct PodId {
     pub uid: Option<String>,
 }
 
-impl PodId {
-    /// Whether `pod` is this very pod. The name does not tell, since a `StatefulSet` reuses it for the next pod.
-    pub fn fits(&self, pod: &Pod) -> bool {
-        pod.uid.is_empty() || self.uid.as_ref().is_none_or(|uid| *uid == pod.uid)
-    }
-}
-
 /// The pods to know at one census, the most urgent first, each with whether it has a serious finding.
 #[derive(Default)]
 pub struct Wanted {
@@ -167,7 +160,7 @@ async fn follow(api: Api, mut receiver: watch::Receiver<Arc<Wanted>>, progress: 
         }
         progress.refused.remove(&id.namespace);
         // Any other error means that the pod has been deleted, or is static and has no copy on the server yet.
-        let pod = answer.ok().map(Pod::from).filter(|pod| id.fits(pod));
+        let pod = answer.ok().map(Pod::from).filter(|pod| pod.has_uid(id.uid.as_deref()));
         progress.read.extend(pod.map(|pod| (id.clone(), pod)));
     }
 }

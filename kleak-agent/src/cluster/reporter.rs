@@ -1,12 +1,9 @@
 //! Passes findings from the census to the cluster's tasks, and pods back. It never waits for the API server.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use kleak_core::{
-    findings::{Detector, PodNews, StoredFinding},
+    findings::{Detector, PodNews, Uids},
     observation::{Observation, Owner},
 };
 
@@ -17,9 +14,6 @@ use super::{
     publisher::Publisher,
     settings::Settings,
 };
-
-/// Gives the uid in the kubelet's link for an owner's pod.
-type Uids<'a> = &'a dyn Fn(&Owner) -> Option<String>;
 
 pub struct Reporter {
     pods: Option<PodReader>,
@@ -36,36 +30,34 @@ impl Reporter {
         }
     }
 
-    /// Judges an observation with what is known of the pods. Returns the findings whose change is to be told now.
-    pub fn evaluate(
-        &self,
-        detector: &mut Detector,
-        observation: &Observation,
-        uids: Uids,
-    ) -> Vec<StoredFinding> {
+    /// What the API server has said of the pods since this was last asked.
+    pub fn news<'a>(&self, uids: Uids<'a>) -> PodNews<'a> {
         let mut answers = self.pods.as_ref().map(PodReader::answers);
         let read = answers.as_mut().map(|answers| std::mem::take(&mut answers.pods)).unwrap_or_default();
-        let news = PodNews {
+        PodNews {
             read: read.into_iter().map(|(id, pod)| (id.namespace, id.name, pod)).collect(),
-            awaits: &|owner| {
+            awaits: Box::new(move |owner| {
                 answers.as_ref().is_some_and(|answers| answers.awaits(&owner.namespace, &owner.pod))
-            },
-        };
-        let told = detector.announce(observation, news);
+            }),
+            uids,
+        }
+    }
 
-        let wanted = wanted(detector, observation, uids);
-        let bad_annotations = wanted.iter().filter_map(|(owner, ..)| {
-            let pod = detector.store.pods.of(owner)?;
-            Some(BadAnnotation {
-                owner: owner.clone(),
-                pod_uid: pod.uid.clone(),
-                fault: pod.ignore.fault.clone()?,
-            })
-        });
+    /// Hands the findings to the task that writes them, and the pods that matter now to the task that reads them.
+    pub fn publish(&self, detector: &Detector, observation: &Observation, uids: Uids) {
+        let wanted = detector.pods_to_read(observation);
         let (at, wall, window) = (observation.at, observation.wall, detector.settings.window);
         if let Some(publisher) = &self.publisher {
-            let findings = detector.announced().into_iter().chain(detector.store.cleared.iter());
+            let findings = detector.announced().into_iter().chain(&detector.store.cleared);
             let entries = findings.map(|finding| Entry::new(finding, uids(&finding.about.owner))).collect();
+            let bad_annotations = wanted.iter().filter_map(|(owner, _)| {
+                let pod = detector.store.pods.of(owner)?;
+                Some(BadAnnotation {
+                    owner: owner.clone(),
+                    pod_uid: pod.uid.clone(),
+                    fault: pod.ignore.fault.clone()?,
+                })
+            });
             publisher.publish(Listing {
                 at,
                 wall,
@@ -74,14 +66,15 @@ impl Reporter {
                 bad_annotations: bad_annotations.collect(),
             });
         }
-        detector.store.pods.retain(|namespace, name, pod| {
-            wanted.iter().any(|(_, id, _)| id.namespace == namespace && id.name == name && id.fits(pod))
-        });
         if let Some(reader) = &self.pods {
-            let pods = wanted.into_iter().map(|(_, id, is_serious)| (id, is_serious)).collect();
+            let id = |owner: &Owner| PodId {
+                namespace: owner.namespace.clone(),
+                name: owner.pod.clone(),
+                uid: uids(owner),
+            };
+            let pods = wanted.iter().map(|(owner, is_serious)| (id(owner), *is_serious)).collect();
             reader.want(Wanted { at, window, pods });
         }
-        told
     }
 
     /// How often a census had a finding for which there was no room among the node's reports.
@@ -94,26 +87,4 @@ impl Reporter {
         self.pods.as_ref().is_some_and(PodReader::is_busy)
             || self.publisher.as_ref().is_some_and(Publisher::is_busy)
     }
-}
-
-/// The pods to read: those with an open finding, muted or not, or with a suspected process. For each it gives one of
-/// its owners, its id, and whether it has a serious finding. The serious ones come first.
-fn wanted(detector: &Detector, observation: &Observation, uids: Uids) -> Vec<(Arc<Owner>, PodId, bool)> {
-    let findings = detector.store.open().map(|finding| (&finding.about.owner, finding.about.is_serious()));
-    let suspects = detector.suspects.armed.iter().filter_map(|id| observation.processes.get(&id.pid));
-    let mut pods = BTreeMap::new();
-    for (owner, is_serious) in findings.chain(suspects.map(|(owner, _)| (owner, false))) {
-        if !owner.pod.is_empty() {
-            pods.entry((&owner.namespace, &owner.pod)).or_insert((owner, false)).1 |= is_serious;
-        }
-    }
-    let id = |owner: &Owner| PodId {
-        namespace: owner.namespace.clone(),
-        name: owner.pod.clone(),
-        uid: uids(owner),
-    };
-    let mut wanted: Vec<_> =
-        pods.into_values().map(|(owner, is_serious)| (owner.clone(), id(owner), is_serious)).collect();
-    wanted.sort_by_key(|(.., is_serious)| !is_serious);
-    wanted
 }

@@ -190,7 +190,8 @@ impl Monitor {
         let usage = self.metrics.as_ref().map(|_| self.source.usage()).transpose()?;
         let mut detector = self.detector.lock().unwrap_or_else(PoisonError::into_inner);
         let pod_uid = |owner: &_| self.namer.pod_uid(owner).map(String::from);
-        let stored = self.reporter.evaluate(&mut detector, &observation, &pod_uid);
+        let stored = detector.announce(&observation, self.reporter.news(&pod_uid));
+        self.reporter.publish(&detector, &observation, &pod_uid);
         let changes = report::changes(&detector, &stored);
         let armed = if self.is_check {
             observation.processes.values().map(|(_, process)| process.id).collect()

@@ -1,6 +1,6 @@
 //! Decides when people are told of a finding: once its pod has been read, or the read has taken too long.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     detector::Detector,
@@ -15,12 +15,16 @@ use crate::{
 /// mutes it. The first census after this long lets it through in any case.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// Gives the uid in the kubelet's link for an owner's pod.
+pub type Uids<'a> = &'a dyn Fn(&Owner) -> Option<String>;
+
 /// What the API server has said since the previous census.
 pub struct PodNews<'a> {
     /// Each pod with its namespace and name.
     pub read: Vec<(String, String, Pod)>,
     /// Whether the first read of an owner's pod has yet to be answered.
-    pub awaits: &'a dyn Fn(&Owner) -> bool,
+    pub awaits: Box<dyn Fn(&Owner) -> bool>,
+    pub uids: Uids<'a>,
 }
 
 impl Detector {
@@ -34,10 +38,34 @@ impl Detector {
             self.store.unannounced.iter_mut().for_each(|held| held.confirmed_at = observation.at);
         }
         let changed = self.evaluate(observation);
+        let wanted = self.pods_to_read(observation);
+        self.store.pods.retain(|namespace, name, pod| {
+            wanted.iter().any(|(owner, _)| {
+                owner.namespace == namespace
+                    && owner.pod == name
+                    && pod.has_uid((news.uids)(owner).as_deref())
+            })
+        });
         hold_back(&mut self.store, changed, |finding| {
             let owner = &finding.about.owner;
             observation.at < finding.confirmed_at + PATIENCE && !owner.pod.is_empty() && (news.awaits)(owner)
         })
+    }
+
+    /// The pods with an open finding, muted or not, or with a suspected process. All others are forgotten. For each it
+    /// gives one of its owners, and whether it has a serious finding. The serious ones come first.
+    pub fn pods_to_read(&self, observation: &Observation) -> Vec<(Arc<Owner>, bool)> {
+        let findings = self.store.open().map(|finding| (&finding.about.owner, finding.about.is_serious()));
+        let suspects = self.suspects.armed.iter().filter_map(|id| observation.processes.get(&id.pid));
+        let mut pods = BTreeMap::new();
+        for (owner, is_serious) in findings.chain(suspects.map(|(owner, _)| (owner, false))) {
+            if !owner.pod.is_empty() {
+                pods.entry(owner.tenant()).or_insert((owner.clone(), false)).1 |= is_serious;
+            }
+        }
+        let mut pods: Vec<_> = pods.into_values().collect();
+        pods.sort_by_key(|(_, is_serious)| !is_serious);
+        pods
     }
 
     /// The open findings that are not held back, worst first and muted last.

@@ -13,7 +13,7 @@ pub mod store;
 #[cfg(test)]
 pub mod tests;
 
-pub use announcing::PodNews;
+pub use announcing::{PodNews, Uids};
 pub use detector::Detector;
 pub use kind::{Class, ClearReason, FindingKind};
 pub use settings::Settings;

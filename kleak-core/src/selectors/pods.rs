@@ -26,6 +26,14 @@ pub struct Pod {
     pub ignore: Annotation,
 }
 
+impl Pod {
+    /// Whether it is the pod with this uid, as far as both are known. The name does not tell, since a `StatefulSet`
+    /// reuses it for the next pod.
+    pub fn has_uid(&self, uid: Option<&str>) -> bool {
+        self.uid.is_empty() || uid.is_none_or(|uid| uid == self.uid)
+    }
+}
+
 /// The value of `kleak.dev/ignore`. It is stored as text, so that a later release with other selectors can still read it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]

@@ -53,8 +53,9 @@ impl Agent {
     /// Judges a census, and leaves the tasks no time.
     pub fn judge(&mut self, observation: &Observation) {
         let mut detector = self.detector.lock().unwrap();
-        let told =
-            self.reporter.evaluate(&mut detector, observation, &|owner| Some(format!("uid-{}", owner.pod)));
+        let uids = |owner: &Owner| Some(format!("uid-{}", owner.pod));
+        let told = detector.announce(observation, self.reporter.news(&uids));
+        self.reporter.publish(&detector, observation, &uids);
         self.told.extend(told.iter().map(|finding| report::finding(finding, "worker-1")));
     }
 
