@@ -10,7 +10,10 @@ use xtask::{
     workload::{Action, Descriptor::*, Puppet, Step},
 };
 
-use crate::scene::{FAMILIES, QUICK, expect};
+use crate::{
+    counting::counting,
+    scene::{FAMILIES, QUICK, expect},
+};
 
 type Types = BTreeMap<String, u64>;
 
@@ -180,21 +183,22 @@ fn the_usage_ratio_is_that_of_the_process_nearest_to_its_own_soft_limit() -> Res
 
 #[test]
 fn tcp_sockets_that_never_connected_or_failed_at_once_are_dead_with_no_destination() -> Result<()> {
-    let lab = Lab::new()?;
-    let mut app = lab.pod("shop/cart")?.puppet("app")?;
-    let mut open = || -> Result<()> {
-        app.take(&Step::Unconnected { count: 4 })?;
-        // The pod's network has only loopback, so these fail for want of a route and send nothing.
-        for (to, wait) in [("192.0.2.1:80", true), ("192.0.2.1:80", false), ("[2001:db8::1]:80", true)] {
-            app.take(&Step::Connect { set: "unreachable".into(), to: to.parse()?, count: 2, wait })?;
-        }
-        Ok(())
-    };
-    open()?;
-    let agent = lab.agent(&QUICK)?;
-    open()?;
-    expect(&agent, &[("direction", "outbound"), ("destination", "unknown")], "held dead=20")?;
-    expect(&agent, &[], "held dead=20")?;
-    app.close("unreachable")?;
-    expect(&agent, &[], "held dead=8")
+    counting(|lab| {
+        let mut app = lab.pod("shop/cart")?.puppet("app")?;
+        let mut open = || -> Result<()> {
+            app.take(&Step::Unconnected { count: 4 })?;
+            // The pod's network has only loopback, so these fail for want of a route and send nothing.
+            for (to, wait) in [("192.0.2.1:80", true), ("192.0.2.1:80", false), ("[2001:db8::1]:80", true)] {
+                app.take(&Step::Connect { set: "unreachable".into(), to: to.parse()?, count: 2, wait })?;
+            }
+            Ok(())
+        };
+        open()?;
+        let agent = lab.agent(&QUICK)?;
+        open()?;
+        expect(&agent, &[("direction", "outbound"), ("destination", "unknown")], "held dead=20")?;
+        expect(&agent, &[], "held dead=20")?;
+        app.close("unreachable")?;
+        expect(&agent, &[], "held dead=8")
+    })
 }

@@ -1,13 +1,15 @@
 //! The probes.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use xtask::{
     lab::{Agent, Lab},
-    shell::{PATIENCE, eventually},
     workload::{Action::*, Step},
 };
 
-use crate::scene::{FAMILIES, Pair, QUICK, in_each_family};
+use crate::{
+    counting::{counting, expect_by},
+    scene::{FAMILIES, Pair, QUICK, in_each_family},
+};
 
 #[test]
 fn connections_are_opened_and_closed_once_on_each_side() -> Result<()> {
@@ -124,34 +126,36 @@ fn each_reset_has_its_cause_on_one_side_and_its_outcome_on_the_other() -> Result
 /// The kernel aborts such a socket through `tcp_reset`, the function for received resets, and then sends one.
 #[test]
 fn data_that_reaches_a_closing_orphan_is_a_reset_sent_and_not_one_received() -> Result<()> {
-    let lab = Lab::new()?;
-    let agent = lab.agent(&QUICK)?;
-    let network = xtask::lab::Network::new()?;
-    // Above a minute, a closed socket stays whole in FIN_WAIT2 instead of shrinking to a time-wait socket.
-    network.set("ipv4/tcp_fin_timeout", "120")?;
-    let mut client = lab.pod_on(&network, "orphan/client")?.puppet("client")?;
-    let mut server = lab.outside(&network)?.puppet("server")?;
-    let to = server.listen(FAMILIES[0])?;
-    client.connect(&mut server, to, "all", 5)?;
-    client.close("all")?;
-    // One probe takes back what another has counted. QEMU can hold a processor between the two for a whole census.
-    agent.pause()?;
-    server.each("all", &[ReadToEnd, Write(100), AwaitHangUp])?;
-    agent.resume()?;
-    crate::scene::expect(&agent, &[], "opened outbound=5; closed outbound=5; sent other=5")
+    counting(|lab| {
+        let agent = lab.agent(&QUICK)?;
+        let network = xtask::lab::Network::new()?;
+        // Above a minute, a closed socket stays whole in FIN_WAIT2 instead of shrinking to a time-wait socket.
+        network.set("ipv4/tcp_fin_timeout", "120")?;
+        let mut client = lab.pod_on(&network, "orphan/client")?.puppet("client")?;
+        let mut server = lab.outside(&network)?.puppet("server")?;
+        let to = server.listen(FAMILIES[0])?;
+        client.connect(&mut server, to, "all", 5)?;
+        client.close("all")?;
+        // One probe takes back what another has counted. QEMU can hold a processor between the two for a whole census.
+        agent.pause()?;
+        server.each("all", &[ReadToEnd, Write(100), AwaitHangUp])?;
+        agent.resume()?;
+        crate::scene::expect(&agent, &[], "opened outbound=5; closed outbound=5; sent other=5")
+    })
 }
 
 #[test]
 fn a_socket_older_than_the_agent_has_its_resets_counted_but_is_not_closed() -> Result<()> {
-    let lab = Lab::new()?;
-    let mut pair = Pair::new(&lab, "old", FAMILIES[0])?;
-    pair.connect("all", 4)?;
-    let agent = lab.agent(&QUICK)?;
-    pair.server.close("all")?;
-    pair.client.each("all", &[AwaitInput, Write(1), AwaitHangUp])?;
-    assert_eq!(pair.client.failures("all", Write(1))?, 4);
-    pair.client.close("all")?;
-    pair.expect(&agent, "wrote broken_pipe=4; received error=4", "sent other=4")
+    counting(|lab| {
+        let mut pair = Pair::new(&lab, "old", FAMILIES[0])?;
+        pair.connect("all", 4)?;
+        let agent = lab.agent(&QUICK)?;
+        pair.server.close("all")?;
+        pair.client.each("all", &[AwaitInput, Write(1), AwaitHangUp])?;
+        assert_eq!(pair.client.failures("all", Write(1))?, 4);
+        pair.client.close("all")?;
+        pair.expect(&agent, "wrote broken_pipe=4; received error=4", "sent other=4")
+    })
 }
 
 /// Closes 5, 4, 3, 2 and 1 sockets in the five states, and says whether the `tcp_close` probe is attached.
@@ -174,22 +178,19 @@ pub fn check_closes_by_state(lab: &Lab, agent: &Agent) -> Result<bool> {
     for set in ["established", "close_wait", "fin_wait", "dead", "syn_sent"] {
         pair.client.close(set)?;
     }
-    eventually(PATIENCE, || {
-        let metrics = agent.fresh_metrics()?;
-        let attached = metrics.count("kleak_probe_attached", &[("probe", "tcp_close")]) == 1;
-        let found = metrics.by("kleak_closes_total", &[("pod", "client")], "state");
-        let wanted = if attached { "close_wait=4 dead=2 established=5 fin_wait=3 syn_sent=1" } else { "" };
-        ensure!(found == wanted, "{found}");
-        Ok(attached)
-    })
+    let attached = agent.fresh_metrics()?.count("kleak_probe_attached", &[("probe", "tcp_close")]) == 1;
+    let wanted = if attached { "close_wait=4 dead=2 established=5 fin_wait=3 syn_sent=1" } else { "" };
+    expect_by(agent, "kleak_closes_total", &[("pod", "client")], "state", wanted)?;
+    Ok(attached)
 }
 
 #[test]
 fn closes_are_counted_by_state_or_the_agent_says_once_that_they_are_not() -> Result<()> {
-    let lab = Lab::new()?;
-    let agent = lab.agent(&QUICK)?;
-    let attached = check_closes_by_state(&lab, &agent)?;
-    assert_eq!(agent.log()?.matches("refused the tcp_close probe").count(), usize::from(!attached));
-    assert_eq!(agent.get("/metrics")?.1.contains("kleak_closes_total"), attached);
-    Ok(())
+    counting(|lab| {
+        let agent = lab.agent(&QUICK)?;
+        let attached = check_closes_by_state(&lab, &agent)?;
+        assert_eq!(agent.log()?.matches("refused the tcp_close probe").count(), usize::from(!attached));
+        assert_eq!(agent.get("/metrics")?.1.contains("kleak_closes_total"), attached);
+        Ok(())
+    })
 }

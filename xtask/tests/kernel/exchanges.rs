@@ -13,7 +13,10 @@ use xtask::{
     workload::{Action::*, Puppet},
 };
 
-use crate::scene::{FAMILIES, Pair, QUICK};
+use crate::{
+    counting::counting,
+    scene::{FAMILIES, Pair, QUICK},
+};
 
 /// All that the agent knows of a puppet's one group in `direction`, after a fresh census.
 fn group(lab: &Lab, agent: &Agent, puppet: &Puppet, direction: &str) -> Result<Value> {
@@ -85,27 +88,35 @@ fn payloads_within_one_tick_are_told_apart_until_a_keepalive_hides_their_order()
 
 #[test]
 fn what_closed_outbound_sockets_had_received_is_summed_up_to_a_cap_for_each() -> Result<()> {
-    let lab = Lab::new()?;
-    let agent = lab.agent(&QUICK)?;
-    let mut pair = Pair::new(&lab, "bytes", FAMILIES[0])?;
-    for (set, count, bytes) in [("silent", 2, 0), ("refused", 3, 100), ("served", 2, 20_000), ("held", 1, 7)]
-    {
-        pair.connect(set, count)?;
-        pair.client.each(set, &[Write(5)])?;
-        pair.server.each(set, &[Read(5), Write(bytes)])?;
-        pair.server.close(set)?;
-        pair.client.each(set, &[ReadToEnd])?;
-    }
-    ["silent", "refused", "served"].into_iter().try_for_each(|set| pair.client.close(set))?;
-    pair.expect(
-        &agent,
-        "held close_wait=1; opened outbound=8; closed outbound=7",
-        "opened inbound=8; closed inbound=8",
-    )?;
-    let sum = |puppet, direction| -> Result<_> {
-        let group = group(&lab, &agent, puppet, direction)?;
-        group["summary"]["events"].as_array().and_then(|events| events.last()?.as_u64()).context("no events")
-    };
-    assert_eq!([sum(&pair.client, "outbound")?, sum(&pair.server, "inbound")?], [3 * 100 + 2 * 16_384, 0]);
-    Ok(())
+    counting(|lab| {
+        let agent = lab.agent(&QUICK)?;
+        let mut pair = Pair::new(&lab, "bytes", FAMILIES[0])?;
+        for (set, count, bytes) in
+            [("silent", 2, 0), ("refused", 3, 100), ("served", 2, 20_000), ("held", 1, 7)]
+        {
+            pair.connect(set, count)?;
+            pair.client.each(set, &[Write(5)])?;
+            pair.server.each(set, &[Read(5), Write(bytes)])?;
+            pair.server.close(set)?;
+            pair.client.each(set, &[ReadToEnd])?;
+        }
+        ["silent", "refused", "served"].into_iter().try_for_each(|set| pair.client.close(set))?;
+        pair.expect(
+            &agent,
+            "held close_wait=1; opened outbound=8; closed outbound=7",
+            "opened inbound=8; closed inbound=8",
+        )?;
+        let sum = |puppet, direction| -> Result<_> {
+            let group = group(&lab, &agent, puppet, direction)?;
+            group["summary"]["events"]
+                .as_array()
+                .and_then(|events| events.last()?.as_u64())
+                .context("no events")
+        };
+        assert_eq!(
+            [sum(&pair.client, "outbound")?, sum(&pair.server, "inbound")?],
+            [3 * 100 + 2 * 16_384, 0]
+        );
+        Ok(())
+    })
 }

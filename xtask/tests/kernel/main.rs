@@ -4,6 +4,7 @@
 
 mod attribution;
 mod corners;
+mod counting;
 mod descriptors;
 mod events;
 mod exchanges;

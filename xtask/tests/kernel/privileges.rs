@@ -5,7 +5,10 @@ use std::process::Command;
 use anyhow::Result;
 use xtask::lab::{Agent, Lab};
 
-use crate::scene::{Backend, QUICK, expect, holding};
+use crate::{
+    counting::counting,
+    scene::{Backend, QUICK, expect, holding},
+};
 
 /// The capabilities that kleak needs.
 pub const LEAST: &[&str] = &["+bpf", "+perfmon"];
@@ -27,17 +30,18 @@ pub fn assert_refused(kleak: impl Fn() -> Result<Command>, words: &[&str]) -> Re
 
 #[test]
 fn bpf_and_perfmon_are_enough() -> Result<()> {
-    let lab = Lab::new()?;
-    let agent = Agent::start(lab.kleak_with(LEAST)?.arg("agent").args(QUICK), lab.folder())?;
-    let status = std::fs::read_to_string(format!("/proc/{}/status", agent.process.pid()))?;
-    // Bits 38 and 39 are CAP_PERFMON and CAP_BPF.
-    assert!(status.contains("CapEff:\t000000c000000000"), "{status}");
-    let mut backend = Backend::new(&lab)?;
-    let _client = backend.serve(lab.pod_on(&backend.network, "shop/cart")?.puppet("app")?, 3)?;
-    expect(&agent, &[("pod", "cart")], &holding(3))?;
-    assert_eq!(agent.get("/healthz")?.0, 200);
-    assert!(lab.kleak_with(LEAST)?.arg("doctor").output()?.status.success());
-    Ok(())
+    counting(|lab| {
+        let agent = Agent::start(lab.kleak_with(LEAST)?.arg("agent").args(QUICK), lab.folder())?;
+        let status = std::fs::read_to_string(format!("/proc/{}/status", agent.process.pid()))?;
+        // Bits 38 and 39 are CAP_PERFMON and CAP_BPF.
+        assert!(status.contains("CapEff:\t000000c000000000"), "{status}");
+        let mut backend = Backend::new(&lab)?;
+        let _client = backend.serve(lab.pod_on(&backend.network, "shop/cart")?.puppet("app")?, 3)?;
+        expect(&agent, &[("pod", "cart")], &holding(3))?;
+        assert_eq!(agent.get("/healthz")?.0, 200);
+        assert!(lab.kleak_with(LEAST)?.arg("doctor").output()?.status.success());
+        Ok(())
+    })
 }
 
 #[test]

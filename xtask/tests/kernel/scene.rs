@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use xtask::{
     lab::{Agent, Lab, Metrics, Network},
-    shell::{PATIENCE, eventually},
     workload::Puppet,
 };
+
+use crate::counting::{counting, expect_in};
 
 /// A census every 100 ms, with series that outlast any test.
 pub const QUICK: [&str; 2] = ["--interval", "100ms"];
@@ -74,10 +75,11 @@ pub fn holding(count: usize) -> String {
 
 /// Runs `scene` for each address family, under one agent.
 pub fn in_each_family(scene: impl Fn(&mut Pair, &Agent) -> Result<()>) -> Result<()> {
-    let lab = Lab::new()?;
-    let agent = lab.agent(&QUICK)?;
-    let mut families = ["ipv4", "ipv6", "mapped"].into_iter().zip(FAMILIES);
-    families.try_for_each(|(name, address)| scene(&mut Pair::new(&lab, name, address)?, &agent))
+    counting(|lab| {
+        let agent = lab.agent(&QUICK)?;
+        let mut families = ["ipv4", "ipv6", "mapped"].into_iter().zip(FAMILIES);
+        families.try_for_each(|(name, address)| scene(&mut Pair::new(&lab, name, address)?, &agent))
+    })
 }
 
 /// The series with `labels` in one line, as in `held established=3; opened outbound=3`. It has every count that is not
@@ -102,11 +104,7 @@ fn summary(metrics: &Metrics, labels: &[(&str, &str)]) -> String {
 
 /// Waits until the [`summary`] of the series with `labels` is exactly `wanted`.
 pub fn expect(agent: &Agent, labels: &[(&str, &str)], wanted: &str) -> Result<()> {
-    eventually(PATIENCE, || {
-        let found = summary(&agent.fresh_metrics()?, labels);
-        ensure!(found == wanted, "{labels:?}\n   found: {found}\n  wanted: {wanted}");
-        Ok(())
-    })
+    expect_in(agent, &format!("{labels:?}"), |metrics| summary(metrics, labels), wanted)
 }
 
 /// `IP:PORT` as kleak writes it.

@@ -10,7 +10,10 @@ use xtask::{
     workload::{Action::*, Puppet, Step},
 };
 
-use crate::scene::{FAMILIES, Pair, QUICK, destination, expect, in_each_family};
+use crate::{
+    counting::counting,
+    scene::{FAMILIES, Pair, QUICK, destination, expect, in_each_family},
+};
 
 /// Leaves the client with 7 established sockets, 5 in `CLOSE_WAIT`, 4 in `FIN_WAIT2`, 3 dead and 2 in `SYN_SENT`.
 fn make_every_state(client: &mut Puppet, server: &mut Puppet, to: std::net::SocketAddr) -> Result<()> {
@@ -174,18 +177,19 @@ fn payload_either_way_keeps_a_socket_fresh_and_keepalives_do_not() -> Result<()>
 
 #[test]
 fn a_refused_descriptor_keeps_its_destination_only_through_the_record() -> Result<()> {
-    let lab = Lab::new()?;
-    let mut client = lab.pod("refused/client")?.puppet("client")?;
-    let mut refuse = |count, wait| {
-        client.take(&Step::Connect { set: "all".into(), to: "127.0.0.9:81".parse()?, count, wait })
-    };
-    // A blocking connect erases the peer's port when it fails; a non-blocking one does not.
-    refuse(2, true)?;
-    refuse(3, false)?;
-    let agent = lab.agent(&QUICK)?;
-    refuse(4, true)?;
-    expect(&agent, &[("destination", "unknown")], "held dead=2")?;
-    expect(&agent, &[("destination", "127.0.0.9:81")], "held dead=7; received refused=4")
+    counting(|lab| {
+        let mut client = lab.pod("refused/client")?.puppet("client")?;
+        let mut refuse = |count, wait| {
+            client.take(&Step::Connect { set: "all".into(), to: "127.0.0.9:81".parse()?, count, wait })
+        };
+        // A blocking connect erases the peer's port when it fails; a non-blocking one does not.
+        refuse(2, true)?;
+        refuse(3, false)?;
+        let agent = lab.agent(&QUICK)?;
+        refuse(4, true)?;
+        expect(&agent, &[("destination", "unknown")], "held dead=2")?;
+        expect(&agent, &[("destination", "127.0.0.9:81")], "held dead=7; received refused=4")
+    })
 }
 
 #[test]
@@ -205,31 +209,32 @@ fn one_look_can_tell_how_long_ago_a_connect_was_refused() -> Result<()> {
 
 #[test]
 fn waiting_connections_belong_to_the_listener_whether_or_not_it_speaks_mptcp() -> Result<()> {
-    let lab = Lab::new()?;
-    let network = Network::new()?;
-    let mut client = lab.outside(&network)?.puppet("client")?;
-    let mut servers = Vec::new();
-    let mut start = |name: &'static str, mptcp| -> Result<()> {
-        let mut server = lab.pod_on(&network, &format!("queue/{name}"))?.puppet("server")?;
-        let port = server.take(&Step::Listen { address: "[::]:0".parse()?, backlog: 16, mptcp })?;
-        servers.push((name, server, std::net::SocketAddr::from(([127, 0, 0, 1], port.try_into()?))));
+    counting(|lab| {
+        let network = Network::new()?;
+        let mut client = lab.outside(&network)?.puppet("client")?;
+        let mut servers = Vec::new();
+        let mut start = |name: &'static str, mptcp| -> Result<()> {
+            let mut server = lab.pod_on(&network, &format!("queue/{name}"))?.puppet("server")?;
+            let port = server.take(&Step::Listen { address: "[::]:0".parse()?, backlog: 16, mptcp })?;
+            servers.push((name, server, std::net::SocketAddr::from(([127, 0, 0, 1], port.try_into()?))));
+            Ok(())
+        };
+        start("old-tcp", false)?;
+        start("old-mptcp", true)?;
+        let agent = lab.agent(&QUICK)?;
+        start("new-tcp", false)?;
+        start("new-mptcp", true)?;
+        for (name, server, to) in &mut servers {
+            client.take(&Step::Connect { set: "all".into(), to: *to, count: 9, wait: true })?;
+            server.take(&Step::Accept { set: "all".into(), count: 3 })?;
+            expect(
+                &agent,
+                &[("pod", name), ("process", "server")],
+                "held established=3; opened inbound=9; queued inbound=6",
+            )?;
+        }
         Ok(())
-    };
-    start("old-tcp", false)?;
-    start("old-mptcp", true)?;
-    let agent = lab.agent(&QUICK)?;
-    start("new-tcp", false)?;
-    start("new-mptcp", true)?;
-    for (name, server, to) in &mut servers {
-        client.take(&Step::Connect { set: "all".into(), to: *to, count: 9, wait: true })?;
-        server.take(&Step::Accept { set: "all".into(), count: 3 })?;
-        expect(
-            &agent,
-            &[("pod", name), ("process", "server")],
-            "held established=3; opened inbound=9; queued inbound=6",
-        )?;
-    }
-    Ok(())
+    })
 }
 
 #[test]

@@ -11,57 +11,63 @@ use xtask::{
 };
 
 use crate::{
+    counting::counting,
     events::check_closes_by_state,
     privileges::{assert_refused, without},
     scene::{Backend, QUICK, expect, holding},
 };
 
 /// The VM's init script sets this, so that `--include-ignored` cannot change a real machine.
-fn lab_in_vm() -> Result<Lab> {
+fn ensure_vm() -> Result<()> {
     ensure!(std::env::var_os("LAB_VM").is_some(), "this test runs only under `cargo xtask vm`");
-    Lab::new()
+    Ok(())
 }
 
 #[test]
 #[ignore = "`cargo xtask vm` runs it"]
 fn the_function_probes_attach() -> Result<()> {
-    let lab = lab_in_vm()?;
-    let agent = lab.agent(&QUICK)?;
-    assert!(check_closes_by_state(&lab, &agent)?);
-    assert!(agent.metrics()?.select("kleak_probe_attached", &[]).all(|probe| probe.value > 0.0));
-    Ok(())
+    ensure_vm()?;
+    counting(|lab| {
+        let agent = lab.agent(&QUICK)?;
+        assert!(check_closes_by_state(&lab, &agent)?);
+        assert!(agent.metrics()?.select("kleak_probe_attached", &[]).all(|probe| probe.value > 0.0));
+        Ok(())
+    })
 }
 
 #[test]
 #[ignore = "`cargo xtask vm` runs it"]
 fn a_pod_that_is_only_in_a_cgroup_v1_hierarchy_is_named() -> Result<()> {
-    let lab = lab_in_vm()?;
-    // The VM has nothing else, so the agent may watch all of it and not only the lab's cgroup.
-    let agent = Agent::start(lab.kleak(&["agent"])?.args(QUICK).env_remove("KLEAK_CGROUP"), lab.folder())?;
-    let mut backend = Backend::new(&lab)?;
+    ensure_vm()?;
     fs::create_dir("/v1")?;
     Command::new("mount").args(["-t", "cgroup", "-o", "none,name=legacy", "none", "/v1"]).run()?;
-    // In the unified hierarchy, a hybrid host has the pod's process in the runtime's service, and one with only v1 in the root.
-    let service = lab.host(&backend.network)?;
-    for (name, unified) in [("hybrid", service.cgroup()), ("only", Path::new("/sys/fs/cgroup"))] {
-        let pod = lab.pod_on(&backend.network, &format!("legacy/{name}"))?;
-        let legacy = Path::new("/v1").join(pod.cgroup().strip_prefix(lab.cgroup())?);
-        fs::create_dir_all(&legacy)?;
-        let mut command = service.command("sh")?;
-        let script =
-            r#"echo $$ > "$0/cgroup.procs" && echo $$ > "$1/cgroup.procs" && exec "$2" workload app puppet"#;
-        command.args(["-c", script]).arg(legacy).arg(unified).arg(xtask::build::xtask()?);
-        let _client = backend.serve(xtask::workload::Puppet::start(&mut command)?, 3)?;
-        expect(&agent, &[("namespace", "legacy"), ("pod", name), ("process", "app")], &holding(3))?;
-    }
-    Ok(())
+    counting(|lab| {
+        // The VM has nothing else, so the agent may watch all of it and not only the lab's cgroup.
+        let agent =
+            Agent::start(lab.kleak(&["agent"])?.args(QUICK).env_remove("KLEAK_CGROUP"), lab.folder())?;
+        let mut backend = Backend::new(&lab)?;
+        // In the unified hierarchy, a hybrid host has the pod's process in the runtime's service, and one with only v1 in the root.
+        let service = lab.host(&backend.network)?;
+        for (name, unified) in [("hybrid", service.cgroup()), ("only", Path::new("/sys/fs/cgroup"))] {
+            let pod = lab.pod_on(&backend.network, &format!("legacy/{name}"))?;
+            let legacy = Path::new("/v1").join(pod.cgroup().strip_prefix(lab.cgroup())?);
+            fs::create_dir_all(&legacy)?;
+            let mut command = service.command("sh")?;
+            let script = r#"echo $$ > "$0/cgroup.procs" && echo $$ > "$1/cgroup.procs" && exec "$2" workload app puppet"#;
+            command.args(["-c", script]).arg(legacy).arg(unified).arg(xtask::build::xtask()?);
+            let _client = backend.serve(xtask::workload::Puppet::start(&mut command)?, 3)?;
+            expect(&agent, &[("namespace", "legacy"), ("pod", name), ("process", "app")], &holding(3))?;
+        }
+        Ok(())
+    })
 }
 
 #[test]
 #[ignore = "`cargo xtask vm` runs it"]
 fn leaked_threads_are_forecast_against_the_tightest_pids_max() -> Result<()> {
     const POD_LIMIT: f64 = 500.0;
-    let lab = lab_in_vm()?;
+    ensure_vm()?;
+    let lab = Lab::new()?;
     let pod = lab.pod("shop/gateway")?;
     let above: Vec<_> =
         pod.cgroup().ancestors().skip(1).take_while(|it| it.starts_with("/sys/fs/cgroup")).collect();
@@ -89,7 +95,8 @@ fn leaked_threads_are_forecast_against_the_tightest_pids_max() -> Result<()> {
 #[test]
 #[ignore = "`cargo xtask vm` runs it, last and alone"]
 fn lockdown_is_named_even_where_its_file_is_hidden() -> Result<()> {
-    let lab = lab_in_vm()?;
+    ensure_vm()?;
+    let lab = Lab::new()?;
     fs::write("/sys/kernel/security/lockdown", "confidentiality")?;
     assert_refused(|| lab.kleak(&[]), &["lockdown in confidentiality mode"])?;
     assert_refused(|| without(&lab, "/sys/kernel/security"), &["lockdown in confidentiality mode"])

@@ -22,7 +22,10 @@ use self::{
     api::{Api, DB, KUBERNETES},
     balancer::{BACKEND_PORT, Balancer, PORT, Ports},
 };
-use crate::scene::{Pair, QUICK};
+use crate::{
+    counting::{counting, expect_by},
+    scene::{Pair, QUICK},
+};
 
 fn at(address: &str) -> SocketAddr {
     SocketAddr::new(address.parse().expect("the tests dial addresses"), PORT)
@@ -30,24 +33,21 @@ fn at(address: &str) -> SocketAddr {
 
 /// Waits until the client's counts of `metric`, by destination, are exactly these.
 fn expect(agent: &Agent, metric: &str, wanted: &str) -> Result<()> {
-    eventually(PATIENCE, || {
-        let found = agent.fresh_metrics()?.by(metric, &[("process", "client")], "destination");
-        ensure!(found == wanted, "{metric}\n   found: {found}\n  wanted: {wanted}");
-        Ok(())
-    })
+    expect_by(agent, metric, &[("process", "client")], "destination", wanted)
 }
 
 #[test]
 fn connections_that_are_older_than_the_first_list_get_their_names() -> Result<()> {
-    let lab = Lab::new()?;
-    let api = Api::start(&lab)?;
-    let mut pair = Pair::new(&lab, "shop", &format!("0.0.0.0:{PORT}"))?;
-    pair.client.connect(&mut pair.server, at(KUBERNETES), "watches", 2)?;
-    pair.client.connect(&mut pair.server, at(DB[0]), "pool", 3)?;
-    let agent = lab.agent(&[&QUICK[..], &["--kubeconfig", &api.kubeconfig]].concat())?;
-    expect(&agent, "kleak_sockets", "127.96.0.1:80=2 127.96.0.7:80=3")?;
-    api.answer()?;
-    expect(&agent, "kleak_sockets", "apiserver=2 shop/db:80=3")
+    counting(|lab| {
+        let api = Api::start(&lab)?;
+        let mut pair = Pair::new(&lab, "shop", &format!("0.0.0.0:{PORT}"))?;
+        pair.client.connect(&mut pair.server, at(KUBERNETES), "watches", 2)?;
+        pair.client.connect(&mut pair.server, at(DB[0]), "pool", 3)?;
+        let agent = lab.agent(&[&QUICK[..], &["--kubeconfig", &api.kubeconfig]].concat())?;
+        expect(&agent, "kleak_sockets", "127.96.0.1:80=2 127.96.0.7:80=3")?;
+        api.answer()?;
+        expect(&agent, "kleak_sockets", "apiserver=2 shop/db:80=3")
+    })
 }
 
 /// The one finding about a client that is refused 40 times a second by 20 backends, each too seldom for a storm.
@@ -89,51 +89,54 @@ fn refusals_that_a_balancer_spreads_over_its_backends_are_one_storm_at_the_servi
 
 #[test]
 fn connections_through_a_balancer_are_counted_for_the_service_and_show_their_backend() -> Result<()> {
-    let lab = Lab::new()?;
-    let api = Api::start(&lab)?;
-    api.answer()?;
-    let agent = lab.agent(&[&QUICK[..], &["--kubeconfig", &api.kubeconfig]].concat())?;
-    let pod = lab.pod("shop/cart")?;
-    let (mut client, mut server) = (pod.puppet("client")?, pod.puppet("server")?);
-    let _balancer = Balancer::attach(&pod, Ports::Same)?;
-    server.listen(&format!("0.0.0.0:{BACKEND_PORT}"))?;
+    counting(|lab| {
+        let api = Api::start(&lab)?;
+        api.answer()?;
+        let agent = lab.agent(&[&QUICK[..], &["--kubeconfig", &api.kubeconfig]].concat())?;
+        let pod = lab.pod("shop/cart")?;
+        let (mut client, mut server) = (pod.puppet("client")?, pod.puppet("server")?);
+        let _balancer = Balancer::attach(&pod, Ports::Same)?;
+        server.listen(&format!("0.0.0.0:{BACKEND_PORT}"))?;
 
-    for address in [DB[0], DB[1], &format!("::ffff:{}", DB[0])] {
-        client.connect(&mut server, at(address), "pool", 10)?;
-    }
-    client.connect(&mut server, at(KUBERNETES), "watches", 2)?;
-    client.connect(&mut server, SocketAddr::from(([0; 4], BACKEND_PORT)), "unspecified", 1)?;
-    for metric in ["kleak_sockets", "kleak_connections_opened_total"] {
-        expect(&agent, metric, "127.0.0.1:8080=1 apiserver=2 shop/db:80=30")?;
-    }
-    let explanation = lab.json(&["explain", "shop/cart"])?.to_string();
-    assert!(explanation.contains(r#""peer":"127.0.1."#), "{explanation}");
-    assert!(!explanation.contains(r#""peer":"127.96."#), "{explanation}");
+        for address in [DB[0], DB[1], &format!("::ffff:{}", DB[0])] {
+            client.connect(&mut server, at(address), "pool", 10)?;
+        }
+        client.connect(&mut server, at(KUBERNETES), "watches", 2)?;
+        client.connect(&mut server, SocketAddr::from(([0; 4], BACKEND_PORT)), "unspecified", 1)?;
+        for metric in ["kleak_sockets", "kleak_connections_opened_total"] {
+            expect(&agent, metric, "127.0.0.1:8080=1 apiserver=2 shop/db:80=30")?;
+        }
+        let explanation = lab.json(&["explain", "shop/cart"])?.to_string();
+        assert!(explanation.contains(r#""peer":"127.0.1."#), "{explanation}");
+        assert!(!explanation.contains(r#""peer":"127.96."#), "{explanation}");
 
-    // A census keeps their records, though a record's port is not the one that was dialled.
-    client.close("pool")?;
-    server.close("pool")?;
-    expect(&agent, "kleak_connections_closed_total", "shop/db:80=30")
+        // A census keeps their records, though a record's port is not the one that was dialled.
+        client.close("pool")?;
+        server.close("pool")?;
+        expect(&agent, "kleak_connections_closed_total", "shop/db:80=30")
+    })
 }
 
 #[test]
 fn with_state_they_keep_the_service_s_name_over_a_restart_though_the_api_server_does_not_answer() -> Result<()>
 {
-    let lab = Lab::new()?;
-    let state = lab.path("state");
-    let start =
-        |api: &Api| lab.agent(&[&QUICK[..], &["--state", &state, "--kubeconfig", &api.kubeconfig]].concat());
-    let api = Api::start(&lab)?;
-    api.answer()?;
-    let mut agent = start(&api)?;
-    let pod = lab.pod("shop/cart")?;
-    let (mut client, mut server) = (pod.puppet("client")?, pod.puppet("server")?);
-    let _balancer = Balancer::attach(&pod, Ports::Same)?;
-    server.listen(&format!("0.0.0.0:{BACKEND_PORT}"))?;
-    client.connect(&mut server, at(DB[0]), "pool", 10)?;
-    expect(&agent, "kleak_sockets", "shop/db:80=10")?;
+    counting(|lab| {
+        let state = lab.path("state");
+        let start = |api: &Api| {
+            lab.agent(&[&QUICK[..], &["--state", &state, "--kubeconfig", &api.kubeconfig]].concat())
+        };
+        let api = Api::start(&lab)?;
+        api.answer()?;
+        let mut agent = start(&api)?;
+        let pod = lab.pod("shop/cart")?;
+        let (mut client, mut server) = (pod.puppet("client")?, pod.puppet("server")?);
+        let _balancer = Balancer::attach(&pod, Ports::Same)?;
+        server.listen(&format!("0.0.0.0:{BACKEND_PORT}"))?;
+        client.connect(&mut server, at(DB[0]), "pool", 10)?;
+        expect(&agent, "kleak_sockets", "shop/db:80=10")?;
 
-    agent.process.end(Signal::TERM)?;
-    let silent = Api::start(&lab)?;
-    expect(&start(&silent)?, "kleak_sockets", "shop/db:80=10")
+        agent.process.end(Signal::TERM)?;
+        let silent = Api::start(&lab)?;
+        expect(&start(&silent)?, "kleak_sockets", "shop/db:80=10")
+    })
 }
