@@ -3,7 +3,7 @@
 //! A value that gets no series of its own is added to its process's `other`, or failing that to the node's,
 //! so totals stay right. The choice is kept while the group is in use: a count that moved would look like a leak.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, cell::LazyCell, sync::Arc, time::Duration};
 
 use kleak_core::{
     observation::{Destination, Direction, Group, GroupKey, Observation, Owner, PodKey},
@@ -37,6 +37,9 @@ pub struct Row {
     active: Duration,
 }
 
+/// A row is large, and a table is up to half empty, so the rows are boxed.
+type Rows = FxHashMap<GroupKey, Box<Row>>;
+
 /// How far a value has been folded.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
@@ -49,7 +52,7 @@ pub struct Series {
     window: Duration,
     stale_after: Duration,
     budget: usize,
-    rows: FxHashMap<GroupKey, Row>,
+    rows: Rows,
     /// The groups of the last pass that had values folded, and where each went.
     folded: FxHashMap<GroupKey, [Level; CELLS]>,
     node: Arc<Owner>,
@@ -72,12 +75,14 @@ impl Series {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = (&GroupKey, &Row)> {
-        self.rows.iter()
+        self.rows.iter().map(|(key, row)| (key, &**row))
     }
 
     /// `with_finding` are the groups with a finding, which always get their own series.
     pub fn update(&mut self, observation: &Observation, with_finding: &FxHashSet<GroupKey>) {
-        let mut in_use = self.expire(observation);
+        self.expire(observation);
+        // The series are counted only once a new one is wanted, which in most passes none is.
+        let mut in_use = None;
         let previous = std::mem::take(&mut self.folded);
         // The largest newcomers get the names.
         let mut groups: Vec<&Group> = observation.groups.iter().collect();
@@ -86,8 +91,9 @@ impl Series {
         for group in groups {
             let (key, with_finding) = (&group.key, with_finding.contains(&group.key));
             let earlier = previous.get(key).filter(|_| !with_finding);
-            let named =
-                with_finding || self.rows.contains_key(key) || earlier.is_none() && in_use.has_name_for(key);
+            let named = with_finding
+                || self.rows.contains_key(key)
+                || earlier.is_none() && in_use.get_or_insert_with(|| InUse::of(&self.rows)).has_name_for(key);
             let mut levels =
                 earlier.copied().unwrap_or([if named { Level::Own } else { Level::Owner }; CELLS]);
 
@@ -98,7 +104,16 @@ impl Series {
                     row.cells[cell] = Some(source.combine(row.cells[cell].unwrap_or(0), value));
                     row.active = observation.at;
                 };
-                while self.row(key, levels[cell], cell, with_finding, &mut in_use).map(add).is_none() {
+                loop {
+                    let key = self.key_at(key, levels[cell]);
+                    if let Some(row) = self.rows.get_mut(&*key).filter(|row| row.cells[cell].is_some()) {
+                        break add(row);
+                    }
+                    let in_use = in_use.get_or_insert_with(|| InUse::of(&self.rows));
+                    if with_finding || in_use.has_room(&key.owner, levels[cell], self.budget) {
+                        in_use.count(&key, !self.rows.contains_key(&*key), 1);
+                        break add(self.rows.entry(key.into_owned()).or_default());
+                    }
                     self.dropped += 1;
                     levels[cell] = if levels[cell] == Level::Own { Level::Owner } else { Level::Node };
                 }
@@ -109,60 +124,41 @@ impl Series {
         }
     }
 
-    /// The row that takes a cell of `key` at that level. `None` if the cell would be a new series, and there is no room.
-    fn row(
-        &mut self,
-        key: &GroupKey,
-        level: Level,
-        cell: usize,
-        with_finding: bool,
-        in_use: &mut InUse,
-    ) -> Option<&mut Row> {
-        let other = |owner: &Arc<Owner>| GroupKey {
-            owner: owner.clone(),
-            direction: key.direction,
-            destination: Destination::Other,
+    /// The key of the row that takes a group's values at that level.
+    fn key_at<'a>(&self, group: &'a GroupKey, level: Level) -> Cow<'a, GroupKey> {
+        let owner = match level {
+            Level::Own => return Cow::Borrowed(group),
+            Level::Owner => group.owner.clone(),
+            Level::Node => self.node.clone(),
         };
-        let key = match level {
-            Level::Own => key,
-            Level::Owner => &other(&key.owner),
-            Level::Node => &other(&self.node),
-        };
-        if self.rows.get(key).is_some_and(|row| row.cells[cell].is_some()) {
-            return self.rows.get_mut(key);
-        }
-        if !with_finding && !in_use.has_room(&key.owner, level, self.budget) {
-            return None;
-        }
-        in_use.count(key, !self.rows.contains_key(key), 1);
-        Some(self.rows.entry(key.clone()).or_default())
+        Cow::Owned(GroupKey { owner, direction: group.direction, destination: Destination::Other })
     }
 
-    /// Drops the rows whose time has come, zeroes the gauges of the rest, and counts them.
-    fn expire(&mut self, observation: &Observation) -> InUse {
+    /// Drops the rows whose time has come, and zeroes the gauges of the rest.
+    fn expire(&mut self, observation: &Observation) {
         let live: FxHashSet<&Owner> = observation.processes.values().map(|(owner, _)| &**owner).collect();
-        let mut before = InUse::default();
-        self.rows.keys().for_each(|key| before.count(key, true, 0));
-
-        let mut in_use = InUse::default();
-        self.rows.retain(|key, row| {
+        let in_use = LazyCell::new(|| InUse::of(&self.rows));
+        let is_kept = |key: &GroupKey, row: &Row| {
             let idle = observation.at.saturating_sub(row.active);
             // Long enough for the last increase to be scraped, and over within a window of a pod's deletion.
-            let kept = idle < self.window / 2
+            idle < self.window / 2
                 || live.contains(&*key.owner)
-                    && (idle < self.window * IDLE_WINDOWS || before.has_name_for(key));
-            if kept {
-                for (cell, source) in row.cells.iter_mut().zip(catalog::sources()) {
-                    if let (Some(level), false) = (cell, matches!(source, Source::Count(_))) {
-                        *level = 0;
-                    }
-                }
-                in_use.count(key, true, row.cells.iter().flatten().count());
-            }
-            kept
-        });
+                    && (idle < self.window * IDLE_WINDOWS || in_use.has_name_for(key))
+        };
+        let expired = self.rows.iter().filter(|(key, row)| !is_kept(key, row));
+        let expired: Vec<_> = expired.map(|(key, _)| key.clone()).collect();
+        drop(in_use);
+        for key in expired {
+            self.rows.remove(&key);
+        }
         table::shrink(&mut self.rows);
-        in_use
+        for (cell, source) in
+            self.rows.values_mut().flat_map(|row| row.cells.iter_mut().zip(catalog::sources()))
+        {
+            if let (Some(level), false) = (cell, matches!(source, Source::Count(_))) {
+                *level = 0;
+            }
+        }
     }
 }
 
@@ -180,15 +176,21 @@ fn is_bare(key: &GroupKey) -> bool {
 }
 
 impl InUse {
+    fn of(rows: &Rows) -> Self {
+        let mut in_use = Self::default();
+        for (key, row) in rows {
+            in_use.count(key, true, row.cells.iter().flatten().count());
+        }
+        in_use
+    }
+
     fn count(&mut self, key: &GroupKey, new_row: bool, series: usize) {
         if new_row && is_bare(key) {
             *self.addresses.entry((key.owner.clone(), key.direction)).or_default() += 1;
         }
-        if series > 0 {
-            self.node += series;
-            *self.pods.entry(PodKey::of(&key.owner)).or_default() += series;
-            *self.owners.entry(key.owner.clone()).or_default() += series;
-        }
+        self.node += series;
+        *self.pods.entry(PodKey::of(&key.owner)).or_default() += series;
+        *self.owners.entry(key.owner.clone()).or_default() += series;
     }
 
     fn has_name_for(&self, key: &GroupKey) -> bool {

@@ -16,6 +16,9 @@ use super::{
 };
 use crate::snapshot::{Holder, Item, Target};
 
+/// A process mostly has many sockets to each of a few places. The groups of this many are found without a look-up.
+const RECENT_TARGETS: usize = 8;
+
 /// Gives the path of the cgroup with an id.
 type CgroupPaths<'a> = &'a dyn Fn(u64) -> Option<String>;
 
@@ -120,8 +123,8 @@ struct Current {
     holder: Holder,
     owner: Arc<Owner>,
     container: usize,
-    /// The previous socket's target and the index of its group. The next descriptor usually has the same target.
-    last: Option<(Target, usize)>,
+    /// The targets that it has shown last, each with the index of its group.
+    recent: Vec<(Target, usize)>,
 }
 
 impl Pass<'_> {
@@ -169,7 +172,7 @@ impl Pass<'_> {
                 let names = [&owner.namespace, &owner.pod, &owner.container].map(String::clone);
                 let container = *self.containers.entry(names).or_insert(self.seen.len());
                 self.seen.resize_with(self.containers.len(), Inodes::default);
-                Current { holder, container, owner, last: None }
+                Current { holder, container, owner, recent: Vec::new() }
             });
         }
         if let Some(current) = &self.current {
@@ -186,11 +189,13 @@ impl Pass<'_> {
         if !self.seen[current.container].insert(inode) {
             return None;
         }
-        let index = match current.last {
-            Some((last, index)) if last == target => index,
-            _ => self.index(&current.owner.clone(), target),
-        };
-        self.current.as_mut()?.last = Some((target, index));
+        if let Some((_, index)) = current.recent.iter().find(|(recent, _)| *recent == target) {
+            return Some(*index);
+        }
+        let index = self.index(&current.owner.clone(), target);
+        let recent = &mut self.current.as_mut()?.recent;
+        recent.truncate(RECENT_TARGETS - 1);
+        recent.insert(0, (target, index));
         Some(index)
     }
 

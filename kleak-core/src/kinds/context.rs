@@ -48,6 +48,9 @@ impl Context<'_> {
     /// Whether a selector would mute a finding of this kind about this socket's group.
     pub fn mutes(&self, kind: FindingKind, held: &Held) -> bool {
         let GroupKey { owner, direction, destination } = held.group;
+        if !self.pods.may_mute(self.settings, owner) {
+            return false;
+        }
         let mutes = |destination| {
             self.pods.mutes(self.settings, &Labels::new(owner, kind, Some((*direction, destination))))
         };
@@ -59,11 +62,7 @@ impl Context<'_> {
                 .iter()
                 .any(|(it, _)| it.group.as_ref().is_some_and(|(_, to)| *to == address))
         };
-        mutes(destination)
-            || *destination != address
-                && self.pods.may_mute(self.settings, owner)
-                && mutes(&address)
-                && goes_by_address()
+        mutes(destination) || *destination != address && mutes(&address) && goes_by_address()
     }
 
     /// How many descriptors a process has, and its limit.

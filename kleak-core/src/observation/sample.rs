@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Group, PodKey, Socket, SocketState};
+use super::{Group, GroupKey, PodKey, Socket, SocketState};
 use crate::fair;
 
 const CLASSES: usize = 4 * SocketState::ALL.len();
@@ -44,6 +44,8 @@ pub struct Sampler {
     /// How many sockets a class may keep in each pod that has too many, as the latest thinning found it.
     /// A census starts from the shares of the one before.
     shares: FxHashMap<PodKey, usize>,
+    /// How many sockets each group had in the previous census, if it had several.
+    sizes: FxHashMap<GroupKey, usize>,
     /// By the index of each group that has been thinned out.
     cuts: FxHashMap<usize, [Cut; CLASSES]>,
     /// The inodes that the previous census kept. The first cut moves them into `followed`. Most nodes never cut, and so
@@ -69,6 +71,7 @@ impl Sampler {
             held: 0,
             limit: size.usual,
             shares: FxHashMap::default(),
+            sizes: FxHashMap::default(),
             cuts: FxHashMap::default(),
             previous: Vec::new(),
             followed: FxHashSet::default(),
@@ -101,9 +104,9 @@ impl Sampler {
                 return;
             }
         }
-        // A vector starts with room for four, and most groups of a wide fan-out have one socket.
+        // A group mostly has as many sockets as last time. A vector that doubled up to that would be a third empty.
         if sockets.is_empty() {
-            sockets.reserve_exact(1);
+            sockets.reserve_exact(self.sizes.get(key).map_or(1, |size| size + size / 8));
         }
         sockets.push(socket);
         self.held += 1;
@@ -131,7 +134,12 @@ impl Sampler {
                     (1 + others, spare[class] - others, kept[class] - 1);
             }
         }
-        self.previous = groups.iter().flat_map(|group| &group.sockets).map(|socket| socket.inode).collect();
+        let several = groups.iter().filter(|group| group.sockets.len() > 2);
+        self.sizes = several.map(|group| (group.key.clone(), group.sockets.len())).collect();
+        self.previous = Vec::with_capacity(self.held as usize);
+        for group in groups {
+            self.previous.extend(group.sockets.iter().map(|socket| socket.inode));
+        }
         // The next census will hold about as many, and a few more between two cuts of a group.
         self.limit = self.held.saturating_add(self.held / 4).max(self.size.usual);
         (self.held, self.followed) = (0, FxHashSet::default());

@@ -1,9 +1,11 @@
 //! One socket at one census, with all that is known of it.
 
+use rustc_hash::FxHashSet;
+
 use super::{traffic::Activity, usage::Usage};
 use crate::{
-    growth::{UNUSED_AFTER, Windows},
-    observation::{Direction, GroupKey, Socket, SocketState, Speaker},
+    growth::{Clock, UNUSED_AFTER, Windows},
+    observation::{Direction, Event, Group, GroupKey, Observation, Socket, SocketState, Speaker},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +23,33 @@ pub struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
-    pub fn new(socket: &'a Socket, group: &'a GroupKey, usage: Usage, activity: Activity) -> Self {
-        Self { socket, group, usage, activity, has_twin: false, is_from_itself: false, peer_unused: None }
+    /// The sockets of these groups, sorted by inode, each with its usage brought up to date. `known` is their usage at
+    /// the previous census, in the same order, so that both lists are read once from front to back.
+    pub fn recognise(clock: &Clock, seen: &Observation, groups: &[&'a Group], known: &[Usage]) -> Vec<Self> {
+        let mut sockets = Vec::with_capacity(groups.iter().map(|group| group.sockets.len()).sum());
+        for &group in groups {
+            let openers = group.events.iter().filter(|(_, events)| events[Event::Opened] > 0);
+            let openers: FxHashSet<u32> = openers.map(|(id, _)| id.pid).collect();
+            // Connects that hang are `unanswered`, and no leak.
+            let open = group.sockets.iter().filter(|socket| socket.state != SocketState::SynSent);
+            sockets
+                .extend(open.map(|socket| (socket.inode, openers.contains(&socket.pid), socket, &group.key)));
+        }
+        sockets.sort_unstable_by_key(|(inode, ..)| *inode);
+        let mut known = known.iter().peekable();
+        let held = sockets.into_iter().map(|(inode, has_opened, socket, group)| {
+            while known.next_if(|usage| usage.inode < inode).is_some() {}
+            let (mut usage, activity) = match known.peek() {
+                Some(usage) if usage.inode == inode => usage.update(socket, group.direction, clock),
+                _ => (Usage::first_seen(socket, group.direction, clock), Activity::default()),
+            };
+            // This is checked at every census, since a socket can be seen one census before the event of its opening.
+            usage.is_own |= has_opened;
+            // A worker's one connection is its pool only while a parent can still give it work or stop it.
+            usage.is_own &= !seen.processes.get(&socket.pid).is_some_and(|(_, it)| it.is_orphan);
+            Self { socket, group, usage, activity, has_twin: false, is_from_itself: false, peer_unused: None }
+        });
+        held.collect()
     }
 
     /// How many sockets these stand for.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,12 +12,11 @@ use super::{
     place::{Place, Side},
     relaying::Flows,
     stranding,
-    traffic::Activity,
     usage::Usage,
 };
 use crate::{
     growth::{Clock, Floor, Population, Series, UNUSED_AFTER, Windows, nearest},
-    observation::{Destination, Direction, Event, Group, GroupKey, Observation, Owner, SocketState},
+    observation::{Destination, Direction, Group, GroupKey, Observation, Owner, SocketState},
     table,
 };
 
@@ -188,39 +187,22 @@ impl OwnerHistory {
         observation: &Observation,
         groups: &[&'a Group],
     ) -> BTreeMap<(Direction, Place), Vec<Held<'a>>> {
-        let (mut places, mut count) = (BTreeMap::<_, Vec<Held>>::new(), self.usage.len());
+        let (mut places, mut count) = (BTreeMap::<_, Vec<&Group>>::new(), self.usage.len());
         for group in groups.iter().filter(|group| !group.sockets.is_empty()) {
-            let (direction, mut key) = (group.key.direction, self.place(&group.key));
+            let mut key = self.place(&group.key);
             if !self.usage.contains_key(&key) && !places.contains_key(&key) {
                 count += 1;
                 if count > MAX_PLACES {
                     key.1 = Place::Named(Destination::Other);
                 }
             }
+            places.entry(key).or_default().push(group);
+        }
+        let recognised = places.into_iter().map(|(key, groups)| {
             let known = self.usage.get(&key).map_or(&[][..], Vec::as_slice);
-            let openers = group.events.iter().filter(|(_, events)| events[Event::Opened] > 0);
-            let openers: FxHashSet<u32> = openers.map(|(id, _)| id.pid).collect();
-            // Connects that hang are `unanswered`, and no leak.
-            let sockets = group.sockets.iter().filter(|socket| socket.state != SocketState::SynSent);
-            let held = places.entry(key).or_default();
-            held.reserve(group.sockets.len());
-            held.extend(sockets.map(|socket| {
-                let (mut usage, activity) =
-                    match known.binary_search_by_key(&socket.inode, |usage| usage.inode) {
-                        Ok(index) => known[index].update(socket, direction, clock),
-                        Err(_) => (Usage::first_seen(socket, direction, clock), Activity::default()),
-                    };
-                // This is checked at every census, since a socket can be seen one census before the event of its opening.
-                usage.is_own |= openers.contains(&socket.pid);
-                // A worker's one connection is its pool only while a parent can still give it work or stop it.
-                usage.is_own &= !observation.processes.get(&socket.pid).is_some_and(|(_, it)| it.is_orphan);
-                Held::new(socket, &group.key, usage, activity)
-            }));
-        }
-        for sockets in places.values_mut() {
-            sockets.sort_unstable_by_key(|held| held.usage.inode);
-        }
-        places
+            (key, Held::recognise(clock, observation, &groups, known))
+        });
+        recognised.collect()
     }
 
     fn record_counts(&mut self, step: Windows, sorted: &Sorted) {

@@ -23,7 +23,7 @@ const MAX_POOLS: usize = 64;
 
 /// The pools of every owner, by pid and destination.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Pools(FxHashMap<Arc<Owner>, BTreeMap<(u32, Destination), Pool>>);
+pub struct Pools(FxHashMap<Arc<Owner>, BTreeMap<(u32, Destination), Box<Pool>>>);
 
 /// One pool at one census.
 pub struct PoolView<'a> {
@@ -39,6 +39,7 @@ impl Pools {
     pub fn record<'a>(&'a mut self, context: &Context, view: &'a OwnerView<'a>) -> Vec<PoolView<'a>> {
         let outbound =
             view.populations.iter().filter(|it| it.side == Side::Outbound).flat_map(|it| &it.sockets);
+        // A group lies within one population, so each pool gets its sockets in the order of their inodes.
         let mut found = BTreeMap::<_, Vec<&Held>>::new();
         for held in outbound
             .filter(|held| !matches!(held.group.destination, Destination::Other | Destination::Unknown))
@@ -56,8 +57,7 @@ impl Pools {
 
         let (pools, loads) = (self.0.entry(view.owner.clone()).or_default(), loads(context.clock, view));
         let mut before = std::mem::take(pools);
-        for ((pid, destination), sockets) in &mut found {
-            sockets.sort_unstable_by_key(|held| held.usage.inode);
+        for ((pid, destination), sockets) in &found {
             let (key, group) = (
                 (*pid, (*destination).clone()),
                 view.groups.iter().find(|it| std::ptr::eq(&raw const it.key, sockets[0].group)),

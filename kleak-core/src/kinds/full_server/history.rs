@@ -29,7 +29,7 @@ pub const SPANS: [Windows; 3] = [LASTING, 1.0, 2.0];
 
 /// The outbound groups that have lately dialled or hold connections.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Admissions(pub FxHashMap<GroupKey, Client>);
+pub struct Admissions(pub FxHashMap<GroupKey, Box<Client>>);
 
 /// The rates are in connections a window.
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ impl Admissions {
             group.events.iter().for_each(|(_, more)| events += more);
             // One connection that only lies there says nothing, and a wide fan-out has thousands of those.
             if !self.0.contains_key(&group.key) && (group.sockets.len() > 1 || events != Events::default()) {
-                self.0.insert(group.key.clone(), Client::new(network(observation, group)));
+                self.0.insert(group.key.clone(), Box::new(Client::new(network(observation, group))));
             }
             if let Some(client) = self.0.get_mut(&group.key) {
                 client.absent = 0.0;

@@ -51,9 +51,10 @@ pub struct FullServer<'a> {
 
 pub fn find<'a>(context: &Context<'a>, admissions: &'a Admissions) -> Vec<FullServer<'a>> {
     let server = |(key, client): (&'a GroupKey, &Client)| (&key.destination, client.network);
-    let doubtful = admissions.0.iter().filter(|(_, client)| client.turned_away.peak(0.0, SPANS[2]) > 0.0);
+    let all = || admissions.0.iter().map(|(key, client)| (key, &**client));
+    let doubtful = all().filter(|(_, client)| client.turned_away.peak(0.0, SPANS[2]) > 0.0);
     let mut servers: BTreeMap<_, Clients> = doubtful.map(|it| (server(it), Vec::new())).collect();
-    for client in admissions.0.iter().take_while(|_| !servers.is_empty()).collect::<Vec<_>>() {
+    for client in all().take_while(|_| !servers.is_empty()).collect::<Vec<_>>() {
         servers.entry(server(client)).and_modify(|clients| clients.push(client));
     }
     let mut full: Vec<_> =

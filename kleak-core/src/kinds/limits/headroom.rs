@@ -121,11 +121,14 @@ impl Headroom {
                 );
             }
         }
-        let mut before = std::mem::take(&mut self.ports);
-        for (route, (used, process, group)) in count_ports(observation) {
-            let mut gauge = before.remove(&route).map_or_else(Gauge::new, |ports| ports.gauge);
-            gauge.record(clock, used, process.port_count().into(), Duration::MAX);
-            self.ports.insert(route, Ports { gauge, group: group.key.clone() });
+        let routes = count_ports(observation);
+        self.ports.retain(|route, _| routes.contains_key(route));
+        table::shrink(&mut self.ports);
+        for (route, (used, process, group)) in routes {
+            let new = || Ports { gauge: Gauge::new(), group: group.key.clone() };
+            let ports = self.ports.entry(route).or_insert_with(new);
+            ports.gauge.record(clock, used, process.port_count().into(), Duration::MAX);
+            ports.group.clone_from(&group.key);
         }
     }
 
