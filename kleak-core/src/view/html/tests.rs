@@ -49,6 +49,15 @@ fn the_page_and_the_terminal_tell_the_workload_the_image_and_the_origin_in_the_s
 }
 
 #[test]
+fn the_next_step_points_to_the_origin_only_if_there_is_one() {
+    let mut explained = leak();
+    let step = "Open the code that is marked above";
+    assert!(html(&explained).contains(step));
+    explained.explanation.findings[0].finding.evidence.origins = None;
+    assert!(!html(&explained).contains(step));
+}
+
+#[test]
 fn the_page_and_the_json_have_the_time_of_the_census_and_the_versions() {
     let mut explained = leak();
     explained.now = Duration::from_secs(1_767_366_245);
