@@ -2,7 +2,6 @@
 
 mod cgroup;
 mod destinations;
-mod inodes;
 mod links;
 mod namer;
 mod owners;

@@ -4,13 +4,13 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use kleak_core::observation::{
-    AcceptQueue, Destination, Endpoint, Events, Group, GroupKey, Owner, Process, Processes, sample::Sampler,
+    AcceptQueue, Destination, Endpoint, Events, Group, GroupKey, Inodes, Owner, Process, Processes,
+    sample::Sampler,
 };
 use rustc_hash::FxHashMap;
 
 use super::{
     destinations::{Destinations, KnownNames},
-    inodes::Inodes,
     owners::Owners,
     paths::{self, PathBudget},
 };
@@ -133,7 +133,7 @@ impl Pass<'_> {
             Item::Process(holder, process) => self.enter(holder, process, cgroups),
             Item::Socket(target, socket) => {
                 if let Some(index) = self.first_sight(socket.inode, target) {
-                    self.namer.sampler.add(&mut self.groups, index, socket);
+                    self.namer.sampler.add(&mut self.groups, index, *socket);
                 }
             }
             Item::Listener { port, inode, queue } => {

@@ -19,7 +19,7 @@ pub enum Target {
 pub enum Item<'a> {
     /// The holder of the sockets and listeners that follow. It comes again after them, with its descriptors counted.
     Process(Holder, Process),
-    Socket(Target, Socket),
+    Socket(Target, &'a Socket),
     Listener {
         port: u16,
         inode: u32,

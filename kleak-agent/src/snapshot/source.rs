@@ -174,7 +174,7 @@ impl Source {
                 if entry.idle == SocketEntry::NEVER_CONNECTED {
                     (socket.idle_ms, socket.silent_ms) = (socket.age_ms, socket.age_ms);
                 }
-                visit(Item::Socket(target, socket), &paths);
+                visit(Item::Socket(target, &socket), &paths);
             }
         })?;
         self.process_names.end_census(at);

@@ -4,6 +4,7 @@ mod descriptors;
 mod events;
 pub mod goroutines;
 mod group;
+mod inodes;
 pub mod sample;
 mod socket;
 pub mod stacks;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use descriptors::{DescriptorTarget, DescriptorType, Holding, TypeCounts};
 pub use events::{Event, Events};
 pub use group::{Destination, Group, GroupKey, Owner, PodKey, Processes};
+pub use inodes::Inodes;
 pub use socket::{
     AcceptQueue, Direction, Endpoint, Payload, Process, ProcessId, Socket, SocketState, Speaker,
 };

@@ -9,9 +9,9 @@
 
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{Group, GroupKey, PodKey, Socket, SocketState};
+use super::{Group, GroupKey, Inodes, PodKey, Socket, SocketState};
 use crate::fair;
 
 const CLASSES: usize = 4 * SocketState::ALL.len();
@@ -51,7 +51,7 @@ pub struct Sampler {
     /// The inodes that the previous census kept. The first cut moves them into `followed`. Most nodes never cut, and so
     /// never pay for the set.
     previous: Vec<u32>,
-    followed: FxHashSet<u32>,
+    followed: Inodes,
     /// The inodes in `followed` that this census has left out.
     unfollowed: Vec<u32>,
 }
@@ -74,7 +74,7 @@ impl Sampler {
             sizes: FxHashMap::default(),
             cuts: FxHashMap::default(),
             previous: Vec::new(),
-            followed: FxHashSet::default(),
+            followed: Inodes::default(),
             unfollowed: Vec::new(),
         }
     }
@@ -94,19 +94,19 @@ impl Sampler {
             && sockets.len() >= share
         {
             self.cut(index, sockets, share);
-            sockets.reserve_exact(sockets.len() / 8 + 1);
+            sockets.reserve_exact(spare_room(sockets.len()));
         }
         if let Some(cuts) = self.cuts.get_mut(&index) {
             let cut = &mut cuts[class(&socket, self.stale_ms)];
             if rank(&socket) > cut.highest_rank {
                 cut.left_out += 1;
-                self.unfollowed.extend(self.followed.get(&socket.inode));
+                self.unfollowed.extend(self.followed.contains(socket.inode).then_some(socket.inode));
                 return;
             }
         }
         // A group mostly has as many sockets as last time. A vector that doubled up to that would be a third empty.
         if sockets.is_empty() {
-            sockets.reserve_exact(self.sizes.get(key).map_or(1, |size| size + size / 8));
+            sockets.reserve_exact(self.sizes.get(key).map_or(1, |size| size + spare_room(*size)));
         }
         sockets.push(socket);
         self.held += 1;
@@ -142,7 +142,7 @@ impl Sampler {
         }
         // The next census will hold about as many, and a few more between two cuts of a group.
         self.limit = self.held.saturating_add(self.held / 4).max(self.size.usual);
-        (self.held, self.followed) = (0, FxHashSet::default());
+        (self.held, self.followed) = (0, Inodes::default());
         self.unfollowed.sort_unstable();
         std::mem::take(&mut self.unfollowed)
     }
@@ -182,7 +182,9 @@ impl Sampler {
     }
 
     fn cut(&mut self, index: usize, sockets: &mut Vec<Socket>, share: usize) {
-        self.followed.extend(std::mem::take(&mut self.previous));
+        for inode in std::mem::take(&mut self.previous) {
+            self.followed.insert(inode);
+        }
         let cuts = self.cuts.entry(index).or_insert([Cut { highest_rank: u32::MAX, left_out: 0 }; CLASSES]);
         let mut ranks: [Vec<u32>; CLASSES] = Default::default();
         for socket in &*sockets {
@@ -196,11 +198,16 @@ impl Sampler {
             let is_kept = rank(socket) <= cut.highest_rank;
             if !is_kept {
                 (cut.left_out, self.held) = (cut.left_out + 1, self.held - 1);
-                self.unfollowed.extend(self.followed.get(&socket.inode));
+                self.unfollowed.extend(self.followed.contains(socket.inode).then_some(socket.inode));
             }
             is_kept
         });
     }
+}
+
+/// The room that a group of this size gets beyond it. A sampled group is cut again each time that this has filled.
+fn spare_room(size: usize) -> usize {
+    size / 16 + 1
 }
 
 fn class(socket: &Socket, stale_ms: u64) -> usize {

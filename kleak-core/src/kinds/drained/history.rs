@@ -21,9 +21,12 @@ const LARGEST: u32 = 200;
 /// The pools of one owner that are followed, largest first.
 const MAX_POOLS: usize = 64;
 
-/// The pools of every owner, by pid and destination.
+/// The pools of every owner.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Pools(FxHashMap<Arc<Owner>, BTreeMap<(u32, Destination), Box<Pool>>>);
+pub struct Pools(FxHashMap<Arc<Owner>, OwnerPools>);
+
+/// By pid and destination. A tree takes room for eleven entries at once, so they are boxed.
+type OwnerPools = BTreeMap<(u32, Destination), Box<Pool>>;
 
 /// One pool at one census.
 pub struct PoolView<'a> {

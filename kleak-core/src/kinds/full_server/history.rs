@@ -27,7 +27,7 @@ const INSIDE_TLS: (u64, u64) = (1500, 240);
 /// The spans over which refusals are counted. Clients that dial seldom need the longer ones.
 pub const SPANS: [Windows; 3] = [LASTING, 1.0, 2.0];
 
-/// The outbound groups that have lately dialled or hold connections.
+/// The outbound groups that have lately dialled or hold connections. The table is up to half empty, so they are boxed.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Admissions(pub FxHashMap<GroupKey, Box<Client>>);
 

@@ -1,4 +1,4 @@
-//! Remembers which sockets a census has already counted.
+//! Sets of sockets, such as those that a census has already counted.
 
 use rustc_hash::FxHashMap;
 
@@ -17,6 +17,10 @@ impl Inodes {
         *word |= bit;
         is_new
     }
+
+    pub fn contains(&self, inode: u32) -> bool {
+        self.0.get(&(inode / u32::BITS)).is_some_and(|word| word & 1 << (inode % u32::BITS) != 0)
+    }
 }
 
 #[cfg(test)]
@@ -28,6 +32,7 @@ mod tests {
         let all = || (0..100).chain(u32::MAX - 100..=u32::MAX);
         let mut inodes = Inodes::default();
         assert!(all().filter(|inode| inode % 3 == 0).all(|inode| inodes.insert(inode)));
+        assert!(all().all(|inode| inodes.contains(inode) == (inode % 3 == 0)));
         assert!(all().all(|inode| inodes.insert(inode) == (inode % 3 != 0)));
         assert!(all().all(|inode| !inodes.insert(inode)));
     }
