@@ -15,7 +15,12 @@ const MEASURED: Duration = Duration::from_secs(20);
 pub fn run(lab: &Lab) -> Result<()> {
     let _pods = populate(lab, &Network::new()?, 100, 100_000)?;
     let state = lab.folder().join("state");
-    let (without, with) = (measure(lab, &[])?, measure(lab, &["--state", &state.to_string_lossy()])?);
+    // The machine's speed drifts by more than a save costs, so the two agents run at the same time.
+    let (without, with) = std::thread::scope(|scope| {
+        let without = scope.spawn(|| measure(lab, &["--socket", &lab.path("without.sock")]));
+        let with = measure(lab, &["--state", &state.to_string_lossy()])?;
+        anyhow::Ok((without.join().expect("measuring does not panic")?, with))
+    })?;
     let figure = format!(
         "{:.0} ms of CPU, a file of {:.1} MiB, and {:.1} MiB more RSS",
         (with.0 - without.0) * CENSUSES_PER_SAVE,
