@@ -10,7 +10,7 @@ use xtask::{
 };
 
 use crate::{
-    counting::{counting, expect_by},
+    counting::{counting, expect_now},
     scene::{Backend, FAMILIES, Pair, QUICK, expect, holding},
 };
 
@@ -214,8 +214,9 @@ fn a_process_that_renames_itself_keeps_its_name_over_a_restart_until_it_calls_ex
 
         app.take(&Step::Rename { name: "worker: busy".into() })?;
         app.connect_to_self(Some("all"), 2, 1)?;
+        let metrics = agent.fresh_metrics()?;
         for metric in ["kleak_sockets", "kleak_connections_opened_total"] {
-            expect_by(&agent, metric, &[], "process", "worker=8")?;
+            expect_now(&agent, metric, &metrics.by(metric, &[], "process"), "worker=8")?;
         }
         agent.process.end(rustix::process::Signal::TERM)?;
         agent = lab.agent(&flags)?;

@@ -7,9 +7,11 @@ use xtask::{
 };
 
 use crate::{
-    counting::{counting, expect_by},
+    counting::{counting, expect_by, expect_now},
     scene::{FAMILIES, Pair, QUICK, expect},
 };
+
+const OPENED: &str = "kleak_connections_opened_total";
 
 #[test]
 fn asking_for_the_error_of_a_socket_that_was_never_written_to_is_no_broken_pipe() -> Result<()> {
@@ -115,13 +117,13 @@ fn a_connection_that_is_answered_and_closed_within_fast_opens_round_trip_is_coun
         pair.server.take(&Step::Accept { set: "all".into(), count: 4 })?;
         pair.server.each("all", &[Read(1), Write(10)])?;
         pair.server.close("all")?;
-        expect_opens(&agent, "server=4")
+        expect_by(&agent, OPENED, &[("pod", "server")], "process", "server=4")
     })
 }
 
-/// Waits until the connections that the server's pod has accepted are exactly `wanted`, by process.
+/// After the next census, the connections that the server's pod has accepted must be exactly `wanted`, by process.
 fn expect_opens(agent: &Agent, wanted: &str) -> Result<()> {
-    expect_by(agent, "kleak_connections_opened_total", &[("pod", "server")], "process", wanted)
+    expect_now(agent, OPENED, &agent.fresh_metrics()?.by(OPENED, &[("pod", "server")], "process"), wanted)
 }
 
 #[test]

@@ -25,7 +25,7 @@ impl fmt::Display for Skipped {
     }
 }
 
-/// Plays `scene` in a new lab, and again if [`expect_in`] failed in it after the kernel had skipped a probe.
+/// Plays `scene` in a new lab, and again if a count in it was wrong after the kernel had skipped a probe.
 pub fn counting(scene: impl Fn(Lab) -> Result<()>) -> Result<()> {
     for _ in 1..PLAYS {
         match scene(Lab::new()?) {
@@ -38,13 +38,22 @@ pub fn counting(scene: impl Fn(Lab) -> Result<()>) -> Result<()> {
 
 /// Waits until `read` makes exactly `wanted` of the agent's metrics. `what` names that in the error.
 pub fn expect_in(agent: &Agent, what: &str, read: impl Fn(&Metrics) -> String, wanted: &str) -> Result<()> {
-    let Err(error) = eventually(PATIENCE, || {
-        let found = read(&agent.fresh_metrics()?);
-        ensure!(found == wanted, "{what}\n   found: {found}\n  wanted: {wanted}");
-        Ok(())
-    }) else {
-        return Ok(());
-    };
+    noting_skips(agent, eventually(PATIENCE, || compare(what, &read(&agent.fresh_metrics()?), wanted)))
+}
+
+/// Fails at once unless `found`, which comes from the agent's metrics, is exactly `wanted`.
+pub fn expect_now(agent: &Agent, what: &str, found: &str, wanted: &str) -> Result<()> {
+    noting_skips(agent, compare(what, found, wanted))
+}
+
+fn compare(what: &str, found: &str, wanted: &str) -> Result<()> {
+    ensure!(found == wanted, "{what}\n   found: {found}\n  wanted: {wanted}");
+    Ok(())
+}
+
+/// Marks a failure as one to play again, if the kernel has skipped one of the agent's probes.
+fn noting_skips(agent: &Agent, outcome: Result<()>) -> Result<()> {
+    let Err(error) = outcome else { return Ok(()) };
     match agent.metrics()?.count("kleak_dropped_total", &[("reason", "probe_busy")]) {
         0 => Err(error),
         skips => Err(error.context(Skipped(skips))),
