@@ -3,7 +3,7 @@
 //! A value that gets no series of its own is added to its process's `other`, or failing that to the node's,
 //! so totals stay right. The choice is kept while the group is in use: a count that moved would look like a leak.
 
-use std::{borrow::Cow, cell::LazyCell, sync::Arc, time::Duration};
+use std::{cell::LazyCell, sync::Arc, time::Duration};
 
 use kleak_core::{
     observation::{Destination, Direction, Group, GroupKey, Observation, Owner, PodKey},
@@ -104,16 +104,7 @@ impl Series {
                     row.cells[cell] = Some(source.combine(row.cells[cell].unwrap_or(0), value));
                     row.active = observation.at;
                 };
-                loop {
-                    let key = self.key_at(key, levels[cell]);
-                    if let Some(row) = self.rows.get_mut(&*key).filter(|row| row.cells[cell].is_some()) {
-                        break add(row);
-                    }
-                    let in_use = in_use.get_or_insert_with(|| InUse::of(&self.rows));
-                    if with_finding || in_use.has_room(&key.owner, levels[cell], self.budget) {
-                        in_use.count(&key, !self.rows.contains_key(&*key), 1);
-                        break add(self.rows.entry(key.into_owned()).or_default());
-                    }
+                while !self.try_add(key, levels[cell], cell, with_finding, &mut in_use, add) {
                     self.dropped += 1;
                     levels[cell] = if levels[cell] == Level::Own { Level::Owner } else { Level::Node };
                 }
@@ -124,14 +115,38 @@ impl Series {
         }
     }
 
-    /// The key of the row that takes a group's values at that level.
-    fn key_at<'a>(&self, group: &'a GroupKey, level: Level) -> Cow<'a, GroupKey> {
-        let owner = match level {
-            Level::Own => return Cow::Borrowed(group),
-            Level::Owner => group.owner.clone(),
-            Level::Node => self.node.clone(),
+    /// Gives `add` the row that takes a cell of `key` at that level. Returns false if the cell would be a new series, and
+    /// there is no room.
+    fn try_add(
+        &mut self,
+        key: &GroupKey,
+        level: Level,
+        cell: usize,
+        with_finding: bool,
+        in_use: &mut Option<InUse>,
+        add: impl FnOnce(&mut Row),
+    ) -> bool {
+        let other = |owner: &Arc<Owner>| GroupKey {
+            owner: owner.clone(),
+            direction: key.direction,
+            destination: Destination::Other,
         };
-        Cow::Owned(GroupKey { owner, direction: group.direction, destination: Destination::Other })
+        let key = match level {
+            Level::Own => key,
+            Level::Owner => &other(&key.owner),
+            Level::Node => &other(&self.node),
+        };
+        if let Some(row) = self.rows.get_mut(key).filter(|row| row.cells[cell].is_some()) {
+            add(row);
+            return true;
+        }
+        let in_use = in_use.get_or_insert_with(|| InUse::of(&self.rows));
+        if !with_finding && !in_use.has_room(&key.owner, level, self.budget) {
+            return false;
+        }
+        in_use.count(key, !self.rows.contains_key(key), 1);
+        add(self.rows.entry(key.clone()).or_default());
+        true
     }
 
     /// Drops the rows whose time has come, and zeroes the gauges of the rest.

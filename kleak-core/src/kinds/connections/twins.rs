@@ -1,42 +1,35 @@
 //! Pairs the two halves of a relayed session, and finds the connections that a process has made to itself.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{ends::Ends, held::Held};
 use crate::observation::SocketState;
 
 /// Marks all the sockets of one owner.
 pub fn mark(sockets: &mut [&mut Held]) {
-    let outbound = sockets.iter().filter(|held| !held.is_inbound()).count();
-    if outbound == 0 || outbound == sockets.len() {
-        return;
-    }
-    let is_sample = sockets.iter().any(|held| held.socket.weight > 1);
-    mark_own_clients(sockets, is_sample);
-    // Only a process with clients other than itself can be a relay.
-    if sockets.iter().any(|held| held.is_inbound() && !held.is_from_itself) {
-        sockets.sort_by_key(|held| (std::cmp::Reverse(held.socket.age_ms), !held.is_inbound()));
-        if is_sample { mark_likely_twins(sockets) } else { mark_twins(sockets) }
+    if sockets.iter().any(|held| held.is_inbound()) && !sockets.iter().all(|held| held.is_inbound()) {
+        let is_sample = sockets.iter().any(|held| held.socket.weight > 1);
+        mark_own_clients(sockets, is_sample);
+        // Only a process with clients other than itself can be a relay.
+        if sockets.iter().any(|held| held.is_inbound() && !held.is_from_itself) {
+            sockets.sort_by_key(|held| (std::cmp::Reverse(held.socket.age_ms), !held.is_inbound()));
+            if is_sample { mark_likely_twins(sockets) } else { mark_twins(sockets) }
+        }
     }
 }
 
 /// A sample seldom has both ends of one connection, so there the client's port is not compared. The connections from one
 /// address are then the owner's own if it has dialled at least half as many from there.
 fn mark_own_clients(sockets: &mut [&mut Held], is_sample: bool) {
-    let mut ports: Vec<_> =
+    let ports: FxHashSet<u16> =
         sockets.iter().filter(|held| held.is_inbound()).map(|held| held.socket.local.port).collect();
-    ports.sort_unstable();
-    ports.dedup();
-    let to_own_port =
-        |held: &&&mut Held| !held.is_inbound() && ports.binary_search(&held.socket.peer.port).is_ok();
     let route = |held: &Held| {
         let ends = Ends::of(held.group.direction, held.socket);
         if is_sample { ends.without_client_port() } else { ends }
     };
     // How many it has dialled, and how many accepted.
     let mut routes: FxHashMap<_, [u32; 2]> = FxHashMap::default();
-    routes.reserve(sockets.iter().filter(to_own_port).count());
-    for held in sockets.iter().filter(to_own_port) {
+    for held in sockets.iter().filter(|held| !held.is_inbound() && ports.contains(&held.socket.peer.port)) {
         routes.entry(route(held)).or_default()[0] += held.socket.weight;
     }
     if routes.is_empty() {
